@@ -1,0 +1,1 @@
+//! Per-thread lock-free record rings and the flusher that drains them.
