@@ -1,1 +1,28 @@
 //! Per-thread lock-free record rings and the flusher that drains them.
+//!
+//! Writing a record takes no lock, allocates nothing and never overwrites. It makes no system
+//! call, apart from one wake of a sleeping flusher at the watermark, and waits only where a
+//! [`Policy::Lossless`] ring is full. Every record is either delivered or counted as dropped.
+//!
+//! This crate is a part of `ringtrace`, which is the one with a stable interface.
+
+mod buffer;
+mod event;
+mod flusher;
+mod grace;
+mod layout;
+pub mod os;
+mod recovery;
+pub mod ring;
+mod slot;
+mod storage;
+mod sync;
+mod writer;
+
+pub use buffer::{Buffer, Config, Policy};
+pub use event::Event;
+pub use flusher::{Batch, Flusher};
+pub use grace::{Reader, Readers, Revocable, Section};
+pub use recovery::{RingFileError, RingImage};
+pub use slot::{Header, MAX_RECORD_SLOTS, Records, SLOT_BYTES, Slot};
+pub use writer::ThreadRings;

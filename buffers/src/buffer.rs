@@ -1,0 +1,153 @@
+//! A buffer: one consumer, a policy, and a ring for each thread that writes to it.
+
+use crate::flusher::Wakes;
+use crate::ring::{Consumer, Producer, Storage, ring};
+use crate::sync::{AtomicU64, Queue};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+/// What a writer does when its ring is full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    /// Drop the record and count it.
+    Discard,
+    /// Wait while the flusher advances. Once it has stood still for `patience`, drop and count
+    /// until it moves again.
+    Lossless {
+        /// How long a flusher may stand still.
+        patience: Duration,
+    },
+}
+
+/// How a [`Buffer`] behaves.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Slots in each ring: a power of two, at most [`Config::MAX_CAPACITY`].
+    pub capacity: usize,
+    /// A ring that holds this many slots wakes the flusher.
+    pub watermark: usize,
+    /// The longest that a record waits below the watermark, or `None` for no limit.
+    pub interval: Option<Duration>,
+    /// What happens when a ring is full.
+    pub policy: Policy,
+    /// A folder for the rings' files, `N.ring`. A ring that cannot have one is anonymous.
+    pub folder: Option<PathBuf>,
+}
+
+impl Config {
+    /// The largest ring, in slots.
+    pub const MAX_CAPACITY: usize = crate::layout::MAX_CAPACITY;
+}
+
+/// In `requests`: the next drain is the last. In `served`: that drain is over.
+pub(crate) const CLOSED: u64 = 1 << 63;
+
+/// The side of a buffer that writers and controlling threads share.
+#[derive(Debug)]
+pub struct Buffer {
+    pub(crate) id: u64,
+    pub(crate) config: Config,
+    pub(crate) wakes: Arc<Wakes>,
+    /// Reading ends on their way to the flusher, which keeps them until the buffer closes.
+    pub(crate) new_rings: Queue<Consumer>,
+    /// Writing ends of threads that have exited. Their records stay in the ring, still drained.
+    pub(crate) spare_rings: Queue<Producer>,
+    /// Drains asked for, by anyone.
+    pub(crate) requests: AtomicU64,
+    /// The value of `requests` before the last whole drain. Written by the flusher.
+    pub(crate) served: AtomicU64,
+    /// Records dropped because no ring could be made, not yet reported.
+    pub(crate) ringless_drops: AtomicU64,
+    rings_made: AtomicU64,
+    rings_without_file: AtomicU64,
+}
+
+impl Buffer {
+    pub(crate) fn new(id: u64, config: Config, wakes: Arc<Wakes>) -> Self {
+        Self {
+            id,
+            config,
+            wakes,
+            new_rings: Queue::new(),
+            spare_rings: Queue::new(),
+            requests: AtomicU64::new(0),
+            served: AtomicU64::new(0),
+            ringless_drops: AtomicU64::new(0),
+            rings_made: AtomicU64::new(0),
+            rings_without_file: AtomicU64::new(0),
+        }
+    }
+
+    /// The key of this buffer's ring in each thread.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// How many rings have been made: the most threads that have written at one time.
+    pub fn rings(&self) -> u64 {
+        self.rings_made.load(Relaxed)
+    }
+
+    /// How many of them were meant to have a file, and have none.
+    pub fn rings_without_file(&self) -> u64 {
+        self.rings_without_file.load(Relaxed)
+    }
+
+    /// Waits until every record written before the call has been delivered. Returns false if
+    /// `deadline` came first.
+    pub fn flush(&self, deadline: Option<Instant>) -> bool {
+        self.wait_for(self.request(1), deadline)
+    }
+
+    /// Delivers what is left, drops the consumer and frees the rings. Returns false if `deadline`
+    /// came first; the flusher then finishes the job when it can.
+    ///
+    /// # Safety
+    /// No thread is writing to this buffer or will again, and this is the only call.
+    pub unsafe fn close(&self, deadline: Option<Instant>) -> bool {
+        self.request(CLOSED);
+        self.wait_for(CLOSED, deadline)
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.requests.load(Relaxed) >= CLOSED
+    }
+
+    /// Asks for a drain, and returns the value of `served` that answers it.
+    pub(crate) fn request(&self, step: u64) -> u64 {
+        // Pairs with the acquire in `Drain::serve`: the drain sees what was written before.
+        let ticket = self.requests.fetch_add(step, Release) + step;
+        self.wakes.work.notify();
+        ticket.min(CLOSED)
+    }
+
+    fn wait_for(&self, ticket: u64, deadline: Option<Instant>) -> bool {
+        // Pairs with the release in `Drain::finish`: we see what the consumer did.
+        self.wakes.moved.wait_until(deadline, || self.served.load(Acquire) >= ticket)
+    }
+
+    /// A ring for a thread that has none: a spare one, or else a new one.
+    pub(crate) fn take_ring(&self) -> Option<Producer> {
+        if let Some(spare) = self.spare_rings.pop() {
+            return Some(spare);
+        }
+        let (producer, consumer) = ring(self.new_storage()?);
+        self.new_rings.push(consumer);
+        self.wakes.work.notify();
+        Some(producer)
+    }
+
+    fn new_storage(&self) -> Option<Storage> {
+        let id = self.rings_made.fetch_add(1, Relaxed) + 1;
+        if let Some(folder) = &self.config.folder {
+            match Storage::in_file(id, self.config.capacity, &folder.join(format!("{id}.ring"))) {
+                Ok(storage) => return Some(storage),
+                Err(_) => self.rings_without_file.fetch_add(1, Relaxed),
+            };
+        }
+        Storage::anonymous(id, self.config.capacity).ok()
+    }
+}

@@ -1,0 +1,128 @@
+//! The few system calls that the protocols rest on, with the manners of a guest in a process.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, compiler_fence, fence};
+use std::time::Duration;
+
+/// Puts `errno` back when dropped, so that the program never sees ours.
+#[derive(Debug)]
+pub struct KeepErrno {
+    place: *mut libc::c_int,
+    value: libc::c_int,
+}
+
+impl KeepErrno {
+    /// Remembers the calling thread's `errno`.
+    #[inline]
+    #[must_use]
+    pub fn save() -> Self {
+        // SAFETY: libc returns the address of this thread's errno, valid while the thread lives.
+        unsafe {
+            let place = libc::__errno_location();
+            Self { place, value: *place }
+        }
+    }
+}
+
+impl Drop for KeepErrno {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the raw pointer keeps `self` on the thread whose errno this is.
+        unsafe { *self.place = self.value }
+    }
+}
+
+/// Starts a named, detached thread on which none of the program's signals can land.
+pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
+    // SAFETY: each call fills the set that it is given. A new thread inherits the mask.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(run);
+    // SAFETY: `before` was filled above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    spawned.map(drop)
+}
+
+/// Sleeps while `word` holds `expected`. May return early.
+#[cfg_attr(loom, allow(dead_code))]
+pub(crate) fn futex_wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
+    let timeout = timeout.map(|time| libc::timespec {
+        tv_sec: time.as_secs().try_into().unwrap_or(libc::time_t::MAX),
+        tv_nsec: time.subsec_nanos().into(),
+    });
+    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+    let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the word and the timeout outlive the call, which only reads them.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, expected, timeout) };
+}
+
+#[cfg_attr(loom, allow(dead_code))]
+pub(crate) fn futex_wake_all(word: &AtomicU32) {
+    let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the kernel uses the address only as a key.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, i32::MAX) };
+}
+
+/// Set once this process may use `membarrier`. Until then both fences are real ones.
+static ASYMMETRIC: AtomicBool = AtomicBool::new(false);
+
+fn membarrier(command: libc::c_int) -> bool {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+/// Makes the readers' fence free, where the kernel allows. In a process with threads this can
+/// take milliseconds, so call it off the program's path.
+pub fn enable_asymmetric_fences() {
+    if !ASYMMETRIC.load(Relaxed) && membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) {
+        ASYMMETRIC.store(true, Relaxed);
+    }
+}
+
+/// With [`heavy_fence`] on the other side, acts as a pair of sequentially consistent fences.
+#[inline]
+#[cfg_attr(loom, allow(dead_code))]
+pub(crate) fn light_fence() {
+    if ASYMMETRIC.load(Relaxed) { compiler_fence(SeqCst) } else { fence(SeqCst) }
+}
+
+#[cfg_attr(loom, allow(dead_code))]
+pub(crate) fn heavy_fence() {
+    fence(SeqCst);
+    // Asked whatever `ASYMMETRIC` says, since it may be set at any moment: that is also why a
+    // refusal is checked again.
+    let expedite = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    if !expedite() && ASYMMETRIC.load(Relaxed) && !expedite() {
+        ASYMMETRIC.store(false, Relaxed);
+        // A filter installed since then refuses the call. Outlast the readers' store buffers.
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    fence(SeqCst);
+}
+
+/// Gives `file` all of its `bytes` now, so that a later store to its mapping cannot raise SIGBUS.
+pub(crate) fn reserve(file: &std::fs::File, bytes: usize) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid for the call.
+    let known = unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) } == 0;
+    if known && limit.rlim_cur < bytes as u64 {
+        // Going past the limit would raise SIGXFSZ in the program.
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    loop {
+        // SAFETY: the descriptor is open for the whole call.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, bytes as libc::off_t) } {
+            0 => return Ok(()),
+            libc::EINTR => {}
+            code => return Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Reading the ring file that a process left behind.
+
+use crate::layout::{self, DROPPED_AT, Identity, READ_AT, SLOTS_AT, WRITE_AT};
+use crate::slot::{SLOT_BYTES, Slot};
+use std::fmt;
+
+/// Why some bytes are not a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RingFileError {
+    /// The process died while it was making the ring, before any record.
+    Unstarted,
+    /// The layout's version is not one that we know.
+    Version(u32),
+    /// The header contradicts itself or the file's length.
+    Damaged,
+}
+
+impl fmt::Display for RingFileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unstarted => write!(f, "the ring was never started"),
+            Self::Version(version) => {
+                write!(f, "the ring has layout version {version}; use a newer ringtrace")
+            }
+            Self::Damaged => write!(f, "the ring's header is damaged"),
+        }
+    }
+}
+
+impl std::error::Error for RingFileError {}
+
+/// The contents of a ring whose writer has stopped.
+#[derive(Clone, Copy, Debug)]
+pub struct RingImage<'a> {
+    /// The ring's number within its buffer.
+    pub ring: u64,
+    /// The position up to which the consumer had finished.
+    pub read: u64,
+    /// The position after the last whole record.
+    pub write: u64,
+    /// All the records that the ring ever dropped.
+    pub dropped: u64,
+    slots: &'a [u8],
+}
+
+impl<'a> RingImage<'a> {
+    /// Checks the header of a ring file's bytes.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, RingFileError> {
+        if bytes.iter().take(SLOTS_AT).skip(size_of::<Identity>()).all(|&byte| byte == 0) {
+            return Err(RingFileError::Unstarted);
+        }
+        let (header, slots) = bytes.split_at_checked(SLOTS_AT).ok_or(RingFileError::Damaged)?;
+        let identity: Identity = bytemuck::pod_read_unaligned(&header[..size_of::<Identity>()]);
+        if identity.magic == layout::MAGIC && identity.version != layout::VERSION {
+            return Err(RingFileError::Version(identity.version));
+        }
+        let word = |at: usize| bytemuck::pod_read_unaligned::<u64>(&header[at..at + 8]);
+        let (read, write) = (word(READ_AT), word(WRITE_AT));
+        let capacity = identity.capacity as usize;
+        let sound = identity.magic == layout::MAGIC
+            && capacity.is_power_of_two()
+            && capacity <= layout::MAX_CAPACITY
+            && slots.len() == capacity * SLOT_BYTES
+            && write.checked_sub(read).is_some_and(|waiting| waiting <= capacity as u64);
+        let image = Self { ring: identity.ring, read, write, dropped: word(DROPPED_AT), slots };
+        sound.then_some(image).ok_or(RingFileError::Damaged)
+    }
+
+    /// The slots from `position`, or from the read position if that is later, to the last record.
+    pub fn slots_from(&self, position: u64) -> impl Iterator<Item = Slot> + use<'a> {
+        let slots = self.slots;
+        (position.max(self.read)..self.write).map(move |position| {
+            let at = position as usize % (slots.len() / SLOT_BYTES) * SLOT_BYTES;
+            bytemuck::pod_read_unaligned(&slots[at..at + SLOT_BYTES])
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! The one place that chooses between the real primitives and loom's, so that the models run the
+//! code that ships.
+
+#[cfg(not(loom))]
+pub(crate) use real::*;
+
+#[cfg(loom)]
+pub(crate) use model::*;
+
+#[cfg(not(loom))]
+mod real {
+    pub(crate) use crate::os::{futex_wait, futex_wake_all, heavy_fence, light_fence, spawn};
+    pub(crate) use crossbeam_queue::SegQueue as Queue;
+    pub(crate) use std::sync::Mutex;
+    pub(crate) use std::sync::atomic::AtomicU32 as Futex;
+    pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+
+    /// Tells loom of accesses to memory that it does not own. Nothing in a real build.
+    #[derive(Debug)]
+    pub(crate) struct Shadow;
+
+    impl Shadow {
+        pub(crate) fn new(_cells: usize) -> Self {
+            Self
+        }
+        #[inline]
+        pub(crate) fn read(&self, _cells: std::ops::Range<usize>) {}
+        #[inline]
+        pub(crate) fn write(&self, _cells: std::ops::Range<usize>) {}
+    }
+
+    /// Lets another thread get on; `round` counts the calls of one wait.
+    pub(crate) fn back_off(round: u32) {
+        if round < 16 {
+            std::thread::yield_now();
+        } else {
+            std::thread::sleep(std::time::Duration::from_micros(100));
+        }
+    }
+}
+
+#[cfg(loom)]
+mod model {
+    use loom::cell::UnsafeCell;
+    use loom::sync::Condvar;
+    pub(crate) use loom::sync::Mutex;
+    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+    use std::collections::VecDeque;
+    use std::ops::Range;
+    use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+    use std::time::Duration;
+
+    #[derive(Debug)]
+    pub(crate) struct Shadow(Vec<UnsafeCell<()>>);
+
+    impl Shadow {
+        pub(crate) fn new(cells: usize) -> Self {
+            Self((0..cells).map(|_| UnsafeCell::new(())).collect())
+        }
+        pub(crate) fn read(&self, cells: Range<usize>) {
+            self.0[cells].iter().for_each(|cell| cell.with(|_| ()));
+        }
+        pub(crate) fn write(&self, cells: Range<usize>) {
+            self.0[cells].iter().for_each(|cell| cell.with_mut(|_| ()));
+        }
+    }
+
+    #[derive(Debug)]
+    pub(crate) struct Queue<T>(Mutex<VecDeque<T>>);
+
+    impl<T> Queue<T> {
+        pub(crate) fn new() -> Self {
+            Self(Mutex::new(VecDeque::new()))
+        }
+        pub(crate) fn push(&self, value: T) {
+            self.0.lock().unwrap().push_back(value);
+        }
+        pub(crate) fn pop(&self) -> Option<T> {
+            self.0.lock().unwrap().pop_front()
+        }
+        pub(crate) fn is_empty(&self) -> bool {
+            self.0.lock().unwrap().is_empty()
+        }
+    }
+
+    /// A futex word with the kernel's wait queue beside it.
+    #[derive(Debug)]
+    pub(crate) struct Futex {
+        word: AtomicU32,
+        queue: Mutex<()>,
+        woken: Condvar,
+    }
+
+    impl Futex {
+        pub(crate) fn new(value: u32) -> Self {
+            Self { word: AtomicU32::new(value), queue: Mutex::new(()), woken: Condvar::new() }
+        }
+    }
+
+    impl std::ops::Deref for Futex {
+        type Target = AtomicU32;
+        fn deref(&self) -> &AtomicU32 {
+            &self.word
+        }
+    }
+
+    /// Never times out, so a lost wake shows as a deadlock.
+    pub(crate) fn futex_wait(futex: &Futex, expected: u32, _timeout: Option<Duration>) {
+        let queue = futex.queue.lock().unwrap();
+        if futex.word.load(Relaxed) == expected {
+            drop(futex.woken.wait(queue));
+        }
+    }
+
+    pub(crate) fn futex_wake_all(futex: &Futex) {
+        let _queue = futex.queue.lock().unwrap();
+        futex.woken.notify_all();
+    }
+
+    pub(crate) fn light_fence() {
+        fence(SeqCst);
+    }
+
+    pub(crate) fn heavy_fence() {
+        fence(SeqCst);
+    }
+
+    pub(crate) fn back_off(_round: u32) {
+        loom::thread::yield_now();
+    }
+
+    pub(crate) fn spawn(_name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+        loom::thread::spawn(run);
+        Ok(())
+    }
+}

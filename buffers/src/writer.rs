@@ -1,0 +1,135 @@
+//! One thread's rings, keyed by buffer id, and what it does at a watermark or a full ring.
+
+use crate::buffer::{Buffer, Policy};
+use crate::os::KeepErrno;
+use crate::ring::Producer;
+use crate::slot::Slot;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// The rings of one thread. Dropping it hands them back for other threads, records and all.
+#[derive(Debug, Default)]
+pub struct ThreadRings {
+    writers: Vec<Writer>,
+    never_wait: bool,
+}
+
+impl ThreadRings {
+    /// Treats every buffer as [`Policy::Discard`]: for a flusher, which would wait for itself.
+    pub fn never_wait(&mut self) {
+        self.never_wait = true;
+    }
+
+    /// Writes the record that `fill` puts into `slots` slots, or counts it as dropped.
+    #[inline]
+    pub fn write(&mut self, buffer: &Arc<Buffer>, slots: usize, fill: impl FnOnce(&mut [Slot])) {
+        let never_wait = self.never_wait;
+        let known = self.writers.iter().position(|writer| writer.buffer_id == buffer.id);
+        let Some(index) = known.or_else(|| self.open(buffer)) else { return };
+        let writer = &mut self.writers[index];
+        if writer.ring.has_room(slots) || writer.make_room(slots, never_wait) {
+            writer.ring.push(slots, fill);
+            if writer.ring.position() >= writer.watermark_at {
+                writer.check_watermark();
+            }
+        }
+    }
+
+    /// Lets go of the rings of closed buffers.
+    pub fn forget_closed(&mut self) {
+        self.writers.retain(|writer| !writer.buffer.is_closed());
+    }
+
+    #[cold]
+    fn open(&mut self, buffer: &Arc<Buffer>) -> Option<usize> {
+        let _errno = KeepErrno::save();
+        self.forget_closed();
+        let Some(ring) = buffer.take_ring() else {
+            buffer.ringless_drops.fetch_add(1, Relaxed);
+            return None;
+        };
+        self.writers.push(Writer {
+            buffer_id: buffer.id,
+            watermark_at: 0,
+            ring,
+            buffer: Arc::clone(buffer),
+        });
+        Some(self.writers.len() - 1)
+    }
+}
+
+impl Drop for ThreadRings {
+    fn drop(&mut self) {
+        self.forget_closed();
+        for writer in self.writers.drain(..) {
+            writer.buffer.spare_rings.push(writer.ring);
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Writer {
+    buffer_id: u64,
+    /// The earliest position at which the ring can have reached its watermark.
+    watermark_at: u64,
+    ring: Producer,
+    buffer: Arc<Buffer>,
+}
+
+impl Writer {
+    #[cold]
+    fn check_watermark(&mut self) {
+        let watermark = self.buffer.config.watermark as u64;
+        self.watermark_at = self.ring.consumer_position() + watermark;
+        if self.ring.position() >= self.watermark_at {
+            let _errno = KeepErrno::save();
+            self.buffer.request(1);
+            self.watermark_at = self.ring.position() + watermark;
+        }
+    }
+
+    /// Returns false once the record has been counted as dropped.
+    #[cold]
+    fn make_room(&mut self, slots: usize, never_wait: bool) -> bool {
+        if self.ring.find_room(slots) {
+            return true;
+        }
+        let _errno = KeepErrno::save();
+        let found = match self.buffer.config.policy {
+            Policy::Lossless { patience } if !never_wait => self.wait_for_room(slots, patience),
+            _ => false,
+        };
+        if !found {
+            // A large record can meet a full ring short of the watermark.
+            if self.buffer.served.load(Relaxed) == self.buffer.requests.load(Relaxed) {
+                self.buffer.request(1);
+            }
+            self.ring.count_drop();
+        }
+        found
+    }
+
+    fn wait_for_room(&mut self, slots: usize, patience: Duration) -> bool {
+        let Self { ring, buffer, .. } = self;
+        let wakes = &buffer.wakes;
+        loop {
+            let steps = wakes.steps.load(Relaxed);
+            if wakes.stuck_at.load(Relaxed) == steps || slots > buffer.config.capacity {
+                return false;
+            }
+            buffer.request(1);
+            let mut found = false;
+            let moved = wakes.moved.wait_until(Instant::now().checked_add(patience), || {
+                found = ring.find_room(slots);
+                found || wakes.steps.load(Relaxed) != steps
+            });
+            if found {
+                return true;
+            }
+            if !moved {
+                wakes.stuck_at.store(steps, Relaxed);
+            }
+        }
+    }
+}
