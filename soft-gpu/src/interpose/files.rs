@@ -1,0 +1,73 @@
+//! `open`, `fopen` and `ioctl`.
+//!
+//! Stable Rust cannot define variadic functions, so `open` and `ioctl` name their optional
+//! argument. On 64-bit Linux it arrives in the same register either way.
+
+use std::ffi::{c_char, c_int, c_uint, c_ulong, c_void};
+use std::os::fd::IntoRawFd;
+use std::os::unix::fs::FileExt;
+
+use super::{c_result, text_of};
+use crate::driver::Driver;
+use crate::{errno_of, kfd, mapping, topology};
+
+pub(super) fn open_device() -> c_int {
+    c_result(Driver::start().and_then(Driver::new_descriptor))
+}
+
+/// A descriptor (or -1) if the path is ours to answer for.
+fn open_ours(path: &str) -> Option<c_int> {
+    if path == "/dev/kfd" || path.starts_with("/dev/dri/renderD") {
+        return Some(open_device());
+    }
+    let contents = topology::file(path)?;
+    let descriptor = mapping::memory_file(c"soft-gpu-topology").and_then(|file| {
+        file.write_all_at(contents.as_bytes(), 0)?;
+        Ok(file.into_raw_fd())
+    });
+    Some(c_result(descriptor.map_err(errno_of)))
+}
+
+macro_rules! define_open {
+    ($open:ident, $fopen:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $open(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+            // SAFETY: the caller keeps libc's contract, and the arguments are passed on unchanged.
+            unsafe {
+                open_ours(text_of(path)).unwrap_or_else(|| {
+                    real!($open: fn(*const c_char, c_int, ...) -> c_int)(path, flags, mode)
+                })
+            }
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $fopen(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
+            // SAFETY: as above. The stream takes over the new descriptor.
+            unsafe {
+                match open_ours(text_of(path)) {
+                    Some(-1) => std::ptr::null_mut(),
+                    Some(descriptor) => libc::fdopen(descriptor, mode),
+                    None => {
+                        real!($fopen: fn(*const c_char, *const c_char) -> *mut libc::FILE)(path, mode)
+                    }
+                }
+            }
+        }
+    };
+}
+
+define_open!(open, fopen);
+define_open!(open64, fopen64);
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ioctl(descriptor: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
+    let [number, family, ..] = request.to_le_bytes();
+    match Driver::running().filter(|driver| family == kfd::FAMILY && driver.owns(descriptor)) {
+        // SAFETY: the caller passes the structure that belongs to the request.
+        Some(driver) => c_result(unsafe { driver.ioctl(number, argument) }.map(|()| 0)),
+        // SAFETY: the arguments are passed on unchanged.
+        None => unsafe {
+            real!(ioctl: fn(c_int, c_ulong, ...) -> c_int)(descriptor, request, argument)
+        },
+    }
+}

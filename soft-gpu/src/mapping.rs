@@ -1,0 +1,64 @@
+//! Shared mappings of files.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+
+/// Readable and writable pages of a file, unmapped on drop and absent from a forked child.
+pub(crate) struct Mapping {
+    address: usize,
+    bytes: usize,
+}
+
+impl Mapping {
+    pub(crate) fn new(file: &File, offset: u64, bytes: u64) -> io::Result<Self> {
+        let (bytes, access) = (bytes as usize, libc::PROT_READ | libc::PROT_WRITE);
+        let anywhere = std::ptr::null_mut();
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        unsafe {
+            let start = libc::mmap(
+                anywhere,
+                bytes,
+                access,
+                libc::MAP_SHARED,
+                file.as_raw_fd(),
+                offset as i64,
+            );
+            if start == libc::MAP_FAILED {
+                return Err(io::Error::last_os_error());
+            }
+            libc::madvise(start, bytes, libc::MADV_DONTFORK);
+            libc::madvise(start, bytes, libc::MADV_DONTDUMP);
+            Ok(Self { address: start as usize, bytes })
+        }
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.address
+    }
+
+    /// Unmaps the pages and gives their storage back.
+    pub(crate) fn discard(self) {
+        // SAFETY: the range is this mapping, which nothing uses after it is consumed.
+        unsafe { libc::madvise(self.address as *mut _, self.bytes, libc::MADV_REMOVE) };
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the range is this mapping, and users of `address` keep the mapping alive.
+        unsafe { libc::munmap(self.address as *mut _, self.bytes) };
+    }
+}
+
+/// An empty file that has no path.
+pub(crate) fn memory_file(name: &CStr) -> io::Result<File> {
+    // SAFETY: `name` is a C string, and the new descriptor has no other owner.
+    unsafe {
+        match libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) {
+            -1 => Err(io::Error::last_os_error()),
+            descriptor => Ok(File::from_raw_fd(descriptor)),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The end-to-end tests, one module for each topic. They share one binary to keep linking short.
+
+mod soft_gpu;

@@ -1,0 +1,3 @@
+//! The stand-in keeps the promises of `docs/soft-gpu.md`, under the real runtimes.
+
+mod queues;

@@ -1,0 +1,73 @@
+//! Building the workspace's libraries and programs. Cargo does not build another package's cdylib
+//! or binary for a test, so each is built here: once per process, in the running test's profile.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{checkout, spawn};
+
+/// The shared library of a package, such as `ringtrace-soft-gpu`.
+pub fn library(package: &str) -> PathBuf {
+    build(package, &["--lib"])
+}
+
+/// A binary of a package, such as `ringtrace` of `ringtrace-cli`.
+pub fn binary(package: &str, name: &str) -> PathBuf {
+    build(package, &["--bin", name])
+}
+
+/// An example of a package: its program, or its shared library if it is a cdylib.
+pub fn example(package: &str, name: &str) -> PathBuf {
+    build(package, &["--example", name])
+}
+
+pub(crate) fn target_dir() -> PathBuf {
+    profile_dir().parent().unwrap().into()
+}
+
+/// Tests and benchmarks run from `PROFILE/deps/`, and binaries from `PROFILE/`.
+fn profile_dir() -> PathBuf {
+    let program = std::env::current_exe().unwrap();
+    let folder = program.ancestors().find(|folder| folder.join("deps").is_dir());
+    folder.expect("the harness runs only from cargo's target folder").into()
+}
+
+fn build(package: &str, target: &[&str]) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    built
+        .entry(format!("{package} {target:?}"))
+        .or_insert_with(|| cargo_build(package, target))
+        .clone()
+}
+
+fn cargo_build(package: &str, target: &[&str]) -> PathBuf {
+    let folder = profile_dir();
+    let profile = folder.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(checkout()).args(["build", "--message-format=json-render-diagnostics"]);
+    cargo.args(["-p", package]).args(target).arg("--profile").arg(profile);
+    cargo.arg("--target-dir").arg(target_dir());
+    // These describe the test's own package, and would make build scripts that watch them rerun.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|own| name.to_string_lossy().starts_with(own))
+        {
+            cargo.env_remove(name);
+        }
+    }
+    let output = spawn(&mut cargo).finish_within(Duration::from_secs(1800)).succeeded();
+    // What was asked for is built last.
+    let mut messages =
+        output.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let artifact = messages.rfind(|message| message["reason"] == "compiler-artifact").unwrap();
+    let mut files = artifact["filenames"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let file = artifact["executable"].as_str().or_else(|| files.find(|file| file.ends_with(".so")));
+    file.unwrap_or_else(|| panic!("{package} {target:?} is no program or shared library")).into()
+}

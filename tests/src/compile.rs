@@ -1,0 +1,93 @@
+//! Compiling test programs, with a cache that parallel tests and processes can share.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Runtime, artifact, checkout, run};
+
+/// Builds the kernels of a `.hip` file in `tests/programs/` into a plain gfx90a ELF code object.
+pub fn code_object(source: impl AsRef<Path>) -> PathBuf {
+    let source = programs().join(source);
+    cached(hipcc().args(["--genco", "--no-gpu-bundle-output"]).arg(&source), &source, "co")
+}
+
+pub(crate) fn program(runtime: &Runtime, source: &Path, flags: &[&str]) -> PathBuf {
+    let source = programs().join(source);
+    let language = source.extension().and_then(OsStr::to_str);
+    let mut command = Command::new(if language == Some("c") { "cc" } else { "c++" });
+    if language == Some("hip") {
+        // Only the machine's ROCm has a compiler. Its objects link with either runtime.
+        let defines = flags.iter().filter(|flag| flag.starts_with("-I") || flag.starts_with("-D"));
+        let object = cached(hipcc().args(["-c", "-fPIC"]).args(defines).arg(&source), &source, "o");
+        command.arg(object).args(["-lamdhip64", "-Wl,--as-needed"]);
+    } else {
+        command.args(["-O2", "-g", "-fPIC", "-Wall", "-D_GNU_SOURCE"]).arg(&source);
+        command.arg(joined("-I", &programs()));
+        command.arg(format!("-DKERNELS_PATH={:?}", code_object("kernels.hip")));
+        // Naming the compiler's own folder again would upset the order of its search.
+        if runtime.prefix() != Path::new("/usr") {
+            command.arg("-isystem").arg(runtime.prefix().join("include"));
+        }
+    }
+    command.args(flags).args(["-pthread", "-ldl", "-lhsa-runtime64"]);
+    // An RPATH, unlike a RUNPATH, also serves what the runtime and preloaded libraries need.
+    command.arg(joined("-L", runtime.lib_dir())).arg(joined("-Wl,-rpath,", runtime.lib_dir()));
+    cached(command.arg("-Wl,--disable-new-dtags"), &source, "")
+}
+
+fn programs() -> PathBuf {
+    checkout().join("tests/programs")
+}
+
+fn hipcc() -> Command {
+    let system = Runtime::find_system().expect("hipcc is missing: run `make test`");
+    let mut command = Command::new(system.prefix().join("bin/hipcc"));
+    command.args(["--offload-arch=gfx90a", "-std=c++17", "-O2"]).arg(joined("-I", &programs()));
+    command
+}
+
+fn joined(flag: &str, path: &Path) -> OsString {
+    [flag.as_ref(), path.as_os_str()].into_iter().collect()
+}
+
+/// Runs a compiler, unless it has already been run with the same arguments on the same contents.
+fn cached(compiler: &mut Command, source: &Path, extension: &str) -> PathBuf {
+    let folder =
+        artifact::target_dir().join(format!("test-programs/{:016x}", fingerprint(compiler)));
+    let output = folder.join(source.file_name().unwrap()).with_extension(extension);
+    fs::create_dir_all(&folder).unwrap();
+    let lock = File::open(&folder).unwrap();
+    // SAFETY: the call takes only integers. Closing the file releases the lock.
+    assert_eq!(unsafe { libc::flock(lock.as_raw_fd(), libc::LOCK_EX) }, 0);
+    if !output.exists() {
+        let partial = folder.join("partial");
+        run(compiler.arg("-o").arg(&partial)).succeeded();
+        fs::rename(partial, &output).unwrap();
+    }
+    output
+}
+
+fn fingerprint(compiler: &Command) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    compiler.get_program().hash(&mut hasher);
+    for argument in compiler.get_args() {
+        argument.hash(&mut hasher);
+        let folder = argument.to_str().and_then(|argument| argument.strip_prefix("-I"));
+        for file in folder.map_or_else(|| vec![argument.into()], headers_in) {
+            fs::read(file).ok().hash(&mut hasher);
+        }
+    }
+    hasher.finish()
+}
+
+fn headers_in(folder: &str) -> Vec<PathBuf> {
+    let files = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let is_header = |file: &PathBuf| file.extension().is_some_and(|end| end == "h" || end == "hpp");
+    let mut headers: Vec<_> = files.filter(is_header).collect();
+    headers.sort();
+    headers
+}
