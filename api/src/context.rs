@@ -1,0 +1,149 @@
+//! The handle of a context.
+
+use crate::{Buffer, Call, Error, Kind};
+use ringtrace_core::control;
+use std::time::Duration;
+
+/// A set of routes and callbacks that start and stop together.
+///
+/// Contexts are independent: each has its own filter, and one can be made at any time. While a
+/// context runs, adding to it fails with [`Error::ConfigurationLocked`].
+///
+/// The handle is a number: dropping it does nothing, and after [`Context::destroy`] every copy
+/// gives [`Error::ContextNotFound`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Context(u64);
+
+impl Context {
+    /// Makes a stopped context.
+    #[must_use]
+    #[allow(clippy::new_without_default, reason = "each call makes another context")]
+    pub fn new() -> Self {
+        crate::catalog();
+        Self(control::create_context())
+    }
+
+    /// Sends every record of `kind` to `buffer`. A context routes a kind once.
+    pub fn route(self, kind: Kind, buffer: Buffer) -> Result<(), Error> {
+        control::route(self.0, kind, None, buffer.0)
+    }
+
+    /// Sends only the records of these operations of `kind` to `buffer`.
+    ///
+    /// ```
+    /// # use ringtrace::{Buffer, BufferOptions, Context, Error, Kind};
+    /// # let buffer = Buffer::new(BufferOptions::default(), |_| {})?;
+    /// use ringtrace::operations::copy;
+    ///
+    /// let context = Context::new();
+    /// context.route_operations(Kind::MEMORY_COPY, &[copy::HOST_TO_DEVICE], buffer)?;
+    /// assert_eq!(context.route(Kind::MEMORY_COPY, buffer), Err(Error::AlreadyConfigured));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn route_operations(
+        self,
+        kind: Kind,
+        operations: &[u16],
+        buffer: Buffer,
+    ) -> Result<(), Error> {
+        control::route(self.0, kind, Some(operations), buffer.0)
+    }
+
+    /// Calls `callback` on the program's own thread, on entry to and exit from every call of
+    /// `kind`. A context has one callback for a kind.
+    ///
+    /// Runtime calls made inside it are not traced. If it panics it is not called again. It gets
+    /// no exit without the entry, and none after a stop.
+    ///
+    /// ```
+    /// use ringtrace::{Context, Kind, Phase, clock};
+    ///
+    /// Context::new().on_call(Kind::MARKER_API, |call| match call.phase {
+    ///     Phase::Enter => call.user_data = clock::boottime_ns(),
+    ///     Phase::Exit => eprintln!("{}: {} ns", call.name(), clock::boottime_ns() - call.user_data),
+    /// })?;
+    /// # Ok::<(), ringtrace::Error>(())
+    /// ```
+    pub fn on_call(
+        self,
+        kind: Kind,
+        callback: impl Fn(&mut Call<'_>) + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        control::add_callback(self.0, kind, None, Box::new(callback))
+    }
+
+    /// Like [`Context::on_call`], for only these operations of `kind`.
+    pub fn on_operations(
+        self,
+        kind: Kind,
+        operations: &[u16],
+        callback: impl Fn(&mut Call<'_>) + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        control::add_callback(self.0, kind, Some(operations), Box::new(callback))
+    }
+
+    /// Removes the callback for `kind`, if there is one, even while the context runs. When this
+    /// returns, the callback has been dropped.
+    ///
+    /// Inside a callback it does not wait: other threads may still be in the removed one until a
+    /// later flush, stop or removal returns outside any callback.
+    pub fn remove_callback(self, kind: Kind) -> Result<(), Error> {
+        control::remove_callback(self.0, kind)
+    }
+
+    /// Calls `callback` whenever the [catalog](crate::catalog) may have grown, before any record
+    /// refers to the new entries. It is for tracers that store records to be read elsewhere.
+    ///
+    /// It runs on whichever thread made the entries, at cold moments such as a module's load.
+    /// [`Catalog::definitions`](crate::Catalog::definitions) gives what is new.
+    pub fn on_definitions(self, callback: impl Fn() + Send + Sync + 'static) -> Result<(), Error> {
+        control::add_watcher(self.0, Box::new(callback))
+    }
+
+    /// Exempts the context from the stop at the process's exit, so that it also sees the calls of
+    /// static destructors. Its callbacks must then use no data that such destructors destroy.
+    pub fn keep_running_at_exit(self) -> Result<(), Error> {
+        control::outlive_exit(self.0)
+    }
+
+    /// Starts the context, unless it runs. It gets the work that begins from now on.
+    pub fn start(self) -> Result<(), Error> {
+        control::start(self.0)
+    }
+
+    /// Whether the context runs.
+    pub fn is_running(self) -> Result<bool, Error> {
+        control::is_running(self.0)
+    }
+
+    /// Stops the context, unless it is stopped. Kernels that have finished are recorded first.
+    /// Work that finishes later is counted in [`BufferStats::late`](crate::BufferStats::late).
+    ///
+    /// After a stop and a [flush](Context::flush), nothing of this context's is called until it
+    /// starts again. Inside a callback, `stop` does not wait.
+    pub fn stop(self) -> Result<(), Error> {
+        control::stop(self.0)
+    }
+
+    /// [Flushes](Buffer::flush) every buffer that the context routes to.
+    pub fn flush(self, timeout: Duration) -> Result<(), Error> {
+        control::flush_context(self.0, timeout)
+    }
+
+    /// Stops the context and drops its callbacks. Its buffers stay, with their records.
+    ///
+    /// Fails with [`Error::InCallback`] inside any callback.
+    pub fn destroy(self) -> Result<(), Error> {
+        control::destroy_context(self.0)
+    }
+
+    /// The handle as a number, never 0, for passing through C.
+    pub fn to_raw(self) -> u64 {
+        self.0
+    }
+
+    /// The reverse of [`Context::to_raw`]. Any other number names no context.
+    pub fn from_raw(raw: u64) -> Self {
+        Self(raw)
+    }
+}

@@ -1,0 +1,209 @@
+//! A traced call from entry to exit: its id, its two timestamps, its callbacks and its record.
+
+use crate::emit::{count_unrecorded, emit_on};
+use crate::interest::{Interest, interest};
+use crate::thread::{self, Thread};
+use crate::wire::{self, Head, flag};
+use crate::{Kind, clock, contain};
+use bytemuck::Pod;
+use std::rc::Rc;
+
+/// Which end of a call a callback is at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Before the runtime is called.
+    Enter,
+    /// After it has returned.
+    Exit,
+}
+
+/// A call, as a synchronous callback sees it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// Which API.
+    pub kind: Kind,
+    /// Which function of it.
+    pub operation: u16,
+    /// Which end of the call.
+    pub phase: Phase,
+    /// The calling thread's id.
+    pub thread: u32,
+    /// The id that the call's record has, and the work that it launches.
+    pub correlation: u64,
+    /// The thread's external correlation id, or 0.
+    pub external_correlation: u64,
+    /// The arguments, each widened to 64 bits. A structure passed by value appears as its
+    /// address. Pointers are the program's own, and are good only during the callback.
+    pub arguments: &'a [u64],
+    /// On exit, what the function returned, if it returns anything and the runtime shows it.
+    pub result: Option<i64>,
+    /// Zero on entry. What the callback leaves here then, it finds here on exit.
+    pub user_data: u64,
+}
+
+impl Call<'_> {
+    /// The function's name.
+    pub fn name(&self) -> &'static str {
+        self.info().map_or("", |info| &info.name)
+    }
+
+    /// The argument called `name`.
+    pub fn argument(&self, name: &str) -> Option<u64> {
+        let place = self.info()?.arguments.iter().position(|argument| *argument == name)?;
+        self.arguments.get(place).copied()
+    }
+
+    fn info(&self) -> Option<&'static crate::catalog::OperationInfo> {
+        crate::live_catalog().kind(self.kind)?.operations.get(usize::from(self.operation))
+    }
+}
+
+/// A call between its entry and its exit. Calls on a thread end in the reverse of their order.
+/// If an exception unwinds through one, dropping it leaves no record and no exit callback.
+pub struct ActiveCall {
+    thread: &'static Thread,
+    interest: Interest,
+    kind: Kind,
+    operation: u16,
+    /// How many entries of the thread's `entered` stack are this call's.
+    callbacks: u32,
+    correlation: u64,
+    parent: u64,
+    start: u64,
+}
+
+impl ActiveCall {
+    /// Runs the enter callbacks and starts the clock. `None` if the call is not to be traced.
+    #[inline(always)]
+    pub fn begin(kind: Kind, operation: u16, arguments: &[u64]) -> Option<Self> {
+        let thread = thread::current().filter(|thread| !thread.untraced.get())?;
+        let interest = interest(kind, operation)?;
+        let correlation = thread.new_correlation();
+        let parent = thread.call.replace(correlation);
+        let mut callbacks = 0;
+        if interest.callbacks() {
+            callbacks = run_enter(thread, kind, operation, arguments);
+        }
+        let start = clock::now();
+        Some(Self { thread, interest, kind, operation, callbacks, correlation, parent, start })
+    }
+
+    /// The call's correlation id.
+    pub fn correlation(&self) -> u64 {
+        self.correlation
+    }
+
+    /// Stops the clock, writes the record with the `recorded` arguments, and runs the exit
+    /// callbacks.
+    #[inline(always)]
+    pub fn end(self, arguments: &[u64], result: Option<i64>, recorded: &[u64]) {
+        let fields = wire::ApiCall { result: result.unwrap_or(0), parent: self.parent };
+        let flags = if result.is_none() { flag::NO_RESULT } else { 0 };
+        self.end_with(arguments, result, flags, &fields, bytemuck::cast_slice(recorded));
+    }
+
+    /// The same for a kind with a payload of its own.
+    #[inline(always)]
+    pub fn end_with<P: Pod>(
+        self,
+        arguments: &[u64],
+        result: Option<i64>,
+        flags: u16,
+        fields: &P,
+        tail: &[u8],
+    ) {
+        let end = clock::now();
+        let Self { thread, interest, kind, operation, callbacks, correlation, start, .. } = self;
+        if interest.records() {
+            let head = Head {
+                thread: thread.id,
+                correlation,
+                external: thread.external.get(),
+                start,
+                end,
+                ..Head::new(kind, operation, flags)
+            };
+            contain(|| emit_on(thread, interest, head, fields, tail));
+        }
+        if callbacks != 0 {
+            run_exit(thread, kind, operation, arguments, result, callbacks as usize);
+        }
+    }
+}
+
+impl Drop for ActiveCall {
+    #[inline]
+    fn drop(&mut self) {
+        self.thread.call.set(self.parent);
+        if self.callbacks != 0
+            && let Ok(mut entered) = self.thread.entered.try_borrow_mut()
+        {
+            let outer = entered.len().saturating_sub(self.callbacks as usize);
+            entered.truncate(outer);
+        }
+    }
+}
+
+fn describe<'a>(thread: &Thread, kind: Kind, operation: u16, arguments: &'a [u64]) -> Call<'a> {
+    Call {
+        kind,
+        operation,
+        phase: Phase::Enter,
+        thread: thread.id,
+        correlation: thread.call.get(),
+        external_correlation: thread.external.get(),
+        arguments,
+        result: None,
+        user_data: 0,
+    }
+}
+
+/// Returns how many callbacks it entered.
+#[inline(never)]
+fn run_enter(thread: &Thread, kind: Kind, operation: u16, arguments: &[u64]) -> u32 {
+    // Calls made inside a callback are untraced, so only a signal handler can find this busy.
+    let Ok(mut entered) = thread.entered.try_borrow_mut() else { return 0 };
+    let outer = entered.len();
+    contain(|| {
+        thread.reader.enter(|section| {
+            let snapshot = thread.with_cache(section, |cache| Rc::clone(&cache.snapshot));
+            let Some(snapshot) = snapshot else { return count_unrecorded() };
+            for callback in
+                snapshot.route(kind, operation).iter().flat_map(|route| &route.callbacks)
+            {
+                let mut call = describe(thread, kind, operation, arguments);
+                callback.run(thread, section, |callback| callback(&mut call));
+                entered.push((callback.id, call.user_data));
+            }
+        })
+    });
+    (entered.len() - outer) as u32
+}
+
+/// Runs, in reverse, those of the last `count` entered callbacks that are still wanted.
+#[inline(never)]
+fn run_exit(
+    thread: &Thread,
+    kind: Kind,
+    operation: u16,
+    arguments: &[u64],
+    result: Option<i64>,
+    count: usize,
+) {
+    contain(|| {
+        thread.reader.enter(|section| {
+            let entered = thread.entered.try_borrow().ok()?;
+            let snapshot = thread.with_cache(section, |cache| Rc::clone(&cache.snapshot))?;
+            let wanted = &snapshot.route(kind, operation)?.callbacks;
+            for &(id, user_data) in entered.iter().rev().take(count) {
+                if let Some(callback) = wanted.iter().find(|callback| callback.id == id) {
+                    let entering = describe(thread, kind, operation, arguments);
+                    let mut call = Call { phase: Phase::Exit, result, user_data, ..entering };
+                    callback.run(thread, section, |callback| callback(&mut call));
+                }
+            }
+            Some(())
+        })
+    });
+}

@@ -1,0 +1,225 @@
+//! The names behind the numbers in records. Entries are added and never changed or removed, so
+//! looking one up takes no lock.
+
+use crate::Kind;
+use std::sync::OnceLock;
+
+/// A kind of record and its operations.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct KindInfo {
+    /// The kind.
+    pub kind: Kind,
+    /// Such as `HSA_API`.
+    pub name: String,
+    /// By operation number.
+    pub operations: Vec<OperationInfo>,
+    /// For a tracer's own kind, the size of its payload.
+    pub payload_bytes: u32,
+}
+
+impl KindInfo {
+    /// The number of the operation called `name`.
+    pub fn operation(&self, name: &str) -> Option<u16> {
+        self.operations.iter().position(|operation| operation.name == name).map(|at| at as u16)
+    }
+}
+
+/// One operation of a kind; for an API, one function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct OperationInfo {
+    /// Such as `hsa_queue_create`.
+    pub name: String,
+    /// The names of the arguments that callbacks get, in order.
+    pub arguments: Vec<&'static str>,
+    /// The names of the arguments that records keep, in order.
+    pub recorded_arguments: Vec<String>,
+}
+
+impl OperationInfo {
+    /// An operation with no arguments.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+}
+
+/// A CPU or a GPU.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Agent {
+    /// Its number in records, from 1.
+    pub id: u32,
+    /// The driver's node number, which is the same in every process on a host.
+    pub node: u32,
+    /// For a GPU, its place among the GPUs that this process sees, from 0.
+    pub gpu_index: Option<u32>,
+    /// Such as `gfx90a`.
+    pub name: String,
+    /// The name that it is sold under.
+    pub product: String,
+    /// Compute units, or cores.
+    pub compute_units: u32,
+    /// Work-items in a wave.
+    pub wavefront_size: u32,
+    /// It is ringtrace's software GPU, so its times are simulated.
+    pub simulated: bool,
+}
+
+/// An HSA queue.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Queue {
+    /// Its number in records, from 1. Never reused.
+    pub id: u32,
+    /// The [`Agent::id`] that it feeds.
+    pub agent: u32,
+    /// The `id` field of its `hsa_queue_t`.
+    pub hsa_id: u64,
+    /// How many packets it holds.
+    pub size: u32,
+}
+
+/// A kernel's name and resources. Loads of the same kernel share one entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// Its number in records, from 1.
+    pub id: u32,
+    /// The symbol, still mangled, without `.kd`.
+    pub name: String,
+    /// Bytes of arguments.
+    pub kernarg_bytes: u32,
+    /// Vector registers allocated to a work-item, without the accumulators.
+    pub vgprs: u32,
+    /// Accumulation registers allocated to a work-item.
+    pub accum_vgprs: u32,
+    /// Scalar registers allocated to a wave.
+    pub sgprs: u32,
+}
+
+/// A runtime that was hooked.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Runtime {
+    /// Such as `HSA`.
+    pub name: String,
+    /// How it was reached, and what it said of its version.
+    pub detail: String,
+}
+
+/// An entry of a [`Catalog`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Definition {
+    /// A kind of record.
+    Kind(KindInfo),
+    /// A CPU or a GPU.
+    Agent(Agent),
+    /// A queue.
+    Queue(Queue),
+    /// A kernel.
+    Kernel(Kernel),
+    /// A runtime that was hooked.
+    Runtime(Runtime),
+    /// Something that the reader of the records should know, such as work that goes unseen.
+    Warning(String),
+}
+
+/// Everything that records refer to by number.
+#[derive(Debug)]
+pub struct Catalog {
+    entries: boxcar::Vec<Definition>,
+    /// These hold places in `entries`.
+    kinds: [OnceLock<usize>; Kind::LIMIT],
+    agents: boxcar::Vec<usize>,
+    queues: boxcar::Vec<usize>,
+    kernels: boxcar::Vec<usize>,
+}
+
+macro_rules! look_up {
+    ($catalog:expr, $place:expr, $variant:ident) => {
+        match $catalog.entries.get(*$place?)? {
+            Definition::$variant(found) => Some(found),
+            _ => None,
+        }
+    };
+}
+
+impl Catalog {
+    /// The kinds, by number.
+    pub fn kinds(&self) -> impl Iterator<Item = &KindInfo> {
+        (0..Kind::LIMIT as u16).filter_map(|kind| self.kind(Kind(kind)))
+    }
+
+    /// A kind's name and operations.
+    #[inline]
+    pub fn kind(&self, kind: Kind) -> Option<&KindInfo> {
+        look_up!(self, self.kinds.get(usize::from(kind.0))?.get(), Kind)
+    }
+
+    /// The agents, by id.
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        (1..).map_while(|id| self.agent(id))
+    }
+
+    /// The agent with this id.
+    #[inline]
+    pub fn agent(&self, id: u32) -> Option<&Agent> {
+        look_up!(self, self.agents.get(id.checked_sub(1)? as usize), Agent)
+    }
+
+    /// The queue with this id.
+    #[inline]
+    pub fn queue(&self, id: u32) -> Option<&Queue> {
+        look_up!(self, self.queues.get(id.checked_sub(1)? as usize), Queue)
+    }
+
+    /// The kernel with this id.
+    #[inline]
+    pub fn kernel(&self, id: u32) -> Option<&Kernel> {
+        look_up!(self, self.kernels.get(id.checked_sub(1)? as usize), Kernel)
+    }
+
+    /// The entries in the order of their making, less the first `skip`.
+    pub fn definitions(&self, skip: usize) -> impl Iterator<Item = &Definition> {
+        (skip..).map_while(|place| self.entries.get(place))
+    }
+}
+
+/// A catalog with nothing in it. Like [`add`], it is no method because tracers only read.
+pub fn empty() -> Catalog {
+    Catalog {
+        entries: boxcar::Vec::new(),
+        kinds: [const { OnceLock::new() }; Kind::LIMIT],
+        agents: boxcar::Vec::new(),
+        queues: boxcar::Vec::new(),
+        kernels: boxcar::Vec::new(),
+    }
+}
+
+/// Adds an entry, giving it the next id of its sort, and returns that id (a kind keeps its own
+/// number). Returns `None` for a kind that is taken or out of range. One thread adds at a time.
+pub fn add(catalog: &Catalog, mut definition: Definition) -> Option<u32> {
+    let (table, id) = match &mut definition {
+        Definition::Kind(info) => {
+            let (number, operations) = (info.kind.0, info.operations.len());
+            let slot = catalog.kinds.get(usize::from(number))?;
+            if number == 0 || slot.get().is_some() || operations > Kind::OPERATION_LIMIT {
+                return None;
+            }
+            return slot.set(catalog.entries.push(definition)).ok().map(|()| number.into());
+        }
+        Definition::Agent(agent) => (&catalog.agents, &mut agent.id),
+        Definition::Queue(queue) => (&catalog.queues, &mut queue.id),
+        Definition::Kernel(kernel) => (&catalog.kernels, &mut kernel.id),
+        Definition::Runtime(_) | Definition::Warning(_) => {
+            catalog.entries.push(definition);
+            return Some(0);
+        }
+    };
+    let next = table.count() as u32 + 1;
+    *id = next;
+    table.push(catalog.entries.push(definition));
+    Some(next)
+}

@@ -1,0 +1,221 @@
+//! Cheap raw ticks for records, and their conversion to `CLOCK_BOOTTIME` nanoseconds.
+
+use std::io::Read;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// What a tick is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TickSource {
+    /// A cycle of the processor's time-stamp counter.
+    Tsc = 1,
+    /// A nanosecond of `CLOCK_BOOTTIME`.
+    Boottime = 2,
+}
+
+/// A [`TickSource`], or zero before the first use. Every thread would choose the same.
+static SOURCE: AtomicU8 = AtomicU8::new(0);
+
+/// What this process's ticks are: the TSC only where the kernel itself trusts it.
+pub fn tick_source() -> TickSource {
+    if SOURCE.load(Relaxed) == 0 {
+        let _errno = crate::KeepErrno::save();
+        let mut name = [0; 8];
+        let path = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+        let read = std::fs::File::open(path).and_then(|mut file| file.read(&mut name));
+        let tsc = cfg!(target_arch = "x86_64") && read.is_ok() && name.starts_with(b"tsc\n");
+        let source = if tsc { TickSource::Tsc } else { TickSource::Boottime };
+        let _ = SOURCE.compare_exchange(0, source as u8, Relaxed, Relaxed);
+    }
+    if SOURCE.load(Relaxed) == TickSource::Tsc as u8 {
+        TickSource::Tsc
+    } else {
+        TickSource::Boottime
+    }
+}
+
+/// The current tick.
+#[inline]
+pub fn now() -> u64 {
+    if SOURCE.load(Relaxed) == TickSource::Tsc as u8 { tsc() } else { now_slowly() }
+}
+
+#[cold]
+fn now_slowly() -> u64 {
+    match tick_source() {
+        TickSource::Tsc => tsc(),
+        TickSource::Boottime => boottime_ns(),
+    }
+}
+
+#[inline]
+fn tsc() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    boottime_ns()
+}
+
+/// `CLOCK_BOOTTIME` now: the clock of every time that we show.
+pub fn boottime_ns() -> u64 {
+    read_clock(libc::CLOCK_BOOTTIME)
+}
+
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the call.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// One moment on all three clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClockSample {
+    /// The raw tick.
+    pub tick: u64,
+    /// `CLOCK_BOOTTIME`, in nanoseconds.
+    pub boottime_ns: u64,
+    /// `CLOCK_REALTIME`, in nanoseconds.
+    pub realtime_ns: u64,
+}
+
+/// Reads the clocks, keeping the least disturbed of a few tries.
+pub fn sample() -> ClockSample {
+    let exact = tick_source() == TickSource::Boottime;
+    let read = |_| {
+        let (before, boottime_ns, after) = (now(), boottime_ns(), now());
+        let realtime_ns = read_clock(libc::CLOCK_REALTIME);
+        let tick = if exact { boottime_ns } else { before.midpoint(after) };
+        (now().wrapping_sub(before), ClockSample { tick, boottime_ns, realtime_ns })
+    };
+    (0..5).map(read).min_by_key(|(width, _)| *width).unwrap_or_default().1
+}
+
+/// Converts ticks to time: straight lines between samples, continued past both ends.
+#[derive(Clone, Debug, Default)]
+pub struct Timeline {
+    /// Each sample, with the nanoseconds per tick from it on, times 2^32.
+    points: Vec<(ClockSample, u64)>,
+}
+
+/// The oldest that the newest sample may be when ticks are converted.
+const LONGEST_GAP_NS: u64 = 100_000_000;
+
+/// Past the newest sample, the slope is the mean of this many gaps, to average out their noise.
+const SLOPE_GAPS: usize = 8;
+
+impl Timeline {
+    /// The samples, oldest first.
+    pub fn samples(&self) -> impl DoubleEndedIterator<Item = ClockSample> + ExactSizeIterator {
+        self.points.iter().map(|(sample, _)| *sample)
+    }
+
+    /// Adds a sample, unless it is not later than the newest.
+    pub fn push(&mut self, sample: ClockSample) {
+        let slope_from = |earlier: ClockSample| {
+            let nanoseconds = u128::from(sample.boottime_ns - earlier.boottime_ns) << 32;
+            u64::try_from(nanoseconds / u128::from(sample.tick - earlier.tick)).unwrap_or(u64::MAX)
+        };
+        let mut onward = 1 << 32;
+        if let Some((newest, slope)) = self.points.last_mut() {
+            if sample.tick <= newest.tick || sample.boottime_ns <= newest.boottime_ns {
+                return;
+            }
+            *slope = slope_from(*newest);
+            onward = slope_from(self.points[self.points.len().saturating_sub(SLOPE_GAPS)].0);
+        }
+        self.points.push((sample, onward));
+    }
+
+    /// The `CLOCK_BOOTTIME` nanosecond of `tick`.
+    #[inline]
+    pub fn to_ns(&self, tick: u64) -> u64 {
+        let point = match self.points.last() {
+            None => return tick,
+            Some(newest) if newest.0.tick <= tick => newest,
+            Some(_) => {
+                &self.points[self.points.partition_point(|p| p.0.tick <= tick).saturating_sub(1)]
+            }
+        };
+        let (from, slope) = point;
+        let scaled = |ticks: u64| ((u128::from(ticks) * u128::from(*slope)) >> 32) as u64;
+        match tick.checked_sub(from.tick) {
+            Some(later) => from.boottime_ns.saturating_add(scaled(later)),
+            None => from.boottime_ns.saturating_sub(scaled(from.tick - tick)),
+        }
+    }
+
+    /// A timeline of two samples, just far enough apart to give a slope.
+    pub(crate) fn starting_now() -> Self {
+        let mut timeline = Self::default();
+        let first = sample();
+        timeline.push(first);
+        while boottime_ns() < first.boottime_ns + 20_000 {
+            std::hint::spin_loop();
+        }
+        timeline.push(sample());
+        timeline
+    }
+
+    /// This timeline with a sample of now, if a line would otherwise be continued for longer
+    /// than it was measured.
+    pub(crate) fn refreshed(&self) -> Option<Self> {
+        const MOST_SAMPLES: usize = 256;
+        let (oldest, newest) = (self.points.first()?.0, self.points.last()?.0);
+        let allowed = (newest.boottime_ns - oldest.boottime_ns).min(LONGEST_GAP_NS);
+        if boottime_ns().saturating_sub(newest.boottime_ns) < allowed {
+            return None;
+        }
+        // Old ticks belong to long calls, for which fewer samples are enough.
+        let thin = self.points.len() >= MOST_SAMPLES;
+        let keep = |index: usize| !thin || index.is_multiple_of(2) || index > MOST_SAMPLES / 2;
+        let mut next = Self::default();
+        self.samples()
+            .enumerate()
+            .filter(|(index, _)| keep(*index))
+            .for_each(|(_, s)| next.push(s));
+        next.push(sample());
+        Some(next)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn timeline(points: &[(u64, u64)]) -> Timeline {
+        let mut timeline = Timeline::default();
+        for &(tick, boottime_ns) in points {
+            timeline.push(ClockSample { tick, boottime_ns, realtime_ns: 0 });
+        }
+        timeline
+    }
+
+    #[test]
+    fn ticks_follow_the_line_between_their_samples_and_past_the_ends() {
+        let timeline = timeline(&[(1000, 5000), (3000, 6000), (5000, 8000)]);
+        let times = [0, 1000, 2000, 3000, 4000, 5000, 9000].map(|tick| timeline.to_ns(tick));
+        assert_eq!(times, [4500, 5000, 5500, 6000, 7000, 8000, 11000]);
+    }
+
+    #[test]
+    fn a_sample_that_goes_backwards_is_ignored() {
+        let timeline = timeline(&[(1000, 5000), (3000, 6000), (3000, 7000), (4000, 5500)]);
+        assert_eq!(timeline.samples().len(), 2);
+    }
+
+    #[test]
+    fn a_tick_converts_to_a_time_between_two_readings_of_the_real_clock() {
+        let mut timeline = Timeline::starting_now();
+        let pause = || std::thread::sleep(std::time::Duration::from_millis(1));
+        let before = boottime_ns();
+        pause();
+        let tick = now();
+        pause();
+        let after = boottime_ns();
+        timeline.push(sample());
+        assert!((before..after).contains(&timeline.to_ns(tick)));
+    }
+}

@@ -1,0 +1,107 @@
+//! The state of every context and buffer. It changes under one lock, which no hook takes.
+
+use crate::callback::{CallCallback, DefinitionCallback};
+use crate::sink::Sink;
+use crate::snapshot::{EndedRoute, Rule, Snapshot};
+use crate::{Error, Kind};
+use ringtrace_buffers::Flusher;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+/// Work that outlasts this many stopped routes is no longer counted as late.
+const ENDED_ROUTES: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Context {
+    pub(crate) routes: Vec<Rule<Sink>>,
+    pub(crate) callbacks: Vec<Rule<CallCallback>>,
+    pub(crate) watcher: Option<Arc<DefinitionCallback>>,
+    /// The generation that started it, while it runs.
+    pub(crate) since: Option<u64>,
+    pub(crate) outlives_exit: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Config {
+    /// By id, which is also the order of their making and of their callbacks.
+    pub(crate) contexts: BTreeMap<u64, Context>,
+    pub(crate) sinks: BTreeMap<u64, Arc<Sink>>,
+    pub(crate) shared_flusher: Option<Flusher>,
+    ended: VecDeque<EndedRoute>,
+}
+
+impl Config {
+    pub(crate) fn context(&mut self, id: u64) -> Result<&mut Context, Error> {
+        self.contexts.get_mut(&id).ok_or(Error::ContextNotFound)
+    }
+
+    pub(crate) fn stopped_context(&mut self, id: u64) -> Result<&mut Context, Error> {
+        let context = self.context(id)?;
+        if context.since.is_some() { Err(Error::ConfigurationLocked) } else { Ok(context) }
+    }
+
+    pub(crate) fn sink(&self, id: u64) -> Result<Arc<Sink>, Error> {
+        self.sinks.get(&id).cloned().ok_or(Error::BufferNotFound)
+    }
+
+    /// Marks a context as stopped from `generation` on. Returns whether it was running.
+    pub(crate) fn stop(&mut self, id: u64, generation: u64) -> Result<bool, Error> {
+        let context = self.contexts.get_mut(&id).ok_or(Error::ContextNotFound)?;
+        let Some(since) = context.since.take() else { return Ok(false) };
+        let ended =
+            |rule: &Rule<Sink>| EndedRoute { generations: since..generation, rule: rule.clone() };
+        self.ended.extend(context.routes.iter().map(ended));
+        self.ended.drain(..self.ended.len().saturating_sub(ENDED_ROUTES));
+        Ok(true)
+    }
+
+    /// Takes a buffer out, with the routes to it, unless a running context has one.
+    pub(crate) fn remove_sink(&mut self, id: u64) -> Result<Arc<Sink>, Error> {
+        let sink = self.sink(id)?;
+        let leads_there = |rule: &Rule<Sink>| Arc::ptr_eq(&rule.to, &sink);
+        if self.running().any(|(context, _)| context.routes.iter().any(leads_there)) {
+            return Err(Error::ConfigurationLocked);
+        }
+        for context in self.contexts.values_mut() {
+            context.routes.retain(|rule| !leads_there(rule));
+        }
+        self.ended.retain(|ended| !leads_there(&ended.rule));
+        self.sinks.remove(&id);
+        Ok(sink)
+    }
+
+    pub(crate) fn snapshot(&self, generation: u64) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        snapshot.generation = generation;
+        snapshot.ended = self.ended.iter().cloned().collect();
+        for (context, since) in self.running() {
+            context.routes.iter().for_each(|rule| snapshot.add_route(rule, since));
+            context.callbacks.iter().for_each(|rule| snapshot.add_callback(rule));
+            snapshot.watchers.extend(context.watcher.clone());
+        }
+        snapshot
+    }
+
+    fn running(&self) -> impl Iterator<Item = (&Context, u64)> {
+        self.contexts.values().filter_map(|context| Some((context, context.since?)))
+    }
+}
+
+/// The chosen operations of `kind`, or all of them, if `rules` does not cover that kind yet.
+pub(crate) fn new_selection<T: ?Sized>(
+    rules: &[Rule<T>],
+    kind: Kind,
+    chosen: Option<&[u16]>,
+) -> Result<Arc<[u16]>, Error> {
+    let count =
+        crate::live_catalog().kind(kind).ok_or(Error::KindNotFound)?.operations.len() as u16;
+    let mut operations = chosen.map_or_else(|| (0..count).collect(), <[u16]>::to_vec);
+    operations.sort_unstable();
+    operations.dedup();
+    match operations.last() {
+        None => Err(Error::InvalidArgument("choose at least one operation")),
+        Some(&last) if last >= count => Err(Error::OperationNotFound),
+        _ if rules.iter().any(|rule| rule.kind == kind) => Err(Error::AlreadyConfigured),
+        _ => Ok(operations.into()),
+    }
+}

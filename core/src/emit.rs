@@ -1,0 +1,160 @@
+//! The way of a record into this thread's rings, and the ids that it carries.
+
+use crate::interest::{Interest, interest};
+use crate::operations::external;
+use crate::thread::{self, Thread};
+use crate::wire::{Head, MAX_PAYLOAD};
+use crate::{Error, Kind, clock};
+use bytemuck::Pod;
+use ringtrace_buffers::{SLOT_BYTES, Slot};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+static UNRECORDED: AtomicU64 = AtomicU64::new(0);
+
+/// How many records reached no buffer because their hook interrupted another on the same thread,
+/// as in a signal handler.
+pub fn unrecorded() -> u64 {
+    UNRECORDED.load(Relaxed)
+}
+
+#[cold]
+pub(crate) fn count_unrecorded() {
+    UNRECORDED.fetch_add(1, Relaxed);
+}
+
+/// Writes a record to each buffer that has wanted it since `began`. Its payload is `fields`, then
+/// as much of `tail` as fits.
+#[inline]
+pub fn emit<P: Pod>(began: Interest, head: Head, fields: &P, tail: &[u8]) {
+    match thread::current() {
+        Some(thread) => emit_on(thread, began, head, fields, tail),
+        None => count_unrecorded(),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn emit_on<P: Pod>(
+    thread: &Thread,
+    began: Interest,
+    mut head: Head,
+    fields: &P,
+    tail: &[u8],
+) {
+    const { assert!(size_of::<P>() <= MAX_PAYLOAD, "the payload is longer than a record") };
+    let tail = &tail[..tail.len().min(MAX_PAYLOAD - size_of::<P>())];
+    let length = size_of::<P>() + tail.len();
+    let slots = (size_of::<Head>() + length).div_ceil(SLOT_BYTES);
+    head.length = length as u32;
+    head.header.slots = slots as u16;
+    let fill = |place: &mut [Slot]| {
+        place[slots - 1] = Slot::default();
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(place);
+        let (for_head, payload) = bytes.split_at_mut(size_of::<Head>());
+        for_head.copy_from_slice(bytemuck::bytes_of(&head));
+        payload[..size_of::<P>()].copy_from_slice(bytemuck::bytes_of(fields));
+        payload[size_of::<P>()..length].copy_from_slice(tail);
+    };
+
+    let (kind, operation, began) =
+        (Kind(head.header.kind), head.header.operation, began.generation());
+    let written = thread.reader.enter(|section| {
+        thread.with_cache(section, |cache| {
+            for target in cache.snapshot.targets(kind, operation) {
+                if target.since <= began {
+                    cache.rings.write(&target.buffer, slots, fill);
+                }
+            }
+            if cache.snapshot.generation != began {
+                cache.snapshot.count_late(kind, operation, began);
+            }
+        })
+    });
+    if written.is_none() {
+        count_unrecorded();
+    }
+}
+
+/// Who is starting some work, and when.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin {
+    /// The thread's id.
+    pub thread: u32,
+    /// The work's correlation id.
+    pub correlation: u64,
+    /// The thread's external correlation id.
+    pub external: u64,
+    /// The tick.
+    pub tick: u64,
+}
+
+impl Origin {
+    /// The head of an instant's record that comes from here.
+    #[inline]
+    pub fn head(&self, kind: Kind, operation: u16, flags: u16) -> Head {
+        let Self { thread, correlation, external, tick } = *self;
+        Head {
+            thread,
+            correlation,
+            external,
+            start: tick,
+            end: tick,
+            ..Head::new(kind, operation, flags)
+        }
+    }
+}
+
+/// The calling thread now, as the launcher of work that shares its call's correlation id.
+#[inline]
+pub fn origin() -> Origin {
+    origin_with(|thread| match thread.call.get() {
+        0 => thread.new_correlation(),
+        call => call,
+    })
+}
+
+/// The calling thread now, as the writer of a record with a correlation id of its own.
+#[inline]
+pub fn own_origin() -> Origin {
+    origin_with(Thread::new_correlation)
+}
+
+#[inline]
+fn origin_with(correlation: impl FnOnce(&Thread) -> u64) -> Origin {
+    let known = |thread: &Thread| (thread.id, correlation(thread), thread.external.get());
+    let (thread, correlation, external) = thread::current().map(known).unwrap_or_default();
+    Origin { thread, correlation, external, tick: clock::now() }
+}
+
+/// The deepest that external correlation ids may nest.
+const MAX_EXTERNAL_DEPTH: usize = 1 << 16;
+
+const INTERRUPTED: Error =
+    Error::InvalidArgument("this call has interrupted another on its thread");
+
+/// Makes `id` the external correlation id of all that this thread does until the pop.
+pub fn push_external(id: u64) -> Result<(), Error> {
+    let thread = thread::current().ok_or(INTERRUPTED)?;
+    let mut outer = thread.outer_externals.try_borrow_mut().map_err(|_| INTERRUPTED)?;
+    if outer.len() >= MAX_EXTERNAL_DEPTH {
+        return Err(Error::OutOfResources("external ids nest at most 65536 deep; pop each push"));
+    }
+    outer.push(thread.external.replace(id));
+    record_external(external::PUSH);
+    Ok(())
+}
+
+/// Ends this thread's innermost external correlation id, and returns it.
+pub fn pop_external() -> Result<u64, Error> {
+    let thread = thread::current().ok_or(INTERRUPTED)?;
+    let outer = thread.outer_externals.try_borrow_mut().map_err(|_| INTERRUPTED)?.pop();
+    let outer = outer.ok_or(Error::InvalidArgument("this thread has pushed no external id"))?;
+    record_external(external::POP);
+    Ok(thread.external.replace(outer))
+}
+
+fn record_external(operation: u16) {
+    if let Some(wanted) = interest(Kind::EXTERNAL_CORRELATION, operation) {
+        emit(wanted, origin().head(Kind::EXTERNAL_CORRELATION, operation, 0), &(), &[]);
+    }
+}

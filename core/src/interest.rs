@@ -1,0 +1,68 @@
+//! One word for each operation that says whether anybody wants it: all that a hook reads when
+//! nobody does.
+
+use crate::Kind;
+use std::num::NonZeroU64;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+const RECORDS: u64 = 1;
+const CALLBACKS: u64 = 2;
+
+/// Zero, or the snapshot's generation above the two bits. Written under the configuration lock.
+/// Only the pages of kinds in use are ever touched.
+static TABLE: [[AtomicU64; Kind::OPERATION_LIMIT]; Kind::LIMIT] =
+    [const { [const { AtomicU64::new(0) }; Kind::OPERATION_LIMIT] }; Kind::LIMIT];
+
+/// Proof that somebody wanted an operation when it began, and under which configuration.
+#[derive(Clone, Copy, Debug)]
+pub struct Interest(NonZeroU64);
+
+impl Interest {
+    pub(crate) fn new(generation: u64, records: bool, callbacks: bool) -> Option<Self> {
+        let wants = (u64::from(records) * RECORDS) | (u64::from(callbacks) * CALLBACKS);
+        NonZeroU64::new(if wants == 0 { 0 } else { generation << 2 | wants }).map(Self)
+    }
+
+    #[inline]
+    pub(crate) fn generation(self) -> u64 {
+        self.0.get() >> 2
+    }
+
+    #[inline]
+    pub(crate) fn records(self) -> bool {
+        self.0.get() & RECORDS != 0
+    }
+
+    #[inline]
+    pub(crate) fn callbacks(self) -> bool {
+        self.0.get() & CALLBACKS != 0
+    }
+
+    /// For carrying an interest through C. Never zero.
+    pub fn to_bits(self) -> u64 {
+        self.0.get()
+    }
+
+    /// The reverse of [`Interest::to_bits`].
+    pub fn from_bits(bits: u64) -> Option<Self> {
+        NonZeroU64::new(bits).map(Self)
+    }
+}
+
+/// Whether any running context wants this operation.
+#[inline]
+pub fn interest(kind: Kind, operation: u16) -> Option<Interest> {
+    let word = TABLE.get(usize::from(kind.0))?.get(usize::from(operation))?;
+    // Pairs with the release in `set`: a snapshot at least this new is visible.
+    Interest::from_bits(word.load(Acquire))
+}
+
+pub(crate) fn set(kind: Kind, operation: usize, interest: Option<Interest>) {
+    let (word, bits) =
+        (&TABLE[usize::from(kind.0)][operation], interest.map_or(0, Interest::to_bits));
+    if word.load(Relaxed) != bits {
+        // Pairs with the acquire in `interest`.
+        word.store(bits, Release);
+    }
+}

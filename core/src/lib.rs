@@ -1,0 +1,37 @@
+//! The tracing service: kinds and their records, contexts, the snapshot, correlation ids, names
+//! and the clock. It knows nothing of how a runtime is hooked.
+//!
+//! This crate is a part of `ringtrace`, which is the one with a stable interface.
+
+mod call;
+mod callback;
+pub mod catalog;
+pub mod clock;
+mod config;
+pub mod control;
+mod emit;
+mod error;
+mod interest;
+mod kind;
+mod lifecycle;
+mod manners;
+mod record;
+mod service;
+mod sink;
+mod snapshot;
+mod thread;
+pub mod view;
+pub mod wire;
+
+pub use call::{ActiveCall, Call, Phase};
+pub use emit::{Origin, emit, origin, own_origin, pop_external, push_external, unrecorded};
+pub use error::Error;
+pub use interest::{Interest, interest};
+pub use kind::{Kind, operations};
+pub use lifecycle::{at_exit, before_flush, on_fork_child, spawn_untraced};
+pub use manners::{contain, in_callback, pin_library, warn};
+pub use record::{Record, Records, records};
+pub use ringtrace_buffers::os::KeepErrno;
+pub use ringtrace_buffers::{Event, Slot};
+pub use service::{define, live_catalog};
+pub use sink::{Batch, BufferOptions, BufferStats, OnFull};

@@ -1,0 +1,76 @@
+//! How we behave in someone else's process: no panic escapes, and we speak only on stderr.
+
+use crate::catalog::Definition;
+use crate::service::Service;
+use crate::snapshot::Snapshot;
+use crate::thread::{self, Thread};
+use ringtrace_buffers::os::KeepErrno;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+static SWITCHED_OFF: AtomicBool = AtomicBool::new(false);
+
+/// Runs our own code at a C boundary. A panic gives `None` and switches tracing off for good.
+#[inline]
+pub fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(switch_off).ok()
+}
+
+#[cold]
+fn switch_off(_panic: Box<dyn std::any::Any + Send>) {
+    if !SWITCHED_OFF.swap(true, Relaxed) {
+        Snapshot::default().announce();
+        let _ =
+            catch_unwind(|| warn("an internal error has switched tracing off; please report it"));
+    }
+}
+
+pub(crate) fn is_switched_off() -> bool {
+    SWITCHED_OFF.load(Relaxed)
+}
+
+/// Runs a tracer's code with this thread's calls untraced. Returns false if it panicked.
+pub(crate) fn run_callback(thread: &Thread, callback: impl FnOnce()) -> bool {
+    let _errno = KeepErrno::save();
+    let before = (thread.untraced.replace(true), thread.in_callback.replace(true));
+    // The payload is leaked because its destructor could panic too.
+    let returned = catch_unwind(AssertUnwindSafe(callback)).map_err(std::mem::forget).is_ok();
+    thread.untraced.set(before.0);
+    thread.in_callback.set(before.1);
+    returned
+}
+
+/// Whether this thread is inside a tracer's callback, where waiting for others could deadlock.
+pub fn in_callback() -> bool {
+    thread::existing().is_some_and(|thread| thread.in_callback.get())
+}
+
+/// Says `text` once: on stderr, and in the catalog so that traces keep it.
+#[cold]
+pub fn warn(text: &str) {
+    let _errno = KeepErrno::save();
+    let warning = Definition::Warning(text.to_owned());
+    if Service::get().extend_catalog(|writer| writer.add(warning).1) {
+        // One write, so that the line is not torn by other ranks' output.
+        let _ = std::io::stderr().write_all(format!("ringtrace: {text}\n").as_bytes());
+    }
+}
+
+/// Keeps the library that holds this code loaded, since threads and hooks will point into it.
+pub fn pin_library() {
+    static PINNED: AtomicBool = AtomicBool::new(false);
+    if PINNED.swap(true, Relaxed) {
+        return;
+    }
+    let _errno = KeepErrno::save();
+    // SAFETY: `Dl_info` is plain data, and `dladdr` leaves a C string in it when it succeeds.
+    // `RTLD_NOLOAD` runs no constructor. In a main program nothing is found, and nothing is needed.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(PINNED.as_ptr().cast(), &mut info) != 0 {
+            libc::dlopen(info.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        }
+    }
+}

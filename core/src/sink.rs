@@ -1,0 +1,252 @@
+//! A buffer as a tracer sees it: its options, its batches and its losses.
+
+use crate::clock::ClockSample;
+use crate::clock::Timeline;
+use crate::manners::{run_callback, warn};
+use crate::record::{Records, records};
+use crate::service::Service;
+use crate::{Error, live_catalog, thread};
+use ringtrace_buffers::{self as buffers, Buffer, Flusher, MAX_RECORD_SLOTS, Policy, SLOT_BYTES};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+/// What a thread does when its ring is full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnFull {
+    /// Lossless: wait for the consumer, so a slow one slows the program. If it makes no progress
+    /// for the buffer's patience, drop and count until it moves again.
+    #[default]
+    Wait,
+    /// Drop the record and count it. The program never waits.
+    Discard,
+}
+
+/// How a buffer behaves. The default is lossless, with 1 MiB for each thread.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct BufferOptions {
+    size: usize,
+    watermark: Option<usize>,
+    interval: Option<Duration>,
+    on_full: OnFull,
+    patience: Duration,
+    pub(crate) own_thread: bool,
+    folder: Option<PathBuf>,
+}
+
+impl Default for BufferOptions {
+    fn default() -> Self {
+        Self {
+            size: 1 << 20,
+            watermark: None,
+            interval: Some(Duration::from_millis(50)),
+            on_full: OnFull::Wait,
+            patience: Duration::from_secs(1),
+            own_thread: false,
+            folder: None,
+        }
+    }
+}
+
+impl BufferOptions {
+    /// Bytes in each thread's ring, at most 1 GiB. It is rounded up to a power of two, and to
+    /// 8 KiB so that the longest record fits.
+    pub fn size(self, bytes: usize) -> Self {
+        Self { size: bytes, ..self }
+    }
+
+    /// A ring that holds this many bytes is delivered at once. The default is a quarter of it.
+    pub fn watermark(self, bytes: usize) -> Self {
+        Self { watermark: Some(bytes), ..self }
+    }
+
+    /// The longest that a record waits below the watermark: 50 ms by default. With `None` it
+    /// waits for a flush.
+    pub fn interval(self, interval: Option<Duration>) -> Self {
+        Self { interval, ..self }
+    }
+
+    /// What a thread does when its ring is full.
+    pub fn on_full(self, on_full: OnFull) -> Self {
+        Self { on_full, ..self }
+    }
+
+    /// How long [`OnFull::Wait`] bears with a consumer that stands still: one second by default.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Gives the callback a thread of its own, so that a slow one delays no other buffer.
+    pub fn own_thread(self, own_thread: bool) -> Self {
+        Self { own_thread, ..self }
+    }
+
+    /// Keeps each ring in a file of `folder`, `N.ring`, where its records outlive a killed
+    /// process. The folder should be this buffer's alone, absolute and on a tmpfs.
+    pub fn ring_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { folder: Some(folder.into()), ..self }
+    }
+
+    pub(crate) fn checked(self) -> Result<buffers::Config, Error> {
+        let check = |ok: bool, problem| ok.then_some(()).ok_or(Error::InvalidArgument(problem));
+        let slots = self.size.div_ceil(SLOT_BYTES);
+        check(
+            (1..=buffers::Config::MAX_CAPACITY).contains(&slots),
+            "a buffer's size must be between 1 byte and 1 GiB",
+        )?;
+        check(
+            self.watermark.is_none_or(|watermark| watermark <= self.size),
+            "a buffer's watermark must not be above its size",
+        )?;
+        check(
+            self.interval.is_none_or(|interval| interval >= Duration::from_millis(1)),
+            "a buffer's interval must be at least 1 ms; lower the watermark for prompter delivery",
+        )?;
+        let capacity = slots.max(MAX_RECORD_SLOTS).next_power_of_two();
+        Ok(buffers::Config {
+            capacity,
+            watermark: self
+                .watermark
+                .map_or(capacity / 4, |bytes| bytes.div_ceil(SLOT_BYTES).max(1)),
+            interval: self.interval,
+            policy: match self.on_full {
+                OnFull::Wait => Policy::Lossless { patience: self.patience },
+                OnFull::Discard => Policy::Discard,
+            },
+            folder: self.folder,
+        })
+    }
+}
+
+/// Records from one thread's ring, in the order of their writing, lent without a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    raw: buffers::Batch<'a>,
+    timeline: &'a Timeline,
+}
+
+impl<'a> Batch<'a> {
+    /// The records. There are none in a batch that only reports drops.
+    #[inline]
+    pub fn records(&self) -> Records<'a> {
+        records(self.raw.slots, live_catalog(), self.timeline)
+    }
+
+    /// How many records this ring has dropped since its previous batch.
+    pub fn dropped(&self) -> u64 {
+        self.raw.dropped
+    }
+
+    /// The ring's number within the buffer, from 1; 0 for drops by threads that got no ring.
+    pub fn ring(&self) -> u64 {
+        self.raw.ring
+    }
+
+    /// How many 64-byte slots that ring had delivered before this batch.
+    pub fn position(&self) -> u64 {
+        self.raw.position
+    }
+
+    /// The slots as they lie in the ring, aligned to 64, for a consumer that stores them.
+    pub fn bytes(&self) -> &'a [u8] {
+        bytemuck::cast_slice(self.raw.slots)
+    }
+
+    /// The samples from which the ticks in those slots are converted, oldest first.
+    pub fn clock_samples(&self) -> impl DoubleEndedIterator<Item = ClockSample> + use<'a> {
+        self.timeline.samples()
+    }
+}
+
+/// What a buffer has lost so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferStats {
+    /// Records that found a full ring, as of the last delivery, or a callback that had panicked.
+    pub dropped: u64,
+    /// Calls, spans and kernels that began while a context ran and finished after its stop.
+    pub late: u64,
+    /// Rings made: the most threads that have written to the buffer at one time.
+    pub rings: u64,
+    /// Rings that could not have a file in the ring folder, and would not outlive a kill.
+    pub rings_without_file: u64,
+    /// The callback panicked, and is no longer called.
+    pub panicked: bool,
+}
+
+#[derive(Default)]
+struct Losses {
+    dropped: AtomicU64,
+    late: AtomicU64,
+    panicked: AtomicBool,
+}
+
+pub(crate) struct Sink {
+    pub(crate) buffer: Arc<Buffer>,
+    losses: Arc<Losses>,
+}
+
+impl Sink {
+    pub(crate) fn new(
+        service: &'static Service,
+        flusher: &Flusher,
+        id: u64,
+        config: buffers::Config,
+        callback: impl FnMut(&Batch<'_>) + Send + 'static,
+    ) -> Self {
+        let losses = Arc::<Losses>::default();
+        let mut consumer =
+            Consumer { service, losses: Arc::clone(&losses), callback: Some(callback) };
+        Self { buffer: flusher.add_buffer(id, config, move |raw| consumer.deliver(raw)), losses }
+    }
+
+    pub(crate) fn count_late(&self) {
+        self.losses.late.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn stats(&self) -> BufferStats {
+        BufferStats {
+            dropped: self.losses.dropped.load(Relaxed),
+            late: self.losses.late.load(Relaxed),
+            rings: self.buffer.rings(),
+            rings_without_file: self.buffer.rings_without_file(),
+            panicked: self.losses.panicked.load(Relaxed),
+        }
+    }
+}
+
+/// Keeps a tracer's panics, in its callback or its destructor, from ending the flusher.
+struct Consumer<F> {
+    service: &'static Service,
+    losses: Arc<Losses>,
+    callback: Option<F>,
+}
+
+impl<F: FnMut(&Batch<'_>)> Consumer<F> {
+    fn deliver(&mut self, raw: buffers::Batch<'_>) {
+        self.losses.dropped.fetch_add(raw.dropped, Relaxed);
+        let batch = Batch { raw, timeline: &self.service.fresh_timeline() };
+        if !self.losses.panicked.load(Relaxed)
+            && let (Some(thread), Some(callback)) = (thread::current(), &mut self.callback)
+        {
+            if run_callback(thread, || callback(&batch)) {
+                return;
+            }
+            self.losses.panicked.store(true, Relaxed);
+            warn("a buffer's callback panicked; its records now count as dropped");
+        }
+        self.losses.dropped.fetch_add(batch.records().count() as u64, Relaxed);
+    }
+}
+
+impl<F> Drop for Consumer<F> {
+    fn drop(&mut self) {
+        if let Some(thread) = thread::current() {
+            run_callback(thread, || self.callback = None);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Who wants what, frozen: built whenever a context starts or stops, and read without a lock.
+
+use crate::Kind;
+use crate::callback::{CallCallback, DefinitionCallback};
+use crate::interest::{self, Interest};
+use crate::sink::Sink;
+use ringtrace_buffers::Buffer;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The operations of one kind that a context sends somewhere.
+pub(crate) struct Rule<T: ?Sized> {
+    pub(crate) kind: Kind,
+    /// Sorted, without repeats.
+    pub(crate) operations: Arc<[u16]>,
+    pub(crate) to: Arc<T>,
+}
+
+impl<T: ?Sized> Clone for Rule<T> {
+    fn clone(&self) -> Self {
+        Self { kind: self.kind, operations: Arc::clone(&self.operations), to: Arc::clone(&self.to) }
+    }
+}
+
+/// A route as it was between a start and a stop, kept to count the records that finish late.
+#[derive(Clone)]
+pub(crate) struct EndedRoute {
+    pub(crate) generations: Range<u64>,
+    pub(crate) rule: Rule<Sink>,
+}
+
+pub(crate) struct Target {
+    pub(crate) buffer: Arc<Buffer>,
+    /// The generation that started it. Work that began earlier is not its concern.
+    pub(crate) since: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Route {
+    pub(crate) targets: Vec<Target>,
+    pub(crate) callbacks: Vec<Arc<CallCallback>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    pub(crate) generation: u64,
+    /// By kind, then by operation.
+    routes: Vec<Vec<Route>>,
+    pub(crate) watchers: Vec<Arc<DefinitionCallback>>,
+    pub(crate) ended: Vec<EndedRoute>,
+}
+
+impl Snapshot {
+    #[inline]
+    pub(crate) fn route(&self, kind: Kind, operation: u16) -> Option<&Route> {
+        self.routes.get(usize::from(kind.0))?.get(usize::from(operation))
+    }
+
+    #[inline]
+    pub(crate) fn targets(&self, kind: Kind, operation: u16) -> &[Target] {
+        self.route(kind, operation).map_or(&[], |route| &route.targets)
+    }
+
+    /// A buffer gets a record once, however many contexts send it there.
+    pub(crate) fn add_route(&mut self, rule: &Rule<Sink>, since: u64) {
+        let buffer = &rule.to.buffer;
+        for &operation in rule.operations.iter() {
+            let targets = &mut self.route_mut(rule.kind, operation).targets;
+            match targets.iter_mut().find(|target| target.buffer.id() == buffer.id()) {
+                Some(target) => target.since = target.since.min(since),
+                None => targets.push(Target { buffer: Arc::clone(buffer), since }),
+            }
+        }
+    }
+
+    pub(crate) fn add_callback(&mut self, rule: &Rule<CallCallback>) {
+        for &operation in rule.operations.iter() {
+            self.route_mut(rule.kind, operation).callbacks.push(Arc::clone(&rule.to));
+        }
+    }
+
+    fn route_mut(&mut self, kind: Kind, operation: u16) -> &mut Route {
+        fn grown<T: Default>(list: &mut Vec<T>, index: u16) -> &mut T {
+            list.resize_with(list.len().max(usize::from(index) + 1), T::default);
+            &mut list[usize::from(index)]
+        }
+        grown(grown(&mut self.routes, kind.0), operation)
+    }
+
+    /// Makes the hooks' table of interests say what this snapshot does.
+    pub(crate) fn announce(&self) {
+        for info in crate::live_catalog().kinds() {
+            for operation in 0..info.operations.len() {
+                let wanted = self.route(info.kind, operation as u16).and_then(|route| {
+                    let (records, callbacks) = (&route.targets, &route.callbacks);
+                    Interest::new(self.generation, !records.is_empty(), !callbacks.is_empty())
+                });
+                interest::set(info.kind, operation, wanted);
+            }
+        }
+    }
+
+    /// Counts a record that began in generation `began` for each buffer that wanted it then, and
+    /// does not get it now.
+    #[cold]
+    pub(crate) fn count_late(&self, kind: Kind, operation: u16, began: u64) {
+        let wanted = |ended: &EndedRoute| {
+            ended.generations.contains(&began)
+                && ended.rule.kind == kind
+                && ended.rule.operations.binary_search(&operation).is_ok()
+        };
+        for (place, ended) in self.ended.iter().enumerate().filter(|(_, ended)| wanted(ended)) {
+            let sink = &ended.rule.to;
+            let counted = |other: &EndedRoute| Arc::ptr_eq(&other.rule.to, sink) && wanted(other);
+            let delivered =
+                |target: &Target| target.buffer.id() == sink.buffer.id() && target.since <= began;
+            if !self.ended[..place].iter().any(counted)
+                && !self.targets(kind, operation).iter().any(delivered)
+            {
+                sink.count_late();
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! All that we keep for one thread, behind a single thread-local pointer.
+//!
+//! A pthread key frees it, not a Rust destructor: keys are destroyed last, so calls from other
+//! thread-local destructors are still traced.
+
+use crate::contain;
+use crate::service::{self, Service};
+use crate::snapshot::Snapshot;
+use ringtrace_buffers::os::KeepErrno;
+use ringtrace_buffers::{Reader, Section, ThreadRings};
+use std::cell::{Cell, RefCell};
+use std::ptr;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, compiler_fence};
+use std::sync::{Arc, OnceLock};
+
+/// Correlation ids that a thread takes at a time.
+const ID_BLOCK: u64 = 1 << 16;
+
+/// In [`CURRENT`] while the state is being made or freed, when a nested hook must keep out.
+const CHANGING: usize = 1;
+
+thread_local! {
+    /// Null, [`CHANGING`], or a box that only this thread uses.
+    static CURRENT: Cell<*const Thread> = const { Cell::new(ptr::null()) };
+}
+
+static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+
+pub(crate) struct Thread {
+    pub(crate) id: u32,
+    /// The runtime calls made now are ours or a tracer's, not the program's.
+    pub(crate) untraced: Cell<bool>,
+    pub(crate) in_callback: Cell<bool>,
+    /// The correlation id of the innermost traced call, or 0.
+    pub(crate) call: Cell<u64>,
+    /// The top of the stack of external ids, or 0.
+    pub(crate) external: Cell<u64>,
+    /// What `external` was before each push.
+    pub(crate) outer_externals: RefCell<Vec<u64>>,
+    /// A callback's id and its user data, for each enter that still awaits its exit.
+    pub(crate) entered: RefCell<Vec<(u64, u64)>>,
+    pub(crate) reader: Reader,
+    next_id: Cell<u64>,
+    /// Borrowed during a write, which is how a hook in a signal handler knows to keep out.
+    cache: RefCell<Cache>,
+    service: &'static Service,
+}
+
+pub(crate) struct Cache {
+    generation: u64,
+    /// The `Rc` lets a callback hold on to it without touching a shared count.
+    #[allow(clippy::redundant_allocation)]
+    pub(crate) snapshot: Rc<Arc<Snapshot>>,
+    pub(crate) rings: ThreadRings,
+}
+
+/// This thread's state, if it has any.
+#[inline]
+pub(crate) fn existing() -> Option<&'static Thread> {
+    let thread = CURRENT.get();
+    // SAFETY: the box is freed only at thread exit, when no caller's frame is left, and a
+    // `&Thread` cannot be sent to another thread.
+    (thread.addr() > CHANGING).then(|| unsafe { &*thread })
+}
+
+/// This thread's state, made on first use.
+#[inline]
+pub(crate) fn current() -> Option<&'static Thread> {
+    existing().or_else(attach)
+}
+
+#[cold]
+fn attach() -> Option<&'static Thread> {
+    let _errno = KeepErrno::save();
+    if CURRENT.get().is_null() {
+        // In a forked child this restarts the tracers, which may attach this thread.
+        let service = contain(Service::get)?;
+        if CURRENT.get().is_null() {
+            CURRENT.set(ptr::without_provenance(CHANGING));
+            let thread = Box::into_raw(Box::new(Thread::new(service)));
+            set_key(thread);
+            CURRENT.set(thread);
+        }
+    }
+    existing()
+}
+
+fn set_key(thread: *const Thread) {
+    let key = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: `key` is valid for the call.
+        (unsafe { libc::pthread_key_create(&mut key, Some(detach)) } == 0).then_some(key)
+    });
+    if let Some(key) = *key {
+        // SAFETY: the key is ours and is never deleted.
+        unsafe { libc::pthread_setspecific(key, thread.cast()) };
+    }
+}
+
+unsafe extern "C" fn detach(thread: *mut libc::c_void) {
+    CURRENT.set(ptr::without_provenance(CHANGING));
+    // SAFETY: the key holds the box from `attach`, and libc hands it over once.
+    contain(|| drop(unsafe { Box::from_raw(thread.cast::<Thread>()) }));
+    CURRENT.set(ptr::null());
+}
+
+/// In a forked child: forgets the state, whose rings are not mapped here.
+pub(crate) fn abandon() {
+    if let Some(thread) = existing() {
+        // A call that is under way across the fork must find it busy for ever.
+        std::mem::forget(thread.cache.try_borrow_mut());
+        set_key(ptr::null());
+        CURRENT.set(ptr::null());
+    }
+}
+
+impl Thread {
+    fn new(service: &'static Service) -> Self {
+        let snapshot = service.snapshot.load_full();
+        Self {
+            // SAFETY: the call takes no arguments and cannot fail.
+            id: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
+            untraced: Cell::new(false),
+            in_callback: Cell::new(false),
+            call: Cell::new(0),
+            external: Cell::new(0),
+            outer_externals: RefCell::default(),
+            entered: RefCell::default(),
+            reader: service.readers.join(),
+            next_id: Cell::new(0),
+            cache: RefCell::new(Cache {
+                generation: snapshot.generation,
+                snapshot: Rc::new(snapshot),
+                rings: ThreadRings::default(),
+            }),
+            service,
+        }
+    }
+
+    pub(crate) fn become_flusher(&self) {
+        self.untraced.set(true);
+        self.cache.borrow_mut().rings.never_wait();
+    }
+
+    /// A correlation id: unique in the process, and never 0.
+    #[inline]
+    pub(crate) fn new_correlation(&self) -> u64 {
+        static BLOCKS: AtomicU64 = AtomicU64::new(0);
+        let mut id = self.next_id.get();
+        if id.is_multiple_of(ID_BLOCK) {
+            id = BLOCKS.fetch_add(ID_BLOCK, Relaxed) + 1;
+        }
+        self.next_id.set(id + 1);
+        id
+    }
+
+    /// Runs `work` on the current snapshot and this thread's rings. Returns `None` if this call
+    /// has interrupted another.
+    #[inline]
+    pub(crate) fn with_cache<R>(
+        &self,
+        _within: &Section<'_>,
+        work: impl FnOnce(&mut Cache) -> R,
+    ) -> Option<R> {
+        let mut cache = self.cache.try_borrow_mut().ok()?;
+        // These two keep the borrow visible to a signal handler for the whole of the work.
+        compiler_fence(SeqCst);
+        if cache.generation != service::generation() {
+            self.refresh(&mut cache);
+        }
+        let result = work(&mut cache);
+        compiler_fence(SeqCst);
+        Some(result)
+    }
+
+    #[cold]
+    fn refresh(&self, cache: &mut Cache) {
+        let _errno = KeepErrno::save();
+        let snapshot = self.service.snapshot.load_full();
+        cache.generation = snapshot.generation;
+        cache.rings.forget_closed();
+        // The old snapshot may take a removed callback with it, whose destructor is a tracer's code.
+        let old = std::mem::replace(&mut cache.snapshot, Rc::new(snapshot));
+        crate::manners::run_callback(self, || drop(old));
+    }
+}

@@ -1,0 +1,101 @@
+//! Records as they lie in slots, and so in traces: a [`Head`], then a payload.
+//!
+//! Payloads only ever grow at the end. A reader takes what a shorter one lacks as zero, and zero
+//! always means unknown or none. Nothing here points into the process.
+
+use crate::Kind;
+use bytemuck::{Pod, Zeroable};
+use ringtrace_buffers::{Header, MAX_RECORD_SLOTS, SLOT_BYTES};
+
+/// The most bytes that may follow a [`Head`].
+pub const MAX_PAYLOAD: usize = MAX_RECORD_SLOTS * SLOT_BYTES - size_of::<Head>();
+
+/// Bits of a header's flags.
+pub mod flag {
+    /// A device timed the work: `start` and `end` are `CLOCK_BOOTTIME` nanoseconds, and the
+    /// payload begins with a [`Bounds`](super::Bounds).
+    pub const DEVICE_TIMED: u16 = 1;
+    /// `start` and `end` are already `CLOCK_BOOTTIME` nanoseconds.
+    pub const NANOSECONDS: u16 = 1 << 1;
+    /// The work could not be timed; `start` and `end` are the tick of its submission.
+    pub const UNTIMED: u16 = 1 << 2;
+    /// The program's completion signal was moved to a barrier behind the kernel.
+    pub const SIGNAL_MOVED: u16 = 1 << 3;
+    /// The call has no result, or the way that it was hooked does not show one.
+    pub const NO_RESULT: u16 = 1 << 4;
+    /// The text was longer than the limit, and was cut.
+    pub const TRUNCATED: u16 = 1 << 5;
+}
+
+/// The first 48 bytes of every record.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Head {
+    /// Kind, operation, slots and [`flag`]s.
+    pub header: Header,
+    /// The thread that made the call or launched the work.
+    pub thread: u32,
+    /// Bytes of payload. The rest of the last slot is zero.
+    pub length: u32,
+    /// The call's own id, or that of the call that launched the work.
+    pub correlation: u64,
+    /// The top of that thread's stack of external correlation ids.
+    pub external: u64,
+    /// In clock ticks, unless a flag says otherwise.
+    pub start: u64,
+    /// Likewise.
+    pub end: u64,
+}
+
+const _: () = assert!(size_of::<Head>() == 48);
+
+impl Head {
+    /// A head with only these set.
+    #[inline]
+    pub fn new(kind: Kind, operation: u16, flags: u16) -> Self {
+        Self { header: Header { kind: kind.0, operation, slots: 0, flags }, ..Self::default() }
+    }
+}
+
+/// An HSA or HIP call. The operation's recorded arguments follow, a `u64` each.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct ApiCall {
+    /// What it returned.
+    pub result: i64,
+    /// The correlation id of the call that it was made in.
+    pub parent: u64,
+}
+
+/// The ticks between which a device's work must have happened.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Bounds {
+    /// Before the device was told of it.
+    pub submitted: u64,
+    /// After it was seen to have finished.
+    pub seen: u64,
+}
+
+/// A kernel, submitted or finished. The fields are those of [`crate::view::Dispatch`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct Dispatch {
+    pub bounds: Bounds,
+    pub range: u64,
+    pub index: u64,
+    pub stream: u32,
+    pub graph: u32,
+    pub graph_node: u32,
+    pub queue: u32,
+    pub kernel: u32,
+    pub lds_bytes: u32,
+    pub scratch_bytes: u32,
+    pub grid: [u32; 3],
+    pub workgroup: [u16; 3],
+    pub agent: u16,
+}
+
+const _: () = assert!(size_of::<Head>() + size_of::<ApiCall>() == SLOT_BYTES);
+const _: () = assert!(size_of::<Head>() + size_of::<Dispatch>() == 2 * SLOT_BYTES);
