@@ -1,6 +1,7 @@
 //! A buffer: one consumer, a policy, and a ring for each thread that writes to it.
 
 use crate::flusher::Wakes;
+use crate::layout;
 use crate::ring::{Consumer, Producer, Storage, ring};
 use crate::sync::{AtomicU64, Queue};
 use std::path::PathBuf;
@@ -38,7 +39,7 @@ pub struct Config {
 
 impl Config {
     /// The largest ring, in slots.
-    pub const MAX_CAPACITY: usize = crate::layout::MAX_CAPACITY;
+    pub const MAX_CAPACITY: usize = layout::MAX_CAPACITY;
 }
 
 /// In `requests`: the next drain is the last. In `served`: that drain is over.
@@ -60,12 +61,15 @@ pub struct Buffer {
     pub(crate) served: AtomicU64,
     /// Records dropped because no ring could be made, not yet reported.
     pub(crate) ringless_drops: AtomicU64,
+    last_ring_id: AtomicU64,
     rings_made: AtomicU64,
     rings_without_file: AtomicU64,
 }
 
 impl Buffer {
     pub(crate) fn new(id: u64, config: Config, wakes: Arc<Wakes>) -> Self {
+        // Here, rather than in whichever of the program's threads writes first.
+        layout::check_capacity(config.capacity);
         Self {
             id,
             config,
@@ -75,6 +79,7 @@ impl Buffer {
             requests: AtomicU64::new(0),
             served: AtomicU64::new(0),
             ringless_drops: AtomicU64::new(0),
+            last_ring_id: AtomicU64::new(0),
             rings_made: AtomicU64::new(0),
             rings_without_file: AtomicU64::new(0),
         }
@@ -141,13 +146,16 @@ impl Buffer {
     }
 
     fn new_storage(&self) -> Option<Storage> {
-        let id = self.rings_made.fetch_add(1, Relaxed) + 1;
-        if let Some(folder) = &self.config.folder {
-            match Storage::in_file(id, self.config.capacity, &folder.join(format!("{id}.ring"))) {
-                Ok(storage) => return Some(storage),
-                Err(_) => self.rings_without_file.fetch_add(1, Relaxed),
-            };
+        let id = self.last_ring_id.fetch_add(1, Relaxed) + 1;
+        let Config { capacity, folder, .. } = &self.config;
+        let path = folder.as_ref().map(|folder| folder.join(format!("{id}.ring")));
+        let in_file = path.and_then(|path| Storage::in_file(id, *capacity, &path).ok());
+        let lacks_file = folder.is_some() && in_file.is_none();
+        let storage = in_file.or_else(|| Storage::anonymous(id, *capacity).ok())?;
+        self.rings_made.fetch_add(1, Relaxed);
+        if lacks_file {
+            self.rings_without_file.fetch_add(1, Relaxed);
         }
-        Storage::anonymous(id, self.config.capacity).ok()
+        Some(storage)
     }
 }

@@ -4,7 +4,7 @@ use crate::buffer::{Buffer, CLOSED, Config};
 use crate::event::Event;
 use crate::ring::Consumer;
 use crate::slot::Slot;
-use crate::sync::{self, AtomicBool, AtomicU64, Queue};
+use crate::sync::{self, AtomicU64, Queue};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -39,11 +39,8 @@ pub(crate) struct Wakes {
     pub(crate) stuck_at: AtomicU64,
 }
 
-struct Inbox {
-    drains: Queue<Drain>,
-    /// No more buffers will come.
-    ended: AtomicBool,
-}
+/// New buffers, and then `None` once no more will come.
+type Inbox = Queue<Option<Drain>>;
 
 /// A flusher thread. It ends once this handle is dropped and its buffers are closed.
 pub struct Flusher {
@@ -60,7 +57,7 @@ impl Flusher {
             steps: AtomicU64::new(0),
             stuck_at: AtomicU64::new(u64::MAX),
         });
-        let inbox = Arc::new(Inbox { drains: Queue::new(), ended: AtomicBool::new(false) });
+        let inbox = Arc::new(Inbox::new());
         let flusher = Self { wakes: Arc::clone(&wakes), inbox: Arc::clone(&inbox) };
         sync::spawn(name, move || {
             on_start();
@@ -71,6 +68,9 @@ impl Flusher {
 
     /// Makes a buffer that this thread drains. `id` is unique among all buffers, and `consumer`
     /// does not unwind.
+    ///
+    /// # Panics
+    /// If [`Config::capacity`] is not one that a ring can have.
     pub fn add_buffer(
         &self,
         id: u64,
@@ -78,13 +78,13 @@ impl Flusher {
         consumer: impl FnMut(Batch<'_>) + Send + 'static,
     ) -> Arc<Buffer> {
         let buffer = Arc::new(Buffer::new(id, config, Arc::clone(&self.wakes)));
-        self.inbox.drains.push(Drain {
+        self.inbox.push(Some(Drain {
             buffer: Arc::clone(&buffer),
             consumer: Some(Box::new(consumer)),
             rings: Vec::new(),
             served: 0,
             due: None,
-        });
+        }));
         self.wakes.work.notify();
         buffer
     }
@@ -92,26 +92,25 @@ impl Flusher {
 
 impl Drop for Flusher {
     fn drop(&mut self) {
-        // Pairs with the acquire in `run`: the last buffer is in the inbox by then.
-        self.inbox.ended.store(true, Release);
+        self.inbox.push(None);
         self.wakes.work.notify();
     }
 }
 
 fn run(wakes: &Wakes, inbox: &Inbox) {
     let mut drains: Vec<Drain> = Vec::new();
+    let mut ended = false;
     loop {
-        // Pairs with the release in `Flusher::drop`.
-        let ended = inbox.ended.load(Acquire);
-        drains.extend(std::iter::from_fn(|| inbox.drains.pop()));
+        while let Some(message) = inbox.pop() {
+            ended = message.is_none();
+            drains.extend(message);
+        }
         drains.retain_mut(Drain::serve);
         if ended && drains.is_empty() {
             return;
         }
         wakes.work.wait_until(drains.iter().filter_map(|drain| drain.due).min(), || {
-            drains.iter().any(Drain::has_work)
-                || !inbox.drains.is_empty()
-                || (drains.is_empty() && inbox.ended.load(Relaxed))
+            drains.iter().any(Drain::has_work) || !inbox.is_empty()
         });
     }
 }

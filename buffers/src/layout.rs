@@ -24,6 +24,13 @@ pub(crate) const SLOTS_AT: usize = 4096;
 /// The largest ring: 1 GiB.
 pub(crate) const MAX_CAPACITY: usize = 1 << 24;
 
+pub(crate) fn check_capacity(capacity: usize) {
+    assert!(
+        capacity.is_power_of_two() && capacity <= MAX_CAPACITY,
+        "a ring's capacity must be a power of two, at most {MAX_CAPACITY} slots, not {capacity}"
+    );
+}
+
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Identity {

@@ -46,18 +46,28 @@ pub struct RingImage<'a> {
 impl<'a> RingImage<'a> {
     /// Checks the header of a ring file's bytes.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, RingFileError> {
-        if bytes.iter().take(SLOTS_AT).skip(size_of::<Identity>()).all(|&byte| byte == 0) {
-            return Err(RingFileError::Unstarted);
-        }
-        let (header, slots) = bytes.split_at_checked(SLOTS_AT).ok_or(RingFileError::Damaged)?;
+        let blank = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        let Some((header, slots)) = bytes.split_at_checked(SLOTS_AT) else {
+            // A file has its whole length before anything is written to it.
+            return Err(if blank(bytes) {
+                RingFileError::Unstarted
+            } else {
+                RingFileError::Damaged
+            });
+        };
         let identity: Identity = bytemuck::pod_read_unaligned(&header[..size_of::<Identity>()]);
-        if identity.magic == layout::MAGIC && identity.version != layout::VERSION {
+        // Version 0 is an identity that was only half written.
+        if identity.magic == layout::MAGIC && ![0, layout::VERSION].contains(&identity.version) {
             return Err(RingFileError::Version(identity.version));
+        }
+        if blank(&header[size_of::<Identity>()..]) {
+            return Err(RingFileError::Unstarted);
         }
         let word = |at: usize| bytemuck::pod_read_unaligned::<u64>(&header[at..at + 8]);
         let (read, write) = (word(READ_AT), word(WRITE_AT));
         let capacity = identity.capacity as usize;
         let sound = identity.magic == layout::MAGIC
+            && identity.version == layout::VERSION
             && capacity.is_power_of_two()
             && capacity <= layout::MAX_CAPACITY
             && slots.len() == capacity * SLOT_BYTES

@@ -32,10 +32,11 @@ impl Storage {
 
     /// The same in a new private file, which outlives a killed process.
     pub fn in_file(id: u64, capacity: usize, path: &Path) -> io::Result<Self> {
+        let bytes = bytes_for(capacity);
         // `create_new` follows no symbolic link.
         let file =
             OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
-        let storage = os::reserve(&file, bytes_for(capacity)).and_then(|()| {
+        let storage = os::reserve(&file, bytes).and_then(|()| {
             // SAFETY: we have just made this file, and only its owner can open it.
             let map = unsafe { MmapMut::map_mut(&file)? };
             Self::new(map, Some(path.to_owned()), id, capacity)
@@ -120,6 +121,7 @@ impl Storage {
     /// # Safety
     /// No reference from [`Self::slots`] or [`Self::slots_mut`] is alive.
     pub(crate) unsafe fn discard(&self) {
+        self.shadow.write(0..self.capacity);
         let advice =
             if self.file.is_some() { UncheckedAdvice::Remove } else { UncheckedAdvice::DontNeed };
         // SAFETY: the slots turn to zeros, and by the caller's promise nobody is looking.
@@ -133,6 +135,6 @@ impl Storage {
 }
 
 fn bytes_for(capacity: usize) -> usize {
-    assert!(capacity.is_power_of_two() && capacity <= layout::MAX_CAPACITY);
+    layout::check_capacity(capacity);
     SLOTS_AT + capacity * SLOT_BYTES
 }

@@ -47,11 +47,14 @@ mod model {
     pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
     use std::collections::VecDeque;
     use std::ops::Range;
-    use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+    use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
     use std::time::Duration;
 
     #[derive(Debug)]
     pub(crate) struct Shadow(Vec<UnsafeCell<()>>);
+
+    // SAFETY: the cells hold nothing. Sharing them is what lets loom report a race.
+    unsafe impl Sync for Shadow {}
 
     impl Shadow {
         pub(crate) fn new(cells: usize) -> Self {
@@ -65,21 +68,41 @@ mod model {
         }
     }
 
+    /// Promises no more than a lock-free queue must: a pop acquires what a push released, and a
+    /// push that does not happen before a pop may be missed. A loom mutex would order far more.
     #[derive(Debug)]
-    pub(crate) struct Queue<T>(Mutex<VecDeque<T>>);
+    pub(crate) struct Queue<T> {
+        pushes: AtomicU64,
+        /// Only there so that loom tries rival pops in both orders.
+        claims: AtomicU64,
+        /// How many have been popped, and the rest. Loom does not see this lock.
+        items: std::sync::Mutex<(u64, VecDeque<T>)>,
+    }
 
     impl<T> Queue<T> {
         pub(crate) fn new() -> Self {
-            Self(Mutex::new(VecDeque::new()))
+            Self { pushes: AtomicU64::new(0), claims: AtomicU64::new(0), items: Default::default() }
         }
         pub(crate) fn push(&self, value: T) {
-            self.0.lock().unwrap().push_back(value);
+            self.pushes.fetch_add(1, Release);
+            self.items.lock().unwrap().1.push_back(value);
         }
         pub(crate) fn pop(&self) -> Option<T> {
-            self.0.lock().unwrap().pop_front()
+            let pushes = self.pushes.load(Acquire);
+            if self.popped() < pushes {
+                self.claims.fetch_add(1, Relaxed);
+            }
+            let (popped, items) = &mut *self.items.lock().unwrap();
+            (*popped < pushes).then(|| {
+                *popped += 1;
+                items.pop_front().unwrap()
+            })
         }
         pub(crate) fn is_empty(&self) -> bool {
-            self.0.lock().unwrap().is_empty()
+            self.pushes.load(Relaxed) <= self.popped()
+        }
+        fn popped(&self) -> u64 {
+            self.items.lock().unwrap().0
         }
     }
 
@@ -104,7 +127,8 @@ mod model {
         }
     }
 
-    /// Never times out, so a lost wake shows as a deadlock.
+    /// Never times out, so a lost wake shows as a deadlock. To be repeatable, a model uses only
+    /// deadlines that have passed already or that never come.
     pub(crate) fn futex_wait(futex: &Futex, expected: u32, _timeout: Option<Duration>) {
         let queue = futex.queue.lock().unwrap();
         if futex.word.load(Relaxed) == expected {

@@ -8,6 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+/// A writer's patience is spent in this many waits. The clock runs on while the process is stopped
+/// (Ctrl-Z, a debugger), and that must use up only one of them.
+const PATIENCE_PARTS: u32 = 8;
+
 /// The rings of one thread. Dropping it hands them back for other threads, records and all.
 #[derive(Debug, Default)]
 pub struct ThreadRings {
@@ -81,7 +85,7 @@ impl Writer {
     #[cold]
     fn check_watermark(&mut self) {
         let watermark = self.buffer.config.watermark as u64;
-        self.watermark_at = self.ring.consumer_position() + watermark;
+        self.watermark_at = self.ring.consumer_position().saturating_add(watermark);
         if self.ring.position() >= self.watermark_at {
             let _errno = KeepErrno::save();
             self.buffer.request(1);
@@ -118,11 +122,19 @@ impl Writer {
             if wakes.stuck_at.load(Relaxed) == steps || slots > buffer.config.capacity {
                 return false;
             }
+            let requested_up_to = ring.position();
             buffer.request(1);
             let mut found = false;
-            let moved = wakes.moved.wait_until(Instant::now().checked_add(patience), || {
-                found = ring.find_room(slots);
-                found || wakes.steps.load(Relaxed) != steps
+            let moved = (0..PATIENCE_PARTS).any(|_| {
+                wakes.moved.wait_until(
+                    Instant::now().checked_add(patience / PATIENCE_PARTS),
+                    || {
+                        found = ring.find_room(slots);
+                        // Looking for room may write padding, which needs a request of its own.
+                        let padded = ring.position() != requested_up_to;
+                        found || padded || wakes.steps.load(Relaxed) != steps
+                    },
+                )
             });
             if found {
                 return true;

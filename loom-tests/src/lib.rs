@@ -1,0 +1,11 @@
+//! Loom models of `ringtrace-buffers`, through its public interface. They exist only under
+//! `--cfg loom`: run `make loom`. See docs/concurrency.md.
+
+#![cfg(all(test, loom))]
+
+mod event;
+mod flusher;
+mod grace;
+mod ring;
+mod support;
+mod writer;
