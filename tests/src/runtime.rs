@@ -34,7 +34,7 @@ impl Runtime {
         runtime
     }
 
-    /// Searches in the same order as `scripts/rocm.sh`.
+    /// Searches in the same order as `scripts/common.sh`.
     pub(crate) fn find_system() -> Option<Self> {
         let prefixes =
             path_from("ROCM_PATH").into_iter().chain(["/opt/rocm".into(), "/usr".into()]);

@@ -1,3 +1,6 @@
 //! The stand-in keeps the promises of `docs/soft-gpu.md`, under the real runtimes.
 
+mod hip;
+mod memory;
+mod process;
 mod queues;

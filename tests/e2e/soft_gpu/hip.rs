@@ -1,0 +1,63 @@
+//! Unmodified HIP on the stand-in.
+
+use std::os::unix::process::ExitStatusExt;
+
+use ringtrace_tests::{Finished, Runtime, SoftGpu, checkout, on_each_runtime, run};
+
+fn scenario(runtime: &Runtime, gpu: &SoftGpu, name: &str) -> Finished {
+    run(gpu.command(runtime.program("soft_gpu_hip.hip")).arg(name))
+}
+
+on_each_runtime! {
+    fn copies_and_fills_are_right_at_every_size_and_alignment(runtime) {
+        for hide_vram in [0, 1] {
+            scenario(runtime, &SoftGpu::new().set("HIDE_VRAM", hide_vram), "linear").succeeded();
+        }
+    }
+
+    fn rectangular_copies_and_fills_are_right(runtime) {
+        scenario(runtime, &SoftGpu::new(), "rectangles").succeeded();
+    }
+
+    fn an_event_times_one_stream_and_orders_another(runtime) {
+        let gpu = SoftGpu::new().workgroup_ns(1_000_000).with_ledger();
+        let elapsed_us = scenario(runtime, &gpu, "streams").succeeded().numbers("elapsed_us")[0];
+        assert!(elapsed_us >= 20_000, "{elapsed_us}");
+        let ledger = gpu.ledger();
+        let [step, spill] = ["step", "spill"].map(|name| ledger.named(name).next().unwrap());
+        assert_eq!((step.grid, step.workgroup), ([1280, 2, 1], [128, 1, 1]));
+        assert!(step.queue != spill.queue && step.end.unwrap() <= spill.start);
+    }
+
+    fn the_demo_program_launches_its_kernels_and_copies(runtime) {
+        let gpu = SoftGpu::new().with_ledger();
+        let demo = runtime.program(checkout().join("examples/hip-demo/heat.hip"));
+        run(&mut gpu.command(demo)).succeeded();
+        let ledger = gpu.ledger();
+        let launches = |name| ledger.kernels().filter(|kernel| kernel.name.contains(name)).count();
+        assert_eq!(["heat_edge", "diffuse", "shrink", "total_heat"].map(launches), [200, 200, 10, 1]);
+        let snapshots = ledger.copies().filter(|copy| copy.source != 0 && copy.bytes == 4 * 128 * 128);
+        assert_eq!(snapshots.count(), 10);
+    }
+
+    fn a_graph_replays_its_kernels_in_order(runtime) {
+        let gpu = SoftGpu::new().with_ledger();
+        scenario(runtime, &gpu, "graph").succeeded();
+        let grids: Vec<_> = gpu.ledger().named("step").map(|kernel| kernel.grid[0]).collect();
+        assert_eq!(grids, [64, 128, 192, 256, 320].repeat(3));
+    }
+
+    fn a_stream_waits_for_a_value_and_writes_one(runtime) {
+        scenario(runtime, &SoftGpu::new(), "stream_values").succeeded();
+    }
+
+    fn a_held_kernel_that_faults_aborts_the_program_unfinished(runtime) {
+        let gpu = SoftGpu::new().with_ledger();
+        let output = scenario(runtime, &gpu, "fault");
+        assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{output}");
+        assert!(output.stderr.contains("Memory access fault by GPU node-1"), "{output}");
+        assert!(output.stderr.contains("on address 0xdead000"), "{output}");
+        let ends: Vec<_> = gpu.ledger().named("soft_gpu_gate").map(|held| held.end).collect();
+        assert_eq!(ends, [None]);
+    }
+}
