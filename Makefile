@@ -1,10 +1,14 @@
 # Each target installs what it lacks, and says so first.
-.PHONY: help demo test test-full lint
+.PHONY: help demo test test-full loom lint
+
+# Its own target folder, since the flag would rebuild everything else.
+WITH_LOOM = RUSTFLAGS='--cfg loom' CARGO_TARGET_DIR=target/loom
 
 help:
 	@echo 'make demo       trace a HIP program on the stand-in GPU and show its kernels'
 	@echo 'make test       run every test, with stress tests at a small count'
 	@echo 'make test-full  run every test, optimised and at its full count'
+	@echo 'make loom       check the lock-free protocols with loom'
 	@echo 'make lint       check formatting, clippy and shellcheck'
 
 demo:
@@ -14,13 +18,20 @@ demo:
 test:
 	@scripts/install rust compilers rocm rocm6
 	cargo test --locked --workspace
+	@$(MAKE) --no-print-directory loom
 
 test-full:
 	@scripts/install rust compilers rocm rocm6
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
+	scripts/weaken-orderings.sh
+
+loom:
+	@scripts/install rust compilers
+	$(WITH_LOOM) cargo test --locked -p ringtrace-loom-tests
 
 lint:
 	@scripts/install rust compilers linters
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(WITH_LOOM) cargo clippy --locked -p ringtrace-loom-tests --all-targets -- -D warnings
 	shellcheck -x $$(grep -rlE '^#!.*[ /](ba)?sh$$' scripts .ci) scripts/common.sh

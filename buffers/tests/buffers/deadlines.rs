@@ -23,13 +23,13 @@ fn a_flush_gives_up_at_its_deadline_and_nothing_is_lost() {
 
 #[test]
 fn a_flush_covers_what_a_busy_thread_had_written() {
-    const RECORDS: u64 = 50_000;
+    let records = stress_count(50_000);
     let rig = Rig::new(Config { watermark: 128, ..config(256, PATIENT) });
     let written = AtomicU64::new(0);
     thread::scope(|scope| {
         let writer = scope.spawn(|| {
             let mut rings = ThreadRings::default();
-            for value in 0..RECORDS {
+            for value in 0..records {
                 rig.write(&mut rings, [value]);
                 written.store(value + 1, Release);
             }
@@ -40,7 +40,7 @@ fn a_flush_covers_what_a_busy_thread_had_written() {
             assert!(rig.seen().values.len() as u64 >= due);
         }
     });
-    assert_eq!(rig.flushed(), (Vec::from_iter(0..RECORDS), 0));
+    assert_eq!(rig.flushed(), (Vec::from_iter(0..records), 0));
 }
 
 #[test]

@@ -106,7 +106,7 @@ fn remove_under_fire() {
                 }) {}
             }
         });
-        for next in (0..100).map(|_| Some(fresh())).chain([None]) {
+        for next in (0..stress_count(100)).map(|_| Some(fresh())).chain([None]) {
             let entry = latest().unwrap();
             eventually("it is called", || entry.1.load(Relaxed) || hooks.is_finished());
             *current.lock().unwrap() = next;

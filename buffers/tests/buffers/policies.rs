@@ -3,24 +3,24 @@
 use crate::support::*;
 use ringtrace_buffers::{Config, Flusher, Policy, ThreadRings};
 use std::process::Stdio;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 const THREADS: u64 = 4;
-const EACH: u64 = 20_000;
 
 /// Overruns small rings from several threads with records of mixed lengths. Returns the drops.
 fn overrun(policy: Policy) -> u64 {
+    let each = stress_count(20_000);
     let rig = Rig::new(Config { watermark: 32, ..config(64, policy) });
     thread::scope(|scope| {
-        for first in (0..THREADS).map(|thread| thread * EACH) {
+        for first in (0..THREADS).map(|thread| thread * each) {
             let buffer = &rig.buffer;
             scope.spawn(move || {
                 let mut rings = ThreadRings::default();
-                for value in first..first + EACH {
+                for value in first..first + each {
                     let slots = if value % 101 == 0 { 60 } else { 1 + value as usize % 3 };
                     rings.write(buffer, slots, |slots| fill(slots, value));
                 }
@@ -28,9 +28,9 @@ fn overrun(policy: Policy) -> u64 {
         }
     });
     let (values, dropped) = rig.flushed();
-    assert_eq!(values.len() as u64 + dropped, THREADS * EACH);
+    assert_eq!(values.len() as u64 + dropped, THREADS * each);
     for thread in 0..THREADS {
-        assert!(values.iter().filter(|&value| value / EACH == thread).is_sorted_by(|a, b| a < b));
+        assert!(values.iter().filter(|&value| value / each == thread).is_sorted_by(|a, b| a < b));
     }
     dropped
 }
@@ -115,6 +115,26 @@ fn a_writer_outwaits_its_patience_while_the_flusher_moves() {
     assert!(!slow.flush(after(MOMENT)));
     rig.write(&mut ThreadRings::default(), 0..3);
     assert_eq!(rig.flushed(), (vec![0, 1, 2], 0));
+}
+
+#[test]
+fn a_waiting_writer_gets_its_room_before_the_drain_ends() {
+    let flusher = Flusher::spawn("test-flusher", || ()).unwrap();
+    let (wrote, until_written) = mpsc::channel();
+    let (verdict, written_in_time) = mpsc::channel();
+    let writer = own_task();
+    let config = config(1, Policy::Lossless { patience: Duration::MAX });
+    let buffer = flusher.add_buffer(1, config, move |batch| match (batch.ring, batch.position) {
+        (1, 0) => eventually("the writer waits", || status(&writer, "State").starts_with('S')),
+        (2, 0) => verdict.send(until_written.recv_timeout(AGES)).unwrap(),
+        _ => {}
+    });
+    let [mut first, mut second] = [(); 2].map(|()| ThreadRings::default());
+    first.write(&buffer, 1, |slots| fill(slots, 0));
+    second.write(&buffer, 1, |slots| fill(slots, 1));
+    first.write(&buffer, 1, |slots| fill(slots, 2));
+    wrote.send(()).unwrap();
+    assert_eq!(written_in_time.recv(), Ok(Ok(())));
 }
 
 /// As under Ctrl-Z or a debugger.

@@ -17,6 +17,11 @@ pub(crate) const MOMENT: Duration = Duration::from_millis(50);
 
 pub(crate) const PATIENT: Policy = Policy::Lossless { patience: AGES };
 
+/// The size of a stress test: a hundred times `small` under `make test-full`.
+pub(crate) fn stress_count(small: u64) -> u64 {
+    if std::env::var_os("RINGTRACE_TEST_FULL").is_some() { small * 100 } else { small }
+}
+
 pub(crate) fn after(time: Duration) -> Option<Instant> {
     Some(Instant::now() + time)
 }
