@@ -8,12 +8,12 @@
 
 constexpr int side = 1024, thumbnail_side = 128, steps = 200, steps_per_snapshot = 20;
 
-#define CHECK(call)                                                            \
-    do {                                                                       \
-        hipError_t error = (call);                                             \
-        if (error == hipSuccess) break;                                        \
-        std::fprintf(stderr, "%s: %s\n", #call, hipGetErrorString(error));     \
-        std::exit(1);                                                          \
+#define CHECK(call)                                                        \
+    do {                                                                   \
+        hipError_t error = (call);                                         \
+        if (error == hipSuccess) break;                                    \
+        std::fprintf(stderr, "%s: %s\n", #call, hipGetErrorString(error)); \
+        std::exit(1);                                                      \
     } while (0)
 
 __global__ void heat_edge(float *plate, const float *burners) {
@@ -77,7 +77,8 @@ int main() {
         shrink<<<thumbnail_side, thumbnail_side, 0, compute>>>(plate, thumbnail);
         CHECK(hipEventRecord(shrunk, compute));
         CHECK(hipStreamWaitEvent(transfer, shrunk, 0));
-        CHECK(hipMemcpyAsync(snapshot, thumbnail, pixels * sizeof(float), hipMemcpyDeviceToHost, transfer));
+        CHECK(hipMemcpyAsync(snapshot, thumbnail, pixels * sizeof(float), hipMemcpyDeviceToHost,
+                             transfer));
     }
     total_heat<<<side * side / 256, 256, 0, compute>>>(plate, total);
     CHECK(hipGetLastError());
@@ -85,8 +86,10 @@ int main() {
     float heat;
     CHECK(hipMemcpy(&heat, total, sizeof heat, hipMemcpyDeviceToHost));
     CHECK(hipDeviceSynchronize());
-    std::printf("%d steps done. Total heat: %.0f (always 0 on the stand-in GPU, which runs no kernel code).\n",
-                steps, heat);
+    std::printf(
+        "%d steps done. Total heat: %.0f (always 0 on the stand-in GPU, which runs no kernel "
+        "code).\n",
+        steps, heat);
 
     for (float *memory : {plate, next, burners, thumbnail, total}) CHECK(hipFree(memory));
     CHECK(hipHostFree(snapshot));

@@ -71,7 +71,7 @@ impl Driver {
         })?;
         let make = || {
             let file = mapping::memory_file(c"soft-gpu")?;
-            file.set_len(memory::FILE_BYTES)?;
+            mapping::grow_sparse(&file, memory::FILE_BYTES)?;
             let identity = file.metadata()?;
             let processor = Processor::new(settings, clock, &file, ledger)?;
             let device_and_inode = (identity.dev(), identity.ino());

@@ -62,3 +62,22 @@ pub(crate) fn memory_file(name: &CStr) -> io::Result<File> {
         }
     }
 }
+
+/// Sets the length of a memory file. The limit on file sizes applies to it too, on pain of
+/// `SIGXFSZ`, although it is meant for disks: so a soft limit is lifted for the moment.
+pub(crate) fn grow_sparse(file: &File, bytes: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid for writing.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if limit.rlim_max < bytes {
+        return Err(io::Error::other("file sizes have a hard limit: use `ulimit -S -f` instead"));
+    }
+    // SAFETY: the call only reads its argument, and a soft limit may be anything up to the hard one.
+    let set_soft_limit = |rlim_cur| unsafe {
+        libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur, ..limit })
+    };
+    set_soft_limit(limit.rlim_max);
+    let grown = file.set_len(bytes);
+    set_soft_limit(limit.rlim_cur);
+    grown
+}

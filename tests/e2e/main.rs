@@ -1,3 +1,4 @@
 //! The end-to-end tests, one module for each topic. They share one binary to keep linking short.
 
+mod harness;
 mod soft_gpu;

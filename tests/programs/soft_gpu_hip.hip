@@ -13,12 +13,6 @@ extern "C" __global__ void spill(int *out) {
     out[1] = spilled[out[2]];
 }
 
-extern "C" __global__ void soft_gpu_gate(volatile uint64_t *gate) {
-    uint64_t value;
-    while ((value = *gate) == 0) {}
-    if (value != 1) *(uint64_t *)value = 1;
-}
-
 // Device memory, and what it should hold.
 struct Mirrored {
     static constexpr size_t bytes = 1 << 20;
@@ -44,7 +38,8 @@ static void linear() {
     for (size_t bytes : {1, 3, 4, 16, 1000, 4096, 65539, 500000})
         for (size_t source : {0, 1, 4, 16})
             for (size_t target : {0, 2, 4, 32}) {
-                CHECK(hipMemcpy(to.device + target, from.device + source, bytes, hipMemcpyDeviceToDevice));
+                CHECK(hipMemcpy(to.device + target, from.device + source, bytes,
+                                hipMemcpyDeviceToDevice));
                 memcpy(&to.expected[target], &from.expected[source], bytes);
                 REQUIRE(to.agrees());
                 // HIP 5.2 turns a fill that ends before the next multiple of 8 into an endless one.
@@ -70,12 +65,15 @@ static void rectangles() {
         for (size_t offset : {0, 3, 4, 16}) {
             for (char *source : {from.device, pinned, from.expected.data()}) {
                 auto kind = source == from.device ? hipMemcpyDeviceToDevice : hipMemcpyHostToDevice;
-                CHECK(hipMemcpy2D(to.device + offset, to_pitch, source + 2 * offset, from_pitch, width, rows, kind));
+                CHECK(hipMemcpy2D(to.device + offset, to_pitch, source + 2 * offset, from_pitch,
+                                  width, rows, kind));
                 for (size_t row = 0; row < rows; row++)
-                    memcpy(&to.expected[offset + row * to_pitch], pinned + 2 * offset + row * from_pitch, width);
+                    memcpy(&to.expected[offset + row * to_pitch],
+                           pinned + 2 * offset + row * from_pitch, width);
                 REQUIRE(to.agrees());
                 CHECK(hipMemset2D(to.device + offset, to_pitch, 9, width, rows));
-                for (size_t row = 0; row < rows; row++) memset(&to.expected[offset + row * to_pitch], 9, width);
+                for (size_t row = 0; row < rows; row++)
+                    memset(&to.expected[offset + row * to_pitch], 9, width);
                 REQUIRE(to.agrees());
             }
         }
@@ -129,13 +127,24 @@ static void stream_values() {
     REQUIRE(*written == 42);
 }
 
+// The module is unloaded while its kernel still runs.
 static void fault() {
     uint64_t *gate;
+    hipModule_t module;
+    hipFunction_t kernel;
+    void *arguments[] = {&gate};
     CHECK(hipHostMalloc(&gate, 8));
     *gate = 0;
-    soft_gpu_gate<<<1, 1>>>(gate);
-    usleep(30000);
+    CHECK(hipModuleLoad(&module, getenv("KERNELS_PATH")));
+    CHECK(hipModuleGetFunction(&kernel, module, "soft_gpu_gate"));
+    CHECK(hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
     REQUIRE(hipStreamQuery(nullptr) == hipErrorNotReady);
+    // The kernel reports nothing, so a later one on another stream shows that it has launched.
+    hipStream_t other;
+    CHECK(hipStreamCreateWithFlags(&other, hipStreamNonBlocking));
+    for (int i = 0; i < 2; i++) step<<<1, 1, 0, other>>>(nullptr);
+    CHECK(hipStreamSynchronize(other));
+    CHECK(hipModuleUnload(module));
     __atomic_store_n(gate, 0xdead000, __ATOMIC_RELEASE);
     // ROCr 5.2 can miss a fault while a second thread waits on a signal that has a handler.
     pause();

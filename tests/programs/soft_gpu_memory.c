@@ -1,9 +1,14 @@
 /* Copies, and what the stand-in refuses. The first argument names a scenario. */
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
 #include "hsa_test.h"
 
 #define BYTES (5 << 20)
 
-static void copy(void *to, hsa_agent_t receiver, const void *from, hsa_agent_t sender, size_t bytes) {
+static void copy(void *to, hsa_agent_t receiver, const void *from, hsa_agent_t sender,
+                 size_t bytes) {
     hsa_signal_t done = new_signal(1);
     CHECK(hsa_amd_memory_async_copy(to, receiver, from, sender, bytes, 0, NULL, done));
     wait_for(done);
@@ -21,7 +26,8 @@ static void round_trip(void) {
     int last = machine.gpu_count - 1;
     hsa_agent_t cpu = machine.cpu, gpu = machine.gpus[0], peer = machine.gpus[last];
     char *sent = patterned(), *received = host_memory(BYTES), *relay = host_memory(BYTES);
-    char *a = device_memory(0, BYTES), *b = device_memory(0, BYTES), *c = device_memory(last, BYTES);
+    char *a = device_memory(0, BYTES), *b = device_memory(0, BYTES),
+         *c = device_memory(last, BYTES);
     copy(a, gpu, sent, cpu, BYTES);
     copy(b, gpu, a, gpu, BYTES);
     copy(b + 1, gpu, a + 102, gpu, 70001);
@@ -119,14 +125,33 @@ static void copy_from_the_heap(void) {
     copy(device_memory(1, 64), machine.gpus[1], from, machine.cpu, 64);
 }
 
+/* The runtime never makes such a queue, so this asks the driver itself. */
+static void ring_on_the_heap(void) {
+    CHECK(hsa_amd_register_system_event_handler(report_fault, NULL));
+    uint64_t *header = host_memory(4096), *write_index = &header[7], *read_index = &header[16];
+    struct {
+        void *ring, *write_index, *read_index;
+        uint64_t doorbell_offset;
+        uint32_t ring_bytes, gpu_id, type, rest[11];
+    } queue = {aligned_alloc(4096, 4096), write_index,    read_index,
+               .ring_bytes = 4096,        .gpu_id = 1002, .type = 2 /* AQL */};
+    printf("expected %" PRIuPTR "\n", (uintptr_t)queue.ring);
+    int driver = open("/dev/kfd", O_RDWR);
+    CHECK(ioctl(driver, _IOWR('K', 2, queue), &queue));
+    uint64_t *doorbells =
+        mmap(NULL, 8192, PROT_WRITE, MAP_SHARED, driver, queue.doorbell_offset & -8192);
+    *write_index = 1;
+    __atomic_store_n(&doorbells[queue.doorbell_offset % 8192 / 8], 0, __ATOMIC_RELEASE);
+    pause();
+}
+
 int main(int argc, char **argv) {
-    const scenario_t scenarios[] = {
-        SCENARIO(round_trip),          SCENARIO(locked),
-        SCENARIO(timed_copy),          SCENARIO(touch_vram),
-        SCENARIO(kernarg_on_the_heap), SCENARIO(kernarg_of_another_gpu),
-        SCENARIO(code_of_another_gpu), SCENARIO(signal_on_the_heap),
-        SCENARIO(vram_of_another_gpu), SCENARIO(copy_from_the_heap),
-        {NULL, NULL}};
+    const scenario_t scenarios[] = {SCENARIO(round_trip),          SCENARIO(locked),
+                                    SCENARIO(timed_copy),          SCENARIO(touch_vram),
+                                    SCENARIO(kernarg_on_the_heap), SCENARIO(kernarg_of_another_gpu),
+                                    SCENARIO(code_of_another_gpu), SCENARIO(signal_on_the_heap),
+                                    SCENARIO(vram_of_another_gpu), SCENARIO(copy_from_the_heap),
+                                    SCENARIO(ring_on_the_heap),    {NULL, NULL}};
     start_hsa();
     run_scenario(scenarios, argv[1]);
 }

@@ -30,14 +30,16 @@ static int entries_in(const char *path) {
 }
 
 static void idle(void) {
-    printf("threads %d\ndescriptors %d\n", entries_in("/proc/self/task"), entries_in("/proc/self/fd"));
+    printf("threads %d\ndescriptors %d\n", entries_in("/proc/self/task"),
+           entries_in("/proc/self/fd"));
 }
 
 static void every_gpu(void) {
     start_hsa();
     for (int gpu = 0; gpu < machine.gpu_count; gpu++) {
         char name[64];
-        CHECK(hsa_agent_get_info(machine.gpus[gpu], (hsa_agent_info_t)HSA_AMD_AGENT_INFO_PRODUCT_NAME, name));
+        CHECK(hsa_agent_get_info(machine.gpus[gpu],
+                                 (hsa_agent_info_t)HSA_AMD_AGENT_INFO_PRODUCT_NAME, name));
         puts(name);
         run_kernels(gpu, 1 + gpu);
     }
@@ -60,7 +62,8 @@ static void forks(void) {
     pid_t late = fork();
     if (!late) {
         uint32_t version[2];
-        REQUIRE(ioctl(open("/dev/kfd", O_RDWR), _IOR('K', 1, version), version) == 0 && version[0] == 1);
+        REQUIRE(ioctl(open("/dev/kfd", O_RDWR), _IOR('K', 1, version), version) == 0 &&
+                version[0] == 1);
         _exit(0);
     }
     int status;
@@ -76,7 +79,8 @@ static void killed(void) {
     hsa_queue_t *queue = new_queue(0, 64);
     hsa_signal_t done = new_signal(100);
     launch(queue, find_kernel(kernels, 0, "soft_gpu_gate"), 1, new_gate(), false, NO_SIGNAL);
-    for (int i = 0; i < 100; i++) launch(queue, find_kernel(kernels, 0, "alpha"), 1, NULL, false, done);
+    for (int i = 0; i < 100; i++)
+        launch(queue, find_kernel(kernels, 0, "alpha"), 1, NULL, false, done);
     wait_for(done);
     raise(SIGKILL);
 }

@@ -16,18 +16,21 @@ static bool is_pending(hsa_signal_t signal) { return hsa_signal_load_scacquire(s
 static void many(void) {
     char *tags = host_memory(16 * count);
     printf("tags %" PRIuPTR "\nqueue %" PRIu64 "\n", (uintptr_t)tags, queue->id);
-    for (long i = 0; i < count; i++) launch(queue, alpha, 1 + i % 7, tags + 16 * i, i % 2, NO_SIGNAL);
+    for (long i = 0; i < count; i++)
+        launch(queue, alpha, 1 + i % 7, tags + 16 * i, i % 2, NO_SIGNAL);
     drain(queue);
 }
 
 static void *produce(void *tags) {
-    for (long i = 0; i < count; i++) launch(queue, alpha, 1, (char *)tags + 16 * i, false, NO_SIGNAL);
+    for (long i = 0; i < count; i++)
+        launch(queue, alpha, 1, (char *)tags + 16 * i, false, NO_SIGNAL);
     return NULL;
 }
 
 static void producers(void) {
     pthread_t threads[4];
-    for (int i = 0; i < 4; i++) CHECK(pthread_create(&threads[i], NULL, produce, host_memory(16 * count)));
+    for (int i = 0; i < 4; i++)
+        CHECK(pthread_create(&threads[i], NULL, produce, host_memory(16 * count)));
     for (int i = 0; i < 4; i++) CHECK(pthread_join(threads[i], NULL));
     drain(queue);
 }
@@ -47,7 +50,8 @@ static void timed(void) {
     CHECK(hsa_amd_profiling_get_dispatch_time(machine.gpus[0], done, &time));
     const uint64_t *raw = (const uint64_t *)done.handle;
     printf("signal %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", done.handle, raw[4], raw[5]);
-    printf("times %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", before, time.start, time.end, after);
+    printf("times %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", before, time.start, time.end,
+           after);
 }
 
 static void overlap(void) {
@@ -94,7 +98,8 @@ static void barriers(void) {
     wait_for(after);
     REQUIRE(!is_pending(done));
 
-    hsa_signal_store_screlease(a, 1), hsa_signal_store_screlease(b, 1), hsa_signal_store_screlease(done, 1);
+    hsa_signal_store_screlease(a, 1), hsa_signal_store_screlease(b, 1),
+        hsa_signal_store_screlease(done, 1);
     packet.header = packet_header(HSA_PACKET_TYPE_BARRIER_OR, false);
     submit(queue, &packet);
     give_it_time();
@@ -105,10 +110,25 @@ static void barriers(void) {
     drain(queue);
 }
 
+/* AMD's own packet, which HIP uses. Older headers lack it. */
+static void barrier_value(void) {
+    const uint64_t format = 2, mask = 0xf;
+    hsa_signal_t watched = new_signal(0x14), done = new_signal(1);
+    uint64_t header = packet_header(HSA_PACKET_TYPE_VENDOR_SPECIFIC, true) | format << 16;
+    uint64_t packet[8] = {header, watched.handle, 5, mask, HSA_SIGNAL_CONDITION_GTE, 0,
+                          0,      done.handle};
+    submit(queue, packet);
+    give_it_time();
+    REQUIRE(is_pending(done));
+    hsa_signal_store_screlease(watched, 0x15);
+    wait_for(done);
+}
+
 static void doorbell(void) {
     hsa_signal_t done = new_signal(1);
     uint64_t index = hsa_queue_add_write_index_scacq_screl(queue, 1);
-    *(hsa_kernel_dispatch_packet_t *)queue->base_address = kernel_packet(alpha, 1, NULL, false, done);
+    *(hsa_kernel_dispatch_packet_t *)queue->base_address =
+        kernel_packet(alpha, 1, NULL, false, done);
     give_it_time();
     REQUIRE(is_pending(done));
     hsa_signal_store_screlease(queue->doorbell_signal, index);
@@ -137,7 +157,8 @@ static void print_error(hsa_status_t status, hsa_queue_t *source, void *reported
 
 static void bad_packet(void) {
     hsa_signal_t reported = new_signal(1);
-    CHECK(hsa_queue_create(machine.gpus[0], 64, HSA_QUEUE_TYPE_MULTI, print_error, &reported, 0, 0, &queue));
+    CHECK(hsa_queue_create(machine.gpus[0], 64, HSA_QUEUE_TYPE_MULTI, print_error, &reported, 0, 0,
+                           &queue));
     uint64_t packet[8] = {9};
     submit(queue, packet);
     wait_for(reported);
@@ -159,9 +180,9 @@ static void reload(void) {
 
 int main(int argc, char **argv) {
     const scenario_t scenarios[] = {
-        SCENARIO(many),     SCENARIO(producers), SCENARIO(timed),   SCENARIO(overlap),    SCENARIO(held),
-        SCENARIO(barriers), SCENARIO(doorbell),  SCENARIO(scratch), SCENARIO(bad_packet), SCENARIO(reload),
-        {NULL, NULL}};
+        SCENARIO(many),    SCENARIO(producers),  SCENARIO(timed),         SCENARIO(overlap),
+        SCENARIO(held),    SCENARIO(barriers),   SCENARIO(barrier_value), SCENARIO(doorbell),
+        SCENARIO(scratch), SCENARIO(bad_packet), SCENARIO(reload),        {NULL, NULL}};
     count = argc > 2 ? atol(argv[2]) : 0;
     start_hsa();
     kernels = load_kernels(0);

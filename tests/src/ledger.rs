@@ -29,7 +29,7 @@ pub enum PacketKind {
     BarrierValue,
     /// A buffer of PM4 commands, which is not interpreted.
     Pm4,
-    /// A copy or fill on a copy engine.
+    /// A copy on a copy engine.
     Sdma,
 }
 

@@ -15,7 +15,6 @@ const FENCE: u8 = 5;
 const TRAP: u8 = 6;
 const POLL: u8 = 8;
 const ATOMIC_ADD: u8 = 10;
-const FILL: u8 = 11;
 const TIMESTAMP: u8 = 13;
 
 const LINEAR: u8 = 0;
@@ -53,13 +52,6 @@ fn run_packet(ring: &Ring, gpu: &mut Gpu) -> Result<Option<usize>, Fault> {
         (COPY, RECTANGLE) => {
             let words: [u32; 13] = packets.read(address)?;
             transfer(&rectangle(&words), ring, gpu)?;
-            words.len()
-        }
-        (FILL, _) => {
-            let words: [u32; 5] = packets.read(address)?;
-            // The count is in bytes, less one 32-bit element.
-            let (pattern, bytes) = (words[3].to_le_bytes().to_vec(), bits(words[4], 2, 20) * 4 + 4);
-            transfer(&Transfer::fill(pattern, wide(&words[1..]), bytes), ring, gpu)?;
             words.len()
         }
         (FENCE, _) => {

@@ -2,10 +2,13 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use ringtrace_tests::{Finished, Runtime, SoftGpu, checkout, on_each_runtime, run};
+use ringtrace_tests::{
+    Finished, PacketKind, Runtime, SoftGpu, checkout, code_object, on_each_runtime, run,
+};
 
 fn scenario(runtime: &Runtime, gpu: &SoftGpu, name: &str) -> Finished {
-    run(gpu.command(runtime.program("soft_gpu_hip.hip")).arg(name))
+    let mut command = gpu.command(runtime.program("soft_gpu_hip.hip"));
+    run(command.arg(name).env("KERNELS_PATH", code_object("kernels.hip")))
 }
 
 on_each_runtime! {
@@ -16,7 +19,15 @@ on_each_runtime! {
     }
 
     fn rectangular_copies_and_fills_are_right(runtime) {
-        scenario(runtime, &SoftGpu::new(), "rectangles").succeeded();
+        let gpu = SoftGpu::new().with_ledger();
+        scenario(runtime, &gpu, "rectangles").succeeded();
+        let ledger = gpu.ledger();
+        for kernel in ["copyBufferRect", "copyBufferRectAligned", "fillBufferAligned2D"] {
+            assert!(ledger.named(&format!("__amd_rocclr_{kernel}")).next().is_some(), "{kernel}");
+        }
+        assert!(
+            ledger.copies().any(|copy| copy.kind == PacketKind::Sdma && copy.bytes == 256 * 37)
+        );
     }
 
     fn an_event_times_one_stream_and_orders_another(runtime) {
@@ -35,8 +46,12 @@ on_each_runtime! {
         run(&mut gpu.command(demo)).succeeded();
         let ledger = gpu.ledger();
         let launches = |name| ledger.kernels().filter(|kernel| kernel.name.contains(name)).count();
-        assert_eq!(["heat_edge", "diffuse", "shrink", "total_heat"].map(launches), [200, 200, 10, 1]);
-        let snapshots = ledger.copies().filter(|copy| copy.source != 0 && copy.bytes == 4 * 128 * 128);
+        assert_eq!(
+            ["heat_edge", "diffuse", "shrink", "total_heat"].map(launches),
+            [200, 200, 10, 1]
+        );
+        let snapshots =
+            ledger.copies().filter(|copy| copy.source != 0 && copy.bytes == 4 * 128 * 128);
         assert_eq!(snapshots.count(), 10);
     }
 

@@ -53,6 +53,7 @@ on_each_runtime! {
             ("code_of_another_gpu", "a kernel's code"),
             ("signal_on_the_heap", "a completion signal"),
             ("vram_of_another_gpu", "a kernel's data"),
+            ("ring_on_the_heap", "a queue's ring"),
             ("copy_from_the_heap", "the data of a copy or fill"),
         ] {
             let output = run(&mut scenario(runtime, &SoftGpu::new().gpus(2), name)).succeeded();

@@ -47,6 +47,17 @@ on_each_runtime! {
         }
     }
 
+    fn a_soft_limit_on_file_sizes_is_no_obstacle_and_a_hard_one_is_named(runtime) {
+        let limited = |flag| {
+            let mut shell = SoftGpu::new().command("sh");
+            shell.args(["-c", "ulimit $1 -f 1000 && exec \"$0\" every_gpu"]);
+            run(shell.arg(runtime.program("soft_gpu_process.c")).arg(flag))
+        };
+        limited("-S").succeeded();
+        let output = limited("");
+        assert!(output.status.code() == Some(1) && output.stderr.contains("ulimit -S"), "{output}");
+    }
+
     fn the_runtime_restarts_with_and_without_interrupts(runtime) {
         for interrupts in ["1", "0"] {
             let gpu = SoftGpu::new().with_ledger();
@@ -83,7 +94,8 @@ on_each_runtime! {
     fn driver_events_reach_those_who_asked_even_when_split(runtime) {
         let output = run(&mut scenario(runtime, &SoftGpu::new().gpus(2), "driver_events"));
         let output = output.succeeded();
-        let lines: Vec<Vec<_>> = output.stdout.lines().map(|l| l.splitn(4, ' ').collect()).collect();
+        let lines: Vec<Vec<_>> =
+            output.stdout.lines().map(|l| l.splitn(4, ' ').collect()).collect();
         let events: Vec<_> = lines.iter().map(|line| (line[0], line[3])).collect();
         let migration = "@7f000(200) 0->3ea 3ea:0 1";
         assert_eq!(events, [("5", migration), ("a", "3ea R"), ("7", "@7f000(3ea) W")]);

@@ -16,7 +16,8 @@ fn ticks(packet: &Packet) -> u64 {
 
 on_each_runtime! {
     fn the_ledger_has_every_kernel_with_its_exact_duration(runtime) {
-        let (gpu, kernels) = (SoftGpu::new().kernel_ns(0).workgroup_ns(30).with_ledger(), count(20_000, 1_000_000));
+        let (gpu, kernels) =
+            (SoftGpu::new().kernel_ns(0).workgroup_ns(30).with_ledger(), count(20_000, 1_000_000));
         let output = scenario(runtime, &gpu, &["many", &kernels.to_string()]);
         let (tags, queue) = (output.numbers("tags")[0], output.numbers("queue")[0]);
         let ledger = gpu.ledger();
@@ -25,8 +26,14 @@ on_each_runtime! {
         for (i, kernel) in (0..).zip(ledger.kernels()) {
             let workgroups = 1 + i % 7;
             assert_eq!((&*kernel.name, kernel.pid, kernel.gpu), ("alpha", output.pid, 0));
-            assert_eq!((kernel.hsa_queue_id, kernel.index, kernel.kernarg), (queue, i, tags + 16 * i));
-            assert_eq!((kernel.grid, kernel.workgroup), ([64 * workgroups as u32, 1, 1], [64, 1, 1]));
+            assert_eq!(
+                (kernel.hsa_queue_id, kernel.index, kernel.kernarg),
+                (queue, i, tags + 16 * i)
+            );
+            assert_eq!(
+                (kernel.grid, kernel.workgroup),
+                ([64 * workgroups as u32, 1, 1], [64, 1, 1])
+            );
             assert_eq!((kernel.barrier_bit, kernel.signal), (i % 2 == 1, 0));
             assert_eq!(ticks(kernel), 3 * workgroups);
             assert_eq!(kernel.end.unwrap().ns - kernel.start.ns, 30 * workgroups);
@@ -36,7 +43,8 @@ on_each_runtime! {
     }
 
     fn four_producers_keep_a_small_queue_full(runtime) {
-        let (gpu, each) = (SoftGpu::new().kernel_ns(0).workgroup_ns(0).with_ledger(), count(2_000, 250_000));
+        let (gpu, each) =
+            (SoftGpu::new().kernel_ns(0).workgroup_ns(0).with_ledger(), count(2_000, 250_000));
         scenario(runtime, &gpu, &["producers", &each.to_string()]);
         let ledger = gpu.ledger();
         let tags: HashSet<_> = ledger.kernels().map(|kernel| kernel.kernarg).collect();
@@ -47,7 +55,11 @@ on_each_runtime! {
     fn the_runtime_converts_ticks_to_the_ledgers_times_at_any_drift(runtime) {
         // 4 x 3 x 5 workgroups make 1,006,000 ns, as the GPU's own clock counts them.
         for (drift_ppm, true_ns) in [(0, 1_006_000), (50_000, 958_095), (-50_000, 1_058_947)] {
-            let gpu = SoftGpu::new().kernel_ns(1_000_000).workgroup_ns(100).set("DRIFT_PPM", drift_ppm).with_ledger();
+            let gpu = SoftGpu::new()
+                .kernel_ns(1_000_000)
+                .workgroup_ns(100)
+                .set("DRIFT_PPM", drift_ppm)
+                .with_ledger();
             let output = scenario(runtime, &gpu, &["timed"]);
             let ledger = gpu.ledger();
             let kernel = ledger.named("beta").next().unwrap();
@@ -55,9 +67,14 @@ on_each_runtime! {
             assert_eq!(output.numbers("signal"), [kernel.signal, start.tick, end.tick]);
             assert_eq!(ticks(kernel), 100_600);
             assert!((end.ns - start.ns).abs_diff(true_ns) <= 1);
-            let [before, runtime_start, runtime_end, after] = output.numbers("times")[..] else { panic!() };
+            let [before, runtime_start, runtime_end, after] = output.numbers("times")[..] else {
+                panic!()
+            };
             assert!(before < start.ns && end.ns <= after);
-            assert!(runtime_start.abs_diff(start.ns) < 100 && runtime_end.abs_diff(end.ns) < 100, "{output}{kernel:?}");
+            assert!(
+                runtime_start.abs_diff(start.ns) < 100 && runtime_end.abs_diff(end.ns) < 100,
+                "{output}{kernel:?}"
+            );
         }
     }
 
@@ -85,8 +102,15 @@ on_each_runtime! {
         scenario(runtime, &gpu, &["barriers"]);
         let ledger = gpu.ledger();
         let queue = ledger.kernels().next().unwrap().queue;
-        let kinds: Vec<_> = ledger.packets.iter().filter(|p| p.queue == queue).map(|p| p.kind).collect();
+        let kinds: Vec<_> =
+            ledger.packets.iter().filter(|p| p.queue == queue).map(|p| p.kind).collect();
         assert_eq!(kinds, [Kernel, BarrierAnd, Kernel, BarrierOr, BarrierAnd]);
+    }
+
+    fn a_barrier_can_wait_for_a_masked_value(runtime) {
+        let gpu = SoftGpu::new().with_ledger();
+        scenario(runtime, &gpu, &["barrier_value"]);
+        assert_eq!(gpu.ledger().packets.last().unwrap().kind, PacketKind::BarrierValue);
     }
 
     fn nothing_runs_before_the_doorbell(runtime) {
@@ -96,12 +120,18 @@ on_each_runtime! {
     fn scratch_is_asked_for_and_a_large_grant_handed_back(runtime) {
         let gpu = SoftGpu::new().with_ledger();
         scenario(runtime, &gpu, &["scratch"]);
-        assert_eq!(gpu.ledger().named("uses_scratch").filter(|kernel| kernel.end.is_some()).count(), 3);
+        assert_eq!(
+            gpu.ledger().named("uses_scratch").filter(|kernel| kernel.end.is_some()).count(),
+            3
+        );
     }
 
     fn an_unknown_packet_reaches_the_queues_error_callback(runtime) {
         const INVALID_PACKET_FORMAT: u64 = 0x1009;
-        assert_eq!(scenario(runtime, &SoftGpu::new(), &["bad_packet"]).numbers("error"), [INVALID_PACKET_FORMAT]);
+        assert_eq!(
+            scenario(runtime, &SoftGpu::new(), &["bad_packet"]).numbers("error"),
+            [INVALID_PACKET_FORMAT]
+        );
     }
 
     fn a_reused_address_gets_the_new_kernels_name(runtime) {

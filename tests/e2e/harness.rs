@@ -1,0 +1,37 @@
+//! The harness neither hangs nor serves a stale program.
+
+use std::fs;
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
+use std::time::Duration;
+
+use ringtrace_tests::{Runtime, run, spawn};
+
+#[test]
+fn a_timeout_fails_the_test_and_ends_the_whole_group() {
+    // The socket closes only when the shell and its child have both ended.
+    let (mut ours, theirs) = UnixStream::pair().unwrap();
+    let script = "exec 3<&0; sleep 600 & echo started; wait";
+    let mut running = spawn(Command::new("sh").args(["-c", script]).stdin(OwnedFd::from(theirs)));
+    running.wait_for("started");
+    assert!(catch_unwind(AssertUnwindSafe(|| running.finish_within(Duration::ZERO))).is_err());
+    ours.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    assert_eq!(ours.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn a_program_is_rebuilt_when_its_source_or_header_changes() {
+    let Some(runtime) = Runtime::system() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let (source, include) = (folder.path().join("sum.c"), format!("-I{}", folder.path().display()));
+    let sum = |in_source: i32, in_header: i32| {
+        fs::write(folder.path().join("term.h"), format!("#define TERM {in_header}")).unwrap();
+        let text = format!("#include <term.h>\nint main(void) {{ return {in_source} + TERM; }}");
+        fs::write(&source, text).unwrap();
+        run(&mut Command::new(runtime.program_with(&source, &[&include]))).status.code().unwrap()
+    };
+    assert_eq!([sum(1, 10), sum(2, 10), sum(2, 20)], [11, 12, 22]);
+}
