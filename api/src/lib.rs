@@ -31,6 +31,8 @@ mod buffer;
 mod context;
 mod custom;
 mod external;
+#[doc(hidden)]
+pub mod tool;
 
 pub use buffer::Buffer;
 pub use bytemuck::{Pod, Zeroable};
@@ -58,6 +60,7 @@ pub mod clock {
 /// assert!(names.contains(&"KERNEL_DISPATCH"));
 /// ```
 pub fn catalog() -> &'static Catalog {
+    ringtrace_hsa_hooks::declare_kinds();
     ringtrace_core::live_catalog()
 }
 

@@ -33,5 +33,5 @@ pub use manners::{contain, in_callback, pin_library, warn};
 pub use record::{Record, Records, records};
 pub use ringtrace_buffers::os::KeepErrno;
 pub use ringtrace_buffers::{Event, Slot};
-pub use service::{define, live_catalog};
+pub use service::{declare, define, live_catalog};
 pub use sink::{Batch, BufferOptions, BufferStats, OnFull};

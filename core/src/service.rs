@@ -1,7 +1,7 @@
 //! The one service of a process. A forked child abandons its parent's, locks and all, and makes
 //! its own on first use.
 
-use crate::catalog::{self, Catalog, Definition};
+use crate::catalog::{self, Catalog, Definition, KindInfo};
 use crate::clock::Timeline;
 use crate::config::Config;
 use crate::snapshot::Snapshot;
@@ -34,6 +34,12 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
 #[inline]
 pub fn live_catalog() -> &'static Catalog {
     &CATALOG
+}
+
+/// Adds a built-in kind whose operations are a runtime's functions. It comes before any context,
+/// so there is no watcher to tell, and it starts no service.
+pub fn declare(kind: KindInfo) {
+    catalog::add(&CATALOG, Definition::Kind(kind));
 }
 
 /// Adds entries to the catalog and returns their ids; an equal agent or kernel keeps its old one.

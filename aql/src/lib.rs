@@ -1,0 +1,14 @@
+//! The HSA ABI on x86-64: its types, its function tables and AQL packets. It links no runtime.
+//!
+//! This crate is a part of `ringtrace`, which is the one with a stable interface.
+
+pub mod abi;
+mod descriptor;
+mod functions;
+mod packet;
+mod signal;
+pub mod table;
+
+pub use descriptor::{KernelDescriptor, Registers};
+pub use packet::{Packet, PacketType};
+pub use signal::SignalMemory;

@@ -1,0 +1,70 @@
+//! AQL packets: the 64-byte commands that a program puts in a GPU's queue.
+
+use crate::abi::Signal;
+use bytemuck::{Pod, Zeroable};
+
+/// A packet, with the field names of a kernel dispatch. Other types share only the header and
+/// the completion signal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct Packet {
+    /// The type in bits 0 to 7, the barrier bit in 8, and the fences' scopes in 9 to 12.
+    pub header: u16,
+    /// For a vendor's packet, the low byte is its format.
+    pub setup: u16,
+    pub workgroup: [u16; 3],
+    reserved: u16,
+    pub grid: [u32; 3],
+    pub scratch_bytes: u32,
+    pub lds_bytes: u32,
+    pub kernel_object: u64,
+    pub kernarg_address: u64,
+    reserved_too: u64,
+    pub completion_signal: Signal,
+}
+
+const _: () = assert!(size_of::<Packet>() == 64);
+
+const BARRIER_BIT: u16 = 1 << 8;
+const RELEASE_SCOPE: u16 = 3 << 11;
+const BARRIER_AND: u16 = 3;
+
+/// What a tracer needs to know of a packet's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PacketType {
+    /// It runs a kernel.
+    Kernel,
+    /// It does something else, and then decrements its completion signal.
+    Signalling,
+    /// Its last eight bytes may be anything, as those of a tool's marker are.
+    Opaque,
+}
+
+impl Packet {
+    /// The packet's type.
+    #[inline]
+    pub fn packet_type(&self) -> PacketType {
+        match (self.header & 0xff, self.setup & 0xff) {
+            (2, _) => PacketType::Kernel,
+            // Barriers and agent dispatches; then AMD's PM4 jump, value barrier and wide dispatch.
+            (3..=5, _) | (0, 1..=3) => PacketType::Signalling,
+            _ => PacketType::Opaque,
+        }
+    }
+
+    /// Whether it waits for all earlier packets of its queue to finish.
+    #[inline]
+    pub fn has_barrier_bit(&self) -> bool {
+        self.header & BARRIER_BIT != 0
+    }
+
+    /// A barrier that, placed behind this packet, completes its signal with the same release.
+    pub fn barrier_for_signal(&self) -> Self {
+        Self {
+            header: BARRIER_AND | BARRIER_BIT | (self.header & RELEASE_SCOPE),
+            completion_signal: self.completion_signal,
+            ..Self::default()
+        }
+    }
+}

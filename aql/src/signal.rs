@@ -1,0 +1,48 @@
+//! Reading a signal as the GPU writes it, with no call into the runtime.
+
+use crate::abi::{Interval, Signal};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+/// The start of `amd_signal_t`, whose address is the signal's handle. On a profiling queue the
+/// GPU stores a packet's start and end here, in that order, and then decrements the value.
+#[derive(Debug)]
+#[repr(C)]
+pub struct SignalMemory {
+    kind: AtomicU64,
+    value: AtomicI64,
+    event: [AtomicU64; 2],
+    start: AtomicU64,
+    end: AtomicU64,
+}
+
+impl SignalMemory {
+    /// # Safety
+    /// `signal` is not destroyed, nor its runtime shut down, while the result is in use.
+    #[inline]
+    pub unsafe fn of<'a>(signal: Signal) -> &'a Self {
+        // SAFETY: the caller's promise. All fields are atomics, since the GPU writes them too.
+        unsafe { &*std::ptr::with_exposed_provenance(signal.0 as usize) }
+    }
+
+    /// The signal's value.
+    #[inline]
+    pub fn value(&self) -> i64 {
+        // Pairs with the GPU's decrement, which follows its stores of the times.
+        self.value.load(Acquire)
+    }
+
+    /// Sets the value of a signal that nobody waits on. The next packet's header publishes it.
+    #[inline]
+    pub fn rearm(&self, value: i64) {
+        self.value.store(value, Relaxed);
+    }
+
+    /// The GPU ticks of the last packet that completed it.
+    #[inline]
+    pub fn ticks(&self) -> Interval {
+        // Pairs with the GPU's store of the end, which follows that of the start.
+        let end = self.end.load(Acquire);
+        Interval { start: self.start.load(Relaxed), end }
+    }
+}

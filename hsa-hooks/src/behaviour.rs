@@ -1,0 +1,27 @@
+//! What each hooked function does. It is the real one, unless a name below shadows it.
+
+pub(crate) use crate::real::*;
+
+pub(crate) use crate::dispatch::indices::{
+    hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacq_screl,
+    hsa_queue_add_write_index_scacquire, hsa_queue_add_write_index_screlease,
+    hsa_queue_cas_write_index_relaxed, hsa_queue_cas_write_index_scacq_screl,
+    hsa_queue_cas_write_index_scacquire, hsa_queue_cas_write_index_screlease,
+    hsa_queue_store_write_index_relaxed, hsa_queue_store_write_index_screlease,
+};
+pub(crate) use crate::dispatch::queue_calls::{
+    hsa_amd_profiling_set_profiler_enabled, hsa_amd_queue_intercept_create, hsa_queue_create,
+    hsa_queue_destroy,
+};
+pub(crate) use crate::dispatch::relay::{
+    hsa_amd_queue_cu_set_mask, hsa_amd_queue_intercept_register, hsa_amd_queue_set_priority,
+    hsa_queue_inactivate, hsa_queue_load_read_index_relaxed, hsa_queue_load_read_index_scacquire,
+};
+pub(crate) use crate::dispatch::signal_calls::{
+    hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine, hsa_amd_memory_async_copy_rect,
+    hsa_amd_profiling_get_dispatch_time, hsa_amd_signal_wait_all, hsa_amd_signal_wait_any,
+    hsa_amd_svm_prefetch_async, hsa_signal_destroy, hsa_signal_group_wait_any_relaxed,
+    hsa_signal_group_wait_any_scacquire, hsa_signal_wait_relaxed, hsa_signal_wait_scacquire,
+};
+pub(crate) use crate::install::hsa_shut_down;
+pub(crate) use crate::kernels::{hsa_executable_destroy, hsa_executable_freeze};

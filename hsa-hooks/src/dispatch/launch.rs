@@ -1,0 +1,241 @@
+//! The handler that sees each packet on its way to the GPU.
+
+use super::harvest::Effort;
+use super::kernel_interest;
+use super::queue::Queue;
+use super::ticket::{Ticket, Unfinished};
+use crate::real;
+use crate::state::lock;
+use ringtrace_aql::abi::{PacketWriter, Ptr, constant};
+use ringtrace_aql::{Packet, PacketType, SignalMemory};
+use ringtrace_core::operations::{dispatch, submit};
+use ringtrace_core::wire::{self, Bounds};
+use ringtrace_core::{KeepErrno, Kind, Origin, clock, contain, emit};
+use rtrb::{Consumer, Producer};
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The pool grows by a quarter, and by at least this many.
+const LEAST_GROWTH: usize = 64;
+
+/// # Safety
+/// Only the runtime calls it, under the queue's lock, with the [`Queue`] that was registered.
+pub(super) unsafe extern "C-unwind" fn handle_packets(
+    packets: *const Packet,
+    count: u64,
+    first_index: u64,
+    queue: Ptr,
+    writer: PacketWriter,
+) {
+    let errno = KeepErrno::save();
+    // SAFETY: the caller's promise, which also makes the launcher ours alone.
+    let (queue, launcher) = unsafe {
+        let queue = &*queue.cast::<Queue>();
+        (queue, &mut *queue.launcher.get())
+    };
+    let batch = Batch { queue, packets, count, first_index };
+    let outgoing = match contain(|| launcher.rewrite(&batch)) {
+        Some(()) => &launcher.outgoing[..],
+        // SAFETY: these are the packets that the runtime gave us.
+        None => unsafe { std::slice::from_raw_parts(packets, count as usize) },
+    };
+    drop(errno);
+    // SAFETY: the packets are valid, and go on exactly once, from inside the handler.
+    unsafe {
+        match &queue.relay {
+            Some(relay) => relay.forward(outgoing, first_index),
+            None => writer(outgoing.as_ptr(), outgoing.len() as u64),
+        }
+    }
+}
+
+/// The packets of one call of the handler.
+struct Batch<'a> {
+    queue: &'a Queue,
+    packets: *const Packet,
+    count: u64,
+    first_index: u64,
+}
+
+impl Batch<'_> {
+    #[inline]
+    fn program_slot(&self, index: u64) -> *const Packet {
+        let (base, size) = self.queue.ring;
+        ptr::with_exposed_provenance::<Packet>(base).wrapping_add((index & (size - 1)) as usize)
+    }
+
+    /// Whether these are the program's own packets, and not another tool's rewriting of them.
+    #[inline]
+    fn is_in_place(&self) -> bool {
+        self.packets == self.program_slot(self.first_index)
+    }
+
+    #[inline]
+    fn packet(&self, position: u64) -> Packet {
+        // Some runtimes let a batch run off the ring's end, and mean its beginning.
+        let place = if self.is_in_place() {
+            self.program_slot(self.first_index + position)
+        } else {
+            self.packets.wrapping_add(position as usize)
+        };
+        // SAFETY: the runtime lends us `count` packets for the call.
+        unsafe { place.read() }
+    }
+
+    /// The index, from `earliest` on, at which the program wrote the kernel at `position`.
+    #[inline]
+    fn index_of(&self, kernel: &Packet, position: u64, earliest: u64) -> Option<u64> {
+        if self.is_in_place() {
+            return Some(self.first_index + position);
+        }
+        // The other tool may have added packets, but the program's are still in its ring.
+        (earliest..=self.first_index + position).find(|&index| {
+            // SAFETY: the slot is in the ring. One that is being written merely fails to match.
+            let written = unsafe { self.program_slot(index).read_volatile() };
+            (written.kernel_object, written.kernarg_address)
+                == (kernel.kernel_object, kernel.kernarg_address)
+        })
+    }
+}
+
+pub(super) struct Launcher {
+    in_flight: Producer<Box<Ticket>>,
+    recycled: Consumer<Box<Ticket>>,
+    /// Tickets that have never been used.
+    #[allow(clippy::vec_box, reason = "they are boxed so that the queues move only a pointer")]
+    fresh: Vec<Box<Ticket>>,
+    tickets_made: usize,
+    most_tickets: usize,
+    kernels_traced: u64,
+    outgoing: Vec<Packet>,
+}
+
+impl Launcher {
+    pub(super) fn new(
+        in_flight: Producer<Box<Ticket>>,
+        recycled: Consumer<Box<Ticket>>,
+        most_tickets: usize,
+    ) -> Self {
+        Self {
+            in_flight,
+            recycled,
+            fresh: Vec::new(),
+            tickets_made: 0,
+            most_tickets,
+            kernels_traced: 0,
+            outgoing: Vec::with_capacity(4),
+        }
+    }
+
+    /// Fills `outgoing` with what the GPU is to get in place of the batch.
+    #[inline]
+    fn rewrite(&mut self, batch: &Batch<'_>) {
+        let queue = batch.queue;
+        let (open, wanted) = (queue.open.load(Relaxed), kernel_interest());
+        let mut next_index = batch.first_index;
+        self.outgoing.clear();
+        for position in 0..batch.count {
+            let mut packet = batch.packet(position);
+            let packet_type = if open { packet.packet_type() } else { PacketType::Opaque };
+            if packet_type == PacketType::Kernel && !matches!(wanted, (None, None)) {
+                let index = batch.index_of(&packet, position, next_index);
+                next_index = index.map_or(next_index, |index| index + 1);
+                let origin = index.and_then(|index| queue.stamps.read(index));
+                let origin =
+                    origin.unwrap_or_else(|| Origin { tick: clock::now(), ..Origin::default() });
+                let fields = self.describe(queue, &packet, &origin);
+                if let Some(began) = wanted.0 {
+                    emit(began, origin.head(Kind::KERNEL_SUBMIT, submit::SUBMIT, 0), &fields, &[]);
+                }
+                if let Some(began) = wanted.1 {
+                    let head = origin.head(Kind::KERNEL_DISPATCH, dispatch::COMPLETE, 0);
+                    if self.time(queue, &mut packet, Unfinished { began, head, fields }) {
+                        continue;
+                    }
+                }
+            }
+            // Noted even while nothing is traced, so that tracing can begin at any moment.
+            if packet_type != PacketType::Opaque && packet.completion_signal.0 != 0 {
+                let signal = packet.completion_signal;
+                // SAFETY: a packet's signal lives until the packet completes.
+                queue
+                    .state
+                    .dispatches
+                    .signals
+                    .history(signal)
+                    .begin_packet(unsafe { SignalMemory::of(signal) });
+            }
+            self.outgoing.push(packet);
+        }
+        let in_place_end = batch.first_index + if batch.is_in_place() { batch.count } else { 0 };
+        queue.stamps.release_before(next_index.max(in_place_end));
+    }
+
+    #[inline]
+    fn describe(&mut self, queue: &Queue, kernel: &Packet, origin: &Origin) -> wire::Dispatch {
+        self.kernels_traced += 1;
+        wire::Dispatch {
+            bounds: Bounds { submitted: origin.tick, seen: 0 },
+            index: self.kernels_traced - 1,
+            queue: queue.id,
+            agent: queue.agent_id,
+            kernel: queue.state.kernels.id(kernel.kernel_object),
+            lds_bytes: kernel.lds_bytes,
+            scratch_bytes: kernel.scratch_bytes,
+            grid: kernel.grid,
+            workgroup: kernel.workgroup,
+            ..wire::Dispatch::default()
+        }
+    }
+
+    /// Sends `kernel` on with a ticket. If there is none, records it as untimed and returns false.
+    #[inline]
+    fn time(&mut self, queue: &Queue, kernel: &mut Packet, record: Unfinished) -> bool {
+        let Some(mut ticket) = self.recycled.pop().ok().or_else(|| self.find_ticket(queue)) else {
+            record.finish(None, 0);
+            return false;
+        };
+        let dispatches = &queue.state.dispatches;
+        // SAFETY: `rewrite` saw the queue open, and a packet's signal lives until it completes.
+        let barrier = unsafe { ticket.attach(kernel, record, &dispatches.signals) };
+        self.outgoing.push(*kernel);
+        self.outgoing.extend(barrier);
+        assert!(self.in_flight.push(ticket).is_ok(), "the queue has room for every ticket");
+        queue.launched.0.store(queue.launched.0.load(Relaxed) + 1, Relaxed);
+        dispatches.poller.kernel_launched(queue.state);
+        true
+    }
+
+    /// Harvests before it grows: left to the poller, the pool would grow without bound.
+    #[cold]
+    fn find_ticket(&mut self, queue: &Queue) -> Option<Box<Ticket>> {
+        if self.fresh.is_empty() {
+            let room = self.most_tickets - self.tickets_made;
+            queue.harvest(if room == 0 { Effort::Thorough } else { Effort::ForTickets });
+            if let Ok(ticket) = self.recycled.pop() {
+                return Some(ticket);
+            }
+            self.grow(queue, (self.tickets_made / 4).max(LEAST_GROWTH).min(room));
+        }
+        self.fresh.pop()
+    }
+
+    fn grow(&mut self, queue: &Queue, count: usize) {
+        // SAFETY: the result is a signal. With this attribute it takes no event from the driver.
+        let create = |signal: Ptr| unsafe {
+            real::hsa_amd_signal_create(
+                1,
+                0,
+                ptr::null_mut(),
+                constant::AMD_SIGNAL_AMD_GPU_ONLY,
+                signal,
+            )
+        };
+        let mut signals = lock(&queue.signals);
+        for signal in std::iter::from_fn(|| real::read(create)).take(count) {
+            signals.push(signal);
+            self.fresh.push(Box::new(Ticket::new(signal)));
+            self.tickets_made += 1;
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Timing kernels without changing the program. `docs/dispatch.md` gives the rules and their
+//! reasons.
+//!
+//! A thread reserves a packet's place, and we stamp it with who that is ([`indices`]). The
+//! runtime shows us the packet, and we give it a signal and a ticket ([`launch`]). Somebody later
+//! finds the signal done, and writes the record ([`harvest`]).
+
+mod harvest;
+pub(crate) mod indices;
+mod launch;
+mod poller;
+mod queue;
+pub(crate) mod queue_calls;
+pub(crate) mod relay;
+pub(crate) mod signal_calls;
+mod signals;
+mod stamps;
+mod ticket;
+
+use crate::handle_map::HandleMap;
+use crate::real;
+use crate::state::lock;
+use arc_swap::ArcSwap;
+use harvest::Effort;
+use poller::Poller;
+pub(crate) use poller::gather;
+use queue::Queue;
+use ringtrace_aql::abi::{Agent, Ptr, QueuePtr};
+use ringtrace_core::operations::{dispatch, submit};
+use ringtrace_core::{Interest, Kind, interest};
+use signals::Signals;
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+const NANOSECONDS: u64 = 1_000_000_000;
+
+pub(crate) struct Dispatches {
+    /// Null, or a queue that `queues` or `closed` keeps alive.
+    by_address: HandleMap<AtomicPtr<Queue>>,
+    queues: ArcSwap<Vec<Arc<Queue>>>,
+    /// Queues that the program left at a shutdown. The runtime may call their handlers until then.
+    closed: Mutex<Vec<Arc<Queue>>>,
+    signals: Signals,
+    poller: Poller,
+    /// The runtime is older than 6.0, whose intercept queues cannot bear a full hardware queue.
+    needs_relay: AtomicBool,
+    /// Of the runtime's system clock, which counts `CLOCK_BOOTTIME`.
+    ticks_per_second: AtomicU64,
+}
+
+impl Default for Dispatches {
+    fn default() -> Self {
+        Self {
+            by_address: HandleMap::new(256),
+            queues: ArcSwap::default(),
+            closed: Mutex::default(),
+            signals: Signals::default(),
+            poller: Poller::default(),
+            needs_relay: AtomicBool::new(false),
+            ticks_per_second: AtomicU64::new(NANOSECONDS),
+        }
+    }
+}
+
+/// Who wants a kernel's submission, and who its times.
+#[inline]
+fn kernel_interest() -> (Option<Interest>, Option<Interest>) {
+    (
+        interest(Kind::KERNEL_SUBMIT, submit::SUBMIT),
+        interest(Kind::KERNEL_DISPATCH, dispatch::COMPLETE),
+    )
+}
+
+#[inline]
+fn kernels_are_wanted() -> bool {
+    !matches!(kernel_interest(), (None, None))
+}
+
+/// A GPU's tick on the runtime's system clock. It takes a lock, and at times a system call.
+fn to_system_tick(agent: Agent, tick: u64) -> Option<u64> {
+    // SAFETY: the agent is live, and the result is a `u64`.
+    real::read(|result: Ptr| unsafe {
+        real::hsa_amd_profiling_convert_tick_to_system_domain(agent, tick, result.cast())
+    })
+}
+
+impl Dispatches {
+    pub(crate) fn open(&self, table_version: u32, ticks_per_second: Option<u64>) {
+        self.needs_relay.store(table_version < 2, Relaxed);
+        self.ticks_per_second
+            .store(ticks_per_second.filter(|&rate| rate != 0).unwrap_or(NANOSECONDS), Relaxed);
+    }
+
+    /// A GPU's tick in nanoseconds of `CLOCK_BOOTTIME`.
+    fn to_ns(&self, agent: Agent, tick: u64) -> Option<u64> {
+        let system = u128::from(to_system_tick(agent, tick)?);
+        Some(
+            (system * u128::from(NANOSECONDS) / u128::from(self.ticks_per_second.load(Relaxed)))
+                as u64,
+        )
+    }
+
+    /// Our side of a queue, if we intercept it.
+    ///
+    /// # Safety
+    /// The program does not destroy the queue, or shut down, while the result is in use.
+    #[inline]
+    unsafe fn find(&self, queue: QueuePtr) -> Option<&Queue> {
+        // SAFETY: the caller's promise. The acquire pairs with the release in `add`.
+        unsafe { self.by_address.get(queue as u64)?.load(Acquire).as_ref() }
+    }
+
+    fn add(&self, queue: &Arc<Queue>) {
+        self.queues.rcu(|queues| queues.iter().chain([queue]).cloned().collect::<Vec<_>>());
+        // Pairs with the acquire in `find`.
+        self.by_address.get_or_default(queue.address).store(Arc::as_ptr(queue).cast_mut(), Release);
+    }
+
+    fn remove(&self, address: u64) -> Option<Arc<Queue>> {
+        self.by_address.get(address)?.store(ptr::null_mut(), Relaxed);
+        let others = |queues: &Arc<Vec<Arc<Queue>>>| {
+            queues.iter().filter(|queue| queue.address != address).cloned().collect::<Vec<_>>()
+        };
+        self.queues.rcu(others).iter().find(|queue| queue.address == address).cloned()
+    }
+
+    /// Returns how many kernels it found finished.
+    fn harvest(&self, effort: Effort) -> usize {
+        self.queues.load().iter().map(|queue| queue.harvest(effort)).sum()
+    }
+
+    /// Writes the record of every kernel that has finished.
+    pub(crate) fn harvest_all(&self) {
+        self.harvest(Effort::Thorough);
+    }
+
+    fn any_in_flight(&self) -> bool {
+        self.queues.load().iter().any(|queue| queue.has_kernels_in_flight())
+    }
+
+    /// Gives back all that we have of the runtime's, which is about to shut down.
+    pub(crate) fn close_all(&self) {
+        let queues = self.queues.swap(Arc::default());
+        queues.iter().for_each(|queue| queue.close());
+        lock(&self.closed).extend(queues.iter().cloned());
+    }
+
+    /// Forgets a runtime that has gone, without touching what was its.
+    pub(crate) fn forget_all(&self) {
+        self.by_address.values().for_each(|queue| queue.store(ptr::null_mut(), Relaxed));
+        self.queues.swap(Arc::default()).iter().for_each(|queue| queue.abandon());
+        lock(&self.closed).clear();
+        self.signals.forget_all();
+    }
+}

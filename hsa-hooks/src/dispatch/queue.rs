@@ -1,0 +1,108 @@
+//! Our side of one of the program's queues.
+
+use super::harvest::{Effort, Harvester};
+use super::launch::Launcher;
+use super::relay::Relay;
+use super::stamps::Stamps;
+use crate::real;
+use crate::state::{State, lock};
+use ringtrace_aql::abi::{Agent, QueueHeader, Signal};
+use ringtrace_core::catalog::{self, Definition};
+use ringtrace_core::define;
+use std::cell::UnsafeCell;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+/// Kernels can fill the hardware's ring and as many again be running; this is the slack on top.
+const SPARE_TICKETS: usize = 256;
+
+pub(super) struct Queue {
+    pub(super) state: &'static State,
+    /// Of its `hsa_queue_t`.
+    pub(super) address: u64,
+    /// The address and length of the ring that the program writes.
+    pub(super) ring: (usize, u64),
+    pub(super) id: u32,
+    pub(super) agent: Agent,
+    pub(super) agent_id: u16,
+    pub(super) stamps: Stamps,
+    pub(super) relay: Option<Relay>,
+    /// Only the handler uses it, and the runtime calls that under a lock of the queue's.
+    pub(super) launcher: UnsafeCell<Launcher>,
+    /// Its lock is the token that a harvest takes.
+    pub(super) harvester: Mutex<Harvester>,
+    /// Tickets handed out, and tickets whose record is written.
+    pub(super) launched: Padded<AtomicU64>,
+    pub(super) harvested: Padded<AtomicU64>,
+    /// Every signal of the pool.
+    pub(super) signals: Mutex<Vec<Signal>>,
+    /// Cleared, under the token, before those signals are destroyed.
+    pub(super) open: AtomicBool,
+}
+
+/// Keeps the launcher's and the harvester's counters off one another's cache lines.
+#[repr(align(128))]
+#[derive(Default)]
+pub(super) struct Padded<T>(pub(super) T);
+
+// SAFETY: all but `launcher` is `Sync`, and only one thread at a time reaches that.
+unsafe impl Sync for Queue {}
+
+impl Queue {
+    pub(super) fn new(
+        state: &'static State,
+        agent: Agent,
+        address: u64,
+        header: &QueueHeader,
+        relay: Option<Relay>,
+    ) -> Self {
+        let mut info = catalog::Queue::default();
+        info.agent = state.agents.find(agent).map_or(0, |agent| agent.id);
+        (info.hsa_id, info.size) = (header.id, header.size);
+        let agent_id = info.agent as u16;
+
+        let tickets = 2 * header.size as usize + SPARE_TICKETS;
+        let (to_harvester, in_flight) = rtrb::RingBuffer::new(tickets);
+        let (to_launcher, recycled) = rtrb::RingBuffer::new(tickets);
+        Self {
+            state,
+            address,
+            ring: (header.base_address.expose_provenance(), header.size.into()),
+            id: define([Definition::Queue(info)])[0],
+            agent,
+            agent_id,
+            stamps: Stamps::new(header.size as usize),
+            relay,
+            launcher: UnsafeCell::new(Launcher::new(to_harvester, recycled, tickets)),
+            harvester: Mutex::new(Harvester::new(in_flight, to_launcher, tickets)),
+            launched: Padded::default(),
+            harvested: Padded::default(),
+            signals: Mutex::default(),
+            open: AtomicBool::new(true),
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_kernels_in_flight(&self) -> bool {
+        // Pairs with the release in `Queue::harvest`: those records are in their rings.
+        self.harvested.0.load(Acquire) != self.launched.0.load(Relaxed)
+    }
+
+    /// Records what has finished, and gives the pool's signals back. The kernels that are left
+    /// stay unfinished.
+    pub(super) fn close(&self) {
+        self.harvest(Effort::Thorough);
+        self.abandon();
+        for signal in std::mem::take(&mut *lock(&self.signals)) {
+            // SAFETY: the signal is ours, and nobody reads those of a closed queue.
+            unsafe { real::hsa_signal_destroy(signal) };
+        }
+    }
+
+    /// Makes sure that nobody touches the pool's signals again.
+    pub(super) fn abandon(&self) {
+        let _token = lock(&self.harvester);
+        self.open.store(false, Relaxed);
+    }
+}

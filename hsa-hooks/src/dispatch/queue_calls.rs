@@ -1,0 +1,153 @@
+//! The calls that make and destroy queues. Each of the program's becomes an intercept queue, whose
+//! packets the runtime shows us on their way to the GPU.
+
+use super::launch::handle_packets;
+use super::queue::Queue;
+use super::relay::Relay;
+use crate::real;
+use crate::state::{State, with_state};
+use ringtrace_aql::abi::*;
+use ringtrace_aql::table::Function;
+use std::sync::Arc;
+
+/// What the program asked of a new queue.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub(super) agent: Agent,
+    pub(super) size: u32,
+    pub(super) kind: u32,
+    pub(super) callback: Ptr,
+    pub(super) data: Ptr,
+    pub(super) scratch: u32,
+    pub(super) lds: u32,
+}
+
+type Create = unsafe fn(Agent, u32, u32, Ptr, Ptr, u32, u32, Ptr) -> Status;
+
+impl Request {
+    /// # Safety
+    /// The request and `queue` are fit for `hsa_queue_create`.
+    pub(super) unsafe fn send(self, create: Create, queue: Ptr) -> Status {
+        let Self { agent, size, kind, callback, data, scratch, lds } = self;
+        // SAFETY: the caller's promise.
+        unsafe { create(agent, size, kind, callback, data, scratch, lds, queue) }
+    }
+
+    /// A cooperative queue is one that all its users share, and an intercept queue would own it.
+    fn can_be_intercepted(&self) -> bool {
+        self.kind != constant::QUEUE_TYPE_COOPERATIVE
+            && real::has(Function::hsa_amd_queue_intercept_create)
+            && State::get().is_some()
+    }
+}
+
+#[allow(clippy::too_many_arguments)]
+pub(crate) unsafe fn hsa_queue_create(
+    agent: Agent,
+    size: u32,
+    kind: u32,
+    callback: Ptr,
+    data: Ptr,
+    scratch: u32,
+    lds: u32,
+    queue: Ptr,
+) -> Status {
+    let request = Request { agent, size, kind, callback, data, scratch, lds };
+    // SAFETY: the program's own arguments, which both functions take. After a success `queue`
+    // holds a queue that nobody else has seen.
+    unsafe {
+        let mut made: QueuePtr = std::ptr::null_mut();
+        if request.can_be_intercepted()
+            && !queue.is_null()
+            && request.send(real::hsa_amd_queue_intercept_create, (&raw mut made).cast()).is_ok()
+        {
+            if adopt(request, made) {
+                queue.cast::<QueuePtr>().write(made);
+                return Status::SUCCESS;
+            }
+            real::hsa_queue_destroy(made);
+        }
+        // Whatever went wrong, the program gets the answer that it would have had without us.
+        request.send(real::hsa_queue_create, queue)
+    }
+}
+
+/// Another tool makes the program's queues by this entry, which bypasses `hsa_queue_create`.
+#[allow(clippy::too_many_arguments)]
+pub(crate) unsafe fn hsa_amd_queue_intercept_create(
+    agent: Agent,
+    size: u32,
+    kind: u32,
+    callback: Ptr,
+    data: Ptr,
+    scratch: u32,
+    lds: u32,
+    queue: Ptr,
+) -> Status {
+    let request = Request { agent, size, kind, callback, data, scratch, lds };
+    // SAFETY: the tool's own call. After a success `queue` holds a queue that nobody has used.
+    unsafe {
+        let status = request.send(real::hsa_amd_queue_intercept_create, queue);
+        if status.is_ok() && request.can_be_intercepted() {
+            adopt(request, queue.cast::<QueuePtr>().read());
+        }
+        status
+    }
+}
+
+/// Puts our handler on a queue. Returns whether that worked.
+///
+/// # Safety
+/// `handle` is a new intercept queue, made for `request`.
+unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
+    // SAFETY: the caller's promise. The handler's data outlives the queue: see `hsa_queue_destroy`.
+    let adopt = |state: &'static State| unsafe {
+        real::hsa_amd_profiling_set_profiler_enabled(handle, 1).is_ok().then_some(())?;
+        let relay = if state.dispatches.must_relay(handle) {
+            Some(Relay::new(request, handle)?)
+        } else {
+            None
+        };
+        let queue = Arc::new(Queue::new(state, request.agent, handle as u64, &*handle, relay));
+        let data = Arc::as_ptr(&queue).cast_mut().cast();
+        if !real::hsa_amd_queue_intercept_register(handle, handle_packets as Ptr, data).is_ok() {
+            queue.relay.iter().for_each(|relay| relay.destroy());
+            return None;
+        }
+        state.dispatches.add(&queue);
+        Some(())
+    };
+    with_state(adopt).flatten().is_some()
+}
+
+pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {
+    // Taken off the list first, since a new queue may have its address as soon as it is free.
+    let ours = with_state(|state| {
+        state
+            .dispatches
+            .remove(handle as u64)
+            .inspect(|queue| _ = queue.harvest(super::Effort::Thorough))
+    });
+    // SAFETY: the program's own call.
+    let status = unsafe { real::hsa_queue_destroy(handle) };
+    if let Some(queue) = ours.flatten() {
+        with_state(move |_| {
+            // SAFETY: with the program's queue gone, nothing feeds the relay.
+            queue.relay.iter().for_each(|relay| unsafe { relay.destroy() });
+            queue.close();
+        });
+    }
+    status
+}
+
+/// Profiling stays on, whatever the program says: without it the GPU writes no times.
+pub(crate) unsafe fn hsa_amd_profiling_set_profiler_enabled(
+    queue: QueuePtr,
+    enable: i32,
+) -> Status {
+    // SAFETY: the program's own call, on a queue that it may use.
+    unsafe {
+        let ours = State::get().is_some_and(|state| state.dispatches.find(queue).is_some());
+        real::hsa_amd_profiling_set_profiler_enabled(queue, if ours { 1 } else { enable })
+    }
+}

@@ -1,0 +1,194 @@
+//! For runtimes before 6.0, whose intercept queue aborts or hangs when the hardware's queue fills.
+//!
+//! We never give the runtime a packet back. Each goes to a larger queue of our own, and the
+//! program's read index follows that queue's progress, so the program waits as it would untraced.
+//! What the program does to its queue is done to ours too.
+
+use super::Dispatches;
+use super::queue_calls::Request;
+use crate::state::State;
+use crate::{agents, real};
+use ringtrace_aql::Packet;
+use ringtrace_aql::abi::*;
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// A packet becomes at most two with each tracer above us.
+const GROWTH: u32 = 4;
+
+/// Registering a null handler with this as its data asks a copy of ringtrace below us whether it
+/// relays the queue. The runtime itself refuses a null handler.
+const DO_YOU_RELAY: usize = 0x7274_7265_6c61_793f;
+
+pub(super) struct Relay {
+    queue: QueuePtr,
+    /// For each index of our queue, modulo its size: the program's read index when ours is there.
+    /// The handler writes an entry before the packet that makes the GPU advance to it.
+    progress: Box<[AtomicU64]>,
+    _errors: Box<ErrorRoute>,
+}
+
+// SAFETY: the runtime's queues, and the program's error callback, may be used from any thread.
+unsafe impl Send for Relay {}
+
+/// Reports our queue's errors as those of the program's.
+struct ErrorRoute {
+    callback: Option<QueueErrorCallback>,
+    program_queue: QueuePtr,
+    data: Ptr,
+}
+
+unsafe extern "C-unwind" fn forward_error(status: Status, _ours: QueuePtr, route: Ptr) {
+    // SAFETY: the route outlives our queue, and holds what the program registered.
+    unsafe {
+        let route = &*route.cast::<ErrorRoute>();
+        route.callback.inspect(|callback| callback(status, route.program_queue, route.data));
+    }
+}
+
+impl Dispatches {
+    /// # Safety
+    /// `queue` is a live intercept queue.
+    pub(super) unsafe fn must_relay(&self, queue: QueuePtr) -> bool {
+        let question = ptr::without_provenance_mut(DO_YOU_RELAY);
+        self.needs_relay.load(Relaxed)
+            // SAFETY: the caller's promise. No handler is registered.
+            && !unsafe { real::hsa_amd_queue_intercept_register(queue, ptr::null_mut(), question) }.is_ok()
+    }
+}
+
+impl Relay {
+    /// # Safety
+    /// `program_queue` is live, and was made for `request`.
+    pub(super) unsafe fn new(request: Request, program_queue: QueuePtr) -> Option<Self> {
+        // SAFETY: the caller's promise. The callback is null or has that type.
+        unsafe {
+            let callback = std::mem::transmute::<Ptr, Option<QueueErrorCallback>>(request.callback);
+            let errors = Box::new(ErrorRoute { callback, program_queue, data: request.data });
+            let largest = agents::number(request.agent, constant::AGENT_INFO_QUEUE_MAX_SIZE);
+            let ours = Request {
+                size: (*program_queue).size.saturating_mul(GROWTH).min(largest),
+                kind: constant::QUEUE_TYPE_MULTI,
+                // With none, the runtime's own handler reports the error, as it would have.
+                callback: callback.map_or(ptr::null_mut(), |_| forward_error as Ptr),
+                data: (&raw const *errors).cast_mut().cast(),
+                ..request
+            };
+            let mut queue: QueuePtr = ptr::null_mut();
+            ours.send(real::hsa_queue_create, (&raw mut queue).cast()).is_ok().then_some(())?;
+            real::hsa_amd_profiling_set_profiler_enabled(queue, 1);
+            let progress = (0..(*queue).size).map(|_| AtomicU64::new(0)).collect();
+            Some(Self { queue, progress, _errors: errors })
+        }
+    }
+
+    /// Sends on what became of the program's packet at `index`; these runtimes show one at a time.
+    ///
+    /// # Safety
+    /// Only the handler calls it.
+    pub(super) unsafe fn forward(&self, packets: &[Packet], index: u64) {
+        let size = self.progress.len() as u64;
+        for (position, packet) in packets.iter().enumerate() {
+            // SAFETY: we are our queue's only producer, and the slot at `write` is free once the
+            // wait is over. The GPU reads no packet whose header says that it is invalid.
+            unsafe {
+                let write = real::hsa_queue_load_write_index_relaxed(self.queue);
+                // Only a program that ignores its read index ever waits here.
+                while write + 1 - real::hsa_queue_load_read_index_scacquire(self.queue) >= size {
+                    std::thread::yield_now();
+                }
+                let whole = position + 1 == packets.len();
+                // Pairs with the acquire in `read_index`.
+                self.progress[((write + 1) % size) as usize]
+                    .store(index + u64::from(whole), Release);
+                let slot = (*self.queue).base_address.add((write % size) as usize).cast::<u32>();
+                let words: &[u32; 16] = bytemuck::cast_ref(packet);
+                slot.add(1).copy_from_nonoverlapping(words[1..].as_ptr(), 15);
+                // Pairs with the GPU's read of the header.
+                AtomicU32::from_ptr(slot).store(words[0], Release);
+                real::hsa_queue_store_write_index_screlease(self.queue, write + 1);
+                real::hsa_signal_store_screlease((*self.queue).doorbell, write as i64);
+            }
+        }
+    }
+
+    /// How many of the program's packets the GPU has taken.
+    fn read_index(&self) -> u64 {
+        // SAFETY: our queue lives as long as the program's, which the caller is using.
+        let ours = || unsafe { real::hsa_queue_load_read_index_scacquire(self.queue) };
+        let mut read = ours();
+        loop {
+            // Pairs with the release in `forward`: a reused entry shows in the next load of ours.
+            let theirs = self.progress[(read % self.progress.len() as u64) as usize].load(Acquire);
+            // An entry is reused only after the GPU has moved past it.
+            let before = std::mem::replace(&mut read, ours());
+            if before == read {
+                return theirs;
+            }
+        }
+    }
+
+    /// # Safety
+    /// It is called once, when nothing can be forwarded any more.
+    pub(super) unsafe fn destroy(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { real::hsa_queue_destroy(self.queue) };
+    }
+}
+
+/// # Safety
+/// The program does not destroy `queue` while the result is in use.
+#[inline]
+unsafe fn relay_of<'a>(queue: QueuePtr) -> Option<&'a Relay> {
+    let dispatches = &State::get()?.dispatches;
+    // SAFETY: the caller's promise.
+    dispatches.needs_relay.load(Relaxed).then(|| unsafe { dispatches.find(queue) })??.relay.as_ref()
+}
+
+macro_rules! read_indices {
+    ($($name:ident)*) => {$(
+        #[inline]
+        pub(crate) unsafe fn $name(queue: QueuePtr) -> u64 {
+            // SAFETY: the program's own call, on a live queue.
+            let (forwarded, relay) = unsafe { (real::$name(queue), relay_of(queue)) };
+            // A slot of the program's is free only when the runtime has finished with it too.
+            relay.map_or(forwarded, |relay| relay.read_index().min(forwarded))
+        }
+    )*};
+}
+
+read_indices! { hsa_queue_load_read_index_relaxed hsa_queue_load_read_index_scacquire }
+
+macro_rules! mirrored {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        pub(crate) unsafe fn $name(queue: QueuePtr, $($argument: $type),*) -> Status {
+            // SAFETY: the program's own call, and the same on a queue that lives as long.
+            unsafe {
+                let status = real::$name(queue, $($argument),*);
+                relay_of(queue).inspect(|relay| _ = real::$name(relay.queue, $($argument),*));
+                status
+            }
+        }
+    )*};
+}
+
+mirrored! {
+    hsa_queue_inactivate();
+    hsa_amd_queue_set_priority(priority: u32);
+    hsa_amd_queue_cu_set_mask(bits: u32, mask: Ptr);
+}
+
+pub(crate) unsafe fn hsa_amd_queue_intercept_register(
+    queue: QueuePtr,
+    handler: Ptr,
+    data: Ptr,
+) -> Status {
+    // SAFETY: another tool's own call, on a live queue.
+    unsafe {
+        if handler.is_null() && data.addr() == DO_YOU_RELAY && relay_of(queue).is_some() {
+            return Status::SUCCESS;
+        }
+        real::hsa_amd_queue_intercept_register(queue, handler, data)
+    }
+}

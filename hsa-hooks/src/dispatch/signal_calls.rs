@@ -1,0 +1,106 @@
+//! The calls that reuse, destroy, wait on or ask about the program's completion signals.
+
+use super::harvest::Effort;
+use super::{kernels_are_wanted, to_system_tick};
+use crate::real;
+use crate::state::with_state;
+use ringtrace_aql::SignalMemory;
+use ringtrace_aql::abi::*;
+
+pub(crate) unsafe fn hsa_signal_destroy(signal: Signal) -> Status {
+    with_state(|state| state.dispatches.signals.known(signal).map(|history| history.end(signal)));
+    // SAFETY: the program's own call.
+    unsafe { real::hsa_signal_destroy(signal) }
+}
+
+/// Where a barrier of ours completed the signal, the program still gets its kernel's times.
+pub(crate) unsafe fn hsa_amd_profiling_get_dispatch_time(
+    agent: Agent,
+    signal: Signal,
+    time: Ptr,
+) -> Status {
+    // SAFETY: the program's own call.
+    let status = unsafe { real::hsa_amd_profiling_get_dispatch_time(agent, signal, time) };
+    if !status.is_ok() {
+        return status;
+    }
+    with_state(|state| {
+        let history = state.dispatches.signals.known(signal)?;
+        if history.moved()?.in_flight != 0 {
+            state.dispatches.harvest_all();
+        }
+        let ticks = history.moved()?.ticks?;
+        // The end first: only it can move the runtime's fit of the two clocks.
+        let end = to_system_tick(agent, ticks.end)?;
+        let start = to_system_tick(agent, ticks.start)?;
+        // SAFETY: the real call has just written the same type there.
+        unsafe { time.cast::<Interval>().write(Interval { start, end }) };
+        Some(())
+    });
+    status
+}
+
+/// # Safety
+/// `signal` is zero or live.
+unsafe fn begin_copy(signal: Signal) {
+    if signal.0 != 0 {
+        // SAFETY: the caller's promise.
+        let memory = unsafe { SignalMemory::of(signal) };
+        with_state(|state| state.dispatches.signals.history(signal).begin_copy(memory));
+    }
+}
+
+macro_rules! copies {
+    ($($name:ident($($argument:ident: $type:ty),* ; $($later:ident: $later_type:ty),*);)*) => {$(
+        #[allow(clippy::too_many_arguments)]
+        pub(crate) unsafe fn $name(
+            $($argument: $type,)* waits: u32, wait_for: Ptr, completion: Signal, $($later: $later_type),*
+        ) -> Status {
+            // SAFETY: the program's own call, with a signal that it may use.
+            unsafe {
+                begin_copy(completion);
+                real::$name($($argument,)* waits, wait_for, completion, $($later),*)
+            }
+        }
+    )*};
+}
+
+copies! {
+    hsa_amd_memory_async_copy(to: Ptr, to_agent: Agent, from: Ptr, from_agent: Agent, size: usize;);
+    hsa_amd_memory_async_copy_on_engine(
+        to: Ptr, to_agent: Agent, from: Ptr, from_agent: Agent, size: usize; engine: u32, force: bool);
+    hsa_amd_memory_async_copy_rect(
+        to: Ptr, to_offset: Ptr, from: Ptr, from_offset: Ptr, range: Ptr, agent: Agent, direction: u32;);
+    hsa_amd_svm_prefetch_async(memory: Ptr, size: usize, agent: Agent;);
+}
+
+/// A wait that has returned is the likeliest moment for kernels to have finished, and the last
+/// before the program may crash on their results.
+#[inline]
+fn after_wait() {
+    if kernels_are_wanted() {
+        with_state(|state| state.dispatches.harvest(Effort::InPassing));
+    }
+}
+
+macro_rules! waits {
+    ($([$($name:ident)+] $signature:tt -> $result:ty;)*) => {$($(waits!(@one $name $signature $result);)+)*};
+    (@one $name:ident ($($argument:ident: $type:ty),*) $result:ty) => {
+        #[inline]
+        pub(crate) unsafe fn $name($($argument: $type),*) -> $result {
+            // SAFETY: the program's own call.
+            let result = unsafe { real::$name($($argument),*) };
+            after_wait();
+            result
+        }
+    };
+}
+
+waits! {
+    [hsa_signal_wait_relaxed hsa_signal_wait_scacquire]
+        (signal: Signal, condition: u32, value: i64, timeout: u64, hint: u32) -> i64;
+    [hsa_signal_group_wait_any_relaxed hsa_signal_group_wait_any_scacquire]
+        (group: Handle, conditions: Ptr, values: Ptr, hint: u32, signal: Ptr, value: Ptr) -> Status;
+    [hsa_amd_signal_wait_any hsa_amd_signal_wait_all]
+        (count: u32, signals: Ptr, conditions: Ptr, values: Ptr, timeout: u64, hint: u32, found: Ptr) -> u32;
+}

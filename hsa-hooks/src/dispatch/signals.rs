@@ -1,0 +1,191 @@
+//! What has been done with each of the program's completion signals, on any queue.
+//!
+//! A kernel can be timed in place, from the program's own signal, only while nothing else can
+//! write times there. Whatever uses the signal next takes those times out first.
+
+use crate::handle_map::HandleMap;
+use crate::state::lock;
+use ringtrace_aql::SignalMemory;
+use ringtrace_aql::abi::{Interval, Signal};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+/// Where the times of a kernel timed in place wait for its harvest. An end of zero means that
+/// they could not be had. The lock of the signal's [`History`] orders all access.
+#[derive(Default)]
+pub(super) struct Capture {
+    start: AtomicU64,
+    end: AtomicU64,
+}
+
+#[derive(Clone, Copy, Default)]
+enum LastUse {
+    #[default]
+    Finished,
+    /// A packet, which has finished once the signal's end time is no longer this one. Its value
+    /// tells nothing, since programs reset it at once.
+    Packet { end_before: u64 },
+    /// A copy, whose end leaves no mark that we can read.
+    Copy,
+}
+
+#[derive(Default)]
+struct Notes {
+    last: LastUse,
+    /// The last use is a kernel that is being timed in place.
+    watcher: Option<Arc<Capture>>,
+    /// Two uses have overlapped, so we can no longer tell whose times are whose.
+    shared: bool,
+    /// Set while the last use is a barrier of ours, in place of a kernel.
+    moved: Option<Moved>,
+    /// Counts the runs of such barriers, to tell a kernel of an earlier run.
+    run: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Moved {
+    /// Kernels of this run that have not been harvested.
+    pub(super) in_flight: u64,
+    /// The ticks of the one that finished last.
+    pub(super) ticks: Option<Interval>,
+}
+
+impl Notes {
+    /// Takes out what the last use left, before another begins. Returns whether it is surely over.
+    fn settle(&mut self, memory: &SignalMemory) -> bool {
+        match self.last {
+            LastUse::Finished => true,
+            LastUse::Packet { end_before } => {
+                let ticks = memory.ticks();
+                let finished = ticks.end != end_before;
+                if let Some(capture) = self.watcher.take() {
+                    capture.start.store(ticks.start, Relaxed);
+                    capture.end.store(if finished { ticks.end } else { 0 }, Relaxed);
+                }
+                self.shared |= !finished;
+                finished
+            }
+            LastUse::Copy => {
+                self.shared |= memory.value() != 1;
+                false
+            }
+        }
+    }
+
+    /// Returns whether the packet has the signal to itself.
+    fn begin_packet(&mut self, memory: &SignalMemory) -> bool {
+        let idle = self.settle(memory);
+        self.last = LastUse::Packet { end_before: memory.ticks().end };
+        idle && !self.shared && memory.value() == 1
+    }
+}
+
+/// How a kernel that brings its own signal is timed.
+pub(super) enum Plan {
+    /// From that signal; the packet is left alone.
+    InPlace,
+    /// From one of ours, while a barrier behind it completes the program's.
+    Move { run: u64 },
+}
+
+/// One signal's notes, under the token that launchers and harvesters share.
+#[derive(Default)]
+pub(super) struct History(Mutex<Notes>);
+
+impl History {
+    /// Notes a kernel that is to be timed. If it is timed in place, its ticks go to `capture`.
+    pub(super) fn begin_kernel(&self, memory: &SignalMemory, capture: &Arc<Capture>) -> Plan {
+        let mut notes = lock(&self.0);
+        if notes.begin_packet(memory) {
+            (notes.watcher, notes.moved) = (Some(Arc::clone(capture)), None);
+            return Plan::InPlace;
+        }
+        notes.run += u64::from(notes.moved.is_none());
+        notes.moved.get_or_insert_default().in_flight += 1;
+        Plan::Move { run: notes.run }
+    }
+
+    /// Notes any other packet.
+    pub(super) fn begin_packet(&self, memory: &SignalMemory) {
+        let mut notes = lock(&self.0);
+        notes.begin_packet(memory);
+        notes.moved = None;
+    }
+
+    pub(super) fn begin_copy(&self, memory: &SignalMemory) {
+        let mut notes = lock(&self.0);
+        notes.settle(memory);
+        (notes.last, notes.moved) = (LastUse::Copy, None);
+    }
+
+    /// The signal is about to be destroyed, and its handle may come back as another.
+    pub(super) fn end(&self, signal: Signal) {
+        let mut notes = lock(&self.0);
+        if notes.watcher.is_some() {
+            // SAFETY: a watched signal has been in a packet, and has not come through here since.
+            notes.settle(unsafe { SignalMemory::of(signal) });
+        }
+        *notes = Notes { run: notes.run, ..Notes::default() };
+    }
+
+    /// The ticks of the kernel timed in place with `capture`, once it is over. An end of zero
+    /// means that it could not be timed.
+    pub(super) fn poll(&self, signal: Signal, capture: &Arc<Capture>) -> Option<Interval> {
+        let mut notes = lock(&self.0);
+        if let (Some(watcher), LastUse::Packet { end_before }) = (&notes.watcher, notes.last)
+            && Arc::ptr_eq(watcher, capture)
+        {
+            // SAFETY: destroying the signal first takes the watcher out, under this lock.
+            let ticks = unsafe { SignalMemory::of(signal) }.ticks();
+            if ticks.end == end_before {
+                return None;
+            }
+            (notes.watcher, notes.last) = (None, LastUse::Finished);
+            return Some(ticks);
+        }
+        Some(Interval { start: capture.start.load(Relaxed), end: capture.end.load(Relaxed) })
+    }
+
+    /// Keeps the ticks of a kernel whose signal was moved, for the program to ask for.
+    pub(super) fn finish_moved(&self, run: u64, ticks: Interval) {
+        let mut notes = lock(&self.0);
+        if notes.run == run
+            && let Some(moved) = &mut notes.moved
+        {
+            moved.in_flight -= 1;
+            if moved.ticks.is_none_or(|latest| latest.end <= ticks.end) {
+                moved.ticks = Some(ticks);
+            }
+        }
+    }
+
+    pub(super) fn moved(&self) -> Option<Moved> {
+        lock(&self.0).moved
+    }
+}
+
+pub(super) struct Signals(HandleMap<History>);
+
+impl Default for Signals {
+    fn default() -> Self {
+        Self(HandleMap::new(4096))
+    }
+}
+
+impl Signals {
+    #[inline]
+    pub(super) fn history(&self, signal: Signal) -> &History {
+        self.0.get_or_default(signal.0)
+    }
+
+    /// `None` for a handle that has never been a completion signal.
+    #[inline]
+    pub(super) fn known(&self, signal: Signal) -> Option<&History> {
+        self.0.get(signal.0)
+    }
+
+    pub(super) fn forget_all(&self) {
+        self.0.values().for_each(|history| *lock(&history.0) = Notes::default());
+    }
+}

@@ -1,0 +1,77 @@
+//! Who reserved each place in a queue.
+//!
+//! The handler runs on whichever thread rang the doorbell, or on the runtime's own, so it cannot
+//! ask its own thread who launched a packet.
+
+use ringtrace_core::Origin;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// Threads reserve places before they are free, so stamps run ahead of a full queue.
+const LEAD: usize = 1024;
+
+/// Written by the thread that reserved the place. The packet's header, which that thread stores
+/// with a release and the runtime loads with an acquire, publishes it.
+#[derive(Default)]
+struct Stamp {
+    /// The packet's index, plus one.
+    tag: AtomicU64,
+    thread: AtomicU32,
+    correlation: AtomicU64,
+    external: AtomicU64,
+    tick: AtomicU64,
+}
+
+pub(super) struct Stamps {
+    places: Box<[Stamp]>,
+    /// The stamps of all earlier packets have been read. Written by the handler.
+    handled: AtomicU64,
+}
+
+impl Stamps {
+    pub(super) fn new(queue_size: usize) -> Self {
+        Self {
+            places: (0..queue_size + LEAD).map(|_| Stamp::default()).collect(),
+            handled: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    fn place(&self, index: u64) -> &Stamp {
+        &self.places[(index % self.places.len() as u64) as usize]
+    }
+
+    /// Packets too far ahead get no stamp, and so are of unknown origin.
+    #[inline]
+    pub(super) fn write(&self, packets: Range<u64>, origin: &Origin) {
+        // Pairs with the release in `release_before`.
+        let handled = self.handled.load(Acquire);
+        for index in packets.start.max(handled)..packets.end.min(handled + self.places.len() as u64)
+        {
+            let stamp = self.place(index);
+            stamp.thread.store(origin.thread, Relaxed);
+            stamp.correlation.store(origin.correlation, Relaxed);
+            stamp.external.store(origin.external, Relaxed);
+            stamp.tick.store(origin.tick, Relaxed);
+            stamp.tag.store(index + 1, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn read(&self, index: u64) -> Option<Origin> {
+        let stamp = self.place(index);
+        (stamp.tag.load(Relaxed) == index + 1).then(|| Origin {
+            thread: stamp.thread.load(Relaxed),
+            correlation: stamp.correlation.load(Relaxed),
+            external: stamp.external.load(Relaxed),
+            tick: stamp.tick.load(Relaxed),
+        })
+    }
+
+    #[inline]
+    pub(super) fn release_before(&self, index: u64) {
+        // Pairs with the acquire in `write`.
+        self.handled.store(index, Release);
+    }
+}

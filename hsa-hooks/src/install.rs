@@ -1,0 +1,206 @@
+//! Taking the runtime's tables, by either route, and letting go when it shuts down.
+
+use crate::state::{State, lock, with_state};
+use crate::{dispatch, real, wrappers};
+use ringtrace_aql::abi::{Ptr, Status, constant};
+use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
+use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
+use ringtrace_core::{KeepErrno, Kind, contain, define, warn};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::Once;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+/// Puts the runtimes' function names in the catalog. It needs no runtime.
+#[inline]
+pub fn declare_kinds() {
+    static DECLARED: Once = Once::new();
+    DECLARED.call_once(|| {
+        let mut hsa = KindInfo::default();
+        (hsa.kind, hsa.name) = (Kind::HSA_API, "HSA_API".into());
+        for function in FUNCTIONS {
+            let mut operation = OperationInfo::named(function.name);
+            operation.arguments = function.arguments.into();
+            hsa.operations.push(operation);
+        }
+        ringtrace_core::declare(hsa);
+    });
+}
+
+/// What a tool's `OnLoad` does. `start` starts the tool, and is called each time.
+///
+/// # Safety
+/// `root` is null or the runtime's `HsaApiTable`, and the runtime is up.
+pub unsafe fn on_load(root: *mut c_void, start: fn()) {
+    let _errno = KeepErrno::save();
+    contain(|| {
+        // SAFETY: the caller's promise.
+        unsafe { install(root, "HSA_TOOLS_LIB") };
+        start();
+    });
+}
+
+/// What a tool's `OnUnload` does: the runtime is about to shut down.
+pub fn on_unload() {
+    with_state(|state| {
+        state.dispatches.close_all();
+        state.live.store(false, Relaxed);
+    });
+}
+
+/// What a tool's `rocprofiler_set_api_table` does. `start` is as for [`on_load`].
+///
+/// # Safety
+/// The other arguments are those that rocprofiler-register passes.
+pub unsafe fn set_api_table(
+    name: *const c_char,
+    version: u64,
+    instance: u64,
+    tables: *mut *mut c_void,
+    count: u64,
+    start: fn(),
+) -> c_int {
+    type SetApiTable =
+        unsafe extern "C" fn(*const c_char, u64, u64, *mut *mut c_void, u64) -> c_int;
+    let _errno = KeepErrno::save();
+    if name.is_null() || tables.is_null() || count == 0 {
+        return -1;
+    }
+    contain(|| {
+        // SAFETY: the caller's promise, for the string and for the first table.
+        unsafe {
+            if CStr::from_ptr(name) == c"hsa" {
+                install(*tables, "rocprofiler-register");
+                start();
+            }
+        }
+    });
+    // Only the first definition is called, so another tool's would get nothing unless we pass it on.
+    // SAFETY: any function of this name has this signature.
+    unsafe {
+        let next = libc::dlsym(libc::RTLD_NEXT, c"rocprofiler_set_api_table".as_ptr());
+        if let Some(next) = std::mem::transmute::<Ptr, Option<SetApiTable>>(next) {
+            next(name, version, instance, tables, count);
+        }
+    }
+    0
+}
+
+/// A table's head and slots.
+///
+/// # Safety
+/// `table` is null, or one of the runtime's tables, which outlives the result.
+unsafe fn open<'a>(table: Ptr) -> Option<(Version, &'a [AtomicPtr<c_void>])> {
+    // SAFETY: each table is a version and then as many pointers as that says.
+    unsafe {
+        let version = *table.cast::<Version>().as_ref()?;
+        let slots = table.cast::<Version>().add(1).cast();
+        Some((version, std::slice::from_raw_parts(slots, version.slots())))
+    }
+}
+
+unsafe fn install(root: Ptr, route: &str) {
+    ringtrace_core::pin_library();
+    declare_kinds();
+    // SAFETY: the caller's promise, which extends to the tables that the root points to.
+    let Some((version, tables)) = (unsafe { open(root) }) else { return };
+    // SAFETY: as above.
+    let slots_of =
+        |table: Table| Some(unsafe { open(tables.get(table as usize)?.load(Relaxed)) }?.1);
+    let Some(init) = slots_of(Table::Core).and_then(<[_]>::first) else { return };
+
+    let state = State::get_or_create();
+    // Both routes may bring the same table. A runtime that has restarted has reset it.
+    let init = init.load(Relaxed);
+    let reset = init == real::saved(Function::hsa_init);
+    if init == wrappers::address(Function::hsa_init) || (state.live.load(Relaxed) && !reset) {
+        return;
+    }
+    forget_runtime(state);
+
+    if version.major > KNOWN_ROOT_MAJOR {
+        warn_of_newer(&format!("API table has version {}", version.major));
+    }
+    let mut hooks = Vec::new();
+    for table in Table::ALL {
+        hooks.extend(slots_of(table).map(|slots| save(table, slots)).unwrap_or_default());
+    }
+    state.agents.discover();
+    // SAFETY: this function is in every core table, and the attribute is a `u64`.
+    let frequency = real::read(|value| unsafe {
+        real::hsa_system_get_info(constant::SYSTEM_INFO_TIMESTAMP_FREQUENCY, value)
+    });
+    state.dispatches.open(version.major, frequency);
+    state.live.store(true, Relaxed);
+    for (slot, function) in &hooks {
+        // Publishes the saved functions and the state to threads that call through the slot.
+        slot.store(wrappers::address(*function), Release);
+    }
+
+    let mut runtime = Runtime::default();
+    runtime.name = "HSA".into();
+    runtime.detail =
+        format!("{} functions of table version {}, through {route}", hooks.len(), version.major);
+    define([Definition::Runtime(runtime)]);
+    static GATHERING: Once = Once::new();
+    GATHERING.call_once(|| ringtrace_core::before_flush(dispatch::gather));
+}
+
+/// Saves the functions that we know in a table, and returns their slots.
+fn save(table: Table, slots: &[AtomicPtr<c_void>]) -> Vec<(&AtomicPtr<c_void>, Function)> {
+    let Some(layout) = table.layout(slots.len()) else {
+        warn(
+            "this HSA runtime is older than ROCm 5.2, so its kernels and AMD calls are not traced",
+        );
+        return Vec::new();
+    };
+    if layout.len() < slots.len() {
+        warn_of_newer(&format!(
+            "{table:?} table has {} functions, of which {} are known",
+            slots.len(),
+            layout.len()
+        ));
+    }
+    let mut present: Vec<_> = slots.iter().zip(layout).collect();
+    present.retain(|(slot, function)| {
+        real::save(*function, slot.load(Relaxed));
+        real::has(*function)
+    });
+    present
+}
+
+fn warn_of_newer(difference: &str) {
+    warn(&format!(
+        "this HSA runtime is newer than ringtrace: its {difference}. The known part is traced; \
+         work that goes through newer functions is not. A newer ringtrace may see it"
+    ));
+}
+
+fn forget_runtime(state: &State) {
+    state.live.store(false, Relaxed);
+    state.dispatches.forget_all();
+    state.kernels.forget_all();
+}
+
+/// A runtime that came through rocprofiler-register calls no `OnUnload`, and only it knows
+/// whether this is its last user. So we keep off it during the call, and then ask.
+pub(crate) unsafe fn hsa_shut_down() -> Status {
+    let gate = with_state(|state| {
+        let gate = lock(&state.shutdown_gate);
+        state.dispatches.harvest_all();
+        gate
+    });
+    // SAFETY: the program's own call.
+    let status = unsafe { real::hsa_shut_down() };
+    with_state(|state| {
+        let mut frequency = 0u64;
+        let attribute = constant::SYSTEM_INFO_TIMESTAMP_FREQUENCY;
+        // SAFETY: the attribute is a `u64`, and the function checks that the runtime is up.
+        let asked = unsafe { real::hsa_system_get_info(attribute, (&raw mut frequency).cast()) };
+        if asked == Status::NOT_INITIALIZED {
+            forget_runtime(state);
+        }
+        drop(gate);
+    });
+    status
+}

@@ -1,0 +1,16 @@
+//! All that touches a live ROCm runtime. It links none: it uses the tables that the program's own
+//! copy hands over.
+//!
+//! This crate is a part of `ringtrace`, which is the one with a stable interface.
+
+mod agents;
+mod behaviour;
+mod dispatch;
+mod handle_map;
+mod install;
+mod kernels;
+mod real;
+mod state;
+mod wrappers;
+
+pub use install::{declare_kinds, on_load, on_unload, set_api_table};

@@ -1,0 +1,48 @@
+//! The runtime's functions as they were before we hooked them: its own, or an earlier tool's.
+//!
+//! Each is as unsafe as in C, and may be called only if the runtime [`has`] it.
+
+use ringtrace_aql::abi::*;
+use ringtrace_aql::table::{FUNCTIONS, Function};
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Written before the hook that uses it is put in the runtime's table.
+static SAVED: [AtomicPtr<c_void>; FUNCTIONS.len()] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; FUNCTIONS.len()];
+
+pub(crate) fn save(function: Function, address: Ptr) {
+    SAVED[function as usize].store(address, Relaxed);
+}
+
+#[inline]
+pub(crate) fn saved(function: Function) -> Ptr {
+    SAVED[function as usize].load(Relaxed)
+}
+
+pub(crate) fn has(function: Function) -> bool {
+    !saved(function).is_null()
+}
+
+macro_rules! callers {
+    ($($table:ident fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[inline]
+        #[allow(clippy::too_many_arguments)]
+        pub(crate) unsafe fn $name($($argument: $type),*) $(-> $result)? {
+            // The runtime lets exceptions from the program's callbacks pass through it.
+            type Signature = unsafe extern "C-unwind" fn($($type),*) $(-> $result)?;
+            // SAFETY: the address came from this function's slot; the rest is the caller's promise.
+            unsafe { std::mem::transmute::<Ptr, Signature>(saved(Function::$name))($($argument),*) }
+        }
+    )*};
+}
+
+ringtrace_aql::hsa_functions!(callers);
+
+/// The value that a successful `*_get_info` call puts behind the pointer that it is given.
+pub(crate) fn read<T: bytemuck::Pod>(call: impl FnOnce(Ptr) -> Status) -> Option<T> {
+    let mut value = T::zeroed();
+    call((&raw mut value).cast()).is_ok().then_some(value)
+}

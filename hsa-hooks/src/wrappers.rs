@@ -1,0 +1,84 @@
+//! The functions that we put in the runtime's tables: each traces its call, if anybody wants it,
+//! around its [`behaviour`].
+
+use crate::behaviour;
+use ringtrace_aql::abi::*;
+use ringtrace_aql::table::Function;
+use ringtrace_core::{ActiveCall, Kind, interest};
+
+/// An argument or result as callbacks and records show it.
+trait Word {
+    fn word(&self) -> u64;
+
+    fn as_result(&self) -> Option<i64> {
+        Some(self.word() as i64)
+    }
+}
+
+macro_rules! words {
+    ($($($type:ty),* => |$value:ident| $word:expr;)*) => {$($(
+        impl Word for $type {
+            #[inline]
+            #[allow(clippy::unnecessary_cast)]
+            fn word(&self) -> u64 {
+                let $value = self;
+                $word as u64
+            }
+        }
+    )*)*};
+}
+
+words! {
+    bool, u16, u32, i32, u64, i64, usize, Ptr, QueuePtr => |value| *value;
+    Status, Agent, Signal, Executable, Handle => |value| value.0;
+    ControlDirectives => |value| std::ptr::from_ref(value);
+}
+
+impl Word for () {
+    fn word(&self) -> u64 {
+        0
+    }
+
+    fn as_result(&self) -> Option<i64> {
+        None
+    }
+}
+
+/// The one copy of the traced path, which all wrappers share. It makes `call` exactly once.
+#[inline(never)]
+fn trace(function: Function, arguments: &[u64], call: &mut dyn FnMut() -> Option<i64>) {
+    match ActiveCall::begin(Kind::HSA_API, function as u16, arguments) {
+        Some(active) => active.end(arguments, call(), &[]),
+        None => drop(call()),
+    }
+}
+
+macro_rules! wrappers {
+    ($($table:ident fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
+        $(unsafe extern "C-unwind" fn $name($($argument: $type),*) $(-> $result)? {
+            // Apart, so that an untraced call builds no stack frame.
+            #[inline(never)]
+            unsafe extern "C-unwind" fn traced($($argument: $type),*) $(-> $result)? {
+                let mut result = std::mem::MaybeUninit::uninit();
+                trace(Function::$name, &[$($argument.word()),*], &mut || {
+                    // SAFETY: these are the program's own arguments to this function.
+                    result.write(unsafe { behaviour::$name($($argument),*) }).as_result()
+                });
+                // SAFETY: `trace` returns only after the closure has.
+                unsafe { result.assume_init() }
+            }
+            let wanted = interest(Kind::HSA_API, Function::$name as u16).is_some();
+            // SAFETY: these are the program's own arguments to this function.
+            unsafe { if wanted { traced($($argument),*) } else { behaviour::$name($($argument),*) } }
+        })*
+
+        /// Our wrapper of `function`.
+        pub(crate) fn address(function: Function) -> Ptr {
+            match function {
+                $(Function::$name => $name as Ptr,)*
+            }
+        }
+    };
+}
+
+ringtrace_aql::hsa_functions!(wrappers);
