@@ -86,13 +86,38 @@ pub struct Origin {
     pub external: u64,
     /// The tick.
     pub tick: u64,
+    /// What the work is a part of.
+    pub scope: Scope,
+}
+
+/// The parts of the program that some work belongs to. Zero is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    /// The id of the thread's innermost marker range.
+    pub range: u64,
+    /// The HIP stream, from 1.
+    pub stream: u32,
+    /// The executable HIP graph, from 1.
+    pub graph: u32,
+    /// The work's place in that graph, from 0.
+    pub graph_node: u32,
+}
+
+/// Changes the scope that this thread's work gets from now on.
+#[inline]
+pub fn update_scope<R>(change: impl FnOnce(&mut Scope) -> R) -> Option<R> {
+    let thread = thread::current()?;
+    let mut scope = thread.scope.get();
+    let result = change(&mut scope);
+    thread.scope.set(scope);
+    Some(result)
 }
 
 impl Origin {
     /// The head of an instant's record that comes from here.
     #[inline]
     pub fn head(&self, kind: Kind, operation: u16, flags: u16) -> Head {
-        let Self { thread, correlation, external, tick } = *self;
+        let Self { thread, correlation, external, tick, .. } = *self;
         Head {
             thread,
             correlation,
@@ -121,9 +146,15 @@ pub fn own_origin() -> Origin {
 
 #[inline]
 fn origin_with(correlation: impl FnOnce(&Thread) -> u64) -> Origin {
-    let known = |thread: &Thread| (thread.id, correlation(thread), thread.external.get());
-    let (thread, correlation, external) = thread::current().map(known).unwrap_or_default();
-    Origin { thread, correlation, external, tick: clock::now() }
+    let known = |thread: &Thread| Origin {
+        thread: thread.id,
+        correlation: correlation(thread),
+        external: thread.external.get(),
+        scope: thread.scope.get(),
+        tick: 0,
+    };
+    let origin = thread::current().map(known).unwrap_or_default();
+    Origin { tick: clock::now(), ..origin }
 }
 
 /// The deepest that external correlation ids may nest.

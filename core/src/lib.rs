@@ -24,7 +24,9 @@ pub mod view;
 pub mod wire;
 
 pub use call::{ActiveCall, Call, Phase};
-pub use emit::{Origin, emit, origin, own_origin, pop_external, push_external, unrecorded};
+pub use emit::{
+    Origin, Scope, emit, origin, own_origin, pop_external, push_external, unrecorded, update_scope,
+};
 pub use error::Error;
 pub use interest::{Interest, interest};
 pub use kind::{Kind, operations};

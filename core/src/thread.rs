@@ -3,9 +3,9 @@
 //! A pthread key frees it, not a Rust destructor: keys are destroyed last, so calls from other
 //! thread-local destructors are still traced.
 
-use crate::contain;
 use crate::service::{self, Service};
 use crate::snapshot::Snapshot;
+use crate::{Scope, contain};
 use ringtrace_buffers::os::KeepErrno;
 use ringtrace_buffers::{Reader, Section, ThreadRings};
 use std::cell::{Cell, RefCell};
@@ -37,6 +37,7 @@ pub(crate) struct Thread {
     pub(crate) call: Cell<u64>,
     /// The top of the stack of external ids, or 0.
     pub(crate) external: Cell<u64>,
+    pub(crate) scope: Cell<Scope>,
     /// What `external` was before each push.
     pub(crate) outer_externals: RefCell<Vec<u64>>,
     /// A callback's id and its user data, for each enter that still awaits its exit.
@@ -126,6 +127,7 @@ impl Thread {
             in_callback: Cell::new(false),
             call: Cell::new(0),
             external: Cell::new(0),
+            scope: Cell::default(),
             outer_externals: RefCell::default(),
             entered: RefCell::default(),
             reader: service.readers.join(),

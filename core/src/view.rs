@@ -68,6 +68,14 @@ pub struct Dispatch<'a> {
     pub lds_bytes: u32,
     /// Scratch memory of a work-item.
     pub scratch_bytes: u32,
+    /// The id of the innermost marker range that it was launched in, or 0.
+    pub range: u64,
+    /// The HIP stream, numbered from 1 in this process, or 0 if it is unknown.
+    pub stream: u32,
+    /// The executable HIP graph that launched it, numbered from 1 in this process, or 0.
+    pub graph: u32,
+    /// Its place in that graph, the same in every replay.
+    pub graph_node: u32,
     /// The program's signal could not time this kernel, so a barrier behind it carried the signal.
     pub signal_moved: bool,
 }
@@ -113,6 +121,10 @@ impl<'a> Record<'a> {
             workgroup: fields.workgroup,
             lds_bytes: fields.lds_bytes,
             scratch_bytes: fields.scratch_bytes,
+            range: fields.range,
+            stream: fields.stream,
+            graph: fields.graph,
+            graph_node: fields.graph_node,
             signal_moved: self.has(flag::SIGNAL_MOVED),
         }
     }

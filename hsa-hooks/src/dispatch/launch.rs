@@ -184,7 +184,10 @@ impl Launcher {
             scratch_bytes: kernel.scratch_bytes,
             grid: kernel.grid,
             workgroup: kernel.workgroup,
-            ..wire::Dispatch::default()
+            range: origin.scope.range,
+            stream: origin.scope.stream,
+            graph: origin.scope.graph,
+            graph_node: origin.scope.graph_node,
         }
     }
 

@@ -3,7 +3,7 @@
 //! The handler runs on whichever thread rang the doorbell, or on the runtime's own, so it cannot
 //! ask its own thread who launched a packet.
 
-use ringtrace_core::Origin;
+use ringtrace_core::{Origin, Scope};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -21,6 +21,10 @@ struct Stamp {
     correlation: AtomicU64,
     external: AtomicU64,
     tick: AtomicU64,
+    range: AtomicU64,
+    stream: AtomicU32,
+    graph: AtomicU32,
+    graph_node: AtomicU32,
 }
 
 pub(super) struct Stamps {
@@ -54,6 +58,10 @@ impl Stamps {
             stamp.correlation.store(origin.correlation, Relaxed);
             stamp.external.store(origin.external, Relaxed);
             stamp.tick.store(origin.tick, Relaxed);
+            stamp.range.store(origin.scope.range, Relaxed);
+            stamp.stream.store(origin.scope.stream, Relaxed);
+            stamp.graph.store(origin.scope.graph, Relaxed);
+            stamp.graph_node.store(origin.scope.graph_node, Relaxed);
             stamp.tag.store(index + 1, Relaxed);
         }
     }
@@ -66,6 +74,12 @@ impl Stamps {
             correlation: stamp.correlation.load(Relaxed),
             external: stamp.external.load(Relaxed),
             tick: stamp.tick.load(Relaxed),
+            scope: Scope {
+                range: stamp.range.load(Relaxed),
+                stream: stamp.stream.load(Relaxed),
+                graph: stamp.graph.load(Relaxed),
+                graph_node: stamp.graph_node.load(Relaxed),
+            },
         })
     }
 
