@@ -99,3 +99,94 @@ pub struct Dispatch {
 
 const _: () = assert!(size_of::<Head>() + size_of::<ApiCall>() == SLOT_BYTES);
 const _: () = assert!(size_of::<Head>() + size_of::<Dispatch>() == 2 * SLOT_BYTES);
+
+/// The most bytes of a marker's message that a record keeps.
+pub const MAX_MESSAGE: usize = 4096;
+
+/// A ROCTx call. Its message follows, with no NUL.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Marker {
+    /// The range that it opens or closes. For other operations, [`crate::view::Marker::subject`].
+    pub id: u64,
+    /// The thread's innermost pushed range around it.
+    pub outer: u64,
+}
+
+/// An asynchronous copy. The fields are those of [`crate::view::MemoryCopy`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct MemoryCopy {
+    pub bounds: Bounds,
+    pub range: u64,
+    pub bytes: u64,
+    pub source_address: u64,
+    pub destination_address: u64,
+    pub stream: u32,
+    pub graph: u32,
+    pub graph_node: u32,
+    pub engine: u32,
+    pub extent: [u32; 3],
+    pub source: u16,
+    pub destination: u16,
+}
+
+/// An allocation or a free. The fields are those of [`crate::view::Allocation`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct Allocation {
+    pub address: u64,
+    pub bytes: u64,
+    pub range: u64,
+    pub agent: u32,
+    pub stream: u32,
+}
+
+/// A change to a queue's scratch memory. The fields are those of [`crate::view::Scratch`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct Scratch {
+    pub bytes: u64,
+    pub queue: u32,
+    pub agent: u16,
+    /// [`Scratch::USE_ONCE`] and [`Scratch::ALTERNATE`].
+    pub flags: u16,
+}
+
+#[allow(missing_docs)]
+impl Scratch {
+    pub const USE_ONCE: u16 = 1;
+    pub const ALTERNATE: u16 = 1 << 1;
+}
+
+/// An event of the driver. The fields are those of [`crate::view::Migration`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct Migration {
+    pub address: u64,
+    pub bytes: u64,
+    pub dropped: u32,
+    pub error: i32,
+    pub agent: u16,
+    pub source: u16,
+    /// The driver's number for the cause, plus one.
+    pub trigger: u16,
+    /// [`Migration::WRITE`] and the like.
+    pub flags: u16,
+}
+
+#[allow(missing_docs)]
+impl Migration {
+    pub const WRITE: u16 = 1;
+    pub const MIGRATED: u16 = 1 << 1;
+    pub const NO_START: u16 = 1 << 2;
+    pub const NO_END: u16 = 1 << 3;
+}
+
+const _: () = assert!(size_of::<Head>() + size_of::<Marker>() == SLOT_BYTES);
+const _: () = assert!(size_of::<Head>() + size_of::<MemoryCopy>() == 2 * SLOT_BYTES);
+const _: () = assert!(size_of::<Marker>() + MAX_MESSAGE <= MAX_PAYLOAD);

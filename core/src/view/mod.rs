@@ -1,9 +1,14 @@
 //! Typed views of records, with their names looked up and their times converted.
 
+mod marker;
+mod memory;
+
 use crate::catalog::{Agent, Kernel, Queue};
 pub use crate::record::Times;
 use crate::wire::{self, flag};
 use crate::{Kind, Record};
+pub use marker::Marker;
+pub use memory::{Allocation, MemoryCopy, Migration, Scratch};
 
 /// The fields that are particular to a record's kind.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +20,16 @@ pub enum View<'a> {
     Dispatch(Dispatch<'a>),
     /// [`Kind::KERNEL_SUBMIT`]: a kernel on its way to the GPU, so far without times.
     Submit(Dispatch<'a>),
+    /// [`Kind::MARKER_API`].
+    Marker(Marker<'a>),
+    /// [`Kind::MEMORY_COPY`].
+    Copy(MemoryCopy<'a>),
+    /// [`Kind::MEMORY_ALLOCATION`].
+    Allocation(Allocation<'a>),
+    /// [`Kind::SCRATCH_MEMORY`].
+    Scratch(Scratch<'a>),
+    /// [`Kind::PAGE_MIGRATION`].
+    Migration(Migration<'a>),
     /// A kind with nothing beyond [`Record`]'s own methods, such as a tracer's.
     Other,
 }
@@ -88,6 +103,11 @@ impl<'a> Record<'a> {
             Kind::HSA_API | Kind::HIP_API => View::Call(self.api_call()),
             Kind::KERNEL_DISPATCH => View::Dispatch(self.dispatch()),
             Kind::KERNEL_SUBMIT => View::Submit(self.dispatch()),
+            Kind::MARKER_API => View::Marker(self.marker()),
+            Kind::MEMORY_COPY => View::Copy(self.memory_copy()),
+            Kind::MEMORY_ALLOCATION => View::Allocation(self.allocation()),
+            Kind::SCRATCH_MEMORY => View::Scratch(self.scratch()),
+            Kind::PAGE_MIGRATION => View::Migration(self.migration()),
             _ => View::Other,
         }
     }
