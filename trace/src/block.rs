@@ -1,0 +1,202 @@
+//! The frame around everything in a segment: a block, which is checked and decoded alone.
+
+use crate::codec::{self, Encoder};
+use crate::varint::{Input, Put};
+use crate::{ProcessInfo, definitions};
+use bytemuck::{Pod, Zeroable};
+use ringtrace_buffers::Slot;
+use ringtrace_core::catalog::Catalog;
+use ringtrace_core::clock::{ClockSample, Timeline};
+
+const _: () = assert!(cfg!(target_endian = "little"), "the format is little-endian");
+
+/// The version of the format that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A segment begins with this, then its version.
+pub(crate) const MAGIC: [u8; 8] = *b"RTRACE\r\n";
+pub(crate) const PREAMBLE_BYTES: usize = 12;
+pub(crate) const SYNC: [u8; 4] = [0xf1, b'R', b'T', 0x8b];
+pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
+
+/// The largest body, both as stored and unpacked.
+pub(crate) const MAX_BODY: usize = 4 << 20;
+
+/// A block of definitions ends once it has this many bytes.
+const DEFINITIONS_BYTES: usize = 256 << 10;
+
+/// The sorts of block. A reader skips those that it does not know.
+pub(crate) mod sort {
+    pub(crate) const PROCESS: u32 = 1;
+    /// `position` counts the records that could not be written or were deleted, and `dropped`
+    /// those that all rings had dropped. It is rewritten in place, which a full disk allows.
+    pub(crate) const LOSS: u32 = 2;
+    pub(crate) const CLOCK: u32 = 3;
+    /// `count` entries of the catalog, from the one at `position`.
+    pub(crate) const DEFINITIONS: u32 = 4;
+    pub(crate) const RECORDS: u32 = 5;
+    /// The process exited normally.
+    pub(crate) const EXITED: u32 = 6;
+    /// The process died, and its rings were folded in. `count` of them were missing.
+    pub(crate) const FOLDED: u32 = 7;
+}
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Header {
+    sync: [u8; 4],
+    /// Of the rest of the header, so that its lengths can be trusted without reading the body.
+    header_crc: u32,
+    body_crc: u32,
+    pub(crate) sort: u32,
+    pub(crate) body_bytes: u32,
+    pub(crate) count: u32,
+    pub(crate) ring: u32,
+    /// How far the ring's position moves over this block, padding included.
+    pub(crate) slots: u32,
+    pub(crate) position: u64,
+    /// All that the ring had dropped so far: a total survives the loss of earlier blocks.
+    pub(crate) dropped: u64,
+    pub(crate) first_ns: u64,
+    pub(crate) last_ns: u64,
+}
+
+const _: () = assert!(HEADER_BYTES == 64);
+
+impl Header {
+    pub(crate) fn of(sort: u32) -> Self {
+        Self { sort, ..Self::default() }
+    }
+
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        let bytes = bytes.get(..HEADER_BYTES).filter(|bytes| bytes.starts_with(&SYNC))?;
+        let header: Self = bytemuck::pod_read_unaligned(bytes);
+        let sound = header.header_crc == header.crc() && header.body_bytes as usize <= MAX_BODY;
+        sound.then_some(header)
+    }
+
+    fn crc(&self) -> u32 {
+        crc32fast::hash(&bytemuck::bytes_of(self)[8..])
+    }
+
+    /// Checks a body, unpacks its compressed part into `unpacked`, and returns its plain part.
+    pub(crate) fn open<'a>(&self, body: &'a [u8], unpacked: &mut Vec<u8>) -> Option<&'a [u8]> {
+        let mut input = (crc32fast::hash(body) == self.body_crc).then_some(Input(body))?;
+        let plain = input.bytes()?;
+        let length = input.small().filter(|length| *length <= MAX_BODY.min(body.len() * 255))?;
+        unpacked.resize(length, 0);
+        (lz4_flex::block::decompress_into(input.0, unpacked).ok()? == length).then_some(plain)
+    }
+}
+
+/// Blocks being put together for one write.
+#[derive(Default)]
+pub(crate) struct Output {
+    pub(crate) bytes: Vec<u8>,
+    encoder: Encoder,
+}
+
+impl Output {
+    pub(crate) fn preamble(&mut self) {
+        self.bytes.extend(MAGIC);
+        self.bytes.extend(FORMAT_VERSION.to_le_bytes());
+    }
+
+    /// A block whose header says all.
+    pub(crate) fn mark(&mut self, header: Header) {
+        push(&mut self.bytes, header, None);
+    }
+
+    pub(crate) fn process(&mut self, info: &ProcessInfo) {
+        push(&mut self.bytes, Header::of(sort::PROCESS), Some((&info.encode(), &[])));
+    }
+
+    pub(crate) fn clock(&mut self, samples: impl Iterator<Item = ClockSample>) {
+        let words = samples.flat_map(|at| [at.tick, at.boottime_ns, at.realtime_ns]);
+        let plain: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
+        if !plain.is_empty() {
+            push(&mut self.bytes, Header::of(sort::CLOCK), Some((&plain, &[])));
+        }
+    }
+
+    /// The catalog's entries from `next` on. Returns the place after the last.
+    pub(crate) fn definitions(&mut self, catalog: &Catalog, mut next: usize) -> usize {
+        let mut entries = catalog.definitions(next).peekable();
+        while entries.peek().is_some() {
+            let mut header = Header { position: next as u64, ..Header::of(sort::DEFINITIONS) };
+            let mut body = Vec::new();
+            while let Some(entry) = entries.next_if(|_| body.len() < DEFINITIONS_BYTES) {
+                definitions::encode(entry, &mut body);
+                header.count += 1;
+            }
+            next += header.count as usize;
+            push(&mut self.bytes, header, Some((&[], &body)));
+        }
+        next
+    }
+
+    /// One ring's slots from `position` on, as one block or more. Returns how many records.
+    pub(crate) fn records(
+        &mut self,
+        ring: u32,
+        mut position: u64,
+        dropped: u64,
+        mut slots: &[Slot],
+        timeline: &Timeline,
+    ) -> u64 {
+        let mut records = 0;
+        loop {
+            let codec::Encoded { count, slots: taken, ticks, nanoseconds } =
+                self.encoder.encode(slots);
+            let ticks = ticks.ends().map(|(a, b)| (timeline.to_ns(a), timeline.to_ns(b)));
+            let ranges = ticks.into_iter().chain(nanoseconds.ends());
+            let (first_ns, last_ns) =
+                ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+            let header = Header {
+                count,
+                ring,
+                slots: taken as u32,
+                position,
+                dropped,
+                first_ns,
+                last_ns,
+                ..Header::of(sort::RECORDS)
+            };
+            push(&mut self.bytes, header, Some((&self.encoder.times, &self.encoder.fields)));
+            records += u64::from(count);
+            position = position.wrapping_add(taken as u64);
+            slots = &slots[taken..];
+            if slots.is_empty() || taken == 0 {
+                return records;
+            }
+        }
+    }
+}
+
+/// Appends a block. A body has a part that is stored plain, and one that is compressed.
+fn push(out: &mut Vec<u8>, mut header: Header, body: Option<(&[u8], &[u8])>) {
+    let start = out.len();
+    let body_start = start + HEADER_BYTES;
+    out.resize(body_start, 0);
+    if let Some((plain, packed)) = body {
+        out.bytes(plain);
+        out.number(packed.len() as u64);
+        let at = out.len();
+        out.resize(at + lz4_flex::block::get_maximum_output_size(packed.len()), 0);
+        let length = lz4_flex::block::compress_into(packed, &mut out[at..]);
+        out.truncate(at + length.expect("there is room for the worst case"));
+    }
+    header.sync = SYNC;
+    header.body_bytes = (out.len() - body_start) as u32;
+    header.body_crc = crc32fast::hash(&out[body_start..]);
+    header.header_crc = header.crc();
+    out[start..body_start].copy_from_slice(bytemuck::bytes_of(&header));
+}
+
+/// The samples in the plain part of a clock block.
+pub(crate) fn clock_samples(plain: &[u8]) -> impl Iterator<Item = ClockSample> {
+    plain.chunks_exact(24).map(|bytes| {
+        let [tick, boottime_ns, realtime_ns] = bytemuck::pod_read_unaligned::<[u64; 3]>(bytes);
+        ClockSample { tick, boottime_ns, realtime_ns }
+    })
+}

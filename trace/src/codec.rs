@@ -1,0 +1,277 @@
+//! Records as differences from earlier ones. It knows the common head and no kind, so any payload
+//! comes back bit for bit.
+//!
+//! A record's *shape* is its first two words: kind, operation, slots, flags, thread and length. Its
+//! payload is coded against the last record of the same shape. Times are noise to a compressor, so
+//! they go to a stream of their own.
+
+use crate::varint::{Input, Put};
+use ringtrace_buffers::{Header, MAX_RECORD_SLOTS, Slot};
+use ringtrace_core::wire::flag;
+
+/// The most slots that a block's records may take.
+pub(crate) const MAX_BLOCK_SLOTS: usize = 8192;
+
+/// Places in a record, in words.
+const CORRELATION: usize = 2;
+const EXTERNAL: usize = 3;
+const START: usize = 4;
+const END: usize = 5;
+const PAYLOAD: usize = 6;
+const SLOT_WORDS: usize = 8;
+
+/// Bits of a record's control byte. The last two say that a payload word of the first slot changed.
+const NEW_SHAPE: u8 = 1;
+const CORRELATION_JUMPS: u8 = 1 << 1;
+const EXTERNAL_CHANGES: u8 = 1 << 2;
+const FIRST_WORD_CHANGES: u8 = 1 << 3;
+const SECOND_WORD_CHANGES: u8 = 1 << 4;
+
+/// What the payload of a new shape is coded against.
+static ZEROS: [Slot; MAX_RECORD_SLOTS] = [Slot([0; SLOT_WORDS]); MAX_RECORD_SLOTS];
+
+/// What both sides remember within a block.
+struct History {
+    /// By a hash of the shape, the slot at which its last record began.
+    shapes: [u16; 256],
+    correlation: u64,
+    external: u64,
+    /// The last end in ticks, and in nanoseconds.
+    ends: [u64; 2],
+}
+
+impl History {
+    fn new() -> Self {
+        Self { shapes: [u16::MAX; 256], correlation: 0, external: 0, ends: [0; 2] }
+    }
+}
+
+/// 0 if the record's times are ticks, and 1 if they are nanoseconds.
+#[inline(always)]
+fn unit(header: Header) -> usize {
+    usize::from(header.flags & (flag::DEVICE_TIMED | flag::NANOSECONDS) != 0)
+}
+
+/// The earliest start and the latest end.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent(u64, u64);
+
+impl Extent {
+    pub(crate) fn ends(self) -> Option<(u64, u64)> {
+        (self.0 != u64::MAX).then_some((self.0, self.1.max(self.0)))
+    }
+}
+
+pub(crate) struct Encoded {
+    pub(crate) count: u32,
+    pub(crate) slots: usize,
+    pub(crate) ticks: Extent,
+    pub(crate) nanoseconds: Extent,
+}
+
+#[derive(Default)]
+pub(crate) struct Encoder {
+    pub(crate) fields: Vec<u8>,
+    pub(crate) times: Vec<u8>,
+}
+
+impl Encoder {
+    /// Fills both streams from as many records as a block holds. It leaves out padding, and stops
+    /// at an impossible length.
+    pub(crate) fn encode(&mut self, slots: &[Slot]) -> Encoded {
+        // Locals, so that their lengths can stay in registers.
+        let (mut fields, mut times) =
+            (std::mem::take(&mut self.fields), std::mem::take(&mut self.times));
+        fields.clear();
+        times.clear();
+        let slots = &slots[..slots.len().min(MAX_BLOCK_SLOTS)];
+        let mut history = History::new();
+        let mut extents = [Extent(u64::MAX, 0); 2];
+        let (mut at, mut count) = (0, 0);
+        while let Some(first) = slots.get(at) {
+            let (header, words) = (first.header(), &first.0);
+            let length = usize::from(header.slots);
+            if length == 0 || length > MAX_RECORD_SLOTS || at + length > slots.len() {
+                break;
+            }
+            let here = at;
+            at += length;
+            if header.kind == 0 {
+                continue;
+            }
+            count += 1;
+
+            let mixed = words[0] ^ words[1].rotate_left(29);
+            let shape = (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize;
+            let last = usize::from(std::mem::replace(&mut history.shapes[shape], here as u16));
+            let known = slots.get(last).is_some_and(|l| l.0[0] == words[0] && l.0[1] == words[1]);
+            let base = if known { &slots[last..] } else { &ZEROS[..] };
+            let expected = history.correlation.wrapping_add(1);
+            let bit = |set: bool, bit: u8| if set { bit } else { 0 };
+            let control = bit(!known, NEW_SHAPE)
+                | bit(words[CORRELATION] != expected, CORRELATION_JUMPS)
+                | bit(words[EXTERNAL] != history.external, EXTERNAL_CHANGES)
+                | bit(words[PAYLOAD] != base[0].0[PAYLOAD], FIRST_WORD_CHANGES)
+                | bit(words[PAYLOAD + 1] != base[0].0[PAYLOAD + 1], SECOND_WORD_CHANGES);
+            fields.extend_from_slice(&[shape as u8, control]);
+            if control != 0 {
+                let mut put = |bit: u8, word: usize, base: u64| {
+                    if control & bit != 0 {
+                        fields.delta(words[word], base);
+                    }
+                };
+                put(NEW_SHAPE, 0, 0);
+                put(NEW_SHAPE, 1, 0);
+                put(CORRELATION_JUMPS, CORRELATION, expected);
+                put(EXTERNAL_CHANGES, EXTERNAL, history.external);
+                put(FIRST_WORD_CHANGES, PAYLOAD, base[0].0[PAYLOAD]);
+                put(SECOND_WORD_CHANGES, PAYLOAD + 1, base[0].0[PAYLOAD + 1]);
+            }
+            (history.correlation, history.external) = (words[CORRELATION], words[EXTERNAL]);
+            for later in 1..length {
+                encode_slot(&slots[here + later], &base[later], &mut fields);
+            }
+
+            let (start, end, unit) = (words[START], words[END], unit(header));
+            times.delta(start, std::mem::replace(&mut history.ends[unit], end));
+            times.number(end.wrapping_sub(start));
+            extents[unit] = Extent(extents[unit].0.min(start), extents[unit].1.max(end));
+        }
+        (self.fields, self.times) = (fields, times);
+        Encoded { count, slots: at, ticks: extents[0], nanoseconds: extents[1] }
+    }
+}
+
+/// A byte with a bit for each word that changed, then those words' differences.
+#[inline(always)]
+fn encode_slot(slot: &Slot, base: &Slot, fields: &mut Vec<u8>) {
+    let mask_at = fields.len();
+    fields.push(0);
+    for word in 0..SLOT_WORDS {
+        if slot.0[word] != base.0[word] {
+            fields[mask_at] |= 1 << word;
+            fields.delta(slot.0[word], base.0[word]);
+        }
+    }
+}
+
+/// Replaces `out` with `count` records. `None` unless the streams hold exactly those.
+pub(crate) fn decode(fields: &[u8], times: &[u8], count: u32, out: &mut Vec<Slot>) -> Option<()> {
+    let (mut fields, mut times) = (Input(fields), Input(times));
+    let mut history = History::new();
+    out.clear();
+    for _ in 0..count {
+        let (shape, control, here) = (fields.byte()?, fields.byte()?, out.len());
+        let last = std::mem::replace(&mut history.shapes[usize::from(shape)], here as u16);
+        let last = (control & NEW_SHAPE == 0).then_some(usize::from(last));
+        let mut first = last.map_or(Some(Slot::default()), |last| out.get(last).copied())?;
+        let words = &mut first.0;
+        words[CORRELATION] = history.correlation.wrapping_add(1);
+        words[EXTERNAL] = history.external;
+        if control != 0 {
+            for (bit, word) in [
+                (NEW_SHAPE, 0),
+                (NEW_SHAPE, 1),
+                (CORRELATION_JUMPS, CORRELATION),
+                (EXTERNAL_CHANGES, EXTERNAL),
+                (FIRST_WORD_CHANGES, PAYLOAD),
+                (SECOND_WORD_CHANGES, PAYLOAD + 1),
+            ] {
+                if control & bit != 0 {
+                    words[word] = fields.delta(words[word])?;
+                }
+            }
+        }
+        (history.correlation, history.external) = (words[CORRELATION], words[EXTERNAL]);
+
+        let header = first.header();
+        let length = usize::from(header.slots);
+        let fits = (1..=MAX_RECORD_SLOTS).contains(&length) && here + length <= MAX_BLOCK_SLOTS;
+        if !fits || header.kind == 0 {
+            return None;
+        }
+        let end = &mut history.ends[unit(header)];
+        first.0[START] = times.delta(*end)?;
+        *end = first.0[START].wrapping_add(times.number()?);
+        first.0[END] = *end;
+        out.push(first);
+
+        for later in 1..length {
+            let mut slot = last.map_or(Slot::default(), |last| out[last + later]);
+            let mut mask = fields.byte()?;
+            while mask != 0 {
+                let word = &mut slot.0[mask.trailing_zeros() as usize];
+                *word = fields.delta(*word)?;
+                mask &= mask - 1;
+            }
+            out.push(slot);
+        }
+    }
+    (fields.0.is_empty() && times.0.is_empty()).then_some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    /// Few shapes and few values, so that records resemble earlier ones, among arbitrary ones.
+    fn record() -> impl Strategy<Value = Vec<Slot>> {
+        let word = || prop_oneof![0..3u64, any::<u64>(), Just(u64::MAX)];
+        let length = prop_oneof![8 => 1..4usize, 1 => Just(MAX_RECORD_SLOTS)];
+        let words = length.prop_flat_map(move |length| vec(word(), length * SLOT_WORDS));
+        (prop_oneof![0..3u16, any::<u16>()], 0..4u16, words).prop_map(|(kind, flags, words)| {
+            let mut slots: Vec<_> =
+                words.chunks(SLOT_WORDS).map(|words| Slot(words.try_into().unwrap())).collect();
+            let length = slots.len() as u16;
+            slots[0].set_header(Header { kind, operation: 0, slots: length, flags });
+            slots
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn any_records_come_back_without_their_padding(records in vec(record(), 0..40)) {
+            let mut encoder = Encoder::default();
+            let all = records.concat();
+            let encoded = encoder.encode(&all);
+            prop_assert_eq!(encoded.slots, all.len());
+            let mut decoded = Vec::new();
+            decode(&encoder.fields, &encoder.times, encoded.count, &mut decoded).unwrap();
+            let real = records.into_iter().filter(|record| record[0].header().kind != 0);
+            prop_assert_eq!(decoded, real.flatten().collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn altered_streams_give_whole_records_or_nothing(
+            records in vec(record(), 1..20),
+            changes in vec(any::<(usize, u8)>(), 1..4),
+        ) {
+            let mut encoder = Encoder::default();
+            let count = encoder.encode(&records.concat()).count;
+            prop_assume!(count != 0);
+            for (at, byte) in changes {
+                let at = at % encoder.fields.len().min(40);
+                encoder.fields[at] = byte;
+            }
+            let mut decoded = Vec::new();
+            if decode(&encoder.fields, &encoder.times, count, &mut decoded).is_some() {
+                prop_assert_eq!(ringtrace_buffers::Records::new(&decoded).count(), count as usize);
+            }
+        }
+    }
+
+    #[test]
+    fn a_block_that_would_decode_past_the_limit_is_refused() {
+        let mut slot = Slot::default();
+        slot.set_header(Header { kind: 1, slots: 1, ..Header::default() });
+        let mut encoder = Encoder::default();
+        let count = encoder.encode(&vec![slot; MAX_BLOCK_SLOTS + 1]).count;
+        assert_eq!(count as usize, MAX_BLOCK_SLOTS);
+        assert!(decode(&encoder.fields, &encoder.times, count, &mut Vec::new()).is_some());
+        encoder.fields.extend_from_within(encoder.fields.len() - 3..);
+        encoder.times.extend([0, 0]);
+        assert!(decode(&encoder.fields, &encoder.times, count + 1, &mut Vec::new()).is_none());
+    }
+}

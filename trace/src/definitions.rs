@@ -1,0 +1,168 @@
+//! Entries of the catalog as bytes: a tag, a length, then fields, which only ever grow at the end.
+
+use crate::varint::{Input, Put};
+use ringtrace_core::Kind;
+use ringtrace_core::catalog::{Agent, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime};
+
+const KIND: u64 = 1;
+const AGENT: u64 = 2;
+const QUEUE: u64 = 3;
+const KERNEL: u64 = 4;
+const RUNTIME: u64 = 5;
+const WARNING: u64 = 6;
+
+const MAX_OPERATIONS: usize = 1024;
+const MAX_ARGUMENTS: usize = 64;
+
+pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
+    let mut fields = Vec::new();
+    let mut numbers = |values: &[u32]| values.iter().for_each(|&value| fields.number(value.into()));
+    let tag = match definition {
+        Definition::Kind(info) => {
+            numbers(&[info.kind.0.into(), info.payload_bytes]);
+            fields.text(&info.name);
+            fields.number(info.operations.len() as u64);
+            for operation in &info.operations {
+                fields.text(&operation.name);
+                fields.texts(&operation.recorded_arguments);
+            }
+            KIND
+        }
+        Definition::Agent(agent) => {
+            let Agent { id, node, compute_units, wavefront_size, simulated, .. } = *agent;
+            numbers(&[id, node, compute_units, wavefront_size, simulated.into()]);
+            fields.optional(agent.gpu_index);
+            fields.text(&agent.name);
+            fields.text(&agent.product);
+            AGENT
+        }
+        Definition::Queue(queue) => {
+            numbers(&[queue.id, queue.agent, queue.size]);
+            fields.number(queue.hsa_id);
+            QUEUE
+        }
+        Definition::Kernel(kernel) => {
+            let Kernel { id, kernarg_bytes, vgprs, accum_vgprs, sgprs, .. } = *kernel;
+            numbers(&[id, kernarg_bytes, vgprs, accum_vgprs, sgprs]);
+            fields.text(&kernel.name);
+            KERNEL
+        }
+        Definition::Runtime(runtime) => {
+            fields.text(&runtime.name);
+            fields.text(&runtime.detail);
+            RUNTIME
+        }
+        Definition::Warning(text) => {
+            fields.text(text);
+            WARNING
+        }
+        // It keeps its place in the catalog's order, and readers skip it.
+        _ => 0,
+    };
+    out.number(tag);
+    out.bytes(&fields);
+}
+
+/// `None` if the bytes are damaged, and `Some(None)` for a sort of entry that we do not know.
+pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
+    let tag = input.number()?;
+    let fields = &mut Input(input.bytes()?);
+    Some(Some(match tag {
+        KIND => {
+            let mut info = KindInfo::default();
+            (info.kind, info.payload_bytes) = (Kind(fields.small()?), fields.small()?);
+            info.name = fields.text()?;
+            info.operations = fields.list(MAX_OPERATIONS, |fields| {
+                let mut operation = OperationInfo::named(&fields.text()?);
+                operation.recorded_arguments = fields.list(MAX_ARGUMENTS, Input::text)?;
+                Some(operation)
+            })?;
+            Definition::Kind(info)
+        }
+        AGENT => {
+            let mut agent = Agent::default();
+            (agent.id, agent.node) = (fields.small()?, fields.small()?);
+            (agent.compute_units, agent.wavefront_size) = (fields.small()?, fields.small()?);
+            (agent.simulated, agent.gpu_index) = (fields.number()? != 0, fields.optional()?);
+            (agent.name, agent.product) = (fields.text()?, fields.text()?);
+            Definition::Agent(agent)
+        }
+        QUEUE => {
+            let mut queue = Queue::default();
+            (queue.id, queue.agent) = (fields.small()?, fields.small()?);
+            (queue.size, queue.hsa_id) = (fields.small()?, fields.number()?);
+            Definition::Queue(queue)
+        }
+        KERNEL => {
+            let mut kernel = Kernel::default();
+            (kernel.id, kernel.kernarg_bytes) = (fields.small()?, fields.small()?);
+            (kernel.vgprs, kernel.accum_vgprs) = (fields.small()?, fields.small()?);
+            (kernel.sgprs, kernel.name) = (fields.small()?, fields.text()?);
+            Definition::Kernel(kernel)
+        }
+        RUNTIME => {
+            let mut runtime = Runtime::default();
+            (runtime.name, runtime.detail) = (fields.text()?, fields.text()?);
+            Definition::Runtime(runtime)
+        }
+        WARNING => Definition::Warning(fields.text()?),
+        _ => return Some(None),
+    }))
+}
+
+/// For an entry that records name by number: that number, and an entry of the same sort to stand
+/// in for earlier ones that were lost.
+pub(crate) fn numbered(definition: &Definition) -> Option<(u32, fn() -> Definition)> {
+    Some(match definition {
+        Definition::Agent(agent) => (agent.id, || Definition::Agent(Agent::default())),
+        Definition::Queue(queue) => (queue.id, || Definition::Queue(Queue::default())),
+        Definition::Kernel(kernel) => (kernel.id, || {
+            let mut unknown = Kernel::default();
+            unknown.name = "<unknown kernel>".into();
+            Definition::Kernel(unknown)
+        }),
+        _ => return None,
+    })
+}
+
+/// About the memory that an entry takes beyond the bytes of its strings.
+pub(crate) fn overhead(definition: Option<&Definition>) -> usize {
+    let operation = |operation: &OperationInfo| 128 + 64 * operation.recorded_arguments.len();
+    let operations = match definition {
+        Some(Definition::Kind(info)) => info.operations.iter().map(operation).sum(),
+        _ => 0,
+    };
+    3 * size_of::<Definition>() + operations
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_entries_and_trailing_fields_are_skipped() {
+        let mut bytes = Vec::new();
+        bytes.number(999);
+        bytes.bytes(b"from a later release");
+        bytes.number(WARNING);
+        bytes.bytes(b"\x02hi and a later field");
+        let mut input = Input(&bytes);
+        assert_eq!(decode(&mut input), Some(None));
+        assert_eq!(decode(&mut input), Some(Some(Definition::Warning("hi".into()))));
+        assert!(input.0.is_empty());
+    }
+
+    #[test]
+    fn a_kind_that_claims_too_many_operations_is_refused() {
+        let kind_with = |operations: usize| {
+            let mut fields = vec![1, 0, 0];
+            fields.number(operations as u64);
+            fields.resize(fields.len() + 2 * operations, 0);
+            let mut bytes = vec![KIND as u8];
+            bytes.bytes(&fields);
+            decode(&mut Input(&bytes))
+        };
+        assert!(kind_with(MAX_OPERATIONS).is_some());
+        assert!(kind_with(MAX_OPERATIONS + 1).is_none());
+    }
+}

@@ -1,0 +1,60 @@
+//! Traces on disk: the [`Writer`] that a traced process uses, and the reader, [`Trace`].
+//! `docs/trace-format.md` gives the bytes.
+//!
+//! The reader hands out the same [`Record`]s that a live tracer gets.
+//!
+//! ```no_run
+//! use ringtrace_trace::{Trace, View};
+//!
+//! for process in Trace::open("ringtrace-out")?.processes() {
+//!     process?.for_each(|record| {
+//!         if let View::Dispatch(kernel) = record.view() {
+//!             println!("{} took {} ns", kernel.name, record.times().duration_ns());
+//!         }
+//!     })?;
+//! }
+//! # Ok::<(), ringtrace_trace::Error>(())
+//! ```
+
+mod block;
+mod category;
+mod codec;
+mod definitions;
+mod info;
+mod names;
+mod os;
+mod reader;
+mod ring_folder;
+mod segment_file;
+mod varint;
+mod writer;
+
+pub use block::FORMAT_VERSION;
+pub use category::{Category, UnknownCategory};
+pub use info::{ProcessInfo, job_from_environment, random_id, rank_from_environment};
+pub use reader::{
+    Block, Blocks, Damage, Error, Process, ProcessFiles, Status, Trace, Unfinished,
+    UnfinishedKernel, sweep_rings,
+};
+pub use ring_folder::RingFolder;
+pub use ringtrace_core::view::View;
+pub use ringtrace_core::{Kind, Record, Records, catalog, clock, operations, view};
+pub use writer::{RingRange, Writer};
+
+/// The environment variables that configure the recorder. `docs/command.md` describes them.
+pub mod variable {
+    /// The trace's folder. Without it nothing is recorded.
+    pub const OUTPUT: &str = "RINGTRACE_OUTPUT";
+    /// The [categories](crate::Category) to record.
+    pub const TRACE: &str = "RINGTRACE_TRACE";
+    /// `wait` or `drop`.
+    pub const ON_FULL: &str = "RINGTRACE_ON_FULL";
+    /// The size of each thread's ring, in KiB.
+    pub const RING_KIB: &str = "RINGTRACE_RING_KIB";
+    /// The tmpfs folder that holds rings.
+    pub const RING_DIR: &str = "RINGTRACE_RING_DIR";
+    /// A name that the processes of one run share.
+    pub const RUN: &str = "RINGTRACE_RUN";
+    /// Set by the launcher, to know its own processes from those of other ranks.
+    pub const LAUNCH: &str = "RINGTRACE_LAUNCH";
+}

@@ -1,0 +1,103 @@
+//! The second pass: records, a block at a time.
+
+use super::scan::{Found, Scanner, Source};
+use super::{Error, Process};
+use crate::block::{Header, sort};
+use crate::codec;
+use ringtrace_buffers::Slot;
+use ringtrace_core::Records;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+/// A cursor over a process's blocks of records. It holds one block in memory.
+pub struct Blocks<'a> {
+    process: &'a Process,
+    sources: std::slice::Iter<'a, Source>,
+    scanner: Option<Scanner>,
+    wanted_ns: RangeInclusive<u64>,
+    drops_by_ring: BTreeMap<u32, u64>,
+    slots: Vec<Slot>,
+}
+
+/// Consecutive records of one ring.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Block<'a> {
+    /// The ring's number. Threads that do not overlap in time may share one.
+    pub ring: u32,
+    /// Records that the ring has dropped since its previous block.
+    pub dropped: u64,
+    /// The earliest start and the latest end, to within the clock's error; zeros if it is empty.
+    pub time_range_ns: (u64, u64),
+    records: Records<'a>,
+}
+
+impl<'a> Block<'a> {
+    /// The records. There are none in a block that only reports drops.
+    pub fn records(&self) -> Records<'a> {
+        self.records.clone()
+    }
+}
+
+impl<'a> Blocks<'a> {
+    pub(super) fn new(process: &'a Process) -> Self {
+        Self {
+            process,
+            sources: process.sources.iter(),
+            scanner: None,
+            wanted_ns: 0..=u64::MAX,
+            drops_by_ring: BTreeMap::new(),
+            slots: Vec::new(),
+        }
+    }
+
+    /// Skips, without reading them, the blocks whose time range lies outside `wanted_ns`.
+    #[must_use]
+    pub fn overlapping(self, wanted_ns: RangeInclusive<u64>) -> Self {
+        Self { wanted_ns, ..self }
+    }
+
+    /// The next sound block. A damaged one is added to [`Process::damage`].
+    pub fn next_block(&mut self) -> Result<Option<Block<'_>>, Error> {
+        let Some((header, dropped)) = self.decode_next()? else { return Ok(None) };
+        let (catalog, timeline) = (self.process.catalog(), self.process.timeline());
+        Ok(Some(Block {
+            ring: header.ring,
+            dropped,
+            time_range_ns: (header.first_ns, header.last_ns),
+            records: ringtrace_core::records(&self.slots, catalog, timeline),
+        }))
+    }
+
+    fn decode_next(&mut self) -> Result<Option<(Header, u64)>, Error> {
+        loop {
+            let Some(scanner) = &mut self.scanner else {
+                let Some(source) = self.sources.next() else { return Ok(None) };
+                self.scanner = Scanner::open(source)?;
+                if self.scanner.is_none() {
+                    self.process.damage_list().add(source.missing());
+                }
+                continue;
+            };
+            let header = match scanner.next()? {
+                Some(Found::Block(header)) if header.sort == sort::RECORDS => header,
+                Some(_) => continue,
+                None => {
+                    self.scanner = None;
+                    continue;
+                }
+            };
+            let before = self.drops_by_ring.insert(header.ring, header.dropped).unwrap_or(0);
+            if header.last_ns < *self.wanted_ns.start() || header.first_ns > *self.wanted_ns.end() {
+                continue;
+            }
+            let decoded = scanner.body(&header)?.and_then(|body| {
+                codec::decode(body.unpacked, body.plain, header.count, &mut self.slots)
+            });
+            match decoded {
+                Some(()) => return Ok(Some((header, header.dropped.saturating_sub(before)))),
+                None => self.process.damage_list().add(scanner.damage(Some(&header))),
+            }
+        }
+    }
+}

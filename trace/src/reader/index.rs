@@ -1,0 +1,187 @@
+//! The first pass over a process's segments: everything but the records themselves.
+
+use super::scan::{Found, Scanner, Source};
+use super::{Damage, Error};
+use crate::block::{self, Header, sort};
+use crate::definitions;
+use crate::varint::Input;
+use ringtrace_core::catalog::{self, Catalog, Definition};
+use ringtrace_core::clock::{ClockSample, Timeline};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+
+const MAX_CATALOG_BYTES: usize = 512 << 20;
+const MAX_RINGS: usize = 1 << 20;
+/// With this many clock samples, every second one is left out.
+const MAX_SAMPLES: usize = 1 << 19;
+/// Damage beyond this many places is skipped without being listed.
+const MAX_DAMAGE: usize = 100;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ring {
+    /// The position after its last whole block.
+    pub(super) end: u64,
+    pub(super) dropped: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct DamageList(pub(super) BTreeSet<Damage>);
+
+impl DamageList {
+    pub(super) fn add(&mut self, damage: Damage) {
+        if self.0.len() < MAX_DAMAGE {
+            self.0.insert(damage);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Index {
+    pub(super) sources: Vec<Source>,
+    pub(super) rings: BTreeMap<u32, Ring>,
+    pub(super) records: u64,
+    pub(super) time_range: Option<(u64, u64)>,
+    pub(super) lost: u64,
+    pub(super) exited: bool,
+    /// Once its rings have been folded in, how many were missing.
+    pub(super) folded: Option<u32>,
+    pub(super) damage: DamageList,
+    /// The unfinished block at the end of the last segment, which a kill explains.
+    pub(super) cut: Option<Damage>,
+    /// By their place in the catalog; `None` for a sort that we do not know.
+    definitions: BTreeMap<u64, Option<Definition>>,
+    catalog_bytes: usize,
+    samples: Vec<ClockSample>,
+    /// The least time between kept samples.
+    sample_gap_ns: u64,
+    /// The drops that the writer knew of when it last failed.
+    least_dropped: u64,
+}
+
+impl Index {
+    /// Adds a segment. Returns false if there is no such file.
+    pub(super) fn add(&mut self, source: &Source) -> Result<bool, Error> {
+        let Some(mut scanner) = Scanner::open(source)? else { return Ok(false) };
+        while let Some(found) = scanner.next()? {
+            match found {
+                Found::Block(header) => self.add_block(&header, &mut scanner)?,
+                Found::Damaged(damage) => self.damage.add(damage),
+                Found::Cut(damage) => self.cut = Some(damage),
+            }
+        }
+        self.sources.push(scanner.source().clone());
+        Ok(true)
+    }
+
+    fn add_block(&mut self, header: &Header, scanner: &mut Scanner) -> Result<(), Error> {
+        let mut sound = true;
+        match header.sort {
+            sort::RECORDS => self.add_records(header),
+            sort::EXITED => self.exited = true,
+            sort::FOLDED => self.folded = Some(header.count),
+            sort::LOSS => {
+                self.lost = self.lost.max(header.position);
+                self.least_dropped = self.least_dropped.max(header.dropped);
+            }
+            sort::PROCESS => sound = scanner.body(header)?.is_some(),
+            sort::CLOCK => match scanner.body(header)? {
+                Some(body) => block::clock_samples(body.plain).for_each(|at| self.add_sample(at)),
+                None => sound = false,
+            },
+            sort::DEFINITIONS => {
+                let body = scanner.body(header)?;
+                sound = body.and_then(|body| self.add_definitions(header, body.unpacked)).is_some();
+            }
+            _ => {}
+        }
+        if !sound {
+            self.damage.add(scanner.damage(Some(header)));
+        }
+        self.check_limits(&scanner.source().path)
+    }
+
+    fn add_records(&mut self, header: &Header) {
+        let ring = self.rings.entry(header.ring).or_default();
+        ring.end = ring.end.max(header.position.saturating_add(header.slots.into()));
+        ring.dropped = ring.dropped.max(header.dropped);
+        if header.count != 0 {
+            self.records += u64::from(header.count);
+            let (first, last) = self.time_range.unwrap_or((u64::MAX, 0));
+            self.time_range = Some((first.min(header.first_ns), last.max(header.last_ns)));
+        }
+    }
+
+    fn add_sample(&mut self, sample: ClockSample) {
+        let due = |last: &ClockSample| last.boottime_ns.saturating_add(self.sample_gap_ns);
+        if self.samples.last().is_none_or(|last| sample.boottime_ns > due(last)) {
+            self.samples.push(sample);
+        }
+        if self.samples.len() == MAX_SAMPLES {
+            self.samples = self.samples.iter().copied().step_by(2).collect();
+            let span = sample.boottime_ns - self.samples[0].boottime_ns;
+            self.sample_gap_ns = span / MAX_SAMPLES as u64;
+        }
+    }
+
+    fn add_definitions(&mut self, header: &Header, bytes: &[u8]) -> Option<()> {
+        let mut input = Input(bytes);
+        for place in header.position..header.position.checked_add(header.count.into())? {
+            let before = input.0.len();
+            let definition = definitions::decode(&mut input)?;
+            if self.catalog_bytes > MAX_CATALOG_BYTES {
+                break;
+            }
+            self.definitions.entry(place).or_insert_with(|| {
+                self.catalog_bytes +=
+                    before - input.0.len() + definitions::overhead(definition.as_ref());
+                definition
+            });
+        }
+        Some(())
+    }
+
+    fn check_limits(&self, path: &Path) -> Result<(), Error> {
+        let limit = if self.catalog_bytes > MAX_CATALOG_BYTES {
+            "512 MiB of names for one process"
+        } else if self.rings.len() > MAX_RINGS {
+            "1,048,576 rings for one process"
+        } else {
+            return Ok(());
+        };
+        Err(Error::TooLarge { path: path.into(), limit })
+    }
+
+    pub(super) fn dropped(&self) -> u64 {
+        let by_ring = self.rings.values().map(|ring| ring.dropped);
+        by_ring.fold(0, u64::saturating_add).max(self.least_dropped)
+    }
+
+    pub(super) fn timeline(&self) -> Timeline {
+        let mut timeline = Timeline::default();
+        self.samples.iter().for_each(|&sample| timeline.push(sample));
+        timeline
+    }
+
+    /// Builds the catalog. Entries lost to damage get stand-ins, so that the rest keep their ids.
+    pub(super) fn take_catalog(&mut self, path: &Path) -> Result<Catalog, Error> {
+        let catalog = catalog::empty();
+        let mut counts = HashMap::new();
+        for definition in std::mem::take(&mut self.definitions).into_values().flatten() {
+            if let Some((id, stand_in)) = definitions::numbered(&definition) {
+                let count: &mut u32 =
+                    counts.entry(std::mem::discriminant(&definition)).or_default();
+                if id <= *count {
+                    continue;
+                }
+                let missing = id - std::mem::replace(count, id) - 1;
+                self.catalog_bytes += missing as usize * definitions::overhead(None);
+                self.check_limits(path)?;
+                for _ in 0..missing {
+                    catalog::add(&catalog, stand_in());
+                }
+            }
+            catalog::add(&catalog, definition);
+        }
+        Ok(catalog)
+    }
+}

@@ -1,0 +1,180 @@
+//! Reading a trace. A process is first indexed, which reads its names, clock samples and block
+//! headers; its records are then streamed a block at a time.
+
+mod blocks;
+mod fold;
+mod index;
+mod process;
+mod scan;
+mod unfinished;
+
+pub use blocks::{Block, Blocks};
+pub use fold::sweep_rings;
+pub use process::{Process, Status};
+pub use unfinished::{Unfinished, UnfinishedKernel};
+
+use crate::block::sort;
+use crate::{FORMAT_VERSION, ProcessInfo, names};
+use scan::{Found, Scanner, Source};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+/// Why a trace cannot be read. Damage is no error: see [`Process::damage`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The system refused.
+    #[error("cannot read {}: {cause}", path.display())]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A later release wrote it.
+    #[error(
+        "{} has trace format version {version}, and this ringtrace reads up to version \
+         {FORMAT_VERSION}: use a newer ringtrace", path.display()
+    )]
+    NewerVersion {
+        /// The segment.
+        path: PathBuf,
+        /// Its version.
+        version: u32,
+    },
+    /// It breaks one of the format's limits.
+    #[error("{} is refused: it has more than {limit}", path.display())]
+    TooLarge {
+        /// The segment.
+        path: PathBuf,
+        /// The limit.
+        limit: &'static str,
+    },
+}
+
+impl Error {
+    fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { path: path.into(), cause }
+    }
+}
+
+/// A part of a trace that was skipped.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The segment.
+    pub path: PathBuf,
+    /// Where the part begins.
+    pub offset: u64,
+    /// Its length; 0 if the segment is missing.
+    pub bytes: u64,
+    /// How many records it held, if its header survives.
+    pub records: Option<u32>,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { path, offset, bytes, records } = self;
+        if *bytes == 0 {
+            return write!(f, "{} is missing", path.display());
+        }
+        write!(f, "{} is damaged: skipped {bytes} bytes at offset {offset}", path.display())?;
+        records.map_or(Ok(()), |records| write!(f, ", which held {records} records"))
+    }
+}
+
+/// A trace's folder, as it was when it was opened.
+#[derive(Clone, Debug)]
+pub struct Trace {
+    processes: Vec<ProcessFiles>,
+}
+
+impl Trace {
+    /// Lists the processes in `folder`. There may be none.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let folder = folder.as_ref();
+        let mut found = BTreeMap::<String, BTreeSet<u32>>::new();
+        for entry in fs::read_dir(folder).map_err(Error::io(folder))? {
+            let name = entry.map_err(Error::io(folder))?.file_name();
+            if let Some((stem, number)) = name.to_str().and_then(names::parse) {
+                found.entry(stem.into()).or_default().extend(number);
+            }
+        }
+        let open = |(stem, numbers)| ProcessFiles::open(folder, stem, numbers);
+        let mut processes = found.into_iter().map(open).collect::<Result<Vec<_>, _>>()?;
+        processes.sort_by_key(|files| {
+            let ProcessInfo { rank, host, birth, pid, .. } = &files.info;
+            (*rank, host.clone(), *birth, *pid)
+        });
+        Ok(Self { processes })
+    }
+
+    /// Its processes by rank, host and age, not yet loaded.
+    pub fn files(&self) -> &[ProcessFiles] {
+        &self.processes
+    }
+
+    /// [Loads](ProcessFiles::load) each process in turn.
+    pub fn processes(&self) -> impl Iterator<Item = Result<Process, Error>> {
+        self.processes.iter().map(ProcessFiles::load)
+    }
+}
+
+/// The segments of one process.
+#[derive(Clone, Debug)]
+pub struct ProcessFiles {
+    folder: PathBuf,
+    stem: String,
+    numbers: BTreeSet<u32>,
+    info: ProcessInfo,
+}
+
+impl ProcessFiles {
+    fn open(folder: &Path, stem: String, numbers: BTreeSet<u32>) -> Result<Self, Error> {
+        let mut files = Self { folder: folder.into(), stem, numbers, info: ProcessInfo::default() };
+        let paths = files.numbers.iter().map(|&number| files.segment(number));
+        let mut headers = paths.chain([files.folded()]).map(|path| read_info(&Source::file(path)));
+        let info = headers.find_map(Result::transpose).transpose()?;
+        files.info = info.unwrap_or_else(|| files.info_from_name());
+        Ok(files)
+    }
+
+    /// Who wrote them. If no header survives, only what the files' names say.
+    pub fn info(&self) -> &ProcessInfo {
+        &self.info
+    }
+
+    /// Reads the process's names and finds its records. If it has died and its rings are on this
+    /// host, they are folded into the trace and deleted; or only read, if the trace is read-only.
+    pub fn load(&self) -> Result<Process, Error> {
+        Process::load(self)
+    }
+
+    fn segment(&self, number: u32) -> PathBuf {
+        names::segment(&self.folder, &self.stem, number)
+    }
+
+    fn folded(&self) -> PathBuf {
+        names::folded(&self.folder, &self.stem)
+    }
+
+    fn info_from_name(&self) -> ProcessInfo {
+        let mut parts = self.stem.rsplitn(3, '-').skip(1);
+        let pid = parts.next().and_then(|pid| pid.parse().ok()).unwrap_or(0);
+        ProcessInfo { pid, host: parts.next().unwrap_or("").into(), ..ProcessInfo::default() }
+    }
+}
+
+fn read_info(source: &Source) -> Result<Option<ProcessInfo>, Error> {
+    let Some(mut scanner) = Scanner::open(source)? else { return Ok(None) };
+    // The first thing found may be a damaged preamble.
+    for _ in 0..2 {
+        if let Some(Found::Block(header)) = scanner.next()?
+            && header.sort == sort::PROCESS
+        {
+            return Ok(scanner.body(&header)?.and_then(|body| ProcessInfo::decode(body.plain)));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,195 @@
+//! One process of a trace.
+
+use super::fold::{self, Life};
+use super::index::{DamageList, Index};
+use super::scan::Source;
+use super::{Blocks, Damage, Error, ProcessFiles};
+use crate::ProcessInfo;
+use ringtrace_core::Record;
+use ringtrace_core::catalog::{Catalog, Definition, Runtime};
+use ringtrace_core::clock::Timeline;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// How a process's part of the trace ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// It exited normally.
+    Exited,
+    /// It is still running on this host. Its newest records are not in the trace yet.
+    Running,
+    /// It was cut short by a signal, `_exit` or `exec`, and every record in its rings was recovered.
+    Recovered,
+    /// It was cut short, or is running on another host, and not all of its rings are to be had.
+    /// Up to its last 100 ms are missing, unless the files themselves were cut.
+    TailMissing,
+}
+
+/// A process's names, clock and records. It holds no file open.
+#[derive(Debug)]
+pub struct Process {
+    info: ProcessInfo,
+    status: Status,
+    catalog: Catalog,
+    timeline: Timeline,
+    records: u64,
+    dropped: u64,
+    lost: u64,
+    time_range: Option<(u64, u64)>,
+    pub(super) sources: Vec<Source>,
+    damage: Mutex<DamageList>,
+}
+
+impl Process {
+    pub(super) fn load(files: &ProcessFiles) -> Result<Self, Error> {
+        // Asked first: once a process is known to be dead, its segments are final.
+        let life = fold::life_of(files);
+        let mut index = index_segments(files)?;
+        let folded = !index.exited && index.add(&Source::file(files.folded()))?;
+        if let Life::Dead(Some(rings)) = &life
+            && (index.exited || index.folded.is_some() || rings.fold(files, &mut index, folded)?)
+        {
+            rings.remove_unless_owed(files);
+        }
+        let status = match (index.exited, index.folded, life) {
+            (true, ..) => Status::Exited,
+            (_, Some(0), _) => Status::Recovered,
+            (_, None, Life::Alive) => Status::Running,
+            _ => Status::TailMissing,
+        };
+        Ok(Self {
+            info: files.info.clone(),
+            status,
+            catalog: index.take_catalog(&files.segment(0))?,
+            timeline: index.timeline(),
+            records: index.records,
+            dropped: index.dropped(),
+            lost: index.lost,
+            time_range: index.time_range,
+            sources: index.sources,
+            damage: Mutex::new(index.damage),
+        })
+    }
+
+    /// Who it was.
+    pub fn info(&self) -> &ProcessInfo {
+        &self.info
+    }
+
+    /// How it ended.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// The names behind its records.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Its clock samples, which also relate its times to `CLOCK_REALTIME`.
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// How many records of all kinds its blocks hold.
+    pub fn record_count(&self) -> u64 {
+        self.records
+    }
+
+    /// Records that are missing because a ring was full, or for the reasons of [`Process::lost`].
+    pub fn dropped(&self) -> u64 {
+        self.dropped.saturating_add(self.lost)
+    }
+
+    /// Of the dropped records, those that could not be written or were deleted during the run.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// The earliest start and the latest end of its records, to within the clock's error.
+    pub fn time_range_ns(&self) -> Option<(u64, u64)> {
+        self.time_range
+    }
+
+    /// The size of its segments.
+    pub fn bytes(&self) -> u64 {
+        self.sources.iter().map(|source| source.length).sum()
+    }
+
+    /// Whether it ran on the stand-in GPU, whose times are made up.
+    pub fn is_simulated(&self) -> bool {
+        self.catalog.agents().any(|agent| agent.simulated)
+    }
+
+    /// The runtimes that were hooked.
+    pub fn runtimes(&self) -> impl Iterator<Item = &Runtime> {
+        self.catalog.definitions(0).filter_map(|definition| match definition {
+            Definition::Runtime(runtime) => Some(runtime),
+            _ => None,
+        })
+    }
+
+    /// What the recorder warned of.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.catalog.definitions(0).filter_map(|definition| match definition {
+            Definition::Warning(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The first 100 parts that were skipped. Damage to records is found only as they are read.
+    pub fn damage(&self) -> Vec<Damage> {
+        self.damage_list().0.iter().cloned().collect()
+    }
+
+    /// Its blocks of records, in the order of their writing. Each thread's records are in the
+    /// order in which they ended; there is no order between threads.
+    pub fn blocks(&self) -> Blocks<'_> {
+        Blocks::new(self)
+    }
+
+    /// Calls `visit` with each record of each of its [blocks](Process::blocks).
+    pub fn for_each(&self, mut visit: impl FnMut(Record<'_>)) -> Result<(), Error> {
+        self.try_for_each(|record| {
+            visit(record);
+            Ok(())
+        })
+    }
+
+    /// The same, stopping at the first error.
+    pub fn try_for_each<E: From<Error>>(
+        &self,
+        mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut blocks = self.blocks();
+        while let Some(block) = blocks.next_block()? {
+            block.records().try_for_each(&mut visit)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn damage_list(&self) -> MutexGuard<'_, DamageList> {
+        self.damage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Indexes the numbered segments, with any that have appeared since the folder was listed.
+fn index_segments(files: &ProcessFiles) -> Result<Index, Error> {
+    let mut index = Index::default();
+    let (Some(&first), Some(&last)) = (files.numbers.first(), files.numbers.last()) else {
+        return Ok(index);
+    };
+    let mut expected = first;
+    for number in files.numbers.iter().copied().chain((last..=u32::MAX).skip(1)) {
+        let earlier_cut = index.cut.take();
+        if index.add(&Source::file(files.segment(number)))? {
+            earlier_cut.into_iter().for_each(|cut| index.damage.add(cut));
+            if number != expected {
+                index.damage.add(Source::file(files.segment(expected)).missing());
+            }
+            expected = number.saturating_add(1);
+        } else if number > last {
+            break;
+        }
+    }
+    Ok(index)
+}

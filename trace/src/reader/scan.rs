@@ -1,0 +1,187 @@
+//! Finding the blocks of a segment, around any damage, in time linear in its length.
+
+use super::{Damage, Error};
+use crate::block::{HEADER_BYTES, Header, MAGIC, PREAMBLE_BYTES, SYNC, sort};
+use crate::{FORMAT_VERSION, os};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// How much is read at a time.
+const WINDOW: usize = 8 << 10;
+
+/// Where a segment's bytes are.
+#[derive(Clone, Debug)]
+pub(super) struct Source {
+    pub(super) path: PathBuf,
+    /// The bytes, if they could not be written to `path`.
+    pub(super) memory: Option<Arc<[u8]>>,
+    /// Nothing after this is read, so that every pass over a growing trace sees the same.
+    pub(super) length: u64,
+}
+
+impl Source {
+    pub(super) fn file(path: PathBuf) -> Self {
+        Self { path, memory: None, length: u64::MAX }
+    }
+
+    pub(super) fn missing(&self) -> Damage {
+        Damage { path: self.path.clone(), offset: 0, bytes: 0, records: None }
+    }
+}
+
+pub(super) enum Found {
+    /// A sound header, with all of its body after it.
+    Block(Header),
+    Damaged(Damage),
+    /// The segment ends inside a block.
+    Cut(Damage),
+}
+
+pub(super) struct Body<'a> {
+    pub(super) plain: &'a [u8],
+    pub(super) unpacked: &'a [u8],
+}
+
+pub(super) struct Scanner {
+    source: Source,
+    file: Option<File>,
+    /// Where the thing last found begins, and where the next does.
+    found_at: u64,
+    next_at: u64,
+    window: Vec<u8>,
+    window_at: u64,
+    unpacked: Vec<u8>,
+}
+
+impl Scanner {
+    /// `None` if there is no such file.
+    pub(super) fn open(source: &Source) -> Result<Option<Self>, Error> {
+        let (file, length) = match &source.memory {
+            Some(bytes) => (None, bytes.len() as u64),
+            None => match os::open_regular(&source.path, 0) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+                opened => opened
+                    .and_then(|file| file.metadata().map(|found| (Some(file), found.len())))
+                    .map_err(Error::io(&source.path))?,
+            },
+        };
+        Ok(Some(Self {
+            source: Source { length: length.min(source.length), ..source.clone() },
+            file,
+            found_at: 0,
+            next_at: 0,
+            window: Vec::new(),
+            window_at: 0,
+            unpacked: Vec::new(),
+        }))
+    }
+
+    /// The source, limited to the length that it had when it was opened.
+    pub(super) fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub(super) fn next(&mut self) -> Result<Option<Found>, Error> {
+        if self.next_at == 0 {
+            let preamble = self.read(0, PREAMBLE_BYTES)?;
+            let version = preamble.strip_prefix(&MAGIC).and_then(|rest| rest.first_chunk());
+            match version.copied().map(u32::from_le_bytes) {
+                Some(1..=FORMAT_VERSION) => self.next_at = PREAMBLE_BYTES as u64,
+                Some(0) | None => {}
+                Some(version) => {
+                    return Err(Error::NewerVersion { path: self.source.path.clone(), version });
+                }
+            }
+        }
+        let (at, length) = (self.next_at, self.source.length);
+        if at >= length {
+            return Ok(None);
+        }
+        self.found_at = at;
+        let bytes = self.read(at, HEADER_BYTES)?;
+        let (header, short) = (Header::parse(bytes), bytes.len() < HEADER_BYTES);
+        let end = at + HEADER_BYTES as u64 + header.map_or(0, |h| u64::from(h.body_bytes));
+        Ok(Some(match header {
+            Some(header) if end <= length => {
+                self.next_at = end;
+                Found::Block(header)
+            }
+            None if !short => {
+                self.next_at = self.find_header(at + 1)?;
+                Found::Damaged(self.damage(None))
+            }
+            _ => {
+                self.next_at = length;
+                Found::Cut(self.damage(header.as_ref()))
+            }
+        }))
+    }
+
+    /// The body of the block just found, or `None` if it is damaged.
+    pub(super) fn body(&mut self, header: &Header) -> Result<Option<Body<'_>>, Error> {
+        let (at, length) = (self.found_at + HEADER_BYTES as u64, header.body_bytes as usize);
+        self.read(at, length)?;
+        let stored = self.window[(at - self.window_at) as usize..].get(..length);
+        let plain = stored.and_then(|stored| header.open(stored, &mut self.unpacked));
+        Ok(plain.map(|plain| Body { plain, unpacked: &self.unpacked }))
+    }
+
+    /// Describes the thing just found as damaged.
+    pub(super) fn damage(&self, header: Option<&Header>) -> Damage {
+        Damage {
+            path: self.source.path.clone(),
+            offset: self.found_at,
+            bytes: self.next_at - self.found_at,
+            records: header.filter(|header| header.sort == sort::RECORDS).map(|h| h.count),
+        }
+    }
+
+    /// The offset of the first sound header from `at` on, or else of the end.
+    fn find_header(&mut self, mut at: u64) -> Result<u64, Error> {
+        loop {
+            let bytes = self.read(at, HEADER_BYTES)?;
+            if bytes.len() < HEADER_BYTES {
+                return Ok(self.source.length);
+            }
+            let sound = |bytes: &[u8]| bytes[0] == SYNC[0] && Header::parse(bytes).is_some();
+            match bytes.windows(HEADER_BYTES).position(sound) {
+                Some(place) => return Ok(at + place as u64),
+                None => at += (bytes.len() - HEADER_BYTES + 1) as u64,
+            }
+        }
+    }
+
+    /// The bytes from `at`: at least `least` of them, unless the segment ends first.
+    fn read(&mut self, at: u64, least: usize) -> Result<&[u8], Error> {
+        if at < self.window_at || at + least as u64 > self.window_at + self.window.len() as u64 {
+            let left = self.source.length.saturating_sub(at);
+            self.window.resize(left.min(least.max(WINDOW) as u64) as usize, 0);
+            self.window_at = at;
+            self.fill().map_err(Error::io(&self.source.path))?;
+        }
+        Ok(&self.window[(at - self.window_at) as usize..])
+    }
+
+    fn fill(&mut self) -> io::Result<()> {
+        let mut filled = 0;
+        while filled < self.window.len() {
+            let (at, room) = (self.window_at + filled as u64, &mut self.window[filled..]);
+            let read = match (&self.file, &self.source.memory) {
+                (Some(file), _) => file.read_at(room, at),
+                (_, Some(bytes)) => io::Read::read(&mut &bytes[at as usize..], room),
+                _ => Ok(0),
+            };
+            match read {
+                // The writer takes back a block that did not fit on the disk.
+                Ok(0) => self.window.truncate(filled),
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

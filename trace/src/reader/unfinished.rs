@@ -1,0 +1,97 @@
+//! Finding the kernels that were submitted and never seen to finish.
+
+use ringtrace_core::catalog::Catalog;
+use ringtrace_core::view::View;
+use ringtrace_core::{Kind, Record};
+use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+
+/// The most submissions and dispatches that may await their partner at one time.
+const MAX_WAITING: usize = 1 << 19;
+
+/// A kernel with a submission and no dispatch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct UnfinishedKernel {
+    /// When it was launched.
+    pub submitted_ns: u64,
+    /// Its queue's id.
+    pub queue: u32,
+    /// Its place among that queue's kernels.
+    pub index: u64,
+    /// Its id in the catalog, or 0.
+    pub kernel: u32,
+    /// The thread that launched it.
+    pub thread: u32,
+    /// The id of the call that launched it.
+    pub correlation: u64,
+}
+
+impl UnfinishedKernel {
+    /// Its mangled name.
+    pub fn name<'a>(&self, catalog: &'a Catalog) -> &'a str {
+        catalog.kernel(self.kernel).map_or("<unknown kernel>", |kernel| &kernel.name)
+    }
+}
+
+/// Joins one process's submissions to its dispatches, which may come in either order.
+///
+/// Where records were dropped, a kernel may seem unfinished only because its dispatch was.
+#[derive(Debug, Default)]
+pub struct Unfinished {
+    /// By queue and index: a submission, or `None` for a dispatch that came first.
+    waiting: FxHashMap<(u32, u64), Option<UnfinishedKernel>>,
+    forgotten: u64,
+}
+
+impl Unfinished {
+    /// Takes note of a record of any kind.
+    #[inline]
+    pub fn add(&mut self, record: &Record<'_>) {
+        if matches!(record.kind(), Kind::KERNEL_SUBMIT | Kind::KERNEL_DISPATCH) {
+            self.add_kernel(record);
+        }
+    }
+
+    fn add_kernel(&mut self, record: &Record<'_>) {
+        let (View::Submit(kernel) | View::Dispatch(kernel)) = record.view() else { return };
+        let queue = kernel.queue.map_or(0, |queue| queue.id);
+        match self.waiting.entry((queue, kernel.index)) {
+            Entry::Occupied(partner) => drop(partner.remove()),
+            Entry::Vacant(place) => {
+                place.insert((record.kind() == Kind::KERNEL_SUBMIT).then(|| UnfinishedKernel {
+                    submitted_ns: kernel.submitted_ns,
+                    queue,
+                    index: kernel.index,
+                    kernel: kernel.kernel.map_or(0, |kernel| kernel.id),
+                    thread: record.thread(),
+                    correlation: record.correlation(),
+                }));
+            }
+        }
+        if self.waiting.len() >= MAX_WAITING {
+            self.forget_older_half();
+        }
+    }
+
+    /// Only dropped records leave so many without a partner.
+    #[cold]
+    fn forget_older_half(&mut self) {
+        let mut keys: Vec<_> = self.waiting.keys().map(|&(queue, index)| (index, queue)).collect();
+        for (index, queue) in keys.select_nth_unstable(MAX_WAITING / 2).0 {
+            self.forgotten += self.waiting.remove(&(*queue, *index)).flatten().map_or(0, |_| 1);
+        }
+    }
+
+    /// How many there are beyond the [list](Unfinished::into_list), which holds up to 524,288.
+    pub fn unlisted(&self) -> u64 {
+        self.forgotten
+    }
+
+    /// The kernels, in the order of their launch.
+    pub fn into_list(self) -> Vec<UnfinishedKernel> {
+        let mut list: Vec<_> = self.waiting.into_values().flatten().collect();
+        list.sort_unstable();
+        list
+    }
+}

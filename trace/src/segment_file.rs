@@ -1,0 +1,88 @@
+//! A file that we append to from inside a program, which may close our descriptor and reuse its
+//! number, or delete the file.
+
+use crate::os;
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+
+pub(crate) struct SegmentFile {
+    /// `None` once the descriptor has been seen not to be ours.
+    file: Option<File>,
+    path: PathBuf,
+    identity: (u64, u64),
+    length: u64,
+}
+
+fn identity(found: &Metadata) -> (u64, u64) {
+    (found.dev(), found.ino())
+}
+
+impl SegmentFile {
+    /// Makes the file with `head` in it, or leaves nothing.
+    pub(crate) fn create(path: PathBuf, head: &[u8]) -> io::Result<Self> {
+        let file = os::move_high(OpenOptions::new().write(true).create_new(true).open(&path)?);
+        let identity = identity(&file.metadata()?);
+        let mut segment = Self { file: Some(file), path, identity, length: 0 };
+        segment.append(head).inspect_err(|_| drop(fs::remove_file(&segment.path)))?;
+        Ok(segment)
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// Makes sure that the descriptor is ours, opening the file again if the program has closed
+    /// it. Returns false if the file has been deleted or cut.
+    pub(crate) fn check(&mut self) -> io::Result<bool> {
+        if let Some(found) = self.metadata_if_ours() {
+            return Ok(found.nlink() != 0 && found.len() >= self.length);
+        }
+        match fs::metadata(&self.path) {
+            Ok(found) if identity(&found) == self.identity && found.len() >= self.length => {
+                self.file = Some(os::move_high(OpenOptions::new().write(true).open(&self.path)?));
+                Ok(true)
+            }
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(false),
+        }
+    }
+
+    /// Adds all of `bytes` or none.
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut written = self.overwrite(self.length, bytes);
+        if written.is_err() && self.metadata_if_ours().is_none() && self.check()? {
+            written = self.overwrite(self.length, bytes);
+        }
+        match (&written, &self.file) {
+            (Ok(()), _) => self.length += bytes.len() as u64,
+            (Err(_), Some(file)) if os::check_size_limit(self.length).is_ok() => {
+                drop(file.set_len(self.length));
+            }
+            _ => {}
+        }
+        written
+    }
+
+    pub(crate) fn overwrite(&self, at: u64, bytes: &[u8]) -> io::Result<()> {
+        os::check_size_limit(at + bytes.len() as u64)?;
+        self.file.as_ref().ok_or(io::ErrorKind::NotFound)?.write_all_at(bytes, at)
+    }
+
+    fn metadata_if_ours(&mut self) -> Option<Metadata> {
+        let found = self.file.as_ref()?.metadata().ok();
+        let ours = found.filter(|found| identity(found) == self.identity);
+        if ours.is_none() {
+            // Closing it would close a file of the program's.
+            std::mem::forget(self.file.take());
+        }
+        ours
+    }
+}
+
+impl Drop for SegmentFile {
+    fn drop(&mut self) {
+        self.metadata_if_ours();
+    }
+}

@@ -1,0 +1,214 @@
+//! Writing one process's segments.
+
+use crate::block::{Header, Output, sort};
+use crate::segment_file::SegmentFile;
+use crate::{ProcessInfo, names};
+use ringtrace_buffers::{Records, Slot};
+use ringtrace_core::Batch;
+use ringtrace_core::catalog::Catalog;
+use ringtrace_core::clock::{ClockSample, Timeline};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// The bytes of records after which a new segment begins.
+const SEGMENT_BYTES: u64 = 256 << 20;
+
+/// A new segment repeats the first clock sample and at least this many recent ones.
+const RECENT_SAMPLES: usize = 32;
+
+/// Slots of one ring, as a [`Batch`] lends them.
+#[derive(Clone, Copy, Debug)]
+pub struct RingRange<'a> {
+    /// The ring's number.
+    pub ring: u64,
+    /// The position of the first slot.
+    pub position: u64,
+    /// Whole records, aligned to 64 bytes.
+    pub bytes: &'a [u8],
+    /// Records that the ring has dropped since its previous range.
+    pub dropped: u64,
+}
+
+impl<'a> From<&Batch<'a>> for RingRange<'a> {
+    fn from(batch: &Batch<'a>) -> Self {
+        let (ring, position, dropped) = (batch.ring(), batch.position(), batch.dropped());
+        Self { ring, position, bytes: batch.bytes(), dropped }
+    }
+}
+
+/// Appends one process's records to a trace. Each call that writes has handed its bytes to the
+/// kernel when it returns, preceded by the names and clock samples that they need.
+///
+/// After an error it stays usable, and the records that it lost are counted in the trace.
+pub struct Writer<'a> {
+    folder: PathBuf,
+    info: ProcessInfo,
+    catalog: &'a Catalog,
+    segment: Segment,
+    segment_bytes: u64,
+    timeline: Timeline,
+    /// The tick of the newest sample that was written.
+    sampled_until: u64,
+    drops_by_ring: BTreeMap<u32, u64>,
+    records_in_earlier_segments: u64,
+    lost: u64,
+    output: Output,
+}
+
+struct Segment {
+    file: SegmentFile,
+    number: u32,
+    /// Where its count of lost records is.
+    loss_at: u64,
+    /// Where its first records are, once it has some.
+    records_at: Option<u64>,
+    records: u64,
+    definitions: usize,
+}
+
+impl Segment {
+    fn create(folder: &Path, info: &ProcessInfo, number: u32, loss: Header) -> io::Result<Self> {
+        let mut head = Output::default();
+        head.preamble();
+        head.process(info);
+        let loss_at = head.bytes.len() as u64;
+        head.mark(loss);
+        let path = names::segment(folder, &names::stem(info), number);
+        let file = SegmentFile::create(path, &head.bytes)?;
+        Ok(Self { file, number, loss_at, records_at: None, records: 0, definitions: 0 })
+    }
+}
+
+impl<'a> Writer<'a> {
+    /// Starts a process's first segment in `folder`, which is made if need be.
+    pub fn create(folder: &Path, info: ProcessInfo, catalog: &'a Catalog) -> io::Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        fs::create_dir_all(&folder)?;
+        Ok(Self {
+            segment: Segment::create(&folder, &info, 0, Header::of(sort::LOSS))?,
+            folder,
+            info,
+            catalog,
+            segment_bytes: SEGMENT_BYTES,
+            timeline: Timeline::default(),
+            sampled_until: 0,
+            drops_by_ring: BTreeMap::new(),
+            records_in_earlier_segments: 0,
+            lost: 0,
+            output: Output::default(),
+        })
+    }
+
+    /// Begins a new segment after this many bytes of records, instead of 256 MiB.
+    pub fn set_segment_bytes(&mut self, bytes: u64) {
+        self.segment_bytes = bytes;
+    }
+
+    /// Adds a sample, which goes out with the next write. Ticks need two.
+    pub fn add_clock_sample(&mut self, sample: ClockSample) {
+        if self.timeline.samples().len() > 2 * RECENT_SAMPLES {
+            let old = std::mem::take(&mut self.timeline);
+            let kept = old.samples().take(1).chain(old.samples().skip(RECENT_SAMPLES));
+            kept.for_each(|sample| self.timeline.push(sample));
+        }
+        self.timeline.push(sample);
+    }
+
+    /// How many entries of the catalog are in the current segment.
+    pub fn definitions_written(&self) -> usize {
+        self.segment.definitions
+    }
+
+    /// Records that could not be written, or whose segment was deleted.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// Writes the definitions and samples that are new.
+    pub fn write_definitions(&mut self) -> io::Result<()> {
+        self.append(|_, _| 0)
+    }
+
+    /// Writes records. Panics if they are not aligned.
+    pub fn write(&mut self, range: RingRange<'_>) -> io::Result<()> {
+        let slots: &[Slot] =
+            if range.bytes.is_empty() { &[] } else { bytemuck::cast_slice(range.bytes) };
+        let ring = range.ring as u32;
+        let dropped = self.drops_by_ring.entry(ring).or_default();
+        *dropped += range.dropped;
+        let dropped = *dropped;
+        let written = self
+            .append(|out, timeline| out.records(ring, range.position, dropped, slots, timeline));
+        if written.is_err() {
+            self.count_loss(Records::new(slots).count() as u64);
+        }
+        written
+    }
+
+    /// Marks the process as having exited normally.
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.append(|out, _| {
+            out.mark(Header::of(sort::EXITED));
+            0
+        })
+    }
+
+    /// One write: what is new, then the blocks that `add` makes. It returns their records' count.
+    fn append(&mut self, add: impl FnOnce(&mut Output, &Timeline) -> u64) -> io::Result<()> {
+        self.choose_segment()?;
+        let Self { segment, output, timeline, .. } = self;
+        output.bytes.clear();
+        output.clock(timeline.samples().filter(|sample| sample.tick > self.sampled_until));
+        let definitions = output.definitions(self.catalog, segment.definitions);
+        let records_at = segment.file.length() + output.bytes.len() as u64;
+        let records = add(output, timeline);
+        segment.file.append(&output.bytes)?;
+        segment.definitions = definitions;
+        segment.records += records;
+        segment.records_at = segment.records_at.or((records != 0).then_some(records_at));
+        self.sampled_until = timeline.samples().next_back().map_or(0, |sample| sample.tick);
+        output.bytes.clear();
+        output.bytes.shrink_to(1 << 20);
+        Ok(())
+    }
+
+    fn choose_segment(&mut self) -> io::Result<()> {
+        if !self.segment.file.check()? {
+            self.lost += std::mem::take(&mut self.segment.records);
+            if !names::segment(&self.folder, &names::stem(&self.info), 0).exists() {
+                self.lost += std::mem::take(&mut self.records_in_earlier_segments);
+            }
+            // Only the folder itself: if its parent has gone too, nobody wants this trace.
+            drop(fs::create_dir(&self.folder));
+            return self.next_segment();
+        }
+        let length = self.segment.file.length();
+        if self.segment.records_at.is_some_and(|at| length - at >= self.segment_bytes) {
+            // Failing that, the current one grows.
+            drop(self.next_segment());
+        }
+        Ok(())
+    }
+
+    fn next_segment(&mut self) -> io::Result<()> {
+        let next = Segment::create(&self.folder, &self.info, self.segment.number + 1, self.loss())?;
+        self.records_in_earlier_segments += std::mem::replace(&mut self.segment, next).records;
+        self.sampled_until = 0;
+        Ok(())
+    }
+
+    fn loss(&self) -> Header {
+        let mut header = Header::of(sort::LOSS);
+        (header.position, header.dropped) = (self.lost, self.drops_by_ring.values().sum());
+        header
+    }
+
+    fn count_loss(&mut self, records: u64) {
+        self.lost += records;
+        self.output.bytes.clear();
+        self.output.mark(self.loss());
+        // If this fails as well, a later loss or segment brings the count.
+        drop(self.segment.file.overwrite(self.segment.loss_at, &self.output.bytes));
+    }
+}
