@@ -40,7 +40,7 @@ pub use context::Context;
 pub use custom::{CustomKind, RawKind, RawSpan, Span};
 pub use external::ExternalCorrelation;
 pub use ringtrace_core::catalog::{
-    Agent, Catalog, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
+    Agent, Catalog, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
 };
 pub use ringtrace_core::view::*;
 pub use ringtrace_core::{

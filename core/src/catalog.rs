@@ -98,6 +98,22 @@ pub struct Kernel {
     pub sgprs: u32,
 }
 
+/// A hardware counter, or one that is derived from others, as one model of GPU has it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Counter {
+    /// Its number in records, from 1.
+    pub id: u32,
+    /// Such as `SQ_WAVES`.
+    pub name: String,
+    /// What it counts.
+    pub description: String,
+    /// How it is derived. Empty if the hardware counts it.
+    pub expression: String,
+    /// Where each of its values comes from, such as `SE=1 INSTANCE=0`. Empty text is the whole GPU.
+    pub instances: Vec<String>,
+}
+
 /// A runtime that was hooked.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -120,6 +136,8 @@ pub enum Definition {
     Queue(Queue),
     /// A kernel.
     Kernel(Kernel),
+    /// A counter.
+    Counter(Counter),
     /// A runtime that was hooked.
     Runtime(Runtime),
     /// Something that the reader of the records should know, such as work that goes unseen.
@@ -135,6 +153,7 @@ pub struct Catalog {
     agents: boxcar::Vec<usize>,
     queues: boxcar::Vec<usize>,
     kernels: boxcar::Vec<usize>,
+    counters: boxcar::Vec<usize>,
 }
 
 macro_rules! look_up {
@@ -181,6 +200,12 @@ impl Catalog {
         look_up!(self, self.kernels.get(id.checked_sub(1)? as usize), Kernel)
     }
 
+    /// The counter with this id.
+    #[inline]
+    pub fn counter(&self, id: u32) -> Option<&Counter> {
+        look_up!(self, self.counters.get(id.checked_sub(1)? as usize), Counter)
+    }
+
     /// The entries in the order of their making, less the first `skip`.
     pub fn definitions(&self, skip: usize) -> impl Iterator<Item = &Definition> {
         (skip..).map_while(|place| self.entries.get(place))
@@ -195,6 +220,7 @@ pub fn empty() -> Catalog {
         agents: boxcar::Vec::new(),
         queues: boxcar::Vec::new(),
         kernels: boxcar::Vec::new(),
+        counters: boxcar::Vec::new(),
     }
 }
 
@@ -213,6 +239,7 @@ pub fn add(catalog: &Catalog, mut definition: Definition) -> Option<u32> {
         Definition::Agent(agent) => (&catalog.agents, &mut agent.id),
         Definition::Queue(queue) => (&catalog.queues, &mut queue.id),
         Definition::Kernel(kernel) => (&catalog.kernels, &mut kernel.id),
+        Definition::Counter(counter) => (&catalog.counters, &mut counter.id),
         Definition::Runtime(_) | Definition::Warning(_) => {
             catalog.entries.push(definition);
             return Some(0);

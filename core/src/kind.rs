@@ -29,6 +29,10 @@ impl Kind {
     pub const CODE_OBJECT: Self = Self(10);
     /// A kernel, as it is submitted. One with no [`Kind::KERNEL_DISPATCH`] record never finished.
     pub const KERNEL_SUBMIT: Self = Self(11);
+    /// One hardware counter's value for one kernel.
+    pub const COUNTER: Self = Self(12);
+    /// A piece of a kernel's thread trace.
+    pub const THREAD_TRACE: Self = Self(13);
 
     /// Kinds that tracers register take numbers from here.
     pub(crate) const FIRST_CUSTOM: u16 = 64;
@@ -158,5 +162,13 @@ fixed_operations! {
     KERNEL_SUBMIT submit {
         /// The only operation.
         SUBMIT = "SUBMIT",
+    }
+    COUNTER counter {
+        /// The only operation.
+        VALUE = "VALUE",
+    }
+    THREAD_TRACE thread_trace {
+        /// The only operation.
+        DATA = "DATA",
     }
 }

@@ -97,6 +97,29 @@ pub struct Dispatch {
     pub agent: u16,
 }
 
+/// A counter's value for a kernel. The values of its instances follow, an `f64` each.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct CounterValue {
+    pub dispatch: Dispatch,
+    pub value: f64,
+    pub counter: u32,
+    pub reserved: u32,
+}
+
+/// A piece of a thread trace, whose bytes follow. See [`crate::view::ThreadTrace`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct ThreadTrace {
+    pub dispatch: Dispatch,
+    pub offset: u64,
+    pub total_bytes: u64,
+    pub shader_engine: u32,
+    pub buffer_full: u32,
+}
+
 const _: () = assert!(size_of::<Head>() + size_of::<ApiCall>() == SLOT_BYTES);
 const _: () = assert!(size_of::<Head>() + size_of::<Dispatch>() == 2 * SLOT_BYTES);
 

@@ -2,7 +2,9 @@
 
 use crate::varint::{Input, Put};
 use ringtrace_core::Kind;
-use ringtrace_core::catalog::{Agent, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime};
+use ringtrace_core::catalog::{
+    Agent, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
+};
 
 const KIND: u64 = 1;
 const AGENT: u64 = 2;
@@ -10,9 +12,11 @@ const QUEUE: u64 = 3;
 const KERNEL: u64 = 4;
 const RUNTIME: u64 = 5;
 const WARNING: u64 = 6;
+const COUNTER: u64 = 8;
 
 const MAX_OPERATIONS: usize = 1024;
 const MAX_ARGUMENTS: usize = 64;
+const MAX_INSTANCES: usize = 1024;
 
 pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
     let mut fields = Vec::new();
@@ -46,6 +50,14 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
             numbers(&[id, kernarg_bytes, vgprs, accum_vgprs, sgprs]);
             fields.text(&kernel.name);
             KERNEL
+        }
+        Definition::Counter(counter) => {
+            numbers(&[counter.id]);
+            fields.text(&counter.name);
+            fields.text(&counter.description);
+            fields.text(&counter.expression);
+            fields.texts(&counter.instances);
+            COUNTER
         }
         Definition::Runtime(runtime) => {
             fields.text(&runtime.name);
@@ -100,6 +112,13 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             (kernel.sgprs, kernel.name) = (fields.small()?, fields.text()?);
             Definition::Kernel(kernel)
         }
+        COUNTER => {
+            let mut counter = Counter::default();
+            (counter.id, counter.name) = (fields.small()?, fields.text()?);
+            (counter.description, counter.expression) = (fields.text()?, fields.text()?);
+            counter.instances = fields.list(MAX_INSTANCES, Input::text)?;
+            Definition::Counter(counter)
+        }
         RUNTIME => {
             let mut runtime = Runtime::default();
             (runtime.name, runtime.detail) = (fields.text()?, fields.text()?);
@@ -121,6 +140,11 @@ pub(crate) fn numbered(definition: &Definition) -> Option<(u32, fn() -> Definiti
             unknown.name = "<unknown kernel>".into();
             Definition::Kernel(unknown)
         }),
+        Definition::Counter(counter) => (counter.id, || {
+            let mut unknown = Counter::default();
+            unknown.name = "<unknown counter>".into();
+            Definition::Counter(unknown)
+        }),
         _ => return None,
     })
 }
@@ -130,6 +154,7 @@ pub(crate) fn overhead(definition: Option<&Definition>) -> usize {
     let operation = |operation: &OperationInfo| 128 + 64 * operation.recorded_arguments.len();
     let operations = match definition {
         Some(Definition::Kind(info)) => info.operations.iter().map(operation).sum(),
+        Some(Definition::Counter(counter)) => 64 * counter.instances.len(),
         _ => 0,
     };
     3 * size_of::<Definition>() + operations

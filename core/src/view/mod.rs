@@ -2,6 +2,7 @@
 
 mod marker;
 mod memory;
+mod profile;
 
 use crate::catalog::{Agent, Kernel, Queue};
 pub use crate::record::Times;
@@ -9,6 +10,7 @@ use crate::wire::{self, flag};
 use crate::{Kind, Record};
 pub use marker::Marker;
 pub use memory::{Allocation, MemoryCopy, Migration, Scratch};
+pub use profile::{CounterValue, ThreadTrace};
 
 /// The fields that are particular to a record's kind.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +32,10 @@ pub enum View<'a> {
     Scratch(Scratch<'a>),
     /// [`Kind::PAGE_MIGRATION`].
     Migration(Migration<'a>),
+    /// [`Kind::COUNTER`].
+    Counter(CounterValue<'a>),
+    /// [`Kind::THREAD_TRACE`].
+    ThreadTrace(ThreadTrace<'a>),
     /// A kind with nothing beyond [`Record`]'s own methods, such as a tracer's.
     Other,
 }
@@ -108,6 +114,8 @@ impl<'a> Record<'a> {
             Kind::MEMORY_ALLOCATION => View::Allocation(self.allocation()),
             Kind::SCRATCH_MEMORY => View::Scratch(self.scratch()),
             Kind::PAGE_MIGRATION => View::Migration(self.migration()),
+            Kind::COUNTER => View::Counter(self.counter_value()),
+            Kind::THREAD_TRACE => View::ThreadTrace(self.thread_trace()),
             _ => View::Other,
         }
     }

@@ -44,7 +44,11 @@ fn every_field_of_every_definition_comes_back() {
     let (mut kind, mut operation) = (KindInfo::default(), OperationInfo::named("read"));
     operation.recorded_arguments = vec!["bytes".into()];
     (kind.kind, kind.operations, kind.payload_bytes) = (Kind(200), vec![operation], 9);
+    let mut counter = catalog::Counter::default();
+    (counter.name, counter.description) = ("HITS".into(), "Hits.".into());
+    (counter.expression, counter.instances) = ("A+B".into(), vec!["SE=0".into(), "SE=1".into()]);
     let entries = [
+        Definition::Counter(counter),
         Definition::Agent(agent),
         Definition::Queue(queue),
         Definition::Kernel(kernel),
