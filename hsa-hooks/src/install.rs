@@ -24,6 +24,7 @@ pub fn declare_kinds() {
             hsa.operations.push(operation);
         }
         ringtrace_core::declare(hsa);
+        ringtrace_core::declare(crate::hip::kind());
     });
 }
 

@@ -7,6 +7,7 @@ mod agents;
 mod behaviour;
 mod dispatch;
 mod handle_map;
+mod hip;
 mod install;
 mod kernels;
 mod real;

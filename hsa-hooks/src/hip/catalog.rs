@@ -1,0 +1,104 @@
+//! What we know of each HIP function. A function's number is its operation in records; the
+//! runtimes' own numbers move between releases, and are mapped to ours by name.
+
+use super::abi::{Type, types};
+use super::functions::hip_functions;
+use ringtrace_core::Kind;
+use ringtrace_core::catalog::{KindInfo, OperationInfo};
+
+/// The table that a function has a slot in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Table {
+    Runtime,
+    /// The calls that `<<<>>>` is compiled to.
+    Compiler,
+    /// Only callbacks know it by this name.
+    Unslotted,
+}
+
+/// What a function means to a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// It launches, copies or fills: on the default stream, if it names none.
+    Work,
+    /// It sets up the next [`Role::Configured`] launch of its thread.
+    Configure,
+    /// It launches what was set up.
+    Configured,
+    /// It allocates or frees, or launches on several streams at once.
+    Kept,
+    /// It waits for work to finish.
+    Wait,
+    /// It destroys a stream or an executable graph.
+    Destroy,
+    Other,
+}
+
+pub(super) struct Argument {
+    name: &'static str,
+    pub(super) of_type: &'static Type,
+}
+
+pub(super) struct Info {
+    pub(super) name: &'static str,
+    pub(super) table: Table,
+    pub(super) role: Role,
+    pub(super) arguments: &'static [Argument],
+    /// As in the list of functions.
+    pub(super) offsets: &'static [&'static [u16]],
+}
+
+macro_rules! catalog {
+    ($($table:ident $role:ident fn $name:ident($($argument:ident: $type:ident),*) -> $result:ident
+        $(where $([$($offset:literal)*])+)?;)*) => {
+        #[allow(non_camel_case_types, clippy::enum_variant_names)]
+        #[derive(Clone, Copy)]
+        #[repr(u16)]
+        pub(super) enum Function { $($name),* }
+
+        /// By operation number.
+        pub(super) static FUNCTIONS: &[Info] = &[$(Info {
+            name: stringify!($name),
+            table: Table::$table,
+            role: Role::$role,
+            arguments: &[$(Argument { name: stringify!($argument), of_type: &types::$type }),*],
+            offsets: &[$($(&[$($offset),*]),+)?],
+        }),*];
+    };
+}
+
+hip_functions!(catalog);
+
+impl Info {
+    /// Whether its records keep its arguments.
+    #[inline]
+    pub(super) fn keeps_arguments(&self) -> bool {
+        matches!(self.role, Role::Work | Role::Configure | Role::Configured | Role::Kept)
+    }
+
+    fn describe(&self) -> OperationInfo {
+        let mut operation = OperationInfo::named(self.name);
+        for argument in self.arguments {
+            let name = argument.name.trim_start_matches("r#");
+            operation.arguments.push(name);
+            if !self.keeps_arguments() {
+                continue;
+            }
+            let (fields, recorded) = (argument.of_type.fields, &mut operation.recorded_arguments);
+            recorded.extend(fields.is_empty().then(|| name.to_owned()));
+            recorded.extend(fields.iter().map(|field| match field.name {
+                "" => format!("*{name}"),
+                field => format!("{name}.{field}"),
+            }));
+        }
+        operation
+    }
+}
+
+/// The HIP_API kind, for the catalog.
+pub(crate) fn kind() -> KindInfo {
+    let mut kind = KindInfo::default();
+    (kind.kind, kind.name) = (Kind::HIP_API, "HIP_API".into());
+    kind.operations = FUNCTIONS.iter().map(Info::describe).collect();
+    kind
+}
