@@ -28,6 +28,7 @@
 //! A tracer's own kinds ([`CustomKind`]) need no runtime.
 
 mod buffer;
+pub mod code_objects;
 mod context;
 mod custom;
 mod external;
@@ -40,7 +41,8 @@ pub use context::Context;
 pub use custom::{CustomKind, RawKind, RawSpan, Span};
 pub use external::ExternalCorrelation;
 pub use ringtrace_core::catalog::{
-    Agent, Catalog, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
+    Agent, Catalog, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue,
+    Runtime,
 };
 pub use ringtrace_core::view::*;
 pub use ringtrace_core::{

@@ -2,6 +2,7 @@
 //! looking one up takes no lock.
 
 use crate::Kind;
+pub use crate::code_object::CodeObject;
 use std::sync::OnceLock;
 
 /// A kind of record and its operations.
@@ -80,7 +81,7 @@ pub struct Queue {
     pub size: u32,
 }
 
-/// A kernel's name and resources. Loads of the same kernel share one entry.
+/// A kernel's name and resources. Loads of the same code object share one entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Kernel {
@@ -96,6 +97,8 @@ pub struct Kernel {
     pub accum_vgprs: u32,
     /// Scalar registers allocated to a wave.
     pub sgprs: u32,
+    /// The [`CodeObject::id`] of the ELF file that it is in, or 0 if that is unknown.
+    pub code_object: u32,
 }
 
 /// A hardware counter, or one that is derived from others, as one model of GPU has it.
@@ -138,6 +141,8 @@ pub enum Definition {
     Kernel(Kernel),
     /// A counter.
     Counter(Counter),
+    /// An ELF file of GPU code.
+    CodeObject(CodeObject),
     /// A runtime that was hooked.
     Runtime(Runtime),
     /// Something that the reader of the records should know, such as work that goes unseen.
@@ -154,6 +159,7 @@ pub struct Catalog {
     queues: boxcar::Vec<usize>,
     kernels: boxcar::Vec<usize>,
     counters: boxcar::Vec<usize>,
+    code_objects: boxcar::Vec<usize>,
 }
 
 macro_rules! look_up {
@@ -206,6 +212,16 @@ impl Catalog {
         look_up!(self, self.counters.get(id.checked_sub(1)? as usize), Counter)
     }
 
+    /// The code objects, by id.
+    pub fn code_objects(&self) -> impl Iterator<Item = &CodeObject> {
+        (1..).map_while(|id| self.code_object(id))
+    }
+
+    /// The code object with this id.
+    pub fn code_object(&self, id: u32) -> Option<&CodeObject> {
+        look_up!(self, self.code_objects.get(id.checked_sub(1)? as usize), CodeObject)
+    }
+
     /// The entries in the order of their making, less the first `skip`.
     pub fn definitions(&self, skip: usize) -> impl Iterator<Item = &Definition> {
         (skip..).map_while(|place| self.entries.get(place))
@@ -221,6 +237,7 @@ pub fn empty() -> Catalog {
         queues: boxcar::Vec::new(),
         kernels: boxcar::Vec::new(),
         counters: boxcar::Vec::new(),
+        code_objects: boxcar::Vec::new(),
     }
 }
 
@@ -240,6 +257,7 @@ pub fn add(catalog: &Catalog, mut definition: Definition) -> Option<u32> {
         Definition::Queue(queue) => (&catalog.queues, &mut queue.id),
         Definition::Kernel(kernel) => (&catalog.kernels, &mut kernel.id),
         Definition::Counter(counter) => (&catalog.counters, &mut counter.id),
+        Definition::CodeObject(object) => (&catalog.code_objects, &mut object.id),
         Definition::Runtime(_) | Definition::Warning(_) => {
             catalog.entries.push(definition);
             return Some(0);

@@ -42,6 +42,15 @@ pub(crate) fn run_callback(thread: &Thread, callback: impl FnOnce()) -> bool {
     returned
 }
 
+/// Runs a tracer's code that holds up no hook, and so may flush, with this thread's calls untraced.
+pub fn run_untraced(work: impl FnOnce()) -> std::thread::Result<()> {
+    let _errno = KeepErrno::save();
+    let before = thread::current().map(|thread| (thread, thread.untraced.replace(true)));
+    let result = catch_unwind(AssertUnwindSafe(work));
+    before.inspect(|(thread, before)| thread.untraced.set(*before));
+    result
+}
+
 /// Whether this thread is inside a tracer's callback, where waiting for others could deadlock.
 pub fn in_callback() -> bool {
     thread::existing().is_some_and(|thread| thread.in_callback.get())

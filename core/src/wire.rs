@@ -120,6 +120,20 @@ pub struct ThreadTrace {
     pub buffer_full: u32,
 }
 
+/// A code object's load or unload. The fields are those of [`crate::view::CodeObjectLoad`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct CodeObjectLoad {
+    pub load: u64,
+    pub executable: u64,
+    pub base: u64,
+    pub size: u64,
+    pub delta: i64,
+    pub code_object: u32,
+    pub agent: u32,
+}
+
 const _: () = assert!(size_of::<Head>() + size_of::<ApiCall>() == SLOT_BYTES);
 const _: () = assert!(size_of::<Head>() + size_of::<Dispatch>() == 2 * SLOT_BYTES);
 

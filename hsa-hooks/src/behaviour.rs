@@ -2,6 +2,10 @@
 
 pub(crate) use crate::real::*;
 
+pub(crate) use crate::code_objects::{
+    hsa_executable_destroy, hsa_executable_freeze, hsa_executable_load_agent_code_object,
+    hsa_executable_load_code_object, hsa_executable_load_program_code_object,
+};
 pub(crate) use crate::dispatch::indices::{
     hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacq_screl,
     hsa_queue_add_write_index_scacquire, hsa_queue_add_write_index_screlease,
@@ -24,4 +28,3 @@ pub(crate) use crate::dispatch::signal_calls::{
     hsa_signal_group_wait_any_scacquire, hsa_signal_wait_relaxed, hsa_signal_wait_scacquire,
 };
 pub(crate) use crate::install::hsa_shut_down;
-pub(crate) use crate::kernels::{hsa_executable_destroy, hsa_executable_freeze};

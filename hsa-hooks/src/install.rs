@@ -1,5 +1,6 @@
 //! Taking the runtime's tables, by either route, and letting go when it shuts down.
 
+use crate::code_objects::{Executable, retire_all};
 use crate::state::{State, lock, with_state};
 use crate::{dispatch, real, wrappers};
 use ringtrace_aql::abi::{Ptr, Status, constant};
@@ -7,9 +8,9 @@ use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version
 use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
 use ringtrace_core::{KeepErrno, Kind, contain, define, warn};
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::Once;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Arc, Once};
 
 /// Puts the runtimes' function names in the catalog. It needs no runtime.
 #[inline]
@@ -117,7 +118,7 @@ unsafe fn install(root: Ptr, route: &str) {
     if init == wrappers::address(Function::hsa_init) || (state.live.load(Relaxed) && !reset) {
         return;
     }
-    forget_runtime(state);
+    retire_all(forget_runtime(state));
 
     if version.major > KNOWN_ROOT_MAJOR {
         warn_of_newer(&format!("API table has version {}", version.major));
@@ -177,10 +178,11 @@ fn warn_of_newer(difference: &str) {
     ));
 }
 
-fn forget_runtime(state: &State) {
+/// Returns the executables that the program left, whose callbacks are still to be told.
+fn forget_runtime(state: &State) -> Vec<Arc<Executable>> {
     state.live.store(false, Relaxed);
     state.dispatches.forget_all();
-    state.kernels.forget_all();
+    state.code_objects.forget_all()
 }
 
 /// A runtime that came through rocprofiler-register calls no `OnUnload`, and only it knows
@@ -198,10 +200,9 @@ pub(crate) unsafe fn hsa_shut_down() -> Status {
         let attribute = constant::SYSTEM_INFO_TIMESTAMP_FREQUENCY;
         // SAFETY: the attribute is a `u64`, and the function checks that the runtime is up.
         let asked = unsafe { real::hsa_system_get_info(attribute, (&raw mut frequency).cast()) };
-        if asked == Status::NOT_INITIALIZED {
-            forget_runtime(state);
-        }
+        let left = (asked == Status::NOT_INITIALIZED).then(|| forget_runtime(state));
         drop(gate);
+        retire_all(left.unwrap_or_default());
     });
     status
 }

@@ -5,11 +5,11 @@
 
 mod agents;
 mod behaviour;
+pub mod code_objects;
 mod dispatch;
 mod handle_map;
 mod hip;
 mod install;
-mod kernels;
 mod real;
 mod state;
 mod wrappers;

@@ -2,8 +2,8 @@
 //! abandoned, locks and all, by a forked child.
 
 use crate::agents::Agents;
+use crate::code_objects::CodeObjects;
 use crate::dispatch::Dispatches;
-use crate::kernels::Kernels;
 use ringtrace_core::{KeepErrno, contain};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -20,7 +20,7 @@ pub(crate) struct State {
     /// Held across `hsa_shut_down`, and by our own threads while they use the runtime.
     pub(crate) shutdown_gate: Mutex<()>,
     pub(crate) agents: Agents,
-    pub(crate) kernels: Kernels,
+    pub(crate) code_objects: CodeObjects,
     pub(crate) dispatches: Dispatches,
 }
 

@@ -1,4 +1,5 @@
 //! The end-to-end tests, one module for each topic. They share one binary to keep linking short.
 
+mod code_objects;
 mod harness;
 mod soft_gpu;

@@ -3,7 +3,7 @@
 use crate::varint::{Input, Put};
 use ringtrace_core::Kind;
 use ringtrace_core::catalog::{
-    Agent, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
+    Agent, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
 };
 
 const KIND: u64 = 1;
@@ -12,6 +12,7 @@ const QUEUE: u64 = 3;
 const KERNEL: u64 = 4;
 const RUNTIME: u64 = 5;
 const WARNING: u64 = 6;
+const CODE_OBJECT: u64 = 7;
 const COUNTER: u64 = 8;
 
 const MAX_OPERATIONS: usize = 1024;
@@ -49,6 +50,7 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
             let Kernel { id, kernarg_bytes, vgprs, accum_vgprs, sgprs, .. } = *kernel;
             numbers(&[id, kernarg_bytes, vgprs, accum_vgprs, sgprs]);
             fields.text(&kernel.name);
+            fields.number(kernel.code_object.into());
             KERNEL
         }
         Definition::Counter(counter) => {
@@ -58,6 +60,14 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
             fields.text(&counter.expression);
             fields.texts(&counter.instances);
             COUNTER
+        }
+        Definition::CodeObject(object) => {
+            let CodeObject { id, hash, bytes, .. } = *object;
+            for number in [id.into(), hash as u64, (hash >> 64) as u64, bytes] {
+                fields.number(number);
+            }
+            fields.text(object.file.as_deref().unwrap_or_default());
+            CODE_OBJECT
         }
         Definition::Runtime(runtime) => {
             fields.text(&runtime.name);
@@ -110,6 +120,7 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             (kernel.id, kernel.kernarg_bytes) = (fields.small()?, fields.small()?);
             (kernel.vgprs, kernel.accum_vgprs) = (fields.small()?, fields.small()?);
             (kernel.sgprs, kernel.name) = (fields.small()?, fields.text()?);
+            kernel.code_object = fields.small().unwrap_or(0);
             Definition::Kernel(kernel)
         }
         COUNTER => {
@@ -118,6 +129,14 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             (counter.description, counter.expression) = (fields.text()?, fields.text()?);
             counter.instances = fields.list(MAX_INSTANCES, Input::text)?;
             Definition::Counter(counter)
+        }
+        CODE_OBJECT => {
+            let mut object = CodeObject::default();
+            object.id = fields.small()?;
+            object.hash = u128::from(fields.number()?) | u128::from(fields.number()?) << 64;
+            object.bytes = fields.number()?;
+            object.file = Some(fields.text()?).filter(|uri| !uri.is_empty());
+            Definition::CodeObject(object)
         }
         RUNTIME => {
             let mut runtime = Runtime::default();
@@ -145,6 +164,9 @@ pub(crate) fn numbered(definition: &Definition) -> Option<(u32, fn() -> Definiti
             unknown.name = "<unknown counter>".into();
             Definition::Counter(unknown)
         }),
+        Definition::CodeObject(object) => {
+            (object.id, || Definition::CodeObject(CodeObject::default()))
+        }
         _ => return None,
     })
 }

@@ -18,6 +18,7 @@
 
 mod block;
 mod category;
+pub mod code_objects;
 mod codec;
 mod definitions;
 mod info;

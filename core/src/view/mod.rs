@@ -1,5 +1,6 @@
 //! Typed views of records, with their names looked up and their times converted.
 
+mod code_object;
 mod marker;
 mod memory;
 mod profile;
@@ -8,6 +9,7 @@ use crate::catalog::{Agent, Kernel, Queue};
 pub use crate::record::Times;
 use crate::wire::{self, flag};
 use crate::{Kind, Record};
+pub use code_object::CodeObjectLoad;
 pub use marker::Marker;
 pub use memory::{Allocation, MemoryCopy, Migration, Scratch};
 pub use profile::{CounterValue, ThreadTrace};
@@ -36,6 +38,8 @@ pub enum View<'a> {
     Counter(CounterValue<'a>),
     /// [`Kind::THREAD_TRACE`].
     ThreadTrace(ThreadTrace<'a>),
+    /// [`Kind::CODE_OBJECT`]: a load or an unload, as the operation says.
+    CodeObject(CodeObjectLoad<'a>),
     /// A kind with nothing beyond [`Record`]'s own methods, such as a tracer's.
     Other,
 }
@@ -116,6 +120,7 @@ impl<'a> Record<'a> {
             Kind::PAGE_MIGRATION => View::Migration(self.migration()),
             Kind::COUNTER => View::Counter(self.counter_value()),
             Kind::THREAD_TRACE => View::ThreadTrace(self.thread_trace()),
+            Kind::CODE_OBJECT => View::CodeObject(self.code_object_load()),
             _ => View::Other,
         }
     }

@@ -179,7 +179,7 @@ impl Launcher {
             index: self.kernels_traced - 1,
             queue: queue.id,
             agent: queue.agent_id,
-            kernel: queue.state.kernels.id(kernel.kernel_object),
+            kernel: queue.state.code_objects.kernel_id(kernel.kernel_object),
             lds_bytes: kernel.lds_bytes,
             scratch_bytes: kernel.scratch_bytes,
             grid: kernel.grid,

@@ -1,0 +1,3 @@
+//! The code-object registry, and the code objects in traces.
+
+mod registry;
