@@ -79,3 +79,8 @@ pub fn at_exit(finish: impl FnOnce() + Send + 'static) {
 pub fn on_fork_child(restart: fn()) {
     ringtrace_core::on_fork_child(restart);
 }
+
+/// Says `text` once in this process: on stderr, and in the [`catalog`], so that traces keep it.
+pub fn warn(text: &str) {
+    ringtrace_core::warn(text);
+}

@@ -18,6 +18,7 @@ mod artifact;
 mod compile;
 mod ledger;
 mod process;
+mod recording;
 mod runtime;
 mod soft_gpu;
 
@@ -28,6 +29,7 @@ pub use artifact::{binary, example, library};
 pub use compile::code_object;
 pub use ledger::{Ledger, Packet, PacketKind, Time};
 pub use process::{Finished, Running, run, spawn};
+pub use recording::{Recording, ringtrace};
 pub use runtime::Runtime;
 pub use soft_gpu::SoftGpu;
 

@@ -1,0 +1,5 @@
+//! `libringtrace.so`, the library that the `ringtrace` command preloads.
+
+mod recorder;
+
+ringtrace::tool!(recorder::start);

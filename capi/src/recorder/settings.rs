@@ -1,0 +1,46 @@
+//! The recorder's environment variables. `docs/command.md` describes them.
+
+use ringtrace::OnFull;
+use ringtrace_trace::{Category, variable};
+use std::path::PathBuf;
+
+pub(super) struct Settings {
+    pub(super) folder: PathBuf,
+    pub(super) categories: Vec<Category>,
+    pub(super) on_full: OnFull,
+    pub(super) ring_bytes: usize,
+}
+
+impl Settings {
+    /// `None` if nothing is to be recorded.
+    pub(super) fn from_environment() -> Result<Option<Self>, String> {
+        let Some(folder) = std::env::var_os(variable::OUTPUT).filter(|path| !path.is_empty())
+        else {
+            return Ok(None);
+        };
+        let categories =
+            setting(variable::TRACE, |list| Category::parse_list(list).map_err(|e| e.to_string()))?;
+        let on_full = setting(variable::ON_FULL, |text| match text {
+            "wait" => Ok(OnFull::Wait),
+            "drop" => Ok(OnFull::Discard),
+            _ => Err("choose wait or drop".into()),
+        })?;
+        let ring_kib = setting(variable::RING_KIB, |text| {
+            let kib = text.parse().ok().filter(|kib| (8..=1 << 20).contains(kib));
+            kib.ok_or("give a number from 8 to 1048576".into())
+        })?;
+        Ok(Some(Self {
+            folder: folder.into(),
+            categories: categories.unwrap_or_else(Category::defaults),
+            on_full: on_full.unwrap_or_default(),
+            ring_bytes: ring_kib.unwrap_or(1024usize) << 10,
+        }))
+    }
+}
+
+fn setting<T>(name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty());
+    let parse =
+        |text: &str| parse(text).map_err(|problem| format!("{name} is {text:?}: {problem}"));
+    value.map(|value| parse(&value.to_string_lossy())).transpose()
+}

@@ -1,0 +1,92 @@
+//! The libraries that the command carries, and the cache from which programs load them.
+
+use anyhow::{Context, Result, bail, ensure};
+use std::ffi::CString;
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Library {
+    name: &'static str,
+    hash: &'static str,
+    bytes: &'static [u8],
+}
+
+macro_rules! embedded {
+    ($name:literal, $hash:literal) => {
+        Library {
+            name: $name,
+            hash: env!($hash),
+            bytes: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
+        }
+    };
+}
+
+pub(crate) static RECORDER: Library = embedded!("libringtrace.so", "RECORDER_HASH");
+pub(crate) static SOFT_GPU: Library = embedded!("libringtrace_soft_gpu.so", "SOFT_GPU_HASH");
+
+impl Library {
+    /// The path of a copy on disk, which is made unless an earlier run left one.
+    pub(crate) fn unpack(&self) -> Result<PathBuf> {
+        let mut refusals = Vec::new();
+        for cache in caches() {
+            match self.unpack_in(&cache) {
+                Ok(path) => return Ok(path),
+                Err(error) => refusals.push(format!("{}: {error:#}", cache.display())),
+            }
+        }
+        let (name, refusals) = (self.name, refusals.join("; "));
+        bail!("cannot unpack {name} ({refusals}): set XDG_CACHE_HOME to a folder of your own")
+    }
+
+    fn unpack_in(&self, cache: &Path) -> Result<PathBuf> {
+        let splits_a_list = |byte: &u8| b" :\"\\$".contains(byte);
+        ensure!(
+            !cache.as_os_str().as_bytes().iter().any(splits_a_list),
+            "LD_PRELOAD cannot name it"
+        );
+        DirBuilder::new().recursive(true).mode(0o755).create(cache)?;
+        // Whoever can write here chooses code that runs in the user's programs.
+        let found = fs::symlink_metadata(cache)?;
+        let private = found.is_dir() && found.uid() == user() && found.mode() & 0o022 == 0;
+        ensure!(private, "it is a link, or others can write to it");
+        ensure!(allows_programs(cache), "it is mounted noexec");
+
+        let folder = cache.join(self.hash);
+        let path = folder.join(self.name);
+        if !fs::metadata(&path).is_ok_and(|found| found.len() == self.bytes.len() as u64) {
+            DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            file.write_all(self.bytes)?;
+            file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+            file.as_file().sync_data()?;
+            file.persist(&path).context("renaming")?;
+        }
+        Ok(path)
+    }
+}
+
+/// The places to try, best first.
+fn caches() -> impl Iterator<Item = PathBuf> {
+    let from = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let own = from("XDG_CACHE_HOME").or_else(|| Some(from("HOME")?.join(".cache")));
+    let shared = from("TMPDIR").into_iter().chain(["/tmp".into(), "/var/tmp".into()]);
+    let shared = shared.map(|folder| folder.join(format!("ringtrace-cache-{}", user())));
+    own.map(|folder| folder.join("ringtrace")).into_iter().chain(shared)
+}
+
+fn user() -> u32 {
+    // SAFETY: the call takes nothing and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+fn allows_programs(folder: &Path) -> bool {
+    let Ok(path) = CString::new(folder.as_os_str().as_bytes()) else { return false };
+    // SAFETY: `statvfs` is plain data, and it and the path are valid for the call.
+    unsafe {
+        let mut found: libc::statvfs = std::mem::zeroed();
+        libc::statvfs(path.as_ptr(), &mut found) == 0 && found.f_flag & libc::ST_NOEXEC == 0
+    }
+}

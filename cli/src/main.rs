@@ -1,0 +1,56 @@
+//! The `ringtrace` command. `docs/command.md` is its manual.
+
+mod export;
+mod libraries;
+mod overview;
+mod record;
+mod report;
+mod text;
+
+use clap::{Parser, Subcommand};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// Traces programs on AMD GPUs.
+#[derive(Parser)]
+#[command(name = "ringtrace", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program, and trace it and its children
+    Record(record::Arguments),
+    /// Show a trace's kernels, and anything that was lost or left unfinished
+    Report(report::Arguments),
+    /// Convert a trace for other tools
+    Export(export::Arguments),
+}
+
+fn main() -> ExitCode {
+    let done = match Arguments::parse().command {
+        Command::Record(arguments) => return record::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
+    };
+    match done {
+        Err(error) if !is_closed_pipe(&error) => {
+            say(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Whoever reads our output, such as `head`, has seen enough.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// A line on stderr, in one write so that other ranks' output cannot tear it.
+fn say(message: impl std::fmt::Display) {
+    let line = format!("ringtrace: {}\n", text::escaped(&message.to_string()));
+    drop(io::stderr().write_all(line.as_bytes()));
+}

@@ -1,0 +1,133 @@
+//! What every command says of a trace: its size, and whatever qualifies its contents.
+
+use crate::text::counted;
+use anyhow::{Result, ensure};
+use ringtrace_trace::{Process, ProcessInfo, Status, Trace};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// The extension of the file that each `record` leaves in the trace's folder.
+pub(crate) const LAUNCH_EXTENSION: &str = "launch";
+
+/// Of the processes, warnings and damaged places, a note names this many.
+const MOST_NAMED: usize = 5;
+
+/// Opens a trace for `report` or `export`. One in which no runtime was hooked has no processes.
+pub(crate) fn open(folder: &Path) -> Result<Trace> {
+    let trace = Trace::open(folder)?;
+    let is_launch = |path: &Path| path.extension().is_some_and(|end| end == LAUNCH_EXTENSION);
+    ensure!(
+        !trace.files().is_empty() || folder.read_dir()?.flatten().any(|e| is_launch(&e.path())),
+        "{} holds no trace: give the folder that `ringtrace record` wrote",
+        folder.display()
+    );
+    Ok(trace)
+}
+
+#[derive(Default)]
+pub(crate) struct Overview {
+    pub(crate) processes: Vec<(ProcessInfo, Status)>,
+    /// Of all kinds.
+    pub(crate) records: u64,
+    pub(crate) bytes: u64,
+    pub(crate) dropped: u64,
+    pub(crate) simulated: bool,
+    pub(crate) time_range_ns: Option<(u64, u64)>,
+    pub(crate) runtimes: BTreeSet<String>,
+    pub(crate) warnings: BTreeSet<String>,
+    pub(crate) damage: Vec<String>,
+    /// Those of `dropped` that could not be written.
+    lost: u64,
+}
+
+impl Overview {
+    /// Call this after reading the process's records, which is when their damage is found.
+    pub(crate) fn add(&mut self, process: &Process) {
+        self.processes.push((process.info().clone(), process.status()));
+        self.records += process.record_count();
+        self.bytes += process.bytes();
+        self.dropped = self.dropped.saturating_add(process.dropped());
+        self.lost = self.lost.saturating_add(process.lost());
+        self.simulated |= process.is_simulated();
+        let ranges = self.time_range_ns.into_iter().chain(process.time_range_ns());
+        self.time_range_ns = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        self.runtimes.extend(process.runtimes().map(|it| format!("{} ({})", it.name, it.detail)));
+        self.warnings.extend(process.warnings().map(String::from));
+        self.damage.extend(process.damage().iter().map(ToString::to_string));
+    }
+
+    /// Whether every process exited normally, and every byte could be read.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.damage.is_empty() && self.processes.iter().all(|(_, status)| *status == Status::Exited)
+    }
+
+    /// A sentence for each thing that the reader should know. They may hold control characters.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.processes.is_empty() {
+            notes.push(
+                "no GPU runtime was hooked, so nothing was traced. Either the program never used \
+                 HSA or HIP, or the runtime found no GPU (is /dev/kfd there? --soft-gpu needs \
+                 none), or LD_PRELOAD and HSA_TOOLS_LIB did not reach it (sudo, setuid, a \
+                 container or a cleared environment)"
+                    .into(),
+            );
+        }
+        if self.simulated {
+            notes.push("kernel times are simulated: this ran on ringtrace's software GPU".into());
+        }
+        let runs: BTreeSet<_> = self.processes.iter().map(|(info, _)| &info.run).collect();
+        let runs: Vec<_> = runs.into_iter().filter(|run| !run.is_empty()).cloned().collect();
+        if runs.len() > 1 {
+            let (count, names) = (runs.len(), listed(&runs));
+            notes.push(format!("this folder holds {count} runs, taken together here: {names}"));
+        }
+        notes.extend(self.endings());
+        if self.dropped > self.lost {
+            notes.push(format!(
+                "dropped {}: a ring was full, or a call interrupted a hook; trace fewer kinds, \
+                 raise --ring-kib or write to a faster disk",
+                counted(self.dropped - self.lost, "record")
+            ));
+        }
+        if self.lost != 0 {
+            let lost = counted(self.lost, "record");
+            notes.push(format!("lost {lost}: the trace could not be written, or was deleted"));
+        }
+        notes.extend(self.damage.iter().take(MOST_NAMED).cloned());
+        if self.damage.len() > MOST_NAMED {
+            notes.push("more parts are damaged; `ringtrace report --json` lists them".into());
+        }
+        notes
+    }
+
+    fn endings(&self) -> impl Iterator<Item = String> {
+        let endings = [
+            (Status::Running, "still running, so more will follow"),
+            (Status::Recovered, "cut short, with every record recovered"),
+            (
+                Status::TailMissing,
+                "cut short (or running elsewhere) and its rings are not here, so up to the last \
+                 100 ms may be missing",
+            ),
+        ];
+        endings.into_iter().filter_map(|(ending, meaning)| {
+            let those = self.processes.iter().filter(|(_, status)| *status == ending);
+            let names: Vec<_> = those.map(|(info, _)| label(info)).collect();
+            (!names.is_empty()).then(|| format!("{meaning}: {}", listed(&names)))
+        })
+    }
+}
+
+/// Such as `python (rank 3, PID 4711 on node7)`.
+pub(crate) fn label(info: &ProcessInfo) -> String {
+    let program = info.command.first().and_then(|path| path.rsplit('/').next());
+    let rank = info.rank.map(|rank| format!("rank {rank}, ")).unwrap_or_default();
+    format!("{} ({rank}PID {} on {})", program.unwrap_or("a process"), info.pid, info.host)
+}
+
+fn listed(names: &[String]) -> String {
+    let (named, rest) = names.split_at(names.len().min(MOST_NAMED));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    named.join(", ") + &more
+}

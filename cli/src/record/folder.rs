@@ -1,0 +1,107 @@
+//! Deciding whether a launch may use a folder: the ranks of one job share one, and a later run
+//! must not be mixed in with an earlier.
+//!
+//! Each launch leaves a file that holds its rank, and keeps it locked while it lasts.
+
+use crate::overview::LAUNCH_EXTENSION;
+use crate::say;
+use anyhow::{Context, Result, bail};
+use ringtrace_trace::{ProcessInfo, Trace, job_from_environment, random_id, rank_from_environment};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+pub(super) struct Launch {
+    /// Absolute, since the program may change its directory.
+    pub(super) folder: PathBuf,
+    pub(super) id: String,
+    pub(super) run: String,
+    _lock: File,
+}
+
+impl Launch {
+    pub(super) fn claim(folder: &Path, named_run: Option<&str>) -> Result<Self> {
+        let unwritable =
+            || format!("cannot write a trace in {} (choose another with -o)", folder.display());
+        let absolute = std::path::absolute(folder).with_context(unwritable)?;
+        fs::create_dir_all(&absolute).with_context(unwritable)?;
+        let id = format!("{:016x}", random_id());
+        let named_run = named_run.filter(|name| !name.is_empty());
+        let run = named_run.map(String::from).or_else(job_from_environment);
+        let run = run.unwrap_or_else(|| format!("launch {id}"));
+        check_others(folder, &run, named_run.is_some())?;
+        let lock = create_locked(&launch_file(&absolute, &id)).with_context(unwritable)?;
+        Ok(Self { folder: absolute, id, run, _lock: lock })
+    }
+
+    /// Whether the folder still has what we put in it.
+    pub(super) fn is_intact(&self) -> bool {
+        launch_file(&self.folder, &self.id).exists()
+    }
+
+    /// Takes back a launch that never began.
+    pub(super) fn withdraw(self) {
+        drop(fs::remove_file(launch_file(&self.folder, &self.id)));
+    }
+}
+
+fn check_others(folder: &Path, run: &str, is_named: bool) -> Result<()> {
+    let mut joins_strangers = false;
+    for files in Trace::open(folder)?.files() {
+        let info = files.info();
+        // A process that is only just starting has no header yet.
+        if info.run.is_empty() || (is_named && info.run == run) {
+            continue;
+        }
+        let (other_rank, is_live) = launch_of(folder, info).unwrap_or((info.rank, false));
+        let ranks = rank_from_environment().zip(other_rank);
+        if info.run == run && ranks.is_some_and(|(ours, theirs)| ours != theirs) {
+            continue;
+        }
+        if !is_live {
+            bail!(
+                "{} already holds an earlier run: delete it, or choose another folder with -o \
+                 (launches that should share one can all be given the same --run NAME)",
+                folder.display()
+            );
+        }
+        joins_strangers = true;
+    }
+    if joins_strangers {
+        say(format_args!(
+            "another run is recording into {}, which will hold both",
+            folder.display()
+        ));
+    }
+    Ok(())
+}
+
+/// The rank of the launch that a process ran under, and whether that launch still lasts.
+fn launch_of(folder: &Path, info: &ProcessInfo) -> Option<(Option<u32>, bool)> {
+    let id = u64::from_str_radix(&info.launch, 16).ok()?;
+    let path = launch_file(folder, &format!("{id:016x}"));
+    let file = path.is_file().then(|| File::open(&path).ok())??;
+    let rank = io::read_to_string((&file).take(16)).ok()?.trim().parse().ok();
+    let held = lock(&file, libc::LOCK_SH).is_err_and(|e| e.kind() == io::ErrorKind::WouldBlock);
+    Some((rank, held))
+}
+
+fn launch_file(folder: &Path, id: &str) -> PathBuf {
+    folder.join(format!("{id}.{LAUNCH_EXTENSION}"))
+}
+
+fn create_locked(path: &Path) -> io::Result<File> {
+    let mut file = File::create_new(path)?;
+    // A file system without locks only makes others take this launch to have ended.
+    drop(lock(&file, libc::LOCK_EX));
+    let rank = rank_from_environment().map(|rank| rank.to_string()).unwrap_or_default();
+    writeln!(file, "{rank}").inspect_err(|_| drop(fs::remove_file(path)))?;
+    Ok(file)
+}
+
+fn lock(file: &File, operation: libc::c_int) -> io::Result<()> {
+    // SAFETY: the descriptor is open for the whole call.
+    let locked = unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) } == 0;
+    if locked { Ok(()) } else { Err(io::Error::last_os_error()) }
+}

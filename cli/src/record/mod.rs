@@ -1,0 +1,157 @@
+//! `ringtrace record`: runs a program with the recorder preloaded.
+
+mod child;
+mod folder;
+
+use crate::overview::Overview;
+use crate::text::{counted, size};
+use crate::{libraries, say};
+use anyhow::Result;
+use folder::Launch;
+use ringtrace_trace::{Category, RingFolder, Trace, UnknownCategory, variable};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+/// Our own failures, numbered as by `env` and `timeout` so that they stand out from the program's.
+const CANNOT_RECORD: u8 = 125;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The trace's folder. The ranks of one job may share it
+    #[arg(short, long, value_name = "DIR", default_value = "ringtrace-out")]
+    output: PathBuf,
+
+    /// What to record: any of kernel,copy,alloc,scratch,migration,hsa,hip,marker, or all
+    /// [default: all but hsa]
+    #[arg(long, value_name = "LIST", value_parser = checked_list, env = variable::TRACE)]
+    trace: Vec<String>,
+
+    /// Run on a software GPU, which needs no hardware and makes kernel times up
+    #[arg(long)]
+    soft_gpu: bool,
+
+    /// What a thread does when its ring is full: wait for the writer, or drop and count
+    #[arg(long, value_parser = ["wait", "drop"], default_value = "wait", env = variable::ON_FULL)]
+    on_full: String,
+
+    /// The size of each thread's ring
+    #[arg(long, value_name = "KIB", default_value_t = 1024, env = variable::RING_KIB)]
+    #[arg(value_parser = clap::value_parser!(u32).range(8..=1 << 20))]
+    ring_kib: u32,
+
+    /// Names the run. Launches with one name may share a folder, whenever they start
+    #[arg(long, value_name = "NAME", env = variable::RUN)]
+    run: Option<String>,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+fn checked_list(list: &str) -> Result<String, UnknownCategory> {
+    Category::parse_list(list).map(|categories| Category::list(&categories))
+}
+
+/// Ends as the program did.
+pub(crate) fn run(arguments: &Arguments) -> ExitCode {
+    let fail = |code: u8, message: String| {
+        say(message);
+        ExitCode::from(code)
+    };
+    let program = Path::new(&arguments.command[0]);
+    let cannot_start = |error: std::io::Error| match error.kind() {
+        std::io::ErrorKind::NotFound => {
+            let remedy = "check its name, or give its path (such as ./program)";
+            fail(NOT_FOUND, format!("cannot run {}: not found; {remedy}", program.display()))
+        }
+        _ => fail(CANNOT_RUN, format!("cannot run {}: {error}", program.display())),
+    };
+    if let Err(error) = child::check_program(program) {
+        return cannot_start(error);
+    }
+    let (command, launch) = match prepare(arguments) {
+        Ok(prepared) => prepared,
+        Err(error) => return fail(CANNOT_RECORD, format!("{error:#}")),
+    };
+    let status = match child::run(command) {
+        Ok(status) => status,
+        Err(error) => {
+            launch.withdraw();
+            return cannot_start(error);
+        }
+    };
+    if let Err(error) = summarise(&launch, &arguments.output) {
+        say(format_args!("{error:#}"));
+    }
+    child::end_like(status)
+}
+
+fn prepare(arguments: &Arguments) -> Result<(Command, Launch)> {
+    let recorder = libraries::RECORDER.unpack()?;
+    let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;
+    let launch = Launch::claim(&arguments.output, arguments.run.as_deref())?;
+    ringtrace_trace::sweep_rings(&RingFolder::parent_from_environment());
+
+    let mut command = Command::new(&arguments.command[0]);
+    command.args(&arguments.command[1..]);
+    command.env("LD_PRELOAD", extended("LD_PRELOAD", ":", soft_gpu.iter().chain([&recorder])));
+    command.env("HSA_TOOLS_LIB", extended("HSA_TOOLS_LIB", " ", [&recorder]));
+    // Where rocprofiler-register hands the tables to a profiler, the runtime would otherwise
+    // skip HSA_TOOLS_LIB.
+    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+    if std::env::var_os("ROCPROFILER_REGISTER_LIBRARY").is_none_or(|path| path.is_empty()) {
+        command.env("ROCPROFILER_REGISTER_LIBRARY", &recorder);
+    }
+    command.env(variable::OUTPUT, &launch.folder);
+    command.env(variable::RUN, &launch.run).env(variable::LAUNCH, &launch.id);
+    command.env(variable::TRACE, arguments.trace.join(","));
+    command.env(variable::ON_FULL, &arguments.on_full);
+    command.env(variable::RING_KIB, arguments.ring_kib.to_string());
+    Ok((command, launch))
+}
+
+/// A variable's list of libraries, with those that it lacks at the end. A sanitizer's runtime
+/// must stay first.
+fn extended<'a>(
+    variable: &str,
+    separator: &str,
+    libraries: impl IntoIterator<Item = &'a PathBuf>,
+) -> OsString {
+    let mut list = std::env::var_os(variable).unwrap_or_default();
+    for library in libraries.into_iter().map(|path| path.as_os_str()) {
+        if !list.as_bytes().split(|byte| b" :".contains(byte)).any(|it| it == library.as_bytes()) {
+            list.push(if list.is_empty() { "" } else { separator });
+            list.push(library);
+        }
+    }
+    list
+}
+
+/// Folds in the rings of this launch's dead processes, and says what was recorded.
+fn summarise(launch: &Launch, shown_folder: &Path) -> Result<()> {
+    let (mut overview, folder) = (Overview::default(), shown_folder.display());
+    if launch.folder.exists() {
+        let trace = Trace::open(&launch.folder)?;
+        for files in trace.files().iter().filter(|files| files.info().launch == launch.id) {
+            overview.add(&files.load()?);
+        }
+    }
+    if overview.processes.is_empty() && !launch.is_intact() {
+        say(format_args!("the trace is lost: {folder} was deleted or moved during the run"));
+        return Ok(());
+    }
+    if !overview.processes.is_empty() {
+        say(format_args!(
+            "wrote {} from {} ({}); see them with: ringtrace report {folder}",
+            counted(overview.records, "record"),
+            counted(overview.processes.len() as u64, "process"),
+            size(overview.bytes),
+        ));
+    }
+    overview.notes().iter().for_each(say);
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Names and numbers as people read them.
+
+use cpp_demangle::{DemangleNodeType, DemangleOptions, DemangleWrite, Symbol};
+use std::fmt;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// A name stays mangled if it, or what it expands to, is longer. A short symbol can refer back to
+/// itself often enough to fill any memory.
+const MAX_NAME_BYTES: usize = 64 << 10;
+
+/// A kernel's whole name as its source has it, or the symbol if that is no C++ one.
+pub(crate) fn demangled(symbol: &str) -> String {
+    demangle(symbol, &DemangleOptions::new())
+}
+
+/// The same without the return type and the parameters.
+pub(crate) fn demangled_briefly(symbol: &str) -> String {
+    demangle(symbol, &DemangleOptions::new().no_params().no_return_type())
+}
+
+fn demangle(symbol: &str, options: &DemangleOptions) -> String {
+    // Without the prefix, a kernel called `f` would become the type `float`.
+    let mangled = symbol.starts_with("_Z") && symbol.len() <= MAX_NAME_BYTES;
+    let mut name = BoundedName(String::new());
+    let parsed = mangled.then(|| Symbol::new(symbol).ok()).flatten();
+    match parsed.map(|parsed| parsed.structured_demangle(&mut name, options)) {
+        Some(Ok(())) => name.0,
+        _ => symbol.into(),
+    }
+}
+
+struct BoundedName(String);
+
+impl DemangleWrite for BoundedName {
+    fn push_demangle_node(&mut self, _: DemangleNodeType) {}
+
+    fn write_string(&mut self, part: &str) -> fmt::Result {
+        self.0.push_str(part);
+        if self.0.len() <= MAX_NAME_BYTES { Ok(()) } else { Err(fmt::Error) }
+    }
+}
+
+/// `text` with whatever would steer a terminal spelt out.
+pub(crate) fn escaped(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || reorders(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe
+}
+
+/// `text` in at most `columns` columns of a terminal, with its middle left out if need be.
+pub(crate) fn shortened(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.into();
+    }
+    let fitting = |mut room: usize| {
+        move |c: &char| room.checked_sub(c.width().unwrap_or(0).max(1)).map(|r| room = r).is_some()
+    };
+    let room = columns.saturating_sub(1);
+    let head = text.chars().take_while(fitting(room - room / 3));
+    let tail: Vec<char> = text.chars().rev().take_while(fitting(room / 3)).collect();
+    head.chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// Such as `1,234,567`.
+pub(crate) fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// Such as `1 kernel` or `2,000 kernels`.
+pub(crate) fn counted(number: u64, noun: &str) -> String {
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { plural })
+}
+
+/// Such as `12.3 µs`.
+pub(crate) fn duration(ns: u64) -> String {
+    scaled(ns, ["ns", "µs", "ms", "s"])
+}
+
+/// Such as `4.56 MB`.
+pub(crate) fn size(bytes: u64) -> String {
+    scaled(bytes, ["B", "kB", "MB", "GB"])
+}
+
+/// To three figures, in the largest unit that it fills.
+fn scaled(amount: u64, units: [&str; 4]) -> String {
+    let (mut value, mut unit) = (amount as f64, 0);
+    while value >= 999.5 && unit + 1 < units.len() {
+        (value, unit) = (value / 1000.0, unit + 1);
+    }
+    let decimals =
+        if unit == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_cpp_symbols_are_demangled() {
+        assert_eq!(demangled("_Z5scaleIfEvPT_i"), "void scale<float>(float*, int)");
+        assert_eq!(demangled_briefly("_Z5scaleIfEvPT_i"), "scale<float>");
+        assert_eq!(["f", "_Znonsense"].map(demangled), ["f", "_Znonsense"]);
+    }
+
+    #[test]
+    fn a_symbol_that_doubles_thirty_times_stays_mangled() {
+        let doubling = "0123456789ABCDEFGHIJKLMNOPQRST".chars().map(|n| format!("S_IS{n}_S{n}_E"));
+        let symbol = format!("_Z1f1pIiiE{}", doubling.collect::<String>());
+        assert_eq!(demangled(&symbol[..20]), "f(p<int, int>, p<p<int, int>, p<int, int> >)");
+        assert_eq!(demangled(&symbol), symbol);
+    }
+
+    #[test]
+    fn control_characters_are_spelt_out() {
+        assert_eq!(escaped("a\x1b[2J\n\u{9b}\u{202e}é\""), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é\"");
+    }
+
+    #[test]
+    fn a_long_name_keeps_both_ends() {
+        assert_eq!(shortened("abcdefghijklmnop", 10), "abcdef…nop");
+        assert_eq!(shortened("一二三四五六", 7), "一二…六");
+        assert_eq!(shortened("fits", 4), "fits");
+    }
+
+    #[test]
+    fn amounts_have_three_figures() {
+        let shown = [0, 999, 1000, 9996, 999_600, 4_000_000_000_000].map(duration);
+        assert_eq!(shown, ["0 ns", "999 ns", "1.00 µs", "10.0 µs", "1.00 ms", "4000 s"]);
+        assert_eq!(counted(1_002_003, "process"), "1,002,003 processes");
+    }
+}
