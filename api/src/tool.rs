@@ -53,7 +53,8 @@ macro_rules! tool {
         const _: () = {
             use ::core::ffi::{c_char, c_int, c_void};
 
-            fn start_tool() {
+            // Items have no hygiene, so a plainer name could hide the tool's own function.
+            fn __ringtrace_start() {
                 $crate::tool::start_once(|| $crate::tool::report(::core::module_path!(), $start));
             }
 
@@ -62,20 +63,20 @@ macro_rules! tool {
             static HSA_AMD_TOOL_PRIORITY: u32 = 50;
 
             #[unsafe(export_name = "OnLoad")]
-            unsafe extern "C" fn on_load(
+            unsafe extern "C" fn __ringtrace_on_load(
                 table: *mut c_void,
                 _: u64,
                 _: u64,
                 _: *const c_void,
             ) -> bool {
                 // SAFETY: the runtime passes its table.
-                unsafe { $crate::tool::on_load(table, start_tool) };
+                unsafe { $crate::tool::on_load(table, __ringtrace_start) };
                 // After a refusal, ROCr 5.2 would use our handle although it had closed it.
                 true
             }
 
             #[unsafe(export_name = "OnUnload")]
-            extern "C" fn on_unload() {
+            extern "C" fn __ringtrace_on_unload() {
                 $crate::tool::on_unload();
             }
 
@@ -89,7 +90,14 @@ macro_rules! tool {
             ) -> c_int {
                 // SAFETY: these are rocprofiler-register's arguments.
                 unsafe {
-                    $crate::tool::set_api_table(name, version, instance, tables, count, start_tool)
+                    $crate::tool::set_api_table(
+                        name,
+                        version,
+                        instance,
+                        tables,
+                        count,
+                        __ringtrace_start,
+                    )
                 }
             }
         };

@@ -2,7 +2,8 @@
 
 use crate::emit::{count_unrecorded, emit_on};
 use crate::interest::{Interest, interest};
-use crate::thread::{self, Thread};
+use crate::snapshot::Listener;
+use crate::thread::{self, Entered, Thread};
 use crate::wire::{self, Head, flag};
 use crate::{Kind, clock, contain};
 use bytemuck::Pod;
@@ -169,19 +170,20 @@ fn run_enter(thread: &Thread, kind: Kind, operation: u16, arguments: &[u64]) -> 
         thread.reader.enter(|section| {
             let snapshot = thread.with_cache(section, |cache| Rc::clone(&cache.snapshot));
             let Some(snapshot) = snapshot else { return count_unrecorded() };
-            for callback in
+            for Listener { callback, since } in
                 snapshot.route(kind, operation).iter().flat_map(|route| &route.callbacks)
             {
                 let mut call = describe(thread, kind, operation, arguments);
                 callback.run(thread, section, |callback| callback(&mut call));
-                entered.push((callback.id, call.user_data));
+                entered
+                    .push(Entered { listener: (callback.id, *since), user_data: call.user_data });
             }
         })
     });
     (entered.len() - outer) as u32
 }
 
-/// Runs, in reverse, those of the last `count` entered callbacks that are still wanted.
+/// Runs, in reverse, those of the last `count` entered callbacks that have been wanted ever since.
 #[inline(never)]
 fn run_exit(
     thread: &Thread,
@@ -196,8 +198,9 @@ fn run_exit(
             let entered = thread.entered.try_borrow().ok()?;
             let snapshot = thread.with_cache(section, |cache| Rc::clone(&cache.snapshot))?;
             let wanted = &snapshot.route(kind, operation)?.callbacks;
-            for &(id, user_data) in entered.iter().rev().take(count) {
-                if let Some(callback) = wanted.iter().find(|callback| callback.id == id) {
+            for &Entered { listener, user_data } in entered.iter().rev().take(count) {
+                let same = |now: &&Listener| (now.callback.id, now.since) == listener;
+                if let Some(Listener { callback, .. }) = wanted.iter().find(same) {
                     let entering = describe(thread, kind, operation, arguments);
                     let mut call = Call { phase: Phase::Exit, result, user_data, ..entering };
                     callback.run(thread, section, |callback| callback(&mut call));

@@ -241,6 +241,10 @@ pub fn empty() -> Catalog {
     }
 }
 
+pub(crate) fn count(catalog: &Catalog) -> usize {
+    catalog.entries.count()
+}
+
 /// Adds an entry, giving it the next id of its sort, and returns that id (a kind keeps its own
 /// number). Returns `None` for a kind that is taken or out of range. One thread adds at a time.
 pub fn add(catalog: &Catalog, mut definition: Definition) -> Option<u32> {

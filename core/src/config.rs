@@ -76,7 +76,7 @@ impl Config {
         snapshot.ended = self.ended.iter().cloned().collect();
         for (context, since) in self.running() {
             context.routes.iter().for_each(|rule| snapshot.add_route(rule, since));
-            context.callbacks.iter().for_each(|rule| snapshot.add_callback(rule));
+            context.callbacks.iter().for_each(|rule| snapshot.add_callback(rule, since));
             snapshot.watchers.extend(context.watcher.clone());
         }
         snapshot

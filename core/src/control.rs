@@ -12,6 +12,7 @@ use crate::sink::Sink;
 use crate::snapshot::Rule;
 use crate::wire::MAX_PAYLOAD;
 use crate::{Batch, BufferOptions, BufferStats, Call, Error, Kind, in_callback, live_catalog};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -65,13 +66,11 @@ pub fn remove_callback(context: u64, kind: Kind) -> Result<(), Error> {
     let callbacks = &mut config.context(context)?.callbacks;
     live_catalog().kind(kind).ok_or(Error::KindNotFound)?;
     let removed = callbacks.extract_if(.., |rule| rule.kind == kind).next();
-    let previous = service.publish(&config);
+    let previous = service.retract(&config);
     drop((config, previous));
-    match removed {
-        Some(rule) => rule.to.remove(),
-        // It may have been removed inside a callback, which could not wait.
-        None => service.outwait_hooks(),
-    }
+    // Even if there is none: it may have been removed inside a callback, which could not wait.
+    service.outwait_hooks();
+    removed.into_iter().for_each(|rule| rule.to.remove());
     Ok(())
 }
 
@@ -125,7 +124,7 @@ pub(crate) fn stop_without_waiting(context: u64) -> Result<(), Error> {
     let service = Service::get();
     let mut config = service.config();
     if config.stop(context, service.next_generation())? {
-        let previous = service.publish(&config);
+        let previous = service.retract(&config);
         drop((config, previous));
     }
     Ok(())
@@ -141,7 +140,7 @@ pub fn destroy_context(context: u64) -> Result<(), Error> {
     // Another thread may have started it again since.
     config.stop(context, service.next_generation())?;
     let removed = config.contexts.remove(&context).unwrap_or_default();
-    let previous = service.publish(&config);
+    let previous = service.retract(&config);
     drop((config, previous));
     removed.callbacks.iter().for_each(|rule| rule.to.remove());
     removed.watcher.iter().for_each(|watcher| watcher.remove());
@@ -196,7 +195,7 @@ pub(crate) fn flush(sinks: &[Arc<Sink>], deadline: Option<Instant>) -> Result<()
     refuse_in_callback()?;
     // Every step is tried even if one times out: the others may still deliver.
     let mut done = gather_finished_work(deadline);
-    done &= Service::get().readers.wait(deadline);
+    done &= Service::get().settle(deadline);
     for sink in sinks {
         done &= sink.buffer.flush(deadline);
     }
@@ -227,6 +226,9 @@ pub fn register_kind(name: &str, operations: &[&str], payload_bytes: usize) -> R
     }
     if !(1..=Kind::OPERATION_LIMIT).contains(&operations.len()) {
         return Err(Error::InvalidArgument("a kind must have 1 to 1024 operations"));
+    }
+    if HashSet::<_>::from_iter(operations).len() != operations.len() {
+        return Err(Error::InvalidArgument("a kind's operations must have different names"));
     }
     if payload_bytes > MAX_PAYLOAD {
         return Err(Error::InvalidArgument("a record's payload may have at most 8144 bytes"));

@@ -14,6 +14,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 /// Null, or a leaked box.
 static SERVICE: AtomicPtr<Service> = AtomicPtr::new(ptr::null_mut());
@@ -69,6 +70,9 @@ pub(crate) struct Service {
     timeline: ArcSwap<Timeline>,
     pub(crate) snapshot: ArcSwap<Snapshot>,
     pub(crate) readers: Readers,
+    /// The generation of the latest stop or removal, and the latest such that has been outwaited.
+    retracted: AtomicU64,
+    settled: AtomicU64,
     pub(crate) at_exit: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
 }
 
@@ -90,6 +94,8 @@ impl Service {
             timeline: ArcSwap::from_pointee(Timeline::starting_now()),
             snapshot: ArcSwap::default(),
             readers: Readers::default(),
+            retracted: AtomicU64::new(0),
+            settled: AtomicU64::new(0),
             at_exit: Mutex::default(),
         }));
         let new = ptr::from_ref(service).cast_mut();
@@ -129,10 +135,33 @@ impl Service {
         previous
     }
 
-    /// Waits until no hook uses an older snapshot, unless the caller is itself in a callback.
+    /// Publishes a `config` that has lost a route or a callback, which hooks may still be using.
+    #[must_use]
+    pub(crate) fn retract(&self, config: &MutexGuard<'_, Config>) -> Arc<Snapshot> {
+        let previous = self.publish(config);
+        // Pairs with the first acquire in `settle`: its wait comes after our snapshot.
+        self.retracted.store(GENERATION.load(Relaxed), Release);
+        previous
+    }
+
+    /// Waits until no hook uses what has been retracted. If that is known already it waits for
+    /// nobody, so that one tool's slow callback holds up no other's flush.
+    pub(crate) fn settle(&self, deadline: Option<Instant>) -> bool {
+        let retracted = self.retracted.load(Acquire);
+        // Pairs with the release below: the sections that another thread outwaited are over for us.
+        if self.settled.load(Acquire) < retracted {
+            if !self.readers.wait(deadline) {
+                return false;
+            }
+            self.settled.fetch_max(retracted, Release);
+        }
+        true
+    }
+
+    /// [Settles](Self::settle), unless the caller is itself in a callback.
     pub(crate) fn outwait_hooks(&self) {
         if !in_callback() {
-            self.readers.wait(None);
+            self.settle(None);
         }
     }
 
@@ -146,14 +175,19 @@ impl Service {
 
     /// Runs `work` with the right to add to the catalog, then tells the watchers.
     pub(crate) fn extend_catalog<R>(&self, work: impl FnOnce(&mut CatalogWriter) -> R) -> R {
+        let known = catalog::count(&CATALOG);
         let result = work(&mut self.catalog_writer.lock().unwrap_or_else(PoisonError::into_inner));
-        // Even if nothing was new: the thread that added it may not have told them yet.
-        if let Some(thread) = thread::current() {
+        // Even if nothing was new: the thread that added it may not have told them yet. But a
+        // watcher that repeats a definition must not call itself for ever.
+        let grew = catalog::count(&CATALOG) != known;
+        if let Some(thread) = thread::current().filter(|thread| grew || !thread.in_watcher.get()) {
+            let outer = thread.in_watcher.replace(true);
             thread.reader.enter(|section| {
                 for watcher in &self.snapshot.load_full().watchers {
                     watcher.run(thread, section, |watcher| watcher());
                 }
             });
+            thread.in_watcher.set(outer);
         }
         result
     }

@@ -35,10 +35,16 @@ pub(crate) struct Target {
     pub(crate) since: u64,
 }
 
+pub(crate) struct Listener {
+    pub(crate) callback: Arc<CallCallback>,
+    /// As in [`Target`].
+    pub(crate) since: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Route {
     pub(crate) targets: Vec<Target>,
-    pub(crate) callbacks: Vec<Arc<CallCallback>>,
+    pub(crate) callbacks: Vec<Listener>,
 }
 
 #[derive(Default)]
@@ -73,9 +79,10 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn add_callback(&mut self, rule: &Rule<CallCallback>) {
+    pub(crate) fn add_callback(&mut self, rule: &Rule<CallCallback>, since: u64) {
         for &operation in rule.operations.iter() {
-            self.route_mut(rule.kind, operation).callbacks.push(Arc::clone(&rule.to));
+            let listener = Listener { callback: Arc::clone(&rule.to), since };
+            self.route_mut(rule.kind, operation).callbacks.push(listener);
         }
     }
 

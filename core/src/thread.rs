@@ -33,6 +33,7 @@ pub(crate) struct Thread {
     /// The runtime calls made now are ours or a tracer's, not the program's.
     pub(crate) untraced: Cell<bool>,
     pub(crate) in_callback: Cell<bool>,
+    pub(crate) in_watcher: Cell<bool>,
     /// The correlation id of the innermost traced call, or 0.
     pub(crate) call: Cell<u64>,
     /// The top of the stack of external ids, or 0.
@@ -40,13 +41,19 @@ pub(crate) struct Thread {
     pub(crate) scope: Cell<Scope>,
     /// What `external` was before each push.
     pub(crate) outer_externals: RefCell<Vec<u64>>,
-    /// A callback's id and its user data, for each enter that still awaits its exit.
-    pub(crate) entered: RefCell<Vec<(u64, u64)>>,
+    /// Each enter that still awaits its exit.
+    pub(crate) entered: RefCell<Vec<Entered>>,
     pub(crate) reader: Reader,
     next_id: Cell<u64>,
     /// Borrowed during a write, which is how a hook in a signal handler knows to keep out.
     cache: RefCell<Cache>,
     service: &'static Service,
+}
+
+pub(crate) struct Entered {
+    /// The callback's id, and the generation that started its context.
+    pub(crate) listener: (u64, u64),
+    pub(crate) user_data: u64,
 }
 
 pub(crate) struct Cache {
@@ -125,6 +132,7 @@ impl Thread {
             id: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
             untraced: Cell::new(false),
             in_callback: Cell::new(false),
+            in_watcher: Cell::new(false),
             call: Cell::new(0),
             external: Cell::new(0),
             scope: Cell::default(),

@@ -64,6 +64,11 @@ impl<'a> ApiCall<'a> {
         let values = self.values.chunks_exact(8).map(bytemuck::pod_read_unaligned);
         self.names.iter().map(String::as_str).zip(values)
     }
+
+    /// Those values alone, where they lie in the record.
+    pub fn values(&self) -> &'a [u64] {
+        bytemuck::try_cast_slice(self.values).unwrap_or_default()
+    }
 }
 
 /// A kernel.

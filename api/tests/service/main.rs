@@ -1,0 +1,11 @@
+//! The service through its Rust API, with no runtime. Each test runs in a process of its own.
+
+mod buffers;
+mod callbacks;
+mod contexts;
+mod errors;
+mod inside_callbacks;
+mod model;
+mod own_kinds;
+mod process;
+mod support;
