@@ -1,5 +1,5 @@
 # Each target installs what it lacks, and says so first.
-.PHONY: help demo test test-full loom lint
+.PHONY: help demo test test-full loom lint header
 
 # Its own target folder, since the flag would rebuild everything else.
 WITH_LOOM = RUSTFLAGS='--cfg loom' CARGO_TARGET_DIR=target/loom
@@ -10,6 +10,7 @@ help:
 	@echo 'make test-full  run every test, optimised and at its full count'
 	@echo 'make loom       check the lock-free protocols with loom'
 	@echo 'make lint       check formatting, clippy and shellcheck'
+	@echo 'make header     regenerate capi/include/ringtrace.h'
 
 demo:
 	@scripts/install rust compilers rocm
@@ -35,3 +36,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(WITH_LOOM) cargo clippy --locked -p ringtrace-loom-tests --all-targets -- -D warnings
 	shellcheck -x $$(grep -rlE '^#!.*[ /](ba)?sh$$' scripts .ci) scripts/common.sh
+
+header:
+	@scripts/install rust compilers
+	cargo run -p ringtrace-header

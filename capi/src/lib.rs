@@ -1,5 +1,6 @@
-//! `libringtrace.so`, the library that the `ringtrace` command preloads.
+//! `libringtrace.so`: the C API, and the recorder that the `ringtrace` command preloads.
 
+pub mod c_api;
 mod recorder;
 
 ringtrace::tool!(recorder::start);

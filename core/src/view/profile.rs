@@ -26,6 +26,11 @@ impl<'a> CounterValue<'a> {
         let values = self.values.chunks_exact(8).map(bytemuck::pod_read_unaligned);
         names.iter().map(String::as_str).chain(std::iter::repeat("")).zip(values)
     }
+
+    /// Those values alone, where they lie in the record.
+    pub fn values(&self) -> &'a [f64] {
+        bytemuck::try_cast_slice(self.values).unwrap_or_default()
+    }
 }
 
 /// A piece of one shader engine's thread trace of one kernel. The pieces come in order.

@@ -1,0 +1,48 @@
+//! Writes `capi/include/ringtrace.h`: the declarations from the C API's source, and the numbers of
+//! kinds and operations from the catalog.
+
+use std::path::{Path, PathBuf};
+
+fn main() -> std::io::Result<()> {
+    std::fs::write(header_path(), generate())
+}
+
+fn in_capi(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+fn header_path() -> PathBuf {
+    in_capi("include/ringtrace.h")
+}
+
+fn generate() -> String {
+    let mut config = cbindgen::Config::from_file(in_capi("header/cbindgen.toml")).unwrap();
+    config.after_includes = Some(numbers());
+    let builder = cbindgen::Builder::new().with_config(config);
+    let mut text = Vec::new();
+    builder.with_src(in_capi("src/c_api/mod.rs")).generate().unwrap().write(&mut text);
+    String::from_utf8(text).unwrap()
+}
+
+fn numbers() -> String {
+    let kinds = || ringtrace::catalog().kinds();
+    let mut lines = vec!["\n// The built-in kinds.".to_owned()];
+    lines.extend(
+        kinds().map(|info| format!("#define RINGTRACE_KIND_{} {}", info.name, info.kind.0)),
+    );
+    lines.push("\n// Their operations. For a function, use ringtrace_operation_find.".into());
+    for info in kinds().filter(|info| !info.kind.is_api()) {
+        for (number, operation) in info.operations.iter().enumerate() {
+            lines.push(format!("#define RINGTRACE_{}_{} {number}", info.name, operation.name));
+        }
+    }
+    lines.join("\n")
+}
+
+#[test]
+fn the_committed_header_is_current() {
+    let committed = std::fs::read_to_string(header_path()).unwrap();
+    let current = generate();
+    let difference = committed.lines().zip(current.lines()).find(|(old, new)| old != new);
+    assert!(committed == current, "ringtrace.h is out of date: run `make header`\n{difference:#?}");
+}

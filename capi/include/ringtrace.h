@@ -1,0 +1,698 @@
+// ringtrace's C API, for C99 and C++. Link with -lringtrace; docs/c-api.md is the guide.
+// SPDX-License-Identifier: MIT OR Apache-2.0
+//
+// Any thread may call any function. A call that fails changes nothing. A null pointer is refused
+// unless its comment allows it. Callbacks must not throw or jump out.
+//
+// A struct that begins with `size` only ever grows at its end. In one of yours, set `size` to its
+// sizeof. In one that the library has filled, `size` says how many bytes are good.
+//
+// Times are nanoseconds of CLOCK_BOOTTIME. Names end with a NUL and last as long as the process.
+
+#ifndef RINGTRACE_H
+#define RINGTRACE_H
+
+// Generated from capi/src/c_api/ by `make header`. Do not edit.
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// The built-in kinds.
+#define RINGTRACE_KIND_HSA_API 1
+#define RINGTRACE_KIND_HIP_API 2
+#define RINGTRACE_KIND_MARKER_API 3
+#define RINGTRACE_KIND_MEMORY_COPY 4
+#define RINGTRACE_KIND_KERNEL_DISPATCH 5
+#define RINGTRACE_KIND_PAGE_MIGRATION 6
+#define RINGTRACE_KIND_SCRATCH_MEMORY 7
+#define RINGTRACE_KIND_EXTERNAL_CORRELATION 8
+#define RINGTRACE_KIND_MEMORY_ALLOCATION 9
+#define RINGTRACE_KIND_CODE_OBJECT 10
+#define RINGTRACE_KIND_KERNEL_SUBMIT 11
+#define RINGTRACE_KIND_COUNTER 12
+#define RINGTRACE_KIND_THREAD_TRACE 13
+
+// Their operations. For a function, use ringtrace_operation_find.
+#define RINGTRACE_MEMORY_COPY_HOST_TO_HOST 0
+#define RINGTRACE_MEMORY_COPY_HOST_TO_DEVICE 1
+#define RINGTRACE_MEMORY_COPY_DEVICE_TO_HOST 2
+#define RINGTRACE_MEMORY_COPY_DEVICE_TO_DEVICE 3
+#define RINGTRACE_KERNEL_DISPATCH_COMPLETE 0
+#define RINGTRACE_PAGE_MIGRATION_MIGRATE 0
+#define RINGTRACE_PAGE_MIGRATION_PAGE_FAULT 1
+#define RINGTRACE_PAGE_MIGRATION_QUEUE_EVICTION 2
+#define RINGTRACE_PAGE_MIGRATION_UNMAP 3
+#define RINGTRACE_PAGE_MIGRATION_DROPPED 4
+#define RINGTRACE_SCRATCH_MEMORY_ALLOCATE 0
+#define RINGTRACE_SCRATCH_MEMORY_FREE 1
+#define RINGTRACE_SCRATCH_MEMORY_ASYNC_RECLAIM 2
+#define RINGTRACE_EXTERNAL_CORRELATION_PUSH 0
+#define RINGTRACE_EXTERNAL_CORRELATION_POP 1
+#define RINGTRACE_MEMORY_ALLOCATION_ALLOCATE 0
+#define RINGTRACE_MEMORY_ALLOCATION_FREE 1
+#define RINGTRACE_MEMORY_ALLOCATION_VMEM_ALLOCATE 2
+#define RINGTRACE_MEMORY_ALLOCATION_VMEM_FREE 3
+#define RINGTRACE_CODE_OBJECT_LOAD 0
+#define RINGTRACE_CODE_OBJECT_UNLOAD 1
+#define RINGTRACE_KERNEL_SUBMIT_SUBMIT 0
+#define RINGTRACE_COUNTER_VALUE 0
+#define RINGTRACE_THREAD_TRACE_DATA 0
+
+// As a timeout or an interval: no limit.
+#define RINGTRACE_FOREVER 18446744073709551615ull
+
+// A thread whose ring is full waits for the consumer, so a slow one slows the program. If the
+// consumer stands still for the buffer's patience, records are dropped and counted until it moves.
+#define RINGTRACE_LOSSLESS 0
+
+// A thread whose ring is full drops the record and counts it. The program never waits.
+#define RINGTRACE_DISCARD 1
+
+// How a call ended. Later versions may add errors.
+typedef enum ringtrace_status_t {
+    // It worked.
+    RINGTRACE_OK = 0,
+    // The context was destroyed, or was made before a fork.
+    RINGTRACE_ERROR_CONTEXT_NOT_FOUND = 1,
+    // The buffer was destroyed, or was made before a fork.
+    RINGTRACE_ERROR_BUFFER_NOT_FOUND = 2,
+    // No kind has this number.
+    RINGTRACE_ERROR_KIND_NOT_FOUND = 3,
+    // The kind has no such operation.
+    RINGTRACE_ERROR_OPERATION_NOT_FOUND = 4,
+    // The context already has a route or a callback for the kind, or a new kind's name is taken.
+    RINGTRACE_ERROR_ALREADY_CONFIGURED = 5,
+    // The context is running.
+    RINGTRACE_ERROR_CONFIGURATION_LOCKED = 6,
+    // An argument is null or out of range; ringtrace_last_error says which.
+    RINGTRACE_ERROR_INVALID_ARGUMENT = 7,
+    // The call would wait for the callback that it was made from.
+    RINGTRACE_ERROR_IN_CALLBACK = 8,
+    // The timeout passed first. The work still goes on.
+    RINGTRACE_ERROR_TIMED_OUT = 9,
+    // The system or one of the library's tables has no more room.
+    RINGTRACE_ERROR_OUT_OF_RESOURCES = 10,
+    // A bug in the library.
+    RINGTRACE_ERROR_INTERNAL = 11,
+} ringtrace_status_t;
+
+// Which end of a call a callback is at.
+typedef enum ringtrace_phase_t {
+    // Before the runtime is called.
+    RINGTRACE_PHASE_ENTER = 0,
+    // After it has returned.
+    RINGTRACE_PHASE_EXIT = 1,
+} ringtrace_phase_t;
+
+// Records from one thread's ring, in the order of their writing, lent without a copy until the
+// callback returns.
+typedef struct ringtrace_batch_t ringtrace_batch_t;
+
+// How a buffer behaves. A field that is 0 has its default.
+typedef struct ringtrace_buffer_options_t {
+    // The sizeof this struct.
+    size_t size;
+    // Of each thread's ring: 1 MiB by default, and at most 1 GiB. It is rounded up to a power of
+    // two, and to 8 KiB.
+    size_t ring_bytes;
+    // A ring that holds this much is delivered at once. The default is a quarter of it.
+    size_t watermark_bytes;
+    // The longest that a record waits below the watermark: 50 ms by default, and at least 1 ms.
+    uint64_t interval_ns;
+    // See RINGTRACE_LOSSLESS. One second by default.
+    uint64_t patience_ns;
+    // RINGTRACE_LOSSLESS or RINGTRACE_DISCARD.
+    uint32_t on_full;
+    // Unless 0, the callback has a thread of its own, so that a slow one delays no other buffer.
+    uint32_t own_thread;
+} ringtrace_buffer_options_t;
+
+// Gets one batch at a time, on a thread of the library's. Its runtime calls are not traced.
+typedef void (*ringtrace_batch_callback_t)(struct ringtrace_batch_t *batch, void *data);
+
+// A callback that records are delivered to, and a ring for each thread that writes them.
+typedef struct ringtrace_buffer_t {
+    // Never 0, and never reused.
+    uint64_t handle;
+} ringtrace_buffer_t;
+
+// What a buffer has lost so far.
+typedef struct ringtrace_buffer_stats_t {
+    // The sizeof this struct.
+    size_t size;
+    // Records that found a full ring, as of the last delivery.
+    uint64_t dropped;
+    // Calls, spans and kernels that began while a context ran and finished after its stop.
+    uint64_t late;
+    // Rings made: the most threads that have written to the buffer at one time.
+    uint64_t rings;
+} ringtrace_buffer_stats_t;
+
+// Routes and callbacks that start and stop together. Contexts are independent, and one can be made
+// at any time. Nothing can be added to one while it runs.
+typedef struct ringtrace_context_t {
+    // Never 0, and never reused.
+    uint64_t handle;
+} ringtrace_context_t;
+
+// What a record is about: a RINGTRACE_KIND_*, or one from ringtrace_kind_register.
+typedef uint16_t ringtrace_kind_t;
+
+// An operation of a kind, from 0; for an API, a function.
+typedef uint16_t ringtrace_operation_t;
+
+// A record that has begun. Any thread may end it, and it keeps the ids of the one that began it.
+typedef struct ringtrace_span_t {
+    // The library's own.
+    uint64_t internal[8];
+} ringtrace_span_t;
+
+// Gets a kind or an operation. It returns 0 for the next, and anything else to stop.
+typedef int (*ringtrace_name_callback_t)(uint16_t number, const char *name, void *data);
+
+// Gets the `data` that it was given with.
+typedef void (*ringtrace_handler_t)(void *data);
+
+// What every record has. The ringtrace_record_* functions give the rest of it. A copy of this
+// struct is good for as long as its batch.
+typedef struct ringtrace_record_t {
+    // The sizeof this struct in the library.
+    size_t size;
+    // The library's own.
+    const void *internal[6];
+    // What the record is about.
+    ringtrace_kind_t kind;
+    // Its operation within that kind; for a call, the function.
+    ringtrace_operation_t operation;
+    // The thread that made the call or launched the work, or 0 if that is unknown.
+    uint32_t thread;
+    // The call's id, which the work that it launched shares. Unique in the process, not ordered.
+    uint64_t correlation;
+    // The external correlation id that it was made under, or 0.
+    uint64_t external_correlation;
+    // The beginning.
+    uint64_t start_ns;
+    // The end, never before the beginning.
+    uint64_t end_ns;
+    // For a tracer's own kind, the bytes that it wrote, aligned to 16.
+    const void *payload;
+    // How many there are.
+    size_t payload_bytes;
+    // The device's clock put the work before its submission or after it was seen to be over, so
+    // the times were moved to fit.
+    bool repaired;
+} ringtrace_record_t;
+
+// A call, as a synchronous callback sees it.
+typedef struct ringtrace_call_t {
+    // The sizeof this struct in the library.
+    size_t size;
+    // Which API.
+    ringtrace_kind_t kind;
+    // Which function of it.
+    ringtrace_operation_t operation;
+    // Which end of the call.
+    enum ringtrace_phase_t phase;
+    // The calling thread's id.
+    uint32_t thread;
+    // True on exit, if the function returns anything and the runtime shows it.
+    bool has_result;
+    // What it returned.
+    int64_t result;
+    // The function's name.
+    const char *name;
+    // The id that the call's record has, and the work that it launches.
+    uint64_t correlation;
+    // The thread's external correlation id, or 0.
+    uint64_t external_correlation;
+    // The length of the next two arrays.
+    size_t argument_count;
+    // Each is widened to 64 bits, and a struct passed by value appears as its address. Pointers
+    // are the program's own, and are good only during the callback.
+    const uint64_t *arguments;
+    // Their names.
+    const char *const *argument_names;
+    // Zero on entry. What the callback leaves here then, it finds here on exit.
+    uint64_t user_data;
+} ringtrace_call_t;
+
+// Runs on the program's own threads, on several at once. Its runtime calls are not traced.
+typedef void (*ringtrace_call_callback_t)(struct ringtrace_call_t *call, void *data);
+
+// The view of an HSA_API or HIP_API record.
+typedef struct ringtrace_api_call_t {
+    // The sizeof this struct.
+    size_t size;
+    // What it returned, if `has_result`.
+    int64_t result;
+    // The correlation id of the traced call that it was made in, or 0.
+    uint64_t parent;
+    // How many arguments the record keeps: the length of the next two arrays.
+    size_t argument_count;
+    // Their values.
+    const uint64_t *arguments;
+    // Their names.
+    const char *const *argument_names;
+    // The function returns something, and the runtime shows it.
+    bool has_result;
+} ringtrace_api_call_t;
+
+// The view of a CODE_OBJECT record, whose operation says whether it is a load or an unload.
+typedef struct ringtrace_code_object_load_t {
+    // The sizeof this struct.
+    size_t size;
+    // The load's number in its process, from 1, which joins it to its unload.
+    uint64_t load;
+    // Its executable's hsa_executable_t.
+    uint64_t executable;
+    // The GPU address at which it begins.
+    uint64_t base;
+    // The bytes that it takes there.
+    uint64_t loaded_bytes;
+    // What was added to each address in the ELF.
+    int64_t delta;
+    // The length of the ELF.
+    uint64_t elf_bytes;
+    // Its XXH3-128 hash, the high byte first.
+    uint8_t hash[16];
+    // The `file://` URI of the file that held it. Empty if only memory did.
+    const char *file;
+    // The ELF's number in this process, from 1, which loads of the same one share.
+    uint32_t code_object;
+    // The agent, or 0 for a program code object.
+    uint32_t agent;
+} ringtrace_code_object_load_t;
+
+// The view of a record's kernel.
+typedef struct ringtrace_dispatch_t {
+    // The sizeof this struct.
+    size_t size;
+    // Its mangled name, or `<unknown kernel>` if its load was not seen.
+    const char *name;
+    // Its place among the traced kernels of its queue, from 0. The queue and this join a
+    // submission to its dispatch.
+    uint64_t index;
+    // When it was launched.
+    uint64_t submitted_ns;
+    // The id of the innermost marker range that it was launched in, or 0.
+    uint64_t range;
+    // The `id` field of its hsa_queue_t.
+    uint64_t hsa_queue_id;
+    // The kernel's number in this process, from 1, or 0 if its load was not seen.
+    uint32_t kernel;
+    // Its ELF, as in ringtrace_code_object_load_t, or 0 if that is unknown.
+    uint32_t code_object;
+    // The GPU: see ringtrace_agent_info.
+    uint32_t agent;
+    // The queue's number in this process, from 1. Never reused.
+    uint32_t queue;
+    // The HIP stream, from 1, or 0 if it is unknown.
+    uint32_t stream;
+    // The executable HIP graph that launched it, from 1, or 0.
+    uint32_t graph;
+    // Its place in that graph, the same in every replay.
+    uint32_t graph_node;
+    // Work-items in each dimension.
+    uint32_t grid[3];
+    // Work-items of one workgroup in each dimension.
+    uint32_t workgroup[3];
+    // Local memory of a workgroup, static and dynamic.
+    uint32_t lds_bytes;
+    // Scratch memory of a work-item.
+    uint32_t scratch_bytes;
+    // Bytes of arguments.
+    uint32_t kernarg_bytes;
+    // Vector registers allocated to a work-item, without the accumulators.
+    uint32_t vgprs;
+    // Accumulation registers allocated to a work-item.
+    uint32_t accum_vgprs;
+    // Scalar registers allocated to a wave.
+    uint32_t sgprs;
+    // The record's times are the GPU's. False for a submission, and for a kernel that could not
+    // be timed.
+    bool timed;
+    // The program's signal could not time this kernel, so a barrier behind it carried the signal.
+    bool signal_moved;
+} ringtrace_dispatch_t;
+
+// A CPU or a GPU.
+typedef struct ringtrace_agent_t {
+    // The sizeof this struct.
+    size_t size;
+    // Such as `gfx90a`.
+    const char *name;
+    // The name that it is sold under.
+    const char *product;
+    // The driver's node number, which is the same in every process on a host.
+    uint32_t node;
+    // Its place among the GPUs that this process sees, from 0, or -1 for a CPU.
+    int32_t gpu_index;
+    // Compute units, or cores.
+    uint32_t compute_units;
+    // Work-items in a wave.
+    uint32_t wavefront_size;
+    // It is ringtrace's software GPU, so its times are simulated.
+    bool simulated;
+} ringtrace_agent_t;
+
+// The view of a MARKER_API record. It is an instant, so a range is two that share a `range`.
+typedef struct ringtrace_marker_t {
+    // The sizeof this struct.
+    size_t size;
+    // The program's bytes, with no NUL after them: print them with "%.*s". They are good for as
+    // long as the batch.
+    const char *message;
+    // How many there are.
+    size_t message_bytes;
+    // The range that it opens or closes, unique in the process, or 0.
+    uint64_t range;
+    // The innermost pushed range of this thread that it lies in, or 0.
+    uint64_t outer_range;
+    // What it names: a thread's id, an agent, a HIP device's number or a stream's address. For a
+    // pause or resume, the thread's id, or 0 for all.
+    uint64_t subject;
+    // The message had more than 4096 bytes, and these are the first.
+    bool truncated;
+} ringtrace_marker_t;
+
+// The view of a MEMORY_COPY record, whose operation is its direction.
+typedef struct ringtrace_copy_t {
+    // The sizeof this struct.
+    size_t size;
+    // Where it began to read; for a rectangle, the base of the source.
+    uint64_t source_address;
+    // Likewise, to write.
+    uint64_t destination_address;
+    // How much it moved.
+    uint64_t bytes;
+    // When it was asked for.
+    uint64_t submitted_ns;
+    // The id of the innermost marker range that it was made in, or 0.
+    uint64_t range;
+    // The agent that it read from.
+    uint32_t source;
+    // The agent that it wrote to.
+    uint32_t destination;
+    // For a rectangle: the bytes of a row, the rows of a slice, and the slices. Otherwise 0.
+    uint32_t extent[3];
+    // The bit of the copy engine that the program chose, or 0 if the runtime did.
+    uint32_t engine;
+    // The HIP stream, as in ringtrace_dispatch_t.
+    uint32_t stream;
+    // The executable HIP graph, likewise.
+    uint32_t graph;
+    // Its place in that graph.
+    uint32_t graph_node;
+    // The record's times are the device's. False if it could not be timed.
+    bool timed;
+} ringtrace_copy_t;
+
+// The view of a MEMORY_ALLOCATION record, whose operation says whether it is a free.
+typedef struct ringtrace_allocation_t {
+    // The sizeof this struct.
+    size_t size;
+    // The address, or the virtual-memory handle.
+    uint64_t address;
+    // The size asked for, on a free too. 0 if the memory is older than the hooks.
+    uint64_t bytes;
+    // The id of the innermost marker range that it was made in, or 0.
+    uint64_t range;
+    // The agent whose memory it is.
+    uint32_t agent;
+    // The HIP stream, as in ringtrace_dispatch_t.
+    uint32_t stream;
+} ringtrace_allocation_t;
+
+// The view of a SCRATCH_MEMORY record.
+typedef struct ringtrace_scratch_t {
+    // The sizeof this struct.
+    size_t size;
+    // The size given or taken back.
+    uint64_t bytes;
+    // The GPU.
+    uint32_t agent;
+    // The queue, as in ringtrace_dispatch_t.
+    uint32_t queue;
+    // It is too large to keep, so it is taken back after one kernel.
+    bool use_once;
+    // It is the queue's second area, for small grids.
+    bool alternate;
+} ringtrace_scratch_t;
+
+// The view of a PAGE_MIGRATION record.
+typedef struct ringtrace_migration_t {
+    // The sizeof this struct.
+    size_t size;
+    // The address of the first page, if it concerns pages.
+    uint64_t address;
+    // The size of what was migrated or unmapped.
+    uint64_t bytes;
+    // Why, such as `PREFETCH`. Empty if the cause is not given or not known.
+    char trigger[32];
+    // The GPU that it happened to; for a migration, the agent that the pages went to.
+    uint32_t agent;
+    // For a migration, where they came from.
+    uint32_t source;
+    // The driver's error number for a migration, or 0.
+    int32_t error;
+    // How many events the driver lost.
+    uint32_t dropped;
+    // The fault was a write.
+    bool write;
+    // The fault was served by moving pages, rather than by mapping them.
+    bool migrated;
+    // The driver reported only its start or only its end, so it has no length.
+    bool incomplete;
+} ringtrace_migration_t;
+
+// The view of a COUNTER record: one counter's value for one kernel.
+typedef struct ringtrace_counter_value_t {
+    // The sizeof this struct.
+    size_t size;
+    // Such as `SQ_WAVES`.
+    const char *name;
+    // The sum of its instances.
+    double value;
+    // The length of the next two arrays.
+    size_t instance_count;
+    // The value of each instance. They are good for as long as the batch.
+    const double *instances;
+    // Where each comes from, such as `SE=1 INSTANCE=0`. Empty text is the whole GPU.
+    const char *const *instance_names;
+} ringtrace_counter_value_t;
+
+// The view of a THREAD_TRACE record: a piece of one shader engine's trace of one kernel. The
+// pieces come in order.
+typedef struct ringtrace_thread_trace_t {
+    // The sizeof this struct.
+    size_t size;
+    // The piece, as AMD's decoder takes it. It is good for as long as the batch.
+    const uint8_t *data;
+    // Its length.
+    size_t data_bytes;
+    // Where it lies in the engine's trace.
+    uint64_t offset;
+    // The length of the engine's whole trace.
+    uint64_t total_bytes;
+    // The shader engine, from 0.
+    uint32_t shader_engine;
+    // The buffer of one of this kernel's engines filled up, so the end of its trace is missing.
+    bool buffer_full;
+} ringtrace_thread_trace_t;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// A few words for a ringtrace_status_t. Never null.
+const char *ringtrace_status_string(int status);
+
+// The cause of this thread's latest failure, and its remedy; empty if there has been none. The
+// thread's next failure overwrites it.
+const char *ringtrace_last_error(void);
+
+// Makes a buffer that passes its batches, and `data`, to `callback`. `options` may be null.
+enum ringtrace_status_t ringtrace_buffer_create(const struct ringtrace_buffer_options_t *options,
+                                                ringtrace_batch_callback_t callback,
+                                                void *data,
+                                                struct ringtrace_buffer_t *buffer);
+
+// Returns once every record written before the call has been delivered, with those of the kernels
+// that had finished by then. It is refused inside any callback.
+enum ringtrace_status_t ringtrace_buffer_flush(struct ringtrace_buffer_t buffer,
+                                               uint64_t timeout_ns);
+
+// Says what a buffer has lost so far.
+enum ringtrace_status_t ringtrace_buffer_stats(struct ringtrace_buffer_t buffer,
+                                               struct ringtrace_buffer_stats_t *stats);
+
+// Delivers what is left, and removes the routes of stopped contexts that lead here. Afterwards the
+// callback is never entered. It is refused inside any callback, and while a running context routes
+// here.
+enum ringtrace_status_t ringtrace_buffer_destroy(struct ringtrace_buffer_t buffer);
+
+// Makes a stopped context.
+enum ringtrace_status_t ringtrace_context_create(struct ringtrace_context_t *context);
+
+// Sends the records of these operations of `kind` to `buffer`: with null and 0, those of all. A
+// context routes a kind once.
+enum ringtrace_status_t ringtrace_context_route(struct ringtrace_context_t context,
+                                                ringtrace_kind_t kind,
+                                                const ringtrace_operation_t *operations,
+                                                size_t operation_count,
+                                                struct ringtrace_buffer_t buffer);
+
+// Starts a context, unless it runs. It gets the work that begins from now on.
+enum ringtrace_status_t ringtrace_context_start(struct ringtrace_context_t context);
+
+// Says whether a context runs.
+enum ringtrace_status_t ringtrace_context_is_running(struct ringtrace_context_t context,
+                                                     bool *running);
+
+// Stops a context, unless it is stopped. Kernels that have finished are recorded first, and work
+// that finishes later is counted as late. After a stop and a flush, nothing of the context's is
+// called until it starts again. Inside a callback it does not wait.
+enum ringtrace_status_t ringtrace_context_stop(struct ringtrace_context_t context);
+
+// Flushes every buffer that the context routes to. It is refused inside any callback.
+enum ringtrace_status_t ringtrace_context_flush(struct ringtrace_context_t context,
+                                                uint64_t timeout_ns);
+
+// Stops a context and removes its callbacks. Its buffers stay, with their records. It is refused
+// inside any callback.
+enum ringtrace_status_t ringtrace_context_destroy(struct ringtrace_context_t context);
+
+// Registers a kind, whose records each carry `payload_bytes` bytes, for the life of the process.
+// Registering the very same one again gives the same kind. Up to 16 bytes fit in one 64-byte slot.
+//
+// A process has at most 192 such kinds, each with 1 to 1,024 operations, names of up to 255 bytes
+// and a payload of up to 8,144.
+enum ringtrace_status_t ringtrace_kind_register(const char *name,
+                                                const char *const *operation_names,
+                                                size_t operation_count,
+                                                size_t payload_bytes,
+                                                ringtrace_kind_t *kind);
+
+// Writes a record of this instant, of a registered kind, if any running context wants it.
+enum ringtrace_status_t ringtrace_write(ringtrace_kind_t kind,
+                                        ringtrace_operation_t operation,
+                                        const void *payload,
+                                        size_t payload_bytes);
+
+// Begins a record of a registered kind. One that is never ended costs nothing, and is not written.
+enum ringtrace_status_t ringtrace_span_begin(ringtrace_kind_t kind,
+                                             ringtrace_operation_t operation,
+                                             struct ringtrace_span_t *span);
+
+// Ends a span and writes its record. A span ends once.
+enum ringtrace_status_t ringtrace_span_end(struct ringtrace_span_t *span,
+                                           const void *payload,
+                                           size_t payload_bytes);
+
+// Gives `id` to every record that this thread makes, and to the kernels and copies that it
+// launches, until the pop. All contexts share the thread's stack, which is at most 65,536 deep.
+enum ringtrace_status_t ringtrace_external_push(uint64_t id);
+
+// Pops this thread's innermost id into `id`, which may be null.
+enum ringtrace_status_t ringtrace_external_pop(uint64_t *id);
+
+// Shows `callback` every kind, in order.
+enum ringtrace_status_t ringtrace_iterate_kinds(ringtrace_name_callback_t callback, void *data);
+
+// Shows `callback` every operation of `kind`, in order.
+enum ringtrace_status_t ringtrace_iterate_operations(ringtrace_kind_t kind,
+                                                     ringtrace_name_callback_t callback,
+                                                     void *data);
+
+// A kind's name, such as `HSA_API`, or null if there is no such kind.
+const char *ringtrace_kind_name(ringtrace_kind_t kind);
+
+// An operation's name, such as `hsa_queue_create`, or null if there is no such operation.
+const char *ringtrace_operation_name(ringtrace_kind_t kind, ringtrace_operation_t operation);
+
+// Gives the operation of `kind` that is called `name`.
+enum ringtrace_status_t ringtrace_operation_find(ringtrace_kind_t kind,
+                                                 const char *name,
+                                                 ringtrace_operation_t *operation);
+
+// Calls `finish` when this process exits normally, after every context has been stopped and every
+// buffer flushed. The last one given runs first. A forked child inherits none.
+enum ringtrace_status_t ringtrace_at_exit(ringtrace_handler_t finish, void *data);
+
+// Calls `restart` in each forked child, when it first traces something or uses this library. A
+// child has none of its parent's contexts and buffers, so this is where to make new ones.
+enum ringtrace_status_t ringtrace_on_fork_child(ringtrace_handler_t restart, void *data);
+
+// The batch's next record, or null at its end. The next call overwrites it.
+const struct ringtrace_record_t *ringtrace_batch_next(struct ringtrace_batch_t *batch);
+
+// How many records this batch's ring has dropped since its previous batch. A batch may hold no
+// records, and only report drops.
+uint64_t ringtrace_batch_dropped(const struct ringtrace_batch_t *batch);
+
+// Calls `callback` on entry to and exit from these operations of an API: with null and 0, all of
+// them. It gets no exit without the entry, and none after a stop. A context has one callback for a
+// kind.
+enum ringtrace_status_t ringtrace_context_on_call(struct ringtrace_context_t context,
+                                                  ringtrace_kind_t kind,
+                                                  const ringtrace_operation_t *operations,
+                                                  size_t operation_count,
+                                                  ringtrace_call_callback_t callback,
+                                                  void *data);
+
+// Removes the callback for `kind`, if there is one, even while the context runs. Afterwards no
+// thread is in it, and its data may be freed. Inside a callback it does not wait: that holds only
+// once a later flush, stop or removal has returned outside any callback.
+enum ringtrace_status_t ringtrace_context_remove_callback(struct ringtrace_context_t context,
+                                                          ringtrace_kind_t kind);
+
+// Fills `call` from an HSA_API or HIP_API record.
+enum ringtrace_status_t ringtrace_record_api_call(const struct ringtrace_record_t *record,
+                                                  struct ringtrace_api_call_t *call);
+
+// Fills `load` from a CODE_OBJECT record.
+enum ringtrace_status_t ringtrace_record_code_object(const struct ringtrace_record_t *record,
+                                                     struct ringtrace_code_object_load_t *load);
+
+// Fills `dispatch` from a KERNEL_DISPATCH, KERNEL_SUBMIT, COUNTER or THREAD_TRACE record.
+enum ringtrace_status_t ringtrace_record_dispatch(const struct ringtrace_record_t *record,
+                                                  struct ringtrace_dispatch_t *dispatch);
+
+// Describes the agent that views call `id`. Agents are numbered from 1, without gaps, once the
+// runtime is up.
+enum ringtrace_status_t ringtrace_agent_info(uint32_t id, struct ringtrace_agent_t *agent);
+
+// Fills `marker` from a MARKER_API record.
+enum ringtrace_status_t ringtrace_record_marker(const struct ringtrace_record_t *record,
+                                                struct ringtrace_marker_t *marker);
+
+// Fills `copy` from a MEMORY_COPY record.
+enum ringtrace_status_t ringtrace_record_copy(const struct ringtrace_record_t *record,
+                                              struct ringtrace_copy_t *copy);
+
+// Fills `allocation` from a MEMORY_ALLOCATION record.
+enum ringtrace_status_t ringtrace_record_allocation(const struct ringtrace_record_t *record,
+                                                    struct ringtrace_allocation_t *allocation);
+
+// Fills `scratch` from a SCRATCH_MEMORY record.
+enum ringtrace_status_t ringtrace_record_scratch(const struct ringtrace_record_t *record,
+                                                 struct ringtrace_scratch_t *scratch);
+
+// Fills `migration` from a PAGE_MIGRATION record.
+enum ringtrace_status_t ringtrace_record_migration(const struct ringtrace_record_t *record,
+                                                   struct ringtrace_migration_t *migration);
+
+// Fills `value` from a COUNTER record.
+enum ringtrace_status_t ringtrace_record_counter(const struct ringtrace_record_t *record,
+                                                 struct ringtrace_counter_value_t *value);
+
+// Fills `piece` from a THREAD_TRACE record.
+enum ringtrace_status_t ringtrace_record_thread_trace(const struct ringtrace_record_t *record,
+                                                      struct ringtrace_thread_trace_t *piece);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* RINGTRACE_H */

@@ -1,0 +1,123 @@
+//! Batches, and what all records have in common.
+
+use super::kinds::{ringtrace_kind_t, ringtrace_operation_t};
+use super::pointers::{required, write_sized};
+use super::status::{boundary, ringtrace_status_t};
+use ringtrace::{Batch, Error, Record, Records};
+use std::ffi::c_void;
+use std::ptr;
+
+/// Records from one thread's ring, in the order of their writing, lent without a copy until the
+/// callback returns.
+pub struct ringtrace_batch_t<'a> {
+    records: Records<'a>,
+    dropped: u64,
+    current: Option<ringtrace_record_t>,
+}
+
+/// What every record has. The ringtrace_record_* functions give the rest of it. A copy of this
+/// struct is good for as long as its batch.
+#[repr(C)]
+pub struct ringtrace_record_t {
+    /// The sizeof this struct in the library.
+    pub size: usize,
+    /// The library's own.
+    pub internal: [*const c_void; 6],
+    /// What the record is about.
+    pub kind: ringtrace_kind_t,
+    /// Its operation within that kind; for a call, the function.
+    pub operation: ringtrace_operation_t,
+    /// The thread that made the call or launched the work, or 0 if that is unknown.
+    pub thread: u32,
+    /// The call's id, which the work that it launched shares. Unique in the process, not ordered.
+    pub correlation: u64,
+    /// The external correlation id that it was made under, or 0.
+    pub external_correlation: u64,
+    /// The beginning.
+    pub start_ns: u64,
+    /// The end, never before the beginning.
+    pub end_ns: u64,
+    /// For a tracer's own kind, the bytes that it wrote, aligned to 16.
+    pub payload: *const c_void,
+    /// How many there are.
+    pub payload_bytes: usize,
+    /// The device's clock put the work before its submission or after it was seen to be over, so
+    /// the times were moved to fit.
+    pub repaired: bool,
+}
+
+impl<'a> ringtrace_batch_t<'a> {
+    pub(super) fn new(batch: &Batch<'a>) -> Self {
+        Self { records: batch.records(), dropped: batch.dropped(), current: None }
+    }
+}
+
+fn describe(record: Record<'_>) -> ringtrace_record_t {
+    let mut internal = [ptr::null::<c_void>(); 6];
+    const { assert!(size_of::<Record<'_>>() <= size_of::<[*const c_void; 6]>()) };
+    // SAFETY: it fits, and holds only references, which are aligned as pointers are.
+    unsafe { internal.as_mut_ptr().cast::<Record<'_>>().write(record) };
+    let times = record.times();
+    ringtrace_record_t {
+        size: size_of::<ringtrace_record_t>(),
+        internal,
+        kind: record.kind().0,
+        operation: record.operation(),
+        thread: record.thread(),
+        correlation: record.correlation(),
+        external_correlation: record.external_correlation(),
+        start_ns: times.start_ns,
+        end_ns: times.end_ns,
+        payload: record.payload().as_ptr().cast(),
+        payload_bytes: record.payload().len(),
+        repaired: times.repaired,
+    }
+}
+
+/// The body of a `ringtrace_record_*` function: `view` gives `None` for another kind's record.
+///
+/// # Safety
+/// `record` is null or came from a batch that is still lent. `place` is as for [`write_sized`].
+#[inline]
+pub(super) unsafe fn fill_view<T>(
+    record: *const ringtrace_record_t,
+    place: *mut T,
+    view: impl FnOnce(&Record<'_>) -> Option<T>,
+) -> ringtrace_status_t {
+    // SAFETY: the caller's promise, and `describe` put a `Record` there. It may be the copy of an
+    // older caller, so only that field is touched.
+    boundary(|| unsafe {
+        required((!record.is_null()).then_some(()))?;
+        let internal = &(*record).internal;
+        if internal.iter().all(|word| word.is_null()) {
+            return Err(Error::InvalidArgument("the record did not come from a batch"));
+        }
+        let view = view(&*internal.as_ptr().cast::<Record<'_>>());
+        write_sized(place, view.ok_or(Error::InvalidArgument("the record is of another kind"))?)
+    })
+}
+
+/// The batch's next record, or null at its end. The next call overwrites it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_batch_next(
+    batch: *mut ringtrace_batch_t,
+) -> *const ringtrace_record_t {
+    let mut next = ptr::null();
+    boundary(|| {
+        // SAFETY: the caller's pointer, which only its callback uses.
+        let batch = required(unsafe { batch.as_mut() })?;
+        if let Some(record) = batch.records.next() {
+            next = batch.current.insert(describe(record));
+        }
+        Ok(())
+    });
+    next
+}
+
+/// How many records this batch's ring has dropped since its previous batch. A batch may hold no
+/// records, and only report drops.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_batch_dropped(batch: *const ringtrace_batch_t) -> u64 {
+    // SAFETY: the caller's pointer.
+    unsafe { batch.as_ref() }.map_or(0, |batch| batch.dropped)
+}
