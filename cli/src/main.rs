@@ -1,8 +1,16 @@
 //! The `ringtrace` command. `docs/command.md` is its manual.
 
 mod export;
+#[allow(dead_code, reason = "its users are being written")]
+mod filter;
+#[allow(dead_code, reason = "its users are being written")]
+mod job_clock;
 mod libraries;
 mod overview;
+#[allow(dead_code, reason = "its users are being written")]
+mod progress;
+#[allow(dead_code, reason = "its users are being written")]
+mod ranges;
 mod record;
 mod report;
 mod text;

@@ -1,0 +1,234 @@
+//! The options that choose a part of a trace, and the part that they choose.
+
+use crate::job_clock::JobClock;
+use crate::overview::label;
+use crate::progress::Progress;
+use crate::ranges::Range;
+use crate::text::{demangled, duration};
+use anyhow::{Result, ensure};
+use regex_lite::Regex;
+use ringtrace_trace::{
+    Error, Kind, Process, ProcessFiles, ProcessInfo, Record, Trace, UnfinishedKernel, View,
+};
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Filters")]
+pub(crate) struct Filter {
+    /// Leave out what ended sooner than this after the trace's start, such as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<u64>,
+
+    /// Leave out what began later than this
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<u64>,
+
+    /// Only these ranks, such as 0,3
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    rank: Vec<u32>,
+
+    /// Only the processes with these PIDs
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pid: Vec<u32>,
+
+    /// Only the processes on these hosts
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    host: Vec<String>,
+
+    /// Only the kernels whose name, demangled or not, holds a match. Other records stay
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    kernel: Option<Regex>,
+}
+
+/// Nanoseconds, from a number and its unit.
+pub(crate) fn parse_time(text: &str) -> Result<u64, String> {
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 6e10)];
+    let with_unit = |(unit, ns): (&str, f64)| {
+        Some(text.strip_suffix(unit)?.trim_end().parse::<f64>().ok()? * ns)
+    };
+    let ns = units.into_iter().chain([("h", 3.6e12)]).find_map(with_unit);
+    let ns = ns.or((text == "0").then_some(0.0)).filter(|ns| ns.is_finite() && *ns >= 0.0);
+    ns.map(|ns| ns.round() as u64)
+        .ok_or_else(|| "give a number and one of ns, us, ms, s, m and h, such as 1.5s".into())
+}
+
+impl Filter {
+    /// Indexes every process, to find the one clock. It fails if the filter leaves no process.
+    pub(crate) fn select<'a>(&'a self, trace: &'a Trace) -> Result<Selection<'a>> {
+        let (from, to) = (self.from.unwrap_or(0), self.to.unwrap_or(u64::MAX));
+        ensure!(from <= to, "--from ({}) is later than --to ({})", duration(from), duration(to));
+        let files: Vec<_> = trace.files().iter().filter(|it| self.keeps(it.info())).collect();
+        if let Some(first) = trace.files().first() {
+            let example = label(first.info());
+            ensure!(
+                !files.is_empty(),
+                "no process matches --rank, --pid and --host: the trace has such as {example}, \
+                 and `ringtrace report --json` lists all"
+            );
+        }
+        let (mut clock, mut records, mut lasts) = (JobClock::default(), 0, Vec::new());
+        for process in trace.processes() {
+            let process = process?;
+            clock.add(&process);
+            if self.keeps(process.info()) {
+                records += process.record_count();
+                lasts.push(process.time_range_ns().map(|(_, last)| last));
+            }
+        }
+        let last_ns = files
+            .iter()
+            .zip(lasts)
+            .filter_map(|(files, last)| Some(last?.saturating_add(clock.shift_ns(files.info()))));
+        let (start_ns, last_ns) = (clock.start_ns(), last_ns.max().unwrap_or(0));
+        let first_ns = start_ns.saturating_add(from);
+        let span_ns = (first_ns, last_ns.min(start_ns.saturating_add(to)).max(first_ns));
+        Ok(Selection { filter: self, files, clock, records, start_ns, span_ns })
+    }
+
+    /// Whether it leaves out any record of the processes that it keeps.
+    pub(crate) fn cuts_processes(&self) -> bool {
+        self.from.is_some() || self.to.is_some() || self.kernel.is_some()
+    }
+
+    fn keeps(&self, info: &ProcessInfo) -> bool {
+        (self.rank.is_empty() || info.rank.is_some_and(|rank| self.rank.contains(&rank)))
+            && (self.pid.is_empty() || self.pid.contains(&info.pid))
+            && (self.host.is_empty() || self.host.contains(&info.host))
+    }
+}
+
+/// The processes that a [`Filter`] keeps, on one clock.
+pub(crate) struct Selection<'a> {
+    filter: &'a Filter,
+    files: Vec<&'a ProcessFiles>,
+    clock: JobClock,
+    /// All that those processes hold, for a [`Progress`].
+    pub(crate) records: u64,
+    /// The start of the whole trace on the one clock, from which `--from` and `--to` count.
+    pub(crate) start_ns: u64,
+    /// The first and the last moment that is both chosen and recorded, on the one clock.
+    pub(crate) span_ns: (u64, u64),
+}
+
+impl Selection<'_> {
+    /// Loads each process in turn, by rank.
+    pub(crate) fn processes(&self) -> impl Iterator<Item = Result<Selected<'_>, Error>> {
+        self.files.iter().map(|files| {
+            let shift_ns = self.clock.shift_ns(files.info());
+            let own = |after: u64| self.start_ns.saturating_add(after).saturating_sub(shift_ns);
+            let Filter { from, to, kernel, .. } = self.filter;
+            Ok(Selected {
+                process: files.load()?,
+                shift_ns,
+                window_ns: from.map_or(0, own)..=to.map_or(u64::MAX, own),
+                keeps_all: !self.filter.cuts_processes(),
+                kernel: kernel.as_ref(),
+                verdicts: RefCell::default(),
+            })
+        })
+    }
+}
+
+/// One process, with the filter's tests of what it holds. They take the process's own times.
+pub(crate) struct Selected<'a> {
+    pub(crate) process: Process,
+    shift_ns: u64,
+    window_ns: RangeInclusive<u64>,
+    keeps_all: bool,
+    kernel: Option<&'a Regex>,
+    /// By kernel id.
+    verdicts: RefCell<Vec<Option<bool>>>,
+}
+
+impl Selected<'_> {
+    /// A time of this process on the one clock.
+    #[inline]
+    pub(crate) fn job_ns(&self, own_ns: u64) -> u64 {
+        own_ns.saturating_add(self.shift_ns)
+    }
+
+    /// Visits every record, [kept](Self::keeps) or not: ranges, unfinished kernels and the memory
+    /// in use can only be worked out from all of them.
+    pub(crate) fn try_for_each<E: From<Error>>(
+        &self,
+        progress: &Progress,
+        mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut blocks = self.process.blocks();
+        while let Some(block) = blocks.next_block()? {
+            let mut records = 0;
+            for record in block.records() {
+                records += 1;
+                visit(record)?;
+            }
+            progress.advance(records);
+        }
+        Ok(())
+    }
+
+    /// Whether it overlaps the chosen time and, if it is about a kernel, about a chosen one.
+    /// A marker range is two instants, so join them and ask [`keeps_range`](Self::keeps_range).
+    #[inline]
+    pub(crate) fn keeps(&self, record: &Record<'_>) -> bool {
+        self.keeps_all || self.passes(record)
+    }
+
+    /// A range with an end missing reaches to that end of the trace.
+    pub(crate) fn keeps_range(&self, range: &Range) -> bool {
+        self.overlaps(range.start_ns.unwrap_or(0), range.end_ns.unwrap_or(u64::MAX))
+    }
+
+    pub(crate) fn keeps_unfinished(&self, kernel: &UnfinishedKernel) -> bool {
+        self.overlaps(kernel.submitted_ns, u64::MAX)
+            && self.keeps_kernel(kernel.kernel, kernel.name(self.process.catalog()))
+    }
+
+    #[inline]
+    pub(crate) fn overlaps(&self, start_ns: u64, end_ns: u64) -> bool {
+        start_ns <= *self.window_ns.end() && end_ns >= *self.window_ns.start()
+    }
+
+    fn passes(&self, record: &Record<'_>) -> bool {
+        let times = record.times();
+        if !self.overlaps(times.start_ns, times.end_ns) {
+            return false;
+        }
+        if self.kernel.is_none() || record.kind() == Kind::HIP_API {
+            return true;
+        }
+        let dispatch = match record.view() {
+            View::Dispatch(dispatch) | View::Submit(dispatch) => dispatch,
+            View::Counter(value) => value.dispatch,
+            View::ThreadTrace(piece) => piece.dispatch,
+            _ => return true,
+        };
+        self.keeps_kernel(dispatch.kernel.map_or(0, |kernel| kernel.id), dispatch.name)
+    }
+
+    fn keeps_kernel(&self, id: u32, symbol: &str) -> bool {
+        let Some(pattern) = self.kernel else { return true };
+        let id = self.process.catalog().kernel(id).map_or(0, |_| id as usize);
+        let mut verdicts = self.verdicts.borrow_mut();
+        if verdicts.len() <= id {
+            verdicts.resize(id + 1, None);
+        }
+        *verdicts[id]
+            .get_or_insert_with(|| pattern.is_match(symbol) || pattern.is_match(&demangled(symbol)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_time;
+
+    #[test]
+    fn a_time_needs_its_unit() {
+        let good =
+            ["0", "7ns", "1.5us", "200ms", "2 s", "1m"].map(|text| parse_time(text).unwrap());
+        assert_eq!(good, [0, 7, 1500, 200_000_000, 2_000_000_000, 60_000_000_000]);
+        for bad in ["", "5", "-1s", "infs", "NaNms", "1 week"] {
+            assert!(parse_time(bad).is_err(), "{bad}");
+        }
+    }
+}

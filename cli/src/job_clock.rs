@@ -1,0 +1,56 @@
+//! The one clock on which the processes of several hosts merge, and what each process is called.
+
+use ringtrace_trace::{Process, ProcessInfo};
+use std::collections::BTreeMap;
+
+/// `CLOCK_BOOTTIME` of the host that has been up longest, so a single host's times stay as they
+/// are. Other hosts are placed by `CLOCK_REALTIME`, and so as exactly as NTP or PTP keeps that.
+#[derive(Default)]
+pub(crate) struct JobClock {
+    boots: BTreeMap<String, Boot>,
+}
+
+struct Boot {
+    /// `CLOCK_REALTIME` when it booted. Unknown if no clock sample survives.
+    booted_ns: Option<i128>,
+    first_record_ns: Option<u64>,
+}
+
+impl JobClock {
+    /// Add every process before asking for a time.
+    pub(crate) fn add(&mut self, process: &Process) {
+        let samples = process.timeline().samples();
+        let mut offsets: Vec<_> =
+            samples.map(|at| i128::from(at.realtime_ns) - i128::from(at.boottime_ns)).collect();
+        offsets.sort_unstable();
+        // The median, since the wall clock may have been set during the run.
+        let booted_ns = offsets.get(offsets.len() / 2).copied();
+        let unseen = Boot { booted_ns: None, first_record_ns: None };
+        let boot = self.boots.entry(process.info().boot_id.clone()).or_insert(unseen);
+        boot.booted_ns = boot.booted_ns.or(booted_ns);
+        let first = process.time_range_ns().map(|(first, _)| first);
+        boot.first_record_ns = boot.first_record_ns.into_iter().chain(first).min();
+    }
+
+    /// What to add to a process's times.
+    pub(crate) fn shift_ns(&self, info: &ProcessInfo) -> u64 {
+        self.boots.get(&info.boot_id).map_or(0, |boot| self.shift_of(boot))
+    }
+
+    /// When the trace's first record began.
+    pub(crate) fn start_ns(&self) -> u64 {
+        let first = |boot: &Boot| Some(boot.first_record_ns?.saturating_add(self.shift_of(boot)));
+        self.boots.values().filter_map(first).min().unwrap_or(0)
+    }
+
+    fn shift_of(&self, boot: &Boot) -> u64 {
+        let earliest = self.boots.values().filter_map(|boot| boot.booted_ns).min();
+        let later_by = boot.booted_ns.zip(earliest).map_or(0, |(own, earliest)| own - earliest);
+        u64::try_from(later_by).unwrap_or(u64::MAX)
+    }
+}
+
+/// `rank 3`, or `PID 4711` for a process without one. [`crate::overview::label`] says more.
+pub(crate) fn short_label(info: &ProcessInfo) -> String {
+    info.rank.map_or_else(|| format!("PID {}", info.pid), |rank| format!("rank {rank}"))
+}
