@@ -1,5 +1,6 @@
 //! The end-to-end tests, one module for each topic. They share one binary to keep linking short.
 
+mod api;
 mod code_objects;
 mod command;
 mod harness;
