@@ -269,10 +269,39 @@ static void inside_buffer_callback(void) {
     CHECK(ringtrace_context_stop(tool->context));
 }
 
+static void wait_in_callback(ringtrace_batch_t *batch, void *signal) {
+    (void)batch;
+    wait_for(*(hsa_signal_t *)signal);
+    __atomic_store_n(&uses, 1, __ATOMIC_RELEASE);
+}
+
+/* A flusher cannot wait for room, so it must not collect more kernels than a ring holds. */
+static void wait_in_buffer_callback(void) {
+    set_up();
+    tool_t *tool = new_tool();
+    hsa_signal_t done = new_signal(0);
+    ringtrace_buffer_t waiter;
+    ringtrace_buffer_options_t options = {.size = sizeof options, .ring_bytes = 8192};
+    options.patience_ns = 60000000000;
+    CHECK(ringtrace_buffer_create(&options, keep, tool, &tool->buffer));
+    CHECK(ringtrace_buffer_create(&options, wait_in_callback, &done, &waiter));
+    CHECK(ringtrace_context_route(tool->context, KERNELS, NULL, 0, tool->buffer));
+    CHECK(ringtrace_context_route(tool->context, RINGTRACE_KIND_EXTERNAL_CORRELATION, NULL, 0, waiter));
+    CHECK(ringtrace_context_start(tool->context));
+    gate_t *gate = new_gate();
+    launch(queue, gated, 1, gate, true, NO_SIGNAL);
+    for (int i = 1; i < 200; i++) launch(queue, alpha, 1, NULL, true, NO_SIGNAL);
+    open_gate(gate, 1);
+    drain_unnoticed();
+    CHECK(ringtrace_external_push(1));
+    while (!__atomic_load_n(&uses, __ATOMIC_ACQUIRE)) usleep(100);
+    REQUIRE(flushed(tool) == 200);
+}
+
 int main(int argc, char **argv) {
     static const scenario_t scenarios[] = {
         SCENARIO(callbacks),      SCENARIO(filters),   SCENARIO(external_ids),
         SCENARIO(flush_and_stop), SCENARIO(join_late), SCENARIO(inside_sync_callback),
-        SCENARIO(inside_buffer_callback), {NULL, NULL}};
+        SCENARIO(inside_buffer_callback), SCENARIO(wait_in_buffer_callback), {NULL, NULL}};
     run_scenario(scenarios, argc > 1 ? argv[1] : NULL);
 }

@@ -75,10 +75,11 @@ copies! {
 }
 
 /// A wait that has returned is the likeliest moment for kernels to have finished, and the last
-/// before the program may crash on their results.
+/// before the program may crash on their results. A buffer's callback leaves them be: its thread
+/// cannot wait for room, and would drop their records.
 #[inline]
 fn after_wait() {
-    if kernels_are_wanted() {
+    if kernels_are_wanted() && !ringtrace_core::in_callback() {
         with_state(|state| state.dispatches.harvest(Effort::InPassing));
     }
 }

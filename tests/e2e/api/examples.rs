@@ -70,12 +70,15 @@ on_each_runtime! {
 
     fn the_histogram_and_the_recorder_both_see_every_kernel_in_either_order(runtime) {
         // The runtime loads tools in the order of the list, which the shell sets after `record`.
-        for list in ["$1 $HSA_TOOLS_LIB", "$HSA_TOOLS_LIB $1"] {
+        for (list, recorder_is_first) in [("$1 $HSA_TOOLS_LIB", false), ("$HSA_TOOLS_LIB $1", true)] {
             let (recording, program) = (Recording::new(), runtime.program("api_workload.c"));
             let mut command = recording.command(&gpu(), &["--trace", "all"], "sh");
             command.arg("-c").arg(format!("HSA_TOOLS_LIB=\"{list}\" exec \"$0\""));
             histogram_has_every_kernel(&run(command.arg(program).arg(histogram())).succeeded());
             trace_has_every_kernel(&recording);
+            // The first copy lies under the second, and so sees that one's calls.
+            let calls = recording.collect(|record| Some(record.operation_name().to_owned()));
+            assert_eq!(calls.contains(&"hsa_amd_queue_intercept_create".into()), recorder_is_first);
         }
     }
 

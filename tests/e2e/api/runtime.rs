@@ -45,4 +45,8 @@ on_each_runtime! {
     fn hsa_calls_in_a_buffers_callback_neither_deadlock_nor_recurse(runtime) {
         passes(runtime, "inside_buffer_callback");
     }
+
+    fn a_wait_in_a_buffers_callback_costs_a_lossless_buffer_no_kernel(runtime) {
+        passes(runtime, "wait_in_buffer_callback");
+    }
 }
