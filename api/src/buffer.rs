@@ -13,7 +13,8 @@ pub struct Buffer(pub(crate) u64);
 
 impl Buffer {
     /// Makes a buffer. `callback` runs on a flusher thread, one batch at a time, and the runtime
-    /// calls that it makes are not traced. If it panics it is not called again.
+    /// calls that it makes are not traced. If it panics it is not called again. Kernels that it
+    /// launches are traced like any others.
     ///
     /// ```
     /// use ringtrace::{Buffer, BufferOptions, OnFull};

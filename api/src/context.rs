@@ -120,7 +120,8 @@ impl Context {
     /// Work that finishes later is counted in [`BufferStats::late`](crate::BufferStats::late).
     ///
     /// After a stop and a [flush](Context::flush), nothing of this context's is called until it
-    /// starts again. Inside a callback, `stop` does not wait.
+    /// starts again. It waits for synchronous callbacks that are under way, so hold no lock that
+    /// they take. Inside a callback it does not wait.
     pub fn stop(self) -> Result<(), Error> {
         control::stop(self.0)
     }

@@ -7,6 +7,9 @@ use std::marker::PhantomData;
 
 /// A kind whose records carry a `T`. Up to 16 bytes of it fit in one 64-byte slot.
 ///
+/// A `#[repr(C)]` struct can derive [`Pod`] and [`Zeroable`] with no other dependency, given
+/// `#[bytemuck(crate = "ringtrace")]`.
+///
 /// ```
 /// use ringtrace::{Buffer, BufferOptions, Context, CustomKind};
 /// use std::{sync::mpsc, time::Duration};

@@ -33,7 +33,7 @@ pub fn report<E: Display>(name: &str, start: fn() -> Result<(), E>) {
 /// ```
 /// use ringtrace::{Buffer, BufferOptions, Context, Error, Kind};
 ///
-/// fn start() -> Result<(), Error> {
+/// fn on_load() -> Result<(), Error> {
 ///     let buffer = Buffer::new(BufferOptions::default(), |batch| {
 ///         eprintln!("{} more kernels", batch.records().count());
 ///     })?;
@@ -42,7 +42,7 @@ pub fn report<E: Display>(name: &str, start: fn() -> Result<(), E>) {
 ///     context.start()
 /// }
 ///
-/// ringtrace::tool!(start);
+/// ringtrace::tool!(on_load);
 /// # fn main() {}
 /// ```
 ///

@@ -25,3 +25,7 @@ pub mod profile;
 
 mod names;
 mod pointers;
+
+/// cbindgen:ignore
+#[cfg(test)]
+mod view_tests;
