@@ -106,6 +106,13 @@ impl Context {
         control::outlive_exit(self.0)
     }
 
+    /// Has the calls and kernels that begin while the context runs recorded even if they finish
+    /// after its stop. Its buffers may then get records until it is destroyed, so this includes
+    /// [`Context::keep_running_at_exit`].
+    pub fn keep_late_work(self) -> Result<(), Error> {
+        control::keep_late_work(self.0)
+    }
+
     /// Starts the context, unless it runs. It gets the work that begins from now on.
     pub fn start(self) -> Result<(), Error> {
         control::start(self.0)

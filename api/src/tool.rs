@@ -1,5 +1,6 @@
 //! What [`tool!`](crate::tool!) expands to. Not for direct use.
 
+pub use ringtrace_core::spawn_untraced;
 pub use ringtrace_hsa_hooks::{on_load, on_unload, set_api_table};
 use std::fmt::Display;
 use std::panic::catch_unwind;

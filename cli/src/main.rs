@@ -1,5 +1,6 @@
 //! The `ringtrace` command. `docs/command.md` is its manual.
 
+mod attach;
 mod export;
 #[allow(dead_code, reason = "its users are being written")]
 mod filter;
@@ -31,6 +32,8 @@ struct Arguments {
 enum Command {
     /// Run a program, and trace it and its children
     Record(record::Arguments),
+    /// Record a window of a program that was started with `record --paused`
+    Attach(attach::Arguments),
     /// Show a trace's kernels, and anything that was lost or left unfinished
     Report(report::Arguments),
     /// Convert a trace for other tools
@@ -40,6 +43,7 @@ enum Command {
 fn main() -> ExitCode {
     let done = match Arguments::parse().command {
         Command::Record(arguments) => return record::run(&arguments),
+        Command::Attach(arguments) => attach::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
     };

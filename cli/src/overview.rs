@@ -38,6 +38,9 @@ pub(crate) struct Overview {
     pub(crate) damage: Vec<String>,
     /// Those of `dropped` that could not be written.
     lost: u64,
+    /// How many of the running processes are between windows.
+    dormant: usize,
+    is_trimmed: bool,
 }
 
 impl Overview {
@@ -48,6 +51,8 @@ impl Overview {
         self.bytes += process.bytes();
         self.dropped = self.dropped.saturating_add(process.dropped());
         self.lost = self.lost.saturating_add(process.lost());
+        self.dormant += usize::from(process.is_dormant());
+        self.is_trimmed |= process.is_trimmed();
         self.simulated |= process.is_simulated();
         let ranges = self.time_range_ns.into_iter().chain(process.time_range_ns());
         self.time_range_ns = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
@@ -56,9 +61,10 @@ impl Overview {
         self.damage.extend(process.damage().iter().map(ToString::to_string));
     }
 
-    /// Whether every process exited normally, and every byte could be read.
+    /// Whether every process exited normally or is between windows, and every byte could be read.
     pub(crate) fn is_complete(&self) -> bool {
-        self.damage.is_empty() && self.processes.iter().all(|(_, status)| *status == Status::Exited)
+        let unended = self.processes.iter().filter(|(_, status)| *status != Status::Exited);
+        self.damage.is_empty() && unended.count() == self.dormant
     }
 
     /// A sentence for each thing that the reader should know. They may hold control characters.
@@ -83,6 +89,9 @@ impl Overview {
             notes.push(format!("this folder holds {count} runs, taken together here: {names}"));
         }
         notes.extend(self.endings());
+        if self.is_trimmed {
+            notes.push("the oldest records were deleted to stay under --max-size".into());
+        }
         if self.dropped > self.lost {
             notes.push(format!(
                 "dropped {}: a ring was full, or a call interrupted a hook; trace fewer kinds, \

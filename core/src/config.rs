@@ -6,10 +6,14 @@ use crate::snapshot::{EndedRoute, Rule, Snapshot};
 use crate::{Error, Kind};
 use ringtrace_buffers::Flusher;
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Work that outlasts this many stopped routes is no longer counted as late.
 const ENDED_ROUTES: usize = 256;
+
+/// With more runs than this, a context that keeps late work joins its oldest two.
+const PAST_RUNS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Context {
@@ -19,6 +23,18 @@ pub(crate) struct Context {
     /// The generation that started it, while it runs.
     pub(crate) since: Option<u64>,
     pub(crate) outlives_exit: bool,
+    /// If it keeps late work, the generations in which it has run.
+    pub(crate) past_runs: Option<Vec<Range<u64>>>,
+}
+
+impl Context {
+    fn ended_routes(&self, generations: Range<u64>) -> impl Iterator<Item = EndedRoute> {
+        self.routes.iter().map(move |rule| EndedRoute {
+            generations: generations.clone(),
+            rule: rule.clone(),
+            delivers: self.past_runs.is_some(),
+        })
+    }
 }
 
 #[derive(Default)]
@@ -48,9 +64,14 @@ impl Config {
     pub(crate) fn stop(&mut self, id: u64, generation: u64) -> Result<bool, Error> {
         let context = self.contexts.get_mut(&id).ok_or(Error::ContextNotFound)?;
         let Some(since) = context.since.take() else { return Ok(false) };
-        let ended =
-            |rule: &Rule<Sink>| EndedRoute { generations: since..generation, rule: rule.clone() };
-        self.ended.extend(context.routes.iter().map(ended));
+        if let Some(runs) = &mut context.past_runs {
+            runs.push(since..generation);
+            if runs.len() > PAST_RUNS {
+                runs[0].end = runs.remove(1).end;
+            }
+            return Ok(true);
+        }
+        self.ended.extend(context.ended_routes(since..generation));
         self.ended.drain(..self.ended.len().saturating_sub(ENDED_ROUTES));
         Ok(true)
     }
@@ -73,7 +94,12 @@ impl Config {
     pub(crate) fn snapshot(&self, generation: u64) -> Snapshot {
         let mut snapshot = Snapshot::default();
         snapshot.generation = generation;
-        snapshot.ended = self.ended.iter().cloned().collect();
+        // Those that deliver come first, so that a record that they take is not counted as well.
+        for context in self.contexts.values() {
+            let runs = context.past_runs.iter().flatten();
+            snapshot.ended.extend(runs.flat_map(|run| context.ended_routes(run.clone())));
+        }
+        snapshot.ended.extend(self.ended.iter().cloned());
         for (context, since) in self.running() {
             context.routes.iter().for_each(|rule| snapshot.add_route(rule, since));
             context.callbacks.iter().for_each(|rule| snapshot.add_callback(rule, since));

@@ -92,6 +92,15 @@ pub fn outlive_exit(context: u64) -> Result<(), Error> {
     Ok(())
 }
 
+/// Has a context get the work that began while it ran, however late that finishes.
+pub fn keep_late_work(context: u64) -> Result<(), Error> {
+    let mut config = Service::get().config();
+    let context = config.stopped_context(context)?;
+    context.past_runs.get_or_insert_default();
+    context.outlives_exit = true;
+    Ok(())
+}
+
 /// Starts a context, unless it runs.
 pub fn start(context: u64) -> Result<(), Error> {
     let service = Service::get();

@@ -66,7 +66,9 @@ pub(crate) fn emit_on<P: Pod>(
                 }
             }
             if cache.snapshot.generation != began {
-                cache.snapshot.count_late(kind, operation, began);
+                for sink in cache.snapshot.settle_late(kind, operation, began) {
+                    cache.rings.write(&sink.buffer, slots, fill);
+                }
             }
         })
     });

@@ -22,11 +22,13 @@ impl<T: ?Sized> Clone for Rule<T> {
     }
 }
 
-/// A route as it was between a start and a stop, kept to count the records that finish late.
+/// A route as it was between a start and a stop, kept for the records that finish late.
 #[derive(Clone)]
 pub(crate) struct EndedRoute {
     pub(crate) generations: Range<u64>,
     pub(crate) rule: Rule<Sink>,
+    /// They are delivered, not merely counted.
+    pub(crate) delivers: bool,
 }
 
 pub(crate) struct Target {
@@ -108,9 +110,10 @@ impl Snapshot {
     }
 
     /// Counts a record that began in generation `began` for each buffer that wanted it then, and
-    /// does not get it now.
+    /// does not get it now. Returns those that are still owed it instead.
     #[cold]
-    pub(crate) fn count_late(&self, kind: Kind, operation: u16, began: u64) {
+    pub(crate) fn settle_late(&self, kind: Kind, operation: u16, began: u64) -> Vec<&Sink> {
+        let mut owed = Vec::new();
         let wanted = |ended: &EndedRoute| {
             ended.generations.contains(&began)
                 && ended.rule.kind == kind
@@ -124,8 +127,9 @@ impl Snapshot {
             if !self.ended[..place].iter().any(counted)
                 && !self.targets(kind, operation).iter().any(delivered)
             {
-                sink.count_late();
+                if ended.delivers { owed.push(&**sink) } else { sink.count_late() }
             }
         }
+        owed
     }
 }

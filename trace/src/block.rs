@@ -39,6 +39,12 @@ pub(crate) mod sort {
     pub(crate) const EXITED: u32 = 6;
     /// The process died, and its rings were folded in. `count` of them were missing.
     pub(crate) const FOLDED: u32 = 7;
+    /// From here on no window is open if `count` is 1, and one is if it is 0.
+    pub(crate) const DORMANT: u32 = 16;
+    /// This segment holds a flight recorder's names, and its oldest others may have been deleted.
+    pub(crate) const ROLLING: u32 = 17;
+    /// Records repeated from earlier segments, to be read only if those have all been deleted.
+    pub(crate) const IN_FLIGHT: u32 = 18;
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -139,6 +145,24 @@ impl Output {
     pub(crate) fn records(
         &mut self,
         ring: u32,
+        position: u64,
+        dropped: u64,
+        slots: &[Slot],
+        timeline: &Timeline,
+    ) -> u64 {
+        self.slots(sort::RECORDS, ring, position, dropped, slots, timeline)
+    }
+
+    pub(crate) fn in_flight(&mut self, slots: &[Slot], timeline: &Timeline) {
+        if !slots.is_empty() {
+            self.slots(sort::IN_FLIGHT, 0, 0, 0, slots, timeline);
+        }
+    }
+
+    fn slots(
+        &mut self,
+        sort: u32,
+        ring: u32,
         mut position: u64,
         dropped: u64,
         mut slots: &[Slot],
@@ -160,7 +184,7 @@ impl Output {
                 dropped,
                 first_ns,
                 last_ns,
-                ..Header::of(sort::RECORDS)
+                ..Header::of(sort)
             };
             push(&mut self.bytes, header, Some((&self.encoder.times, &self.encoder.fields)));
             records += u64::from(count);

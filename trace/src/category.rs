@@ -19,7 +19,10 @@ pub struct UnknownCategory(String);
 impl Category {
     /// Every category.
     pub const ALL: [Self; 8] = [
-        Self { name: "kernel", kinds: &[Kind::KERNEL_DISPATCH, Kind::KERNEL_SUBMIT] },
+        Self {
+            name: "kernel",
+            kinds: &[Kind::KERNEL_DISPATCH, Kind::KERNEL_SUBMIT, Kind::CODE_OBJECT],
+        },
         Self { name: "copy", kinds: &[Kind::MEMORY_COPY] },
         Self { name: "alloc", kinds: &[Kind::MEMORY_ALLOCATION] },
         Self { name: "scratch", kinds: &[Kind::SCRATCH_MEMORY] },

@@ -16,6 +16,7 @@
 //! # Ok::<(), ringtrace_trace::Error>(())
 //! ```
 
+pub mod attach;
 mod block;
 mod category;
 pub mod code_objects;
@@ -26,7 +27,9 @@ mod names;
 mod os;
 mod reader;
 mod ring_folder;
+mod rolling;
 mod segment_file;
+mod units;
 mod varint;
 mod writer;
 
@@ -40,6 +43,8 @@ pub use reader::{
 pub use ring_folder::RingFolder;
 pub use ringtrace_core::view::View;
 pub use ringtrace_core::{Kind, Record, Records, catalog, clock, operations, view};
+pub use rolling::Room;
+pub use units::{parse_duration, parse_max_size};
 pub use writer::{RingRange, Writer};
 
 /// The environment variables that configure the recorder. `docs/command.md` describes them.
@@ -54,6 +59,16 @@ pub mod variable {
     pub const RING_KIB: &str = "RINGTRACE_RING_KIB";
     /// The tmpfs folder that holds rings.
     pub const RING_DIR: &str = "RINGTRACE_RING_DIR";
+    /// With `1`, nothing is recorded until an attacher or ROCTx asks.
+    pub const PAUSED: &str = "RINGTRACE_PAUSED";
+    /// How long after the start recording begins.
+    pub const DELAY: &str = "RINGTRACE_DELAY";
+    /// How long it then lasts.
+    pub const DURATION: &str = "RINGTRACE_DURATION";
+    /// Set by the launcher: that start, in nanoseconds of `CLOCK_REALTIME`.
+    pub const STARTED: &str = "RINGTRACE_STARTED";
+    /// The size under which the trace's folder is kept.
+    pub const MAX_SIZE: &str = "RINGTRACE_MAX_SIZE";
     /// A name that the processes of one run share.
     pub const RUN: &str = "RINGTRACE_RUN";
     /// Set by the launcher, to know its own processes from those of other ranks.

@@ -25,3 +25,13 @@ pub(crate) fn parse(name: &str) -> Option<(&str, Option<u32>)> {
     let number = || part.parse().ok().filter(|number: &u32| format!("{number:04}") == part);
     Some((stem, if part == "rings" { None } else { Some(number()?) }))
 }
+
+/// The file in which a flight recorder claims its share of the folder.
+pub(crate) fn room(folder: &Path, stem: &str) -> PathBuf {
+    folder.join(format!("{stem}.room"))
+}
+
+/// The stem of such a file's name.
+pub(crate) fn parse_room(name: &str) -> Option<&str> {
+    name.strip_suffix(".room")
+}

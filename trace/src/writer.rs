@@ -1,6 +1,7 @@
 //! Writing one process's segments.
 
 use crate::block::{Header, Output, sort};
+use crate::rolling::{Rolling, Room};
 use crate::segment_file::SegmentFile;
 use crate::{ProcessInfo, names};
 use ringtrace_buffers::{Records, Slot};
@@ -54,6 +55,9 @@ pub struct Writer<'a> {
     records_in_earlier_segments: u64,
     lost: u64,
     output: Output,
+    rolling: Option<Rolling<'a>>,
+    /// `None` unless this process records in windows.
+    dormant: Option<bool>,
 }
 
 struct Segment {
@@ -65,44 +69,92 @@ struct Segment {
     records_at: Option<u64>,
     records: u64,
     definitions: usize,
+    dormant: Option<bool>,
 }
 
 impl Segment {
-    fn create(folder: &Path, info: &ProcessInfo, number: u32, loss: Header) -> io::Result<Self> {
+    fn create(
+        folder: &Path,
+        info: &ProcessInfo,
+        number: u32,
+        loss: Header,
+        rolling: Option<(&Rolling<'_>, &Timeline)>,
+    ) -> io::Result<Self> {
         let mut head = Output::default();
         head.preamble();
         head.process(info);
         let loss_at = head.bytes.len() as u64;
         head.mark(loss);
         let path = names::segment(folder, &names::stem(info), number);
-        let file = SegmentFile::create(path, &head.bytes)?;
-        Ok(Self { file, number, loss_at, records_at: None, records: 0, definitions: 0 })
+        let file = match rolling {
+            Some((rolling, timeline)) => {
+                head.clock(timeline.samples());
+                head.in_flight(&rolling.in_flight.slots(), timeline);
+                rolling.room.spend(head.bytes.len(), || SegmentFile::create(path, &head.bytes))?
+            }
+            None => SegmentFile::create(path, &head.bytes)?,
+        };
+        Ok(Self {
+            file,
+            number,
+            loss_at,
+            records_at: None,
+            records: 0,
+            definitions: 0,
+            dormant: None,
+        })
     }
 }
 
 impl<'a> Writer<'a> {
     /// Starts a process's first segment in `folder`, which is made if need be.
     pub fn create(folder: &Path, info: ProcessInfo, catalog: &'a Catalog) -> io::Result<Self> {
+        Self::create_in(folder, info, catalog, None)
+    }
+
+    /// The same; with a `room` in that folder it is a flight recorder.
+    pub fn create_in(
+        folder: &Path,
+        info: ProcessInfo,
+        catalog: &'a Catalog,
+        room: Option<&'a Room>,
+    ) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         fs::create_dir_all(&folder)?;
+        let (mut rolling, timeline) = (room.map(Rolling::new), Timeline::default());
+        rolling.as_mut().map(|it| it.write_names(&folder, &info, catalog)).transpose()?;
+        let (number, loss) = (u32::from(room.is_some()), Header::of(sort::LOSS));
         Ok(Self {
-            segment: Segment::create(&folder, &info, 0, Header::of(sort::LOSS))?,
+            segment: Segment::create(
+                &folder,
+                &info,
+                number,
+                loss,
+                rolling.as_ref().zip(Some(&timeline)),
+            )?,
             folder,
             info,
             catalog,
             segment_bytes: SEGMENT_BYTES,
-            timeline: Timeline::default(),
+            timeline,
             sampled_until: 0,
             drops_by_ring: BTreeMap::new(),
             records_in_earlier_segments: 0,
             lost: 0,
             output: Output::default(),
+            rolling,
+            dormant: None,
         })
     }
 
     /// Begins a new segment after this many bytes of records, instead of 256 MiB.
     pub fn set_segment_bytes(&mut self, bytes: u64) {
         self.segment_bytes = bytes;
+    }
+
+    /// Says whether the process is between windows, which goes out with the next write.
+    pub fn set_dormant(&mut self, dormant: bool) {
+        self.dormant = (dormant || self.dormant.is_some()).then_some(dormant);
     }
 
     /// Adds a sample, which goes out with the next write. Ticks need two.
@@ -140,6 +192,7 @@ impl<'a> Writer<'a> {
         let dropped = *dropped;
         let written = self
             .append(|out, timeline| out.records(ring, range.position, dropped, slots, timeline));
+        self.rolling.iter_mut().for_each(|rolling| rolling.in_flight.add(slots));
         if written.is_err() {
             self.count_loss(Records::new(slots).count() as u64);
         }
@@ -157,13 +210,25 @@ impl<'a> Writer<'a> {
     /// One write: what is new, then the blocks that `add` makes. It returns their records' count.
     fn append(&mut self, add: impl FnOnce(&mut Output, &Timeline) -> u64) -> io::Result<()> {
         self.choose_segment()?;
-        let Self { segment, output, timeline, .. } = self;
+        let Self { segment, output, timeline, rolling, .. } = self;
+        if let Some(rolling) = rolling {
+            segment.definitions = rolling.write_names(&self.folder, &self.info, self.catalog)?;
+        }
         output.bytes.clear();
         output.clock(timeline.samples().filter(|sample| sample.tick > self.sampled_until));
         let definitions = output.definitions(self.catalog, segment.definitions);
+        if let Some(dormant) = self.dormant.filter(|_| self.dormant != segment.dormant) {
+            let mut mark = Header::of(sort::DORMANT);
+            mark.count = dormant.into();
+            output.mark(mark);
+        }
         let records_at = segment.file.length() + output.bytes.len() as u64;
         let records = add(output, timeline);
-        segment.file.append(&output.bytes)?;
+        match rolling {
+            Some(it) => it.room.spend(output.bytes.len(), || segment.file.append(&output.bytes))?,
+            None => segment.file.append(&output.bytes)?,
+        }
+        segment.dormant = self.dormant;
         segment.definitions = definitions;
         segment.records += records;
         segment.records_at = segment.records_at.or((records != 0).then_some(records_at));
@@ -184,7 +249,8 @@ impl<'a> Writer<'a> {
             return self.next_segment();
         }
         let length = self.segment.file.length();
-        if self.segment.records_at.is_some_and(|at| length - at >= self.segment_bytes) {
+        let most = self.rolling.as_ref().map_or(u64::MAX, |rolling| rolling.room.segment_bytes());
+        if self.segment.records_at.is_some_and(|at| length - at >= self.segment_bytes.min(most)) {
             // Failing that, the current one grows.
             drop(self.next_segment());
         }
@@ -192,7 +258,13 @@ impl<'a> Writer<'a> {
     }
 
     fn next_segment(&mut self) -> io::Result<()> {
-        let next = Segment::create(&self.folder, &self.info, self.segment.number + 1, self.loss())?;
+        let next = Segment::create(
+            &self.folder,
+            &self.info,
+            self.segment.number + 1,
+            self.loss(),
+            self.rolling.as_ref().zip(Some(&self.timeline)),
+        )?;
         self.records_in_earlier_segments += std::mem::replace(&mut self.segment, next).records;
         self.sampled_until = 0;
         Ok(())

@@ -1,13 +1,17 @@
 //! The recorder: an ordinary tracer, whose consumer writes a trace.
 
+mod code_objects;
 mod exit;
 mod output;
 mod settings;
+mod windows;
 
 use output::Output;
-use ringtrace::{Buffer, BufferOptions, Context, Error};
+use ringtrace::operations::marker::{PAUSE, RESUME};
+use ringtrace::{Buffer, BufferOptions, Context, Error, Kind};
 use settings::Settings;
 use std::time::Duration;
+use windows::Windows;
 
 /// Half of the 100 ms that a trace may lack where a dead process's rings are not to be had.
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -17,14 +21,19 @@ pub(crate) fn start() -> Result<(), String> {
     let Some(settings) = Settings::from_environment()? else { return Ok(()) };
     // Never freed: a forked child must not close or unmap what it inherits.
     let output: &'static Output = Box::leak(Box::new(Output::create(&settings)?));
-    let context = subscribe(&settings, output).map_err(|error| error.to_string())?;
+    let (context, windows) = subscribe(&settings, output).map_err(|error| error.to_string())?;
     // For those that another thread made before the context started.
     output.keep_definitions();
+    code_objects::keep_all(settings.folder.clone(), output.room);
     exit::finish_at_exit(context, output);
-    Ok(())
+    windows.begin(settings.plan, &settings.folder)
 }
 
-fn subscribe(settings: &Settings, output: &'static Output) -> Result<Context, Error> {
+/// Returns the context of the records, which is not started yet.
+fn subscribe(
+    settings: &Settings,
+    output: &'static Output,
+) -> Result<(Context, &'static Windows), Error> {
     let mut options = BufferOptions::default()
         .size(settings.ring_bytes)
         .on_full(settings.on_full)
@@ -34,13 +43,18 @@ fn subscribe(settings: &Settings, output: &'static Output) -> Result<Context, Er
         options = options.ring_folder(folder);
     }
     let buffer = Buffer::new(options, |batch| output.write(batch))?;
-    let context = Context::new();
+    let (context, always) = (Context::new(), Context::new());
     let kinds = settings.categories.iter().flat_map(|category| category.kinds);
     for &kind in kinds.filter(|&&kind| ringtrace::catalog().kind(kind).is_some()) {
         context.route(kind, buffer)?;
+        if kind == Kind::MARKER_API {
+            // A resume begins before its window does.
+            always.route_operations(kind, &[PAUSE, RESUME], buffer)?;
+        }
     }
-    context.on_definitions(|| output.keep_definitions())?;
-    context.keep_running_at_exit()?;
-    context.start()?;
-    Ok(context)
+    let windows = Windows::manage(context, always, output)?;
+    always.on_definitions(|| output.keep_definitions())?;
+    always.keep_running_at_exit()?;
+    always.start()?;
+    Ok((context, windows))
 }

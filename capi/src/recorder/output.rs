@@ -4,9 +4,11 @@
 use super::settings::Settings;
 use ringtrace::clock::{self, ClockSample};
 use ringtrace::{Batch, catalog, warn};
-use ringtrace_trace::{Category, ProcessInfo, RingFolder, RingRange, Writer, variable};
+use ringtrace_trace::{Category, ProcessInfo, RingFolder, RingRange, Room, Writer, variable};
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -22,6 +24,9 @@ pub(super) struct Output {
     trace: Mutex<Option<TraceFile>>,
     /// Locked after `trace`, and never held across a write to it.
     rings: Mutex<Option<RingFolder>>,
+    /// A flight recorder's share of the folder.
+    pub(super) room: Option<&'static Room>,
+    dormant: AtomicBool,
 }
 
 struct TraceFile {
@@ -54,14 +59,22 @@ impl Output {
             ));
         });
         let (folder, mut rings) = (settings.folder.clone(), rings.ok());
-        let trace = Writer::create(&folder, info, catalog())
+        let room =
+            settings.max_size.map(|bytes| &*Box::leak(Box::new(Room::new(&folder, &info, bytes))));
+        let trace = Writer::create_in(&folder, info, catalog(), room)
             .and_then(|writer| TraceFile::start(writer, first_sample))
             .inspect_err(|_| rings.take().into_iter().for_each(RingFolder::remove))
             .map_err(|error| format!("cannot write a trace in {}: {error}", folder.display()))?;
         if let Some(rings) = &mut rings {
             rings.release_definitions(trace.writer.definitions_written());
         }
-        Ok(Self { folder, trace: Mutex::new(Some(trace)), rings: Mutex::new(rings) })
+        Ok(Self {
+            folder,
+            trace: Mutex::new(Some(trace)),
+            rings: Mutex::new(rings),
+            room,
+            dormant: AtomicBool::new(false),
+        })
     }
 
     pub(super) fn ring_folder(&self) -> Option<PathBuf> {
@@ -79,12 +92,27 @@ impl Output {
         }
     }
 
+    /// Says whether we are between windows. The trace learns it with its next write.
+    pub(super) fn set_dormant(&self, dormant: bool) {
+        self.dormant.store(dormant, Relaxed);
+    }
+
+    /// Makes that write now. Returns false if the disk is stalled.
+    pub(super) fn mark_window(&self) -> bool {
+        let write = |trace: &mut TraceFile| {
+            trace.writer.set_dormant(self.dormant.load(Relaxed));
+            drop(trace.writer.write_definitions());
+        };
+        self.with_trace_within(Duration::from_secs(1), |trace| trace.as_mut().map(write)).is_some()
+    }
+
     /// The buffer's callback. The batch's slots are released when it returns.
     pub(super) fn write(&self, batch: &Batch<'_>) {
         let mut guard = locked(&self.trace);
         let Some(trace) = guard.as_mut() else { return };
         let definitions_before = trace.writer.definitions_written();
         let lost_before = trace.writer.lost();
+        trace.writer.set_dormant(self.dormant.load(Relaxed));
         let written = trace.write(batch.into());
         let (definitions, lost) = (trace.writer.definitions_written(), trace.writer.lost());
         let new_ring = batch.ring() > trace.rings_seen;

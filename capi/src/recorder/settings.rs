@@ -1,7 +1,8 @@
 //! The recorder's environment variables. `docs/command.md` describes them.
 
+use super::windows::Plan;
 use ringtrace::OnFull;
-use ringtrace_trace::{Category, variable};
+use ringtrace_trace::{Category, parse_max_size, variable};
 use std::path::PathBuf;
 
 pub(super) struct Settings {
@@ -9,6 +10,8 @@ pub(super) struct Settings {
     pub(super) categories: Vec<Category>,
     pub(super) on_full: OnFull,
     pub(super) ring_bytes: usize,
+    pub(super) plan: Plan,
+    pub(super) max_size: Option<u64>,
 }
 
 impl Settings {
@@ -30,15 +33,21 @@ impl Settings {
             kib.ok_or("give a number from 8 to 1048576".into())
         })?;
         Ok(Some(Self {
-            folder: folder.into(),
+            // The program may change its directory.
+            folder: std::path::absolute(&folder).unwrap_or(folder.into()),
             categories: categories.unwrap_or_else(Category::defaults),
             on_full: on_full.unwrap_or_default(),
             ring_bytes: ring_kib.unwrap_or(1024usize) << 10,
+            plan: Plan::from_environment()?,
+            max_size: setting(variable::MAX_SIZE, parse_max_size)?,
         }))
     }
 }
 
-fn setting<T>(name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+pub(super) fn setting<T>(
+    name: &str,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, String> {
     let value = std::env::var_os(name).filter(|value| !value.is_empty());
     let parse =
         |text: &str| parse(text).map_err(|problem| format!("{name} is {text:?}: {problem}"));

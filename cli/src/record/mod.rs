@@ -2,6 +2,7 @@
 
 mod child;
 mod folder;
+mod windows;
 
 use crate::overview::Overview;
 use crate::text::{counted, size};
@@ -47,6 +48,9 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "NAME", env = variable::RUN)]
     run: Option<String>,
 
+    #[command(flatten)]
+    windows: windows::Arguments,
+
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -91,6 +95,7 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
 }
 
 fn prepare(arguments: &Arguments) -> Result<(Command, Launch)> {
+    arguments.windows.check()?;
     let recorder = libraries::RECORDER.unpack()?;
     let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;
     let launch = Launch::claim(&arguments.output, arguments.run.as_deref())?;
@@ -111,6 +116,7 @@ fn prepare(arguments: &Arguments) -> Result<(Command, Launch)> {
     command.env(variable::TRACE, arguments.trace.join(","));
     command.env(variable::ON_FULL, &arguments.on_full);
     command.env(variable::RING_KIB, arguments.ring_kib.to_string());
+    arguments.windows.pass_to(&mut command);
     Ok((command, launch))
 }
 

@@ -60,7 +60,7 @@ impl Summary {
     }
 
     fn add(&mut self, process: &Process) -> Result<(), Error> {
-        let mut unfinished = Unfinished::default();
+        let mut unfinished = Unfinished::of(process);
         let mut rows_by_id: Vec<Option<usize>> = Vec::new();
         process.for_each(|record| {
             self.records[usize::from(record.kind().0)] += 1;

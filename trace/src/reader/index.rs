@@ -43,6 +43,8 @@ pub(super) struct Index {
     pub(super) time_range: Option<(u64, u64)>,
     pub(super) lost: u64,
     pub(super) exited: bool,
+    pub(super) is_dormant: bool,
+    pub(super) is_trimmed: bool,
     /// Once its rings have been folded in, how many were missing.
     pub(super) folded: Option<u32>,
     pub(super) damage: DamageList,
@@ -78,6 +80,7 @@ impl Index {
         match header.sort {
             sort::RECORDS => self.add_records(header),
             sort::EXITED => self.exited = true,
+            sort::DORMANT => self.is_dormant = header.count != 0,
             sort::FOLDED => self.folded = Some(header.count),
             sort::LOSS => {
                 self.lost = self.lost.max(header.position);

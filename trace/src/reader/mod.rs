@@ -5,6 +5,7 @@ mod blocks;
 mod fold;
 mod index;
 mod process;
+mod rolling;
 mod scan;
 mod unfinished;
 

@@ -24,11 +24,13 @@ pub enum Status {
     TailMissing,
 }
 
-/// A process's names, clock and records. It holds no file open.
+/// A process's names, clock and records. It holds no file open, unless it was a flight recorder.
 #[derive(Debug)]
 pub struct Process {
     info: ProcessInfo,
     status: Status,
+    is_dormant: bool,
+    is_trimmed: bool,
     catalog: Catalog,
     timeline: Timeline,
     records: u64,
@@ -43,7 +45,7 @@ impl Process {
     pub(super) fn load(files: &ProcessFiles) -> Result<Self, Error> {
         // Asked first: once a process is known to be dead, its segments are final.
         let life = fold::life_of(files);
-        let mut index = index_segments(files)?;
+        let mut index = super::rolling::index(files)?.map_or_else(|| index_segments(files), Ok)?;
         let folded = !index.exited && index.add(&Source::file(files.folded()))?;
         if let Life::Dead(Some(rings)) = &life
             && (index.exited || index.folded.is_some() || rings.fold(files, &mut index, folded)?)
@@ -59,6 +61,8 @@ impl Process {
         Ok(Self {
             info: files.info.clone(),
             status,
+            is_dormant: status == Status::Running && index.is_dormant,
+            is_trimmed: index.is_trimmed,
             catalog: index.take_catalog(&files.segment(0))?,
             timeline: index.timeline(),
             records: index.records,
@@ -78,6 +82,17 @@ impl Process {
     /// How it ended.
     pub fn status(&self) -> Status {
         self.status
+    }
+
+    /// Whether it is running between windows. Its windows are then whole, and a kernel that was
+    /// still in flight when one closed is no sign of a hang.
+    pub fn is_dormant(&self) -> bool {
+        self.is_dormant
+    }
+
+    /// Whether its oldest records have been deleted to keep the trace's size.
+    pub fn is_trimmed(&self) -> bool {
+        self.is_trimmed
     }
 
     /// The names behind its records.

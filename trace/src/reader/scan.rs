@@ -20,11 +20,21 @@ pub(super) struct Source {
     pub(super) memory: Option<Arc<[u8]>>,
     /// Nothing after this is read, so that every pass over a growing trace sees the same.
     pub(super) length: u64,
+    /// The file, if it may be deleted before we have read it.
+    pub(super) held: Option<Arc<File>>,
+    /// It is the oldest that a flight recorder has left.
+    pub(super) is_oldest: bool,
 }
 
 impl Source {
     pub(super) fn file(path: PathBuf) -> Self {
-        Self { path, memory: None, length: u64::MAX }
+        Self { path, memory: None, length: u64::MAX, held: None, is_oldest: false }
+    }
+
+    /// Opens a file now, and keeps it. `None` if there is no such file.
+    pub(super) fn held(path: PathBuf) -> Result<Option<Self>, Error> {
+        let scanner = Scanner::open(&Self::file(path.clone()))?;
+        Ok(scanner.map(|scanner| Self { held: scanner.file, ..Self::file(path) }))
     }
 
     pub(super) fn missing(&self) -> Damage {
@@ -47,7 +57,7 @@ pub(super) struct Body<'a> {
 
 pub(super) struct Scanner {
     source: Source,
-    file: Option<File>,
+    file: Option<Arc<File>>,
     /// Where the thing last found begins, and where the next does.
     found_at: u64,
     next_at: u64,
@@ -61,7 +71,11 @@ impl Scanner {
     pub(super) fn open(source: &Source) -> Result<Option<Self>, Error> {
         let (file, length) = match &source.memory {
             Some(bytes) => (None, bytes.len() as u64),
-            None => match os::open_regular(&source.path, 0) {
+            None => match source
+                .held
+                .clone()
+                .map_or_else(|| os::open_regular(&source.path, 0).map(Arc::new), Ok)
+            {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
                 opened => opened
                     .and_then(|file| file.metadata().map(|found| (Some(file), found.len())))
@@ -105,7 +119,10 @@ impl Scanner {
         let (header, short) = (Header::parse(bytes), bytes.len() < HEADER_BYTES);
         let end = at + HEADER_BYTES as u64 + header.map_or(0, |h| u64::from(h.body_bytes));
         Ok(Some(match header {
-            Some(header) if end <= length => {
+            Some(mut header) if end <= length => {
+                if header.sort == sort::IN_FLIGHT && self.source.is_oldest {
+                    header.sort = sort::RECORDS;
+                }
                 self.next_at = end;
                 Found::Block(header)
             }

@@ -42,13 +42,20 @@ pub struct Unfinished {
     /// By queue and index: a submission, or `None` for a dispatch that came first.
     waiting: FxHashMap<(u32, u64), Option<UnfinishedKernel>>,
     forgotten: u64,
+    is_dormant: bool,
 }
 
 impl Unfinished {
+    /// For the records of `process`. One that [is dormant](super::Process::is_dormant) has none.
+    pub fn of(process: &super::Process) -> Self {
+        Self { is_dormant: process.is_dormant(), ..Self::default() }
+    }
+
     /// Takes note of a record of any kind.
     #[inline]
     pub fn add(&mut self, record: &Record<'_>) {
-        if matches!(record.kind(), Kind::KERNEL_SUBMIT | Kind::KERNEL_DISPATCH) {
+        if !self.is_dormant && matches!(record.kind(), Kind::KERNEL_SUBMIT | Kind::KERNEL_DISPATCH)
+        {
             self.add_kernel(record);
         }
     }

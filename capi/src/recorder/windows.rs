@@ -1,0 +1,168 @@
+//! When the recorder records. `docs/attach.md` gives the rules.
+
+use super::output::Output;
+use super::settings::setting;
+use ringtrace::operations::marker::{PAUSE, RESUME};
+use ringtrace::tool::spawn_untraced;
+use ringtrace::{Context, Error, Kind, Phase, clock, warn};
+use ringtrace_trace::attach::{self, Door};
+use ringtrace_trace::{parse_duration, variable};
+use std::path::Path;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, SystemTime};
+
+/// The longest that closing a window waits for the disk.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Bits of [`Windows::state`].
+const ATTACHED: u8 = 1;
+const PAUSED: u8 = 2;
+const OFF_SCHEDULE: u8 = 4;
+
+/// What the environment asks for.
+#[derive(Clone, Copy)]
+pub(super) enum Plan {
+    Always,
+    Paused,
+    /// In nanoseconds of `CLOCK_BOOTTIME`.
+    Scheduled {
+        from: u64,
+        until: Option<u64>,
+    },
+}
+
+impl Plan {
+    pub(super) fn from_environment() -> Result<Self, String> {
+        let paused = setting(variable::PAUSED, |text| match text {
+            "0" | "1" => Ok(text == "1"),
+            _ => Err("choose 0 or 1".into()),
+        })?;
+        let delay = setting(variable::DELAY, parse_duration)?;
+        let duration = setting(variable::DURATION, parse_duration)?;
+        match (paused == Some(true), delay.or(duration).is_some()) {
+            (false, false) => Ok(Self::Always),
+            (true, false) => Ok(Self::Paused),
+            (true, true) => {
+                let (paused, delay, duration) =
+                    (variable::PAUSED, variable::DELAY, variable::DURATION);
+                Err(format!("{paused} cannot go with {delay} or {duration}: unset one"))
+            }
+            (false, true) => {
+                let from = start_of_run() + delay.unwrap_or_default().as_nanos() as u64;
+                let until = duration.map(|duration| from + duration.as_nanos() as u64);
+                Ok(Self::Scheduled { from, until })
+            }
+        }
+    }
+}
+
+/// When the launcher started, or without one this process.
+fn start_of_run() -> u64 {
+    let launched = std::env::var(variable::STARTED).ok().and_then(|ns| ns.parse().ok());
+    let now = clock::boottime_ns();
+    match launched.map(|ns| SystemTime::UNIX_EPOCH + Duration::from_nanos(ns)) {
+        Some(time) => now.saturating_sub(time.elapsed().unwrap_or_default().as_nanos() as u64),
+        None => attach::start_of(std::process::id()).unwrap_or(now),
+    }
+}
+
+pub(super) struct Windows {
+    context: Context,
+    output: &'static Output,
+    /// No lock: a stop waits for callbacks, and ROCTx's pause changes this inside one.
+    state: AtomicU8,
+}
+
+impl Windows {
+    /// Takes charge of starting and stopping `context`. `always` is one that is about to start.
+    pub(super) fn manage(
+        context: Context,
+        always: Context,
+        output: &'static Output,
+    ) -> Result<&'static Self, Error> {
+        let windows: &Self = Box::leak(Box::new(Self { context, output, state: AtomicU8::new(0) }));
+        context.keep_late_work()?;
+        always.on_operations(Kind::MARKER_API, &[PAUSE, RESUME], |call| {
+            if call.phase == Phase::Enter {
+                windows.set(PAUSED, call.operation == PAUSE);
+            }
+        })?;
+        Ok(windows)
+    }
+
+    /// Opens the first window before it returns, if that is due.
+    pub(super) fn begin(&'static self, plan: Plan, folder: &Path) -> Result<(), String> {
+        let spawned = match plan {
+            Plan::Always => return self.context.start().map_err(|error| error.to_string()),
+            Plan::Paused => self.await_attachers(folder),
+            Plan::Scheduled { from, until } => self.keep_schedule(from, until),
+        };
+        self.output.mark_window();
+        spawned.map_err(|error| format!("cannot wait for a window to record: {error}"))
+    }
+
+    fn await_attachers(&'static self, folder: &Path) -> std::io::Result<()> {
+        self.set(PAUSED, true);
+        let mut door = Door::open(folder)?;
+        self.set(ATTACHED, door.is_attached());
+        door.greet();
+        spawn_untraced("ringtrace-door", move || {
+            loop {
+                let was_attached = door.is_attached();
+                let leavers = door.wait();
+                if door.is_attached() != was_attached {
+                    self.set(ATTACHED, door.is_attached());
+                }
+                if door.is_attached() != was_attached || !leavers.is_empty() {
+                    let is_written = self.write_out();
+                    leavers.into_iter().for_each(|leaver| leaver.dismiss(is_written));
+                }
+                door.greet();
+            }
+        })
+    }
+
+    fn keep_schedule(&'static self, from: u64, until: Option<u64>) -> std::io::Result<()> {
+        let now = clock::boottime_ns();
+        let is_over = until.is_some_and(|until| now >= until);
+        self.set(OFF_SCHEDULE, now < from || is_over);
+        let changes = [(Some(from), false), (until, true)].into_iter();
+        let changes: Vec<_> =
+            changes.filter_map(|(at, off)| Some((at.filter(|&at| at > now)?, off))).collect();
+        spawn_untraced("ringtrace-timer", move || {
+            for (at, is_off) in changes {
+                std::thread::sleep(Duration::from_nanos(at.saturating_sub(clock::boottime_ns())));
+                self.set(OFF_SCHEDULE, is_off);
+                self.write_out();
+            }
+        })
+    }
+
+    /// Changes a bit, and starts or stops the context to match. Whoever does that last sees that
+    /// the state is still the one that it acted on.
+    fn set(&self, bit: u8, on: bool) {
+        let _ = self
+            .state
+            .fetch_update(SeqCst, SeqCst, |old| Some(if on { old | bit } else { old & !bit }));
+        let is_wanted = || {
+            let state = self.state.load(SeqCst);
+            state == 0 || state & ATTACHED != 0
+        };
+        loop {
+            let wanted = is_wanted();
+            if let Err(error) = if wanted { self.context.start() } else { self.context.stop() } {
+                return warn(&format!("a window could not be opened or closed: {error}"));
+            }
+            self.output.set_dormant(!wanted);
+            if is_wanted() == wanted {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether the trace now has all that was recorded so far.
+    fn write_out(&self) -> bool {
+        self.context.flush(PATIENCE).is_ok() && self.output.mark_window()
+    }
+}

@@ -1,0 +1,196 @@
+//! `ringtrace attach`: records a window of a program that was started dormant.
+
+use crate::say;
+use crate::text::counted;
+use anyhow::{Context, Result, bail, ensure};
+use ringtrace_trace::attach::{self, Line, Stage, Switchboard};
+use ringtrace_trace::{parse_duration, variable};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// How long a process may take to open or close its window. It waits 5 s for a slow disk.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How often we look whether the process has ended.
+const CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A process that was started by `record --paused`, or that launcher itself
+    pid: u32,
+
+    /// Detach after this long, such as 500ms or 2s [default: on Ctrl-C]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+}
+
+pub(crate) fn run(&Arguments { pid, duration }: &Arguments) -> Result<()> {
+    let started = attach::start_of(pid).with_context(|| format!("no process has PID {pid}"))?;
+    let mut window = Window::open(pid)?;
+    let is_answered = |window: &Window| window.count(Stage::Asked) == 0;
+    window.wait(Some(PATIENCE), is_answered);
+
+    let until = if duration.is_some() { "" } else { "; Ctrl-C detaches" };
+    match window.count(Stage::Open) {
+        0 => say(format_args!("waiting for a process of PID {pid} to use a GPU{until}")),
+        count => say(format_args!("recording {}{until}", counted(count, "process"))),
+    }
+    if !window.is_interrupted {
+        window.wait(duration, |window| {
+            window.count(Stage::Open) == 0 && attach::start_of(pid) != Some(started)
+        });
+    }
+    window.close(pid)
+}
+
+struct Window {
+    /// `None` once we are detaching.
+    switchboard: Option<Switchboard>,
+    lines: Vec<Line>,
+    /// The processes that have recorded, and where.
+    recorded: BTreeSet<u32>,
+    folders: BTreeSet<PathBuf>,
+    interrupts: File,
+    is_interrupted: bool,
+}
+
+impl Window {
+    fn open(pid: u32) -> Result<Self> {
+        let interrupts = catch_interrupts()?;
+        // Before the calls, so that a process that starts meanwhile is not missed.
+        let switchboard = match Switchboard::open(pid) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                bail!("PID {pid} is already attached to: wait for that window, or end it")
+            }
+            opened => Some(opened.context("cannot make a socket")?),
+        };
+        let family = attach::family(pid);
+        let lines: Vec<_> = family.iter().filter_map(|&member| Line::call(member)).collect();
+        if lines.is_empty() {
+            check_dormant(pid, &family)?;
+        }
+        let (recorded, folders) = Default::default();
+        Ok(Self { switchboard, lines, recorded, folders, interrupts, is_interrupted: false })
+    }
+
+    /// How many processes are at this stage. One may have two lines, if each end called the other.
+    fn count(&self, stage: Stage) -> u64 {
+        self.pids(stage).len() as u64
+    }
+
+    fn pids(&self, stage: Stage) -> BTreeSet<u32> {
+        self.lines.iter().filter(|line| line.stage() == stage).map(Line::pid).collect()
+    }
+
+    /// Serves the lines until `is_done`, the time is up, or a signal asks us to end.
+    fn wait(&mut self, time: Option<Duration>, is_done: impl Fn(&Self) -> bool) {
+        let start = Instant::now();
+        loop {
+            self.lines.extend(std::iter::from_fn(|| self.switchboard.as_ref()?.answer()));
+            for line in &mut self.lines {
+                line.listen();
+                if let Some(folder) = line.folder() {
+                    self.recorded.insert(line.pid());
+                    self.folders.insert(folder.into());
+                }
+            }
+            self.lines.retain(|line| !matches!(line.stage(), Stage::Written | Stage::Gone));
+            let interrupted = self.interrupts.read(&mut [0; 1024]).is_ok();
+            self.is_interrupted |= interrupted;
+            let left = time.map_or(CHECK_INTERVAL, |time| time.saturating_sub(start.elapsed()));
+            if interrupted || left.is_zero() || is_done(self) {
+                return;
+            }
+            let lines = self.lines.iter().filter(|line| line.stage() != Stage::Behind);
+            let others = self
+                .switchboard
+                .iter()
+                .map(AsRawFd::as_raw_fd)
+                .chain([self.interrupts.as_raw_fd()]);
+            attach::wait_for_input(
+                lines.map(AsRawFd::as_raw_fd).chain(others),
+                left.min(CHECK_INTERVAL),
+            );
+        }
+    }
+
+    fn close(mut self, pid: u32) -> Result<()> {
+        // A process that has called is recording already, whether or not we have answered.
+        self.wait(Some(Duration::ZERO), |_| true);
+        self.switchboard = None;
+        self.lines.iter().for_each(Line::close);
+        self.wait(Some(PATIENCE), |window| {
+            window.lines.iter().all(|line| line.stage() == Stage::Behind)
+        });
+        let recorded = counted(self.recorded.len() as u64, "process");
+        for folder in &self.folders {
+            let folder = folder.display();
+            say(format_args!(
+                "detached from {recorded}; see the window with: ringtrace report {folder}"
+            ));
+        }
+        if let Some(line) = self.lines.first() {
+            let problem = match line.stage() {
+                Stage::Behind => "has not written all of its window yet: is the disk stalled?",
+                _ => "did not answer: is it stopped? It will close its window when it runs again",
+            };
+            bail!("PID {} {problem}", line.pid());
+        }
+        ensure!(
+            !self.recorded.is_empty(),
+            "nothing was recorded: no process of PID {pid} has started its GPU runtime. Attach \
+             later, and from the same container"
+        );
+        Ok(())
+    }
+}
+
+/// With no recorder to call, fails unless one may yet start.
+fn check_dormant(pid: u32, family: &[u32]) -> Result<()> {
+    // SAFETY: the call takes nothing and cannot fail.
+    let user = unsafe { libc::geteuid() };
+    let owner = |pid: u32| fs::metadata(format!("/proc/{pid}")).map(|found| found.uid()).ok();
+    let is_dormant = |&member: &u32| {
+        let environment = fs::read(format!("/proc/{member}/environ")).unwrap_or_default();
+        let has = |start: String| {
+            environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(start.as_bytes()))
+        };
+        owner(member) == Some(user)
+            && has(format!("{}=1", variable::PAUSED))
+            && has(format!("{}=", variable::OUTPUT))
+    };
+    if family.iter().any(is_dormant) {
+        return Ok(());
+    }
+    if let Some(other) = owner(pid).filter(|&owner| owner != user) {
+        bail!("PID {pid} belongs to another user (id {other}): attach as that user");
+    }
+    bail!(
+        "PID {pid} was not started for attaching. Start it with `ringtrace record --paused -- \
+         PROGRAM`, or with libringtrace.so in LD_PRELOAD and HSA_TOOLS_LIB, {}=DIR and {}=1",
+        variable::OUTPUT,
+        variable::PAUSED
+    )
+}
+
+/// A file that can be read once for each signal that would have ended us.
+fn catch_interrupts() -> io::Result<File> {
+    // SAFETY: the set is plain data, valid for each call, and nobody else owns the new descriptor.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        for signal in [libc::SIGINT, libc::SIGTERM] {
+            libc::sigaddset(&mut set, signal);
+        }
+        libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+        match libc::signalfd(-1, &set, libc::SFD_NONBLOCK | libc::SFD_CLOEXEC) {
+            -1 => Err(io::Error::last_os_error()),
+            descriptor => Ok(File::from_raw_fd(descriptor)),
+        }
+    }
+}

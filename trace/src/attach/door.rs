@@ -1,0 +1,168 @@
+//! The recorder's end, inside a program that may close our descriptors, reuse their numbers, or
+//! fork.
+
+use super::{BEHIND, WRITTEN, attacher_address, parent_of, recorder_address, socket};
+use crate::os;
+use std::io::{self, Read};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+/// How often we look whether the program has closed our sockets, which wakes nobody.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Where a dormant process is asked for windows.
+pub struct Door {
+    listener: Option<Guarded<UnixListener>>,
+    /// Each with whether it has been told that its window is open.
+    attachers: Vec<(Guarded<UnixStream>, bool)>,
+    folder: PathBuf,
+}
+
+/// An attacher that has asked for its window to be closed, or has died.
+pub struct Leaver(Guarded<UnixStream>);
+
+impl Leaver {
+    /// Tells it that the window is closed, and whether all of it is in the trace.
+    pub fn dismiss(self, is_written: bool) {
+        self.0.send(&[if is_written { WRITTEN } else { BEHIND }]);
+    }
+}
+
+impl Door {
+    /// Starts listening, and joins any window that is open on this process or an ancestor.
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        // Listening first: an attacher that we miss here will find us.
+        let listener = Guarded::new(listen()?);
+        let line = std::iter::successors(Some(std::process::id()), |&pid| parent_of(pid));
+        let calls = line.take(256).filter_map(|pid| socket::connect(&attacher_address(pid)));
+        let attachers = calls.filter_map(|(stream, _)| Some((Guarded::new(stream)?, false)));
+        Ok(Self { listener, attachers: attachers.collect(), folder: folder.into() })
+    }
+
+    /// Whether anybody wants a window.
+    pub fn is_attached(&self) -> bool {
+        !self.attachers.is_empty()
+    }
+
+    /// Tells the new attachers that their window is open.
+    pub fn greet(&mut self) {
+        for (stream, greeted) in &mut self.attachers {
+            if !std::mem::replace(greeted, true) {
+                stream.send(&[self.folder.as_os_str().as_bytes(), &[0]].concat());
+            }
+        }
+    }
+
+    /// Sleeps until an attacher comes or goes, or for a second. Returns those that went.
+    pub fn wait(&mut self) -> Vec<Leaver> {
+        let streams = self.attachers.iter().map(|(stream, _)| stream.descriptor());
+        let listener = self.listener.as_ref().map(Guarded::descriptor);
+        socket::wait_for_input(streams.chain(listener), CHECK_INTERVAL);
+
+        let has_left = |(stream, _): &mut (Guarded<UnixStream>, bool)| {
+            let read = stream.get().map(|mut stream| stream.read(&mut [0]));
+            !matches!(read, Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock)
+        };
+        let leavers = self.attachers.extract_if(.., has_left).map(|it| Leaver(it.0)).collect();
+        match self.listener.as_ref().and_then(Guarded::get) {
+            Some(listener) => match socket::accept(listener) {
+                Ok((stream, _)) => self.attachers.extend(Guarded::new(stream).zip(Some(false))),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                // Neither a stranger nor a want of descriptors may make us spin.
+                Err(_) => std::thread::sleep(Duration::from_millis(20)),
+            },
+            None => self.listener = listen().ok().and_then(Guarded::new),
+        }
+        leavers
+    }
+}
+
+fn listen() -> io::Result<UnixListener> {
+    socket::listen(&recorder_address(std::process::id()))
+}
+
+/// Our sockets, for a forked child to close: zero, or a descriptor above its inode's number.
+static OPEN: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
+
+/// What [`OPEN`] would hold for this descriptor, if it is a socket.
+fn identity(descriptor: RawFd) -> Option<u64> {
+    // SAFETY: `stat` is plain data, and valid for the call.
+    let found = unsafe {
+        let mut found: libc::stat = std::mem::zeroed();
+        (libc::fstat(descriptor, &mut found) == 0).then_some(found)?
+    };
+    let is_socket = found.st_mode & libc::S_IFMT == libc::S_IFSOCK;
+    is_socket.then_some((descriptor as u64) << 32 | found.st_ino & u64::from(u32::MAX))
+}
+
+/// Otherwise the child would keep our name taken, and hide our death from an attacher.
+extern "C" fn close_in_child() {
+    let _errno = ringtrace_core::KeepErrno::save();
+    for ours in OPEN.iter().map(|slot| slot.swap(0, Relaxed)).filter(|&ours| ours != 0) {
+        let descriptor = (ours >> 32) as RawFd;
+        if identity(descriptor) == Some(ours) {
+            // SAFETY: it is ours, and the thread that owned it does not exist in the child.
+            unsafe { libc::close(descriptor) };
+        }
+    }
+}
+
+/// A socket that is used and closed only while its descriptor is still ours.
+struct Guarded<T> {
+    socket: ManuallyDrop<T>,
+    identity: u64,
+    slot: &'static AtomicU64,
+}
+
+impl<T: From<OwnedFd> + Into<OwnedFd>> Guarded<T> {
+    /// `None` if there are too many.
+    fn new(socket: T) -> Option<Self> {
+        static HAS_FORK_HANDLER: AtomicBool = AtomicBool::new(false);
+        if !HAS_FORK_HANDLER.swap(true, Relaxed) {
+            // SAFETY: the handler is a plain function, and glibc forgets it if we are unloaded.
+            unsafe { libc::pthread_atfork(None, None, Some(close_in_child)) };
+        }
+        let moved = OwnedFd::from(os::move_high(socket.into().into()));
+        let identity = identity(moved.as_raw_fd())?;
+        let take = |slot: &&AtomicU64| slot.compare_exchange(0, identity, Relaxed, Relaxed).is_ok();
+        let slot = OPEN.iter().find(take)?;
+        Some(Self { socket: ManuallyDrop::new(moved.into()), identity, slot })
+    }
+}
+
+impl<T> Guarded<T> {
+    fn descriptor(&self) -> RawFd {
+        (self.identity >> 32) as RawFd
+    }
+
+    fn get(&self) -> Option<&T> {
+        (identity(self.descriptor()) == Some(self.identity)).then_some(&self.socket)
+    }
+}
+
+impl Guarded<UnixStream> {
+    /// An attacher that has died must not raise SIGPIPE here.
+    fn send(&self, bytes: &[u8]) {
+        if self.get().is_some() {
+            let (first, length) = (bytes.as_ptr().cast(), bytes.len());
+            // SAFETY: the bytes are as long as we say.
+            unsafe { libc::send(self.descriptor(), first, length, libc::MSG_NOSIGNAL) };
+        }
+    }
+}
+
+impl<T> Drop for Guarded<T> {
+    fn drop(&mut self) {
+        if self.get().is_some() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.socket) };
+        }
+        self.slot.store(0, Relaxed);
+    }
+}

@@ -1,0 +1,108 @@
+//! The attacher's end.
+
+use super::{WRITTEN, attacher_address, recorder_address, socket};
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+
+/// Takes the calls of processes that start while a window is open.
+#[derive(Debug)]
+pub struct Switchboard(UnixListener);
+
+impl Switchboard {
+    /// For the family of `pid`. Fails with `AddrInUse` if that has an attacher already.
+    pub fn open(pid: u32) -> io::Result<Self> {
+        socket::listen(&attacher_address(pid)).map(Self)
+    }
+
+    /// A process that has called, if one has.
+    pub fn answer(&self) -> Option<Line> {
+        socket::accept(&self.0).ok().map(Line::new)
+    }
+}
+
+impl AsRawFd for Switchboard {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+/// How far a window has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The process has not answered yet.
+    Asked,
+    /// It is recording.
+    Open,
+    /// It has stopped, and the window is in the trace.
+    Written,
+    /// It has stopped, and is still writing.
+    Behind,
+    /// It has ended, or has hung up.
+    Gone,
+}
+
+/// A window of one process. Dropping it closes the window.
+#[derive(Debug)]
+pub struct Line {
+    stream: UnixStream,
+    pid: u32,
+    heard: Vec<u8>,
+    has_ended: bool,
+}
+
+impl Line {
+    fn new((stream, pid): (UnixStream, u32)) -> Self {
+        Self { stream, pid, heard: Vec::new(), has_ended: false }
+    }
+
+    /// Asks for a window. `None` unless `pid` is this user's, and has a recorder that was paused.
+    pub fn call(pid: u32) -> Option<Self> {
+        socket::connect(&recorder_address(pid)).map(Self::new).filter(|line| line.pid == pid)
+    }
+
+    /// The process.
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Asks it to close the window.
+    pub fn close(&self) {
+        drop(self.stream.shutdown(Shutdown::Write));
+    }
+
+    /// Takes in what it has said since, without waiting.
+    pub fn listen(&mut self) -> Stage {
+        let room = (2 * libc::PATH_MAX as u64).saturating_sub(self.heard.len() as u64);
+        let read = (&self.stream).take(room).read_to_end(&mut self.heard);
+        self.has_ended |= !read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        self.stage()
+    }
+
+    /// As of the last [`Line::listen`].
+    pub fn stage(&self) -> Stage {
+        match self.heard.split(|&byte| byte == 0).nth(1) {
+            Some([WRITTEN, ..]) => Stage::Written,
+            Some([_, ..]) => Stage::Behind,
+            _ if self.has_ended => Stage::Gone,
+            Some([]) => Stage::Open,
+            None => Stage::Asked,
+        }
+    }
+
+    /// The trace's folder, once the window has opened.
+    pub fn folder(&self) -> Option<&Path> {
+        let end = self.heard.iter().position(|&byte| byte == 0)?;
+        Some(Path::new(OsStr::from_bytes(&self.heard[..end])))
+    }
+}
+
+impl AsRawFd for Line {
+    fn as_raw_fd(&self) -> RawFd {
+        self.stream.as_raw_fd()
+    }
+}

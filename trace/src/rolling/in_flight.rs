@@ -1,0 +1,44 @@
+//! The kernel records whose partner has not been written yet.
+//!
+//! Without them a cut would hide a kernel that has hung, and would make one look hung whose
+//! dispatch happened to be written before its submission.
+
+use ringtrace_buffers::{Records, Slot};
+use ringtrace_core::{Kind, wire};
+use rustc_hash::FxHashMap;
+
+/// Only dropped records leave so many without a partner.
+const MOST: usize = 1 << 16;
+
+/// By index and queue.
+#[derive(Default)]
+pub(crate) struct InFlight(FxHashMap<(u64, u32), [Slot; 2]>);
+
+impl InFlight {
+    pub(crate) fn add(&mut self, slots: &[Slot]) {
+        let is_kernel = |record: &&[Slot]| {
+            matches!(Kind(record[0].header().kind), Kind::KERNEL_SUBMIT | Kind::KERNEL_DISPATCH)
+        };
+        for record in Records::new(slots).filter(is_kernel).filter_map(<[Slot]>::first_chunk::<2>) {
+            let payload = &bytemuck::cast_slice(record)[size_of::<wire::Head>()..];
+            let wire::Dispatch { index, queue, .. } = bytemuck::pod_read_unaligned(payload);
+            if self.0.remove(&(index, queue)).is_none() {
+                self.0.insert((index, queue), *record);
+            }
+        }
+        if self.0.len() > MOST {
+            let middle = self.keys()[self.0.len() - MOST / 2];
+            self.0.retain(|key, _| *key >= middle);
+        }
+    }
+
+    pub(crate) fn slots(&self) -> Vec<Slot> {
+        self.keys().iter().flat_map(|key| self.0[key]).collect()
+    }
+
+    fn keys(&self) -> Vec<(u64, u32)> {
+        let mut keys: Vec<_> = self.0.keys().copied().collect();
+        keys.sort_unstable();
+        keys
+    }
+}

@@ -1,0 +1,62 @@
+//! The flight recorder: a trace whose oldest segments make way for new ones.
+//!
+//! A process's segment 0 then holds only its names, and stays for as long as any of its records
+//! do. Each later segment begins with the kernels that were in flight, so it can be the oldest.
+
+mod in_flight;
+mod room;
+mod survey;
+
+pub use room::Room;
+
+use crate::block::{Header, Output, sort};
+use crate::segment_file::SegmentFile;
+use crate::{ProcessInfo, names};
+use in_flight::InFlight;
+use ringtrace_core::catalog::Catalog;
+use std::io;
+use std::path::Path;
+
+/// What a [`Writer`](crate::Writer) needs beside its current segment.
+pub(crate) struct Rolling<'a> {
+    pub(crate) room: &'a Room,
+    pub(crate) in_flight: InFlight,
+    names: Option<SegmentFile>,
+    /// How many entries of the catalog are in `names`.
+    definitions: usize,
+}
+
+impl<'a> Rolling<'a> {
+    pub(crate) fn new(room: &'a Room) -> Self {
+        Self { room, in_flight: InFlight::default(), names: None, definitions: 0 }
+    }
+
+    /// Brings segment 0 up to date, making it if need be. Returns how many entries it has.
+    pub(crate) fn write_names(
+        &mut self,
+        folder: &Path,
+        info: &ProcessInfo,
+        catalog: &Catalog,
+    ) -> io::Result<usize> {
+        let mut out = Output::default();
+        let is_there = self.names.as_mut().map(SegmentFile::check).transpose()? == Some(true);
+        let file = match &mut self.names {
+            Some(file) if is_there => file,
+            gone => {
+                out.preamble();
+                out.process(info);
+                out.mark(Header::of(sort::ROLLING));
+                let path = names::segment(folder, &names::stem(info), 0);
+                drop(std::fs::remove_file(&path));
+                self.definitions = 0;
+                let create = || SegmentFile::create(path, &out.bytes);
+                gone.insert(self.room.spend(out.bytes.len(), create)?)
+            }
+        };
+        out.bytes.clear();
+        let definitions = out.definitions(catalog, self.definitions);
+        self.room.spend(out.bytes.len(), || file.append(&out.bytes))?;
+        self.definitions = definitions;
+        Ok(definitions)
+    }
+}
