@@ -94,7 +94,10 @@ impl Windows {
     /// Opens the first window before it returns, if that is due.
     pub(super) fn begin(&'static self, plan: Plan, folder: &Path) -> Result<(), String> {
         let spawned = match plan {
-            Plan::Always => return self.context.start().map_err(|error| error.to_string()),
+            Plan::Always => {
+                self.set(OFF_SCHEDULE, false);
+                return Ok(());
+            }
             Plan::Paused => self.await_attachers(folder),
             Plan::Scheduled { from, until } => self.keep_schedule(from, until),
         };

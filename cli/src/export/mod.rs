@@ -1,5 +1,6 @@
 //! `ringtrace export`: a trace in other tools' formats.
 
+mod code_objects;
 mod csv;
 mod csv_table;
 
@@ -26,11 +27,14 @@ pub(crate) struct Arguments {
 enum Format {
     /// A folder with a file for each kind, in rocprofv3's columns
     Csv,
+    /// A folder with the ELF files of the GPU code, and their kernels' register counts
+    CodeObjects,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let trace = crate::overview::open(&arguments.folder)?;
     let overview = match arguments.format {
+        Format::CodeObjects => code_objects::write(&trace, &arguments.folder, &arguments.output)?,
         Format::Csv => csv::write(&trace, &arguments.output)?,
     };
     say(format_args!("wrote {}", arguments.output.display()));

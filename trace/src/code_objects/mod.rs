@@ -3,6 +3,12 @@
 //! They lie beside the segments, not in them, so that all processes share one copy, and so that
 //! it stays when old segments go.
 
+#[cfg(feature = "metadata")]
+mod metadata;
+
+#[cfg(feature = "metadata")]
+pub use metadata::{KernelMetadata, MetadataError, metadata};
+
 use crate::{os, random_id};
 use ringtrace_core::catalog::CodeObject;
 use std::fs::{self, File};

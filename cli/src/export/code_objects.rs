@@ -1,0 +1,123 @@
+//! `--format code-objects`: each ELF file that the run loaded, and two tables about them.
+
+use super::csv_table::{Optional, Table, Text};
+use crate::overview::Overview;
+use crate::say;
+use anyhow::{Context, Result, ensure};
+use ringtrace_trace::catalog::{CodeObject, Definition};
+use ringtrace_trace::code_objects::{self, KernelMetadata};
+use ringtrace_trace::{Process, Trace};
+use std::collections::HashMap;
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+const OBJECT_COLUMNS: &str = "Process_Id,Code_Object_Id,File,Bytes,URI";
+const KERNEL_COLUMNS: &str = "Process_Id,Kernel_Id,Kernel_Name,Code_Object_Id,File,VGPR_Count,\
+    Accum_VGPR_Count,SGPR_Count,VGPR_Spill_Count,SGPR_Spill_Count";
+
+struct Export<'a> {
+    trace: &'a Path,
+    output: &'a Path,
+    objects: Table,
+    kernels: Table,
+    /// The metadata of the files that have been written, by hash.
+    written: HashMap<u128, HashMap<String, KernelMetadata>>,
+}
+
+pub(super) fn write(trace: &Trace, folder: &Path, output: &Path) -> Result<Overview> {
+    fs::create_dir_all(output).with_context(|| format!("cannot make {}", output.display()))?;
+    let mut export = Export {
+        trace: folder,
+        output,
+        objects: Table::create(output, "code_objects", OBJECT_COLUMNS)?,
+        kernels: Table::create(output, "kernels", KERNEL_COLUMNS)?,
+        written: HashMap::new(),
+    };
+    let mut overview = Overview::default();
+    for process in trace.processes() {
+        let process = process?;
+        export.add(&process)?;
+        overview.add(&process);
+    }
+    export.objects.publish()?;
+    export.kernels.publish()?;
+    Ok(overview)
+}
+
+impl Export<'_> {
+    fn add(&mut self, process: &Process) -> Result<()> {
+        let (catalog, pid) = (process.catalog(), process.info().pid);
+        // Those with no length stand in for entries that were lost to damage.
+        for object in catalog.code_objects().filter(|object| object.bytes != 0) {
+            if !self.written.contains_key(&object.hash) {
+                self.write_file(object)?;
+            }
+            let uri = Text(object.file.as_deref().unwrap_or_default());
+            let file = self.file_of(object);
+            self.objects.row(process, &[&pid, &object.id, &file, &object.bytes, &uri])?;
+        }
+        for definition in catalog.definitions(0) {
+            let Definition::Kernel(kernel) = definition else { continue };
+            let Some(object) = catalog.code_object(kernel.code_object) else { continue };
+            let counts = self.written.get(&object.hash).and_then(|all| all.get(&kernel.name));
+            let it = counts.copied().unwrap_or_default();
+            let [vector, accum, scalar, vector_spills, scalar_spills] =
+                [it.vgprs, it.accum_vgprs, it.sgprs, it.vgpr_spills, it.sgpr_spills].map(Optional);
+            let (name, file) = (Text(&kernel.name), self.file_of(object));
+            self.kernels.row(
+                process,
+                &[
+                    &pid,
+                    &kernel.id,
+                    &name,
+                    &object.id,
+                    &file,
+                    &vector,
+                    &accum,
+                    &scalar,
+                    &vector_spills,
+                    &scalar_spills,
+                ],
+            )?;
+        }
+        Ok(())
+    }
+
+    fn file_of(&self, object: &CodeObject) -> Optional<String> {
+        Optional(self.written.contains_key(&object.hash).then(|| code_objects::file_name(object)))
+    }
+
+    /// One that is not to be had is named, and the rest are still written.
+    fn write_file(&mut self, object: &CodeObject) -> Result<()> {
+        let name = code_objects::file_name(object);
+        let elf = match code_objects::read(self.trace, object) {
+            Ok(elf) => elf,
+            Err(error) => {
+                match &object.file {
+                    Some(uri) => say(format_args!(
+                        "left out {uri} ({error}): export where that file is as it was"
+                    )),
+                    None => say(format_args!("left out {name}, which the trace lacks ({error})")),
+                }
+                return Ok(());
+            }
+        };
+        let path = self.output.join(&name);
+        write_new(&path, self.output, &elf)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        let counts = code_objects::metadata(&elf)
+            .inspect_err(|error| say(format_args!("{name} has no register counts: {error}")));
+        self.written.insert(object.hash, counts.unwrap_or_default());
+        Ok(())
+    }
+}
+
+fn write_new(path: &Path, folder: &Path, bytes: &[u8]) -> Result<()> {
+    ensure!(path.symlink_metadata().is_err(), "it exists: delete it, or choose another -o");
+    let mut file =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    Ok(file.persist_noclobber(path).map(drop)?)
+}
