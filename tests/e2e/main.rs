@@ -3,5 +3,7 @@
 mod api;
 mod code_objects;
 mod command;
+mod dispatch;
 mod harness;
+mod hsa_calls;
 mod soft_gpu;

@@ -1,0 +1,103 @@
+//! Kernel records against the stand-in's ledger.
+
+mod load;
+mod queues;
+mod signals;
+
+use std::process::Command;
+
+use ringtrace_tests::{Finished, Packet, Recording, SoftGpu, run};
+use ringtrace_trace::View;
+
+/// How far the runtime's fit of the GPU's clock to the host's may be from the truth.
+const CLOCK_ERROR_NS: u64 = 5_000;
+
+/// A finished kernel, as the trace has it.
+#[derive(Clone, Debug)]
+struct Kernel {
+    name: String,
+    queue: u32,
+    hsa_queue_id: u64,
+    index: u64,
+    thread: u32,
+    correlation: u64,
+    grid: [u32; 3],
+    submitted_ns: u64,
+    /// Before any repair.
+    times: Option<(u64, u64)>,
+    signal_moved: bool,
+}
+
+/// The finished kernels, queue by queue in the order of their launch.
+fn kernels(recording: &Recording) -> Vec<Kernel> {
+    let mut kernels = recording.collect(|record| {
+        let View::Dispatch(kernel) = record.view() else { return None };
+        let queue = kernel.queue.unwrap();
+        assert!(kernel.times.is_none_or(|times| kernel.submitted_ns <= times.start_ns));
+        Some(Kernel {
+            name: kernel.name.into(),
+            queue: queue.id,
+            hsa_queue_id: queue.hsa_id,
+            index: kernel.index,
+            thread: record.thread(),
+            correlation: record.correlation(),
+            grid: kernel.grid,
+            submitted_ns: kernel.submitted_ns,
+            times: kernel.times.map(|_| record.unrepaired_ns()),
+            signal_moved: kernel.signal_moved,
+        })
+    });
+    kernels.sort_by_key(|kernel| (kernel.queue, kernel.index));
+    kernels
+}
+
+/// Asserts that `times` are those at which `truth` ran.
+#[track_caller]
+fn assert_times((start, end): (u64, u64), truth: &Packet) {
+    let true_end = truth.end.unwrap().ns;
+    let true_length = true_end - truth.start.ns;
+    // The stand-in's tick is 10 ns, and the runtime's estimate of it is rough at first.
+    let agrees = start.abs_diff(truth.start.ns) <= CLOCK_ERROR_NS
+        && (end - start).abs_diff(true_length) <= 20 + true_length / 500;
+    assert!(agrees, "{start}..{end} for {truth:?}");
+}
+
+/// Asserts that `kernel` is `truth`, with its times if it has any.
+#[track_caller]
+fn assert_same(kernel: &Kernel, truth: &Packet) {
+    assert_eq!((kernel.name.as_str(), kernel.grid), (&*truth.name, truth.grid), "{kernel:?}");
+    assert!(kernel.submitted_ns <= truth.start.ns + CLOCK_ERROR_NS, "{kernel:?} for {truth:?}");
+    kernel.times.into_iter().for_each(|times| assert_times(times, truth));
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Poller {
+    Running,
+    Paused,
+}
+
+/// Records `program`, which must succeed, lose nothing and leave nothing unfinished.
+#[track_caller]
+fn record(
+    gpu: &SoftGpu,
+    kinds: &str,
+    program: &std::path::Path,
+    prepare: impl FnOnce(&mut Command) -> &mut Command,
+) -> (Recording, Finished) {
+    let recording = Recording::new();
+    let finished =
+        run(prepare(&mut recording.command(gpu, &["--trace", kinds], program))).succeeded();
+    let report = recording.report();
+    let losses = (&report["complete"], &report["dropped"], &report["unfinished_count"]);
+    assert_eq!(losses, (&true.into(), &0.into(), &0.into()), "{finished}");
+    (recording, finished)
+}
+
+impl Poller {
+    fn set(self, command: &mut Command) -> &mut Command {
+        match self {
+            Self::Running => command.env_remove("RINGTRACE_POLLER"),
+            Self::Paused => command.env("RINGTRACE_POLLER", "paused"),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What a record says of its kernel, and queues and runtimes that come and go.
+
+use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, code_object, on_each_runtime};
+use ringtrace_trace::View;
+
+use super::{Kernel, assert_same, kernels, record};
+
+/// Runs a scenario whose kernels run one after another, and checks them against the ledger.
+fn check(runtime: &Runtime, gpu: SoftGpu, scenario: &str) -> (Recording, Vec<Kernel>, Finished) {
+    let gpu = gpu.with_ledger();
+    let (recording, finished) =
+        record(&gpu, "kernel,hsa", &runtime.program("dispatch_queues.c"), |command| {
+            command.arg(scenario).env("REGISTERS_ELF", code_object("dispatch_registers.hip"))
+        });
+    let (traced, ledger) = (kernels(&recording), gpu.ledger());
+    assert_eq!(traced.len(), ledger.kernels().count());
+    for (kernel, truth) in traced.iter().zip(ledger.kernels()) {
+        assert_same(kernel, truth);
+        assert!(kernel.times.is_some() && kernel.thread == truth.pid, "{kernel:?}");
+    }
+    (recording, traced, finished)
+}
+
+on_each_runtime! {
+    fn a_record_has_its_kernels_agent_shape_and_resources(runtime) {
+        let gpu = SoftGpu::new().gpus(2).set("HIDE_VRAM", 1).set("DRIFT_PPM", 20_000);
+        let (recording, traced, finished) = check(runtime, gpu, "every_field");
+        assert_eq!(traced.len(), 3);
+        recording.collect(|record| {
+            let View::Dispatch(kernel) = record.view() else { return None };
+            let (agent, info) = (kernel.agent.unwrap(), kernel.kernel.unwrap());
+            assert!(agent.simulated && agent.name == "gfx90a");
+            if kernel.name == "uses_registers" {
+                assert_eq!((info.vgprs, info.accum_vgprs, info.sgprs), (40, 24, 64));
+                return Some(());
+            }
+            let gpu = u32::from(kernel.name == "uses_scratch");
+            assert_eq!(agent.gpu_index, Some(gpu));
+            assert_eq!((kernel.grid, kernel.workgroup), ([128, 6, 10], [16, 2, 5]));
+            let resources = [kernel.lds_bytes, kernel.scratch_bytes].map(u64::from);
+            assert_eq!(finished.numbers(&format!("resources{gpu}")), resources);
+            assert!(resources[gpu as usize] >= 1024);
+            Some(())
+        });
+    }
+
+    fn tracing_goes_on_after_a_shutdown_and_without_one(runtime) {
+        let (_, traced, finished) = check(runtime, SoftGpu::new(), "restarts");
+        let rounds = traced.chunk_by(|a, b| a.queue == b.queue);
+        let rounds: Vec<_> = rounds.map(|round| (round[0].name.as_str(), round.len())).collect();
+        assert_eq!(rounds, [("alpha", 10), ("beta", 10), ("_Z5gammaPi", 10)], "{finished}");
+    }
+
+    fn a_kernel_that_never_ends_hides_no_later_one(runtime) {
+        let program = runtime.program("dispatch_queues.c");
+        let (recording, _) = Recording::of(&SoftGpu::new(), &[], program, &["one_never_ends"]);
+        let report = recording.report();
+        assert_eq!(report["records"]["kernel"], 10);
+        assert_eq!(report["unfinished"][0]["name"], "soft_gpu_gate");
+        assert_eq!(report["unfinished_count"], 1);
+    }
+
+    fn places_reserved_by_a_store_or_a_swap_carry_that_call(runtime) {
+        let (recording, traced, _) = check(runtime, SoftGpu::new(), "other_ways_to_reserve");
+        let calls = recording.collect(|record| {
+            let View::Call(call) = record.view() else { return None };
+            Some((record.correlation(), call.name.to_owned()))
+        });
+        let launcher = |kernel: &Kernel| &calls.iter().find(|call| call.0 == kernel.correlation).unwrap().1;
+        let expected = ["hsa_queue_store_write_index_screlease", "hsa_queue_cas_write_index_scacq_screl"];
+        assert_eq!(traced.iter().map(launcher).collect::<Vec<_>>(), expected.map(|name| [name; 3]).concat());
+    }
+
+    fn a_queues_settings_and_errors_are_as_they_would_be_untraced(runtime) {
+        let program = runtime.program("dispatch_queues.c");
+        ringtrace_tests::run(SoftGpu::new().command(program).arg("settings_and_errors")).succeeded();
+        assert_eq!(check(runtime, SoftGpu::new(), "settings_and_errors").1.len(), 1);
+    }
+
+    fn destroyed_queues_leave_no_queue_or_signal_behind(runtime) {
+        let (_, traced, finished) = check(runtime, SoftGpu::new(), "many_short_lived_queues");
+        assert_eq!(traced.len(), 300);
+        // Debian's runtime counts the signals that are left at its shutdown.
+        assert!(!finished.stderr.contains("leak"), "{finished}");
+    }
+}
