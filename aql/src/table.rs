@@ -69,6 +69,16 @@ impl Table {
     /// All four.
     pub const ALL: [Self; 4] = [Self::Core, Self::Amd, Self::Finalizer, Self::Image];
 
+    /// How many slots a table with this head has. An extension that is not loaded gives no size,
+    /// yet has all its first functions, which return an error.
+    pub fn slots(self, version: &Version) -> usize {
+        match (self, version.slots()) {
+            (Self::Finalizer, 0) => 6,
+            (Self::Image, 0) => 13,
+            (_, slots) => slots,
+        }
+    }
+
     /// The functions that we know in a table of `slots` slots, in its order. They are fewer than
     /// `slots` if it is newer than we are, and `None` if it is an old one that we cannot place.
     ///

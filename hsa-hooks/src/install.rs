@@ -92,12 +92,15 @@ pub unsafe fn set_api_table(
 ///
 /// # Safety
 /// `table` is null, or one of the runtime's tables, which outlives the result.
-unsafe fn open<'a>(table: Ptr) -> Option<(Version, &'a [AtomicPtr<c_void>])> {
+unsafe fn open<'a>(
+    table: Ptr,
+    length: impl Fn(&Version) -> usize,
+) -> Option<(Version, &'a [AtomicPtr<c_void>])> {
     // SAFETY: each table is a version and then as many pointers as that says.
     unsafe {
         let version = *table.cast::<Version>().as_ref()?;
         let slots = table.cast::<Version>().add(1).cast();
-        Some((version, std::slice::from_raw_parts(slots, version.slots())))
+        Some((version, std::slice::from_raw_parts(slots, length(&version))))
     }
 }
 
@@ -105,10 +108,13 @@ unsafe fn install(root: Ptr, route: &str) {
     ringtrace_core::pin_library();
     declare_kinds();
     // SAFETY: the caller's promise, which extends to the tables that the root points to.
-    let Some((version, tables)) = (unsafe { open(root) }) else { return };
+    let Some((version, tables)) = (unsafe { open(root, Version::slots) }) else { return };
     // SAFETY: as above.
-    let slots_of =
-        |table: Table| Some(unsafe { open(tables.get(table as usize)?.load(Relaxed)) }?.1);
+    let slots_of = |table: Table| {
+        Some(
+            unsafe { open(tables.get(table as usize)?.load(Relaxed), |head| table.slots(head)) }?.1,
+        )
+    };
     let Some(init) = slots_of(Table::Core).and_then(<[_]>::first) else { return };
 
     let state = State::get_or_create();
