@@ -1,5 +1,5 @@
 # Each target installs what it lacks, and says so first.
-.PHONY: help demo test test-full loom lint header
+.PHONY: bench help demo test test-full loom lint header
 
 # Its own target folder, since the flag would rebuild everything else.
 WITH_LOOM = RUSTFLAGS='--cfg loom' CARGO_TARGET_DIR=target/loom
@@ -12,6 +12,7 @@ help:
 	@echo 'make test       run every test, with stress tests at a small count'
 	@echo 'make test-full  run every test, optimised and at its full count'
 	@echo 'make loom       check the lock-free protocols with loom'
+	@echo 'make bench      measure what tracing costs, and print a table of ratios'
 	@echo 'make lint       check formatting, clippy, rustdoc and shellcheck'
 	@echo 'make header     regenerate capi/include/ringtrace.h'
 
@@ -29,6 +30,10 @@ test-full:
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
 	scripts/weaken-orderings.sh
 	cargo package --locked --allow-dirty $(LIBRARY)
+
+bench:
+	@scripts/install rust compilers rocm rocm6
+	cargo bench --locked -p ringtrace-benches --bench overhead
 
 loom:
 	@scripts/install rust compilers

@@ -627,6 +627,9 @@ enum ringtrace_status_t ringtrace_on_fork_child(ringtrace_handler_t restart, voi
 // The batch's next record, or null at its end. The next call overwrites it.
 const struct ringtrace_record_t *ringtrace_batch_next(struct ringtrace_batch_t *batch);
 
+// How many records ringtrace_batch_next has yet to give. Counting converts none of them.
+size_t ringtrace_batch_count(const struct ringtrace_batch_t *batch);
+
 // How many records this batch's ring has dropped since its previous batch. A batch may hold no
 // records, and only report drops.
 uint64_t ringtrace_batch_dropped(const struct ringtrace_batch_t *batch);

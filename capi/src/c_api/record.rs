@@ -114,6 +114,13 @@ pub unsafe extern "C" fn ringtrace_batch_next(
     next
 }
 
+/// How many records ringtrace_batch_next has yet to give. Counting converts none of them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_batch_count(batch: *const ringtrace_batch_t) -> usize {
+    // SAFETY: the caller's pointer.
+    unsafe { batch.as_ref() }.map_or(0, |batch| batch.records.clone().count())
+}
+
 /// How many records this batch's ring has dropped since its previous batch. A batch may hold no
 /// records, and only report drops.
 #[unsafe(no_mangle)]

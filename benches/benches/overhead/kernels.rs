@@ -1,0 +1,44 @@
+//! Enqueueing a kernel, against an intercept queue whose handler does nothing.
+
+use criterion::Criterion;
+use ringtrace_benches::{Subject, Table, Target, take_turns};
+
+use crate::setup::{Kind, Setup};
+
+/// The targets hold only where `judged`; the rest is shown beside them.
+pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setup, judged: bool) {
+    let rocm = setup.runtime.major();
+    let mut pass_through = setup.pass_through();
+    let mut row = |path: &str, subject: &mut Subject, job: &str, target: Target| {
+        let path = format!("{path}, ROCm {rocm}");
+        let mut contenders =
+            [subject, &mut pass_through].map(|subject| |count| subject.time(job, count, 1));
+        let [traced, floor] = &mut contenders;
+        let Some(rounds) = take_turns(criterion, "kernels", &path, &mut [traced, floor]) else {
+            return;
+        };
+        let detail = format!("{:.0} ns, pass-through {:.0}", rounds.ns(0), rounds.ns(1));
+        let target = if judged { target } else { Target::None };
+        table.add(&path, rounds.ratio(0, 1), "× pass-through", target, detail);
+    };
+
+    let mut traced = setup.counting(Kind::Kernels, "on");
+    row("Enqueue", &mut traced, "enqueue", Target::AtMost(1.4));
+    row("Enqueue 1,000 at once", &mut traced, "enqueue_graph", Target::AtMost(1.4));
+    row("Enqueue, own signal", &mut traced, "enqueue_own", Target::AtMost(1.4));
+    row("Enqueue, shared signal", &mut traced, "enqueue_shared", Target::None);
+    // Before 6.0, a pass-through queue aborts once the hardware's is full.
+    if rocm >= 6 {
+        row("Sustained, all timed", &mut traced, "sustained", Target::AtMost(2.0));
+    }
+    drop(traced);
+    row(
+        "Enqueue, dormant",
+        &mut setup.counting(Kind::Kernels, "off"),
+        "enqueue",
+        Target::AtMost(1.1),
+    );
+    for (name, mut peer) in setup.peers().into_iter().filter(|_| judged) {
+        row(&format!("Enqueue, {name}"), &mut peer, "enqueue", Target::None);
+    }
+}
