@@ -4,16 +4,13 @@
 # Its own target folder, since the flag would rebuild everything else.
 WITH_LOOM = RUSTFLAGS='--cfg loom' CARGO_TARGET_DIR=target/loom
 
-# The crate that tracers use, and those that it is made of.
-LIBRARY = -p ringtrace -p ringtrace-core -p ringtrace-buffers -p ringtrace-aql -p ringtrace-hsa-hooks
-
 help:
 	@echo 'make demo       trace a HIP program on the stand-in GPU and show its kernels'
 	@echo 'make test       run every test, with stress tests at a small count'
 	@echo 'make test-full  run every test, optimised and at its full count'
 	@echo 'make loom       check the lock-free protocols with loom'
 	@echo 'make bench      measure what tracing costs, and print a table of ratios'
-	@echo 'make lint       check formatting, clippy, rustdoc and shellcheck'
+	@echo 'make lint       check formatting, clippy, shellcheck, and the library packages and their docs'
 	@echo 'make header     regenerate capi/include/ringtrace.h'
 
 demo:
@@ -29,7 +26,6 @@ test-full:
 	@scripts/install rust compilers rocm rocm6
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
 	scripts/weaken-orderings.sh
-	cargo package --locked --allow-dirty $(LIBRARY)
 
 bench:
 	@scripts/install rust compilers rocm rocm6
@@ -44,7 +40,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(WITH_LOOM) cargo clippy --locked -p ringtrace-loom-tests --all-targets -- -D warnings
-	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps $(LIBRARY)
+	scripts/check-packages
 	shellcheck -x $$(grep -rlE '^#!.*[ /](ba)?sh$$' scripts .ci) scripts/common.sh
 
 header:
