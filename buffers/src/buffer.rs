@@ -33,7 +33,8 @@ pub struct Config {
     pub interval: Option<Duration>,
     /// What happens when a ring is full.
     pub policy: Policy,
-    /// A folder for the rings' files, `N.ring`. A ring that cannot have one is anonymous.
+    /// A folder for the rings' files, `N.ring`. A ring that cannot have one is anonymous, and
+    /// leaves an empty `N.unkept`.
     pub folder: Option<PathBuf>,
 }
 
@@ -151,7 +152,13 @@ impl Buffer {
         let path = folder.as_ref().map(|folder| folder.join(format!("{id}.ring")));
         let in_file = path.and_then(|path| Storage::in_file(id, *capacity, &path).ok());
         let lacks_file = folder.is_some() && in_file.is_none();
-        let storage = in_file.or_else(|| Storage::anonymous(id, *capacity).ok())?;
+        let storage = match (in_file, folder) {
+            (Some(storage), _) => storage,
+            (None, Some(folder)) => {
+                Storage::with_marker(id, *capacity, &folder.join(format!("{id}.unkept"))).ok()?
+            }
+            (None, None) => Storage::anonymous(id, *capacity).ok()?,
+        };
         self.rings_made.fetch_add(1, Relaxed);
         if lacks_file {
             self.rings_without_file.fetch_add(1, Relaxed);

@@ -109,6 +109,20 @@ pub(crate) fn heavy_fence() {
     fence(SeqCst);
 }
 
+/// Whether half of `file`'s file system, or 1 GiB, would still be free without `bytes`. The program
+/// uses `/dev/shm` too, and gets SIGBUS where it finds it full.
+fn leaves_room(file: &std::fs::File, bytes: u64) -> bool {
+    // SAFETY: `statvfs` is plain data, valid for the call, and the descriptor is open.
+    let space = unsafe {
+        let mut space: libc::statvfs = std::mem::zeroed();
+        libc::fstatvfs(std::os::fd::AsRawFd::as_raw_fd(file), &mut space);
+        space
+    };
+    let [size, free] = [space.f_blocks, space.f_bavail].map(|n| n.saturating_mul(space.f_frsize));
+    // A tmpfs without a limit has no size.
+    size == 0 || free >= bytes + (size / 2).min(1 << 30)
+}
+
 /// Gives `file` all of its `bytes` now, so that a later store to its mapping cannot raise SIGBUS.
 pub(crate) fn reserve(file: &std::fs::File, bytes: usize) -> io::Result<()> {
     use std::os::fd::AsRawFd;
@@ -118,6 +132,9 @@ pub(crate) fn reserve(file: &std::fs::File, bytes: usize) -> io::Result<()> {
     if known && limit.rlim_cur < bytes as u64 {
         // Going past the limit would raise SIGXFSZ in the program.
         return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    if !leaves_room(file, bytes as u64) {
+        return Err(io::ErrorKind::StorageFull.into());
     }
     loop {
         // SAFETY: the descriptor is open for the whole call.

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 pub struct Storage {
     map: MmapRaw,
     file: Option<PathBuf>,
+    marker: Option<PathBuf>,
     id: u64,
     capacity: usize,
     shadow: Shadow,
@@ -30,7 +31,14 @@ impl Storage {
         Self::new(MmapMut::map_anon(bytes_for(capacity))?, None, id, capacity)
     }
 
-    /// The same in a new private file, which outlives a killed process.
+    /// The same, with an empty file that tells whoever recovers the other rings of this one.
+    pub fn with_marker(id: u64, capacity: usize, path: &Path) -> io::Result<Self> {
+        let storage = Self::anonymous(id, capacity)?;
+        let made = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+        Ok(Self { marker: made.is_ok().then(|| path.to_owned()), ..storage })
+    }
+
+    /// Room in a new private file, which outlives a killed process.
     pub fn in_file(id: u64, capacity: usize, path: &Path) -> io::Result<Self> {
         let bytes = bytes_for(capacity);
         // `create_new` follows no symbolic link.
@@ -57,6 +65,7 @@ impl Storage {
         Ok(Self {
             map: map.into(),
             file,
+            marker: None,
             id,
             capacity,
             shadow: Shadow::new(capacity),
@@ -128,7 +137,7 @@ impl Storage {
         drop(unsafe {
             self.map.unchecked_advise_range(advice, SLOTS_AT, self.map.len() - SLOTS_AT)
         });
-        if let Some(path) = &self.file {
+        if let Some(path) = self.file.as_ref().or(self.marker.as_ref()) {
             drop(fs::remove_file(path));
         }
     }
