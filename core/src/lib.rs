@@ -20,6 +20,7 @@ mod record;
 mod service;
 mod sink;
 mod snapshot;
+mod stderr;
 mod thread;
 pub mod view;
 pub mod wire;

@@ -1,16 +1,26 @@
 //! Our threads, and what happens at a flush, a fork and the process's exit.
 
 use crate::control::{flush, stop_without_waiting};
-use crate::service::Service;
+use crate::service::{CatalogWriter, Service};
 use crate::{Error, contain, in_callback, thread, warn};
 use ringtrace_buffers::{Flusher, os};
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// The longest that consumers may hold up the program's exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The longest that a fork waits for the catalog. A signal handler may be forking under its lock.
+const FORK_PATIENCE: Duration = Duration::from_secs(1);
+
+thread_local! {
+    static HELD_FOR_FORK: Cell<Option<ManuallyDrop<MutexGuard<'static, CatalogWriter>>>> =
+        const { Cell::new(None) };
+}
 
 type Gatherer = fn(Option<Instant>) -> bool;
 
@@ -64,12 +74,24 @@ pub(crate) fn service_created() {
     }
     // SAFETY: the handlers are plain functions, and glibc forgets them if we are unloaded.
     unsafe {
-        libc::pthread_atfork(None, None, Some(in_forked_child));
+        libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_forked_child));
         libc::atexit(at_process_exit);
     }
 }
 
+/// A child inherits the catalog, in which a half-made entry would hide all later ones.
+extern "C" fn before_fork() {
+    let _errno = os::KeepErrno::save();
+    let held = Service::existing().and_then(|service| service.hold_catalog(FORK_PATIENCE));
+    HELD_FOR_FORK.set(held.map(ManuallyDrop::new));
+}
+
+extern "C" fn after_fork() {
+    drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
+}
+
 extern "C" fn in_forked_child() {
+    HELD_FOR_FORK.set(None);
     Service::abandon();
     thread::abandon();
 }
@@ -94,7 +116,7 @@ fn wind_down(service: &Service) {
         let _ = stop_without_waiting(context);
     }
     if flush(&sinks, deadline) == Err(Error::TimedOut) {
-        warn("a callback was still busy 5 s into the program's exit; its last records are lost");
+        warn("a callback was still busy 5 s into the program's exit, which goes on without it");
     }
     let finishers =
         std::mem::take(&mut *service.at_exit.lock().unwrap_or_else(PoisonError::into_inner));

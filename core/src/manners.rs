@@ -5,7 +5,6 @@ use crate::service::Service;
 use crate::snapshot::Snapshot;
 use crate::thread::{self, Thread};
 use ringtrace_buffers::os::KeepErrno;
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -62,8 +61,7 @@ pub fn warn(text: &str) {
     let _errno = KeepErrno::save();
     let warning = Definition::Warning(text.to_owned());
     if Service::get().extend_catalog(|writer| writer.add(warning).1) {
-        // One write, so that the line is not torn by other ranks' output.
-        let _ = std::io::stderr().write_all(format!("ringtrace: {text}\n").as_bytes());
+        crate::stderr::write_line(&format!("ringtrace: {text}\n"));
     }
 }
 

@@ -13,8 +13,8 @@ use std::hash::BuildHasher;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::{Duration, Instant};
 
 /// Null, or a leaked box.
 static SERVICE: AtomicPtr<Service> = AtomicPtr::new(ptr::null_mut());
@@ -171,6 +171,19 @@ impl Service {
         let Some(next) = current.refreshed() else { return current };
         self.timeline.compare_and_swap(&current, Arc::new(next));
         self.timeline.load_full()
+    }
+
+    /// Keeps the catalog from changing, unless a change outlasts `patience`.
+    pub(crate) fn hold_catalog(&self, patience: Duration) -> Option<MutexGuard<'_, CatalogWriter>> {
+        let start = Instant::now();
+        loop {
+            match self.catalog_writer.try_lock() {
+                Err(TryLockError::WouldBlock) if start.elapsed() < patience => {
+                    std::thread::sleep(Duration::from_micros(20));
+                }
+                held => return held.ok(),
+            }
+        }
     }
 
     /// Runs `work` with the right to add to the catalog, then tells the watchers.

@@ -52,7 +52,7 @@ fn a_stuck_consumer_does_not_keep_the_process_from_exiting() {
         routing(kind.kind(), Collector::with(BufferOptions::default(), || gate.pass()).buffer);
         kind.write(0, &1).unwrap();
     });
-    assert!(finished.stderr.contains("its last records are lost"), "{finished}");
+    assert!(finished.stderr.contains("goes on without it"), "{finished}");
 }
 
 #[test]

@@ -1,0 +1,42 @@
+//! Speaking on a stderr that belongs to the program, which may have closed it, given its number
+//! to a file of data, or left it without a reader.
+
+use libc::STDERR_FILENO;
+use std::sync::OnceLock;
+
+/// The file that stderr was when we were loaded.
+static ORIGINAL: OnceLock<Option<(u64, u64)>> = OnceLock::new();
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_ORIGINAL: extern "C" fn() = {
+    extern "C" fn note() {
+        let _errno = crate::KeepErrno::save();
+        ORIGINAL.get_or_init(identity);
+    }
+    note
+};
+
+fn identity() -> Option<(u64, u64)> {
+    // SAFETY: `stat` is plain data, and is valid for the call.
+    unsafe {
+        let mut found: libc::stat = std::mem::zeroed();
+        (libc::fstat(STDERR_FILENO, &mut found) == 0).then_some((found.st_dev, found.st_ino))
+    }
+}
+
+/// Writes `line`, unless that could corrupt a file, block, or raise SIGPIPE. It is one write, so
+/// other ranks' output does not tear it, and takes no lock, which a forked child could find held.
+pub(crate) fn write_line(line: &str) {
+    const PATIENCE_MS: libc::c_int = 100;
+    let mut state = libc::pollfd { fd: STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+    // SAFETY: `state` and `line` are valid for the calls.
+    unsafe {
+        if *ORIGINAL.get_or_init(identity) == identity()
+            && libc::poll(&mut state, 1, PATIENCE_MS) == 1
+            && state.revents == libc::POLLOUT
+        {
+            libc::write(STDERR_FILENO, line.as_ptr().cast(), line.len());
+        }
+    }
+}
