@@ -22,13 +22,34 @@ pub(crate) fn namespace(sort: &str) -> u64 {
     fs::metadata(format!("/proc/self/ns/{sort}")).map_or(0, |found| found.ino())
 }
 
-/// When the process with this PID started, unless it has ended.
-pub(crate) fn birth(pid: u32) -> Option<u64> {
+/// A field of `/proc/PID/stat` after the name, numbered as in proc(5).
+fn stat_field<T: std::str::FromStr>(pid: u32, number: usize) -> Option<T> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-    fields.next().filter(|state| *state != "Z")?;
-    fields.nth(18)?.parse().ok()
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(number - 3)?.parse().ok()
+}
+
+/// When the process with this PID started.
+pub(crate) fn birth(pid: u32) -> Option<u64> {
+    stat_field(pid, 22)
+}
+
+pub(crate) fn is_zombie(pid: u32) -> bool {
+    stat_field(pid, 3) == Some('Z')
+}
+
+/// Whether a signal has doomed the process, whose threads may take a while to end.
+pub(crate) fn is_dying(pid: u32) -> bool {
+    /// `PF_SIGNALED` in Linux's `sched.h`.
+    const SIGNALED: u64 = 0x400;
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let has_sigkill = |line: &str| {
+        let mask = line.strip_prefix("ShdPnd:").or(line.strip_prefix("SigPnd:"));
+        let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+        mask.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
+    };
+    String::from_utf8_lossy(&status).lines().any(has_sigkill)
+        || stat_field(pid, 9).is_some_and(|flags: u64| flags & SIGNALED != 0)
 }
 
 pub(crate) fn process_group() -> i32 {

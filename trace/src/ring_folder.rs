@@ -3,6 +3,8 @@
 //! | File | Holds |
 //! |---|---|
 //! | `N.ring` | a ring |
+//! | `N.unkept` | nothing: ring `N` has no file |
+//! | `exited` | nothing: the process exited normally, but could not end its trace |
 //! | `names` | blocks of the definitions that the trace may not have yet |
 //! | `owner` | where the trace is; it is locked for as long as the process lives |
 
@@ -20,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) const PREFIX: &str = "ringtrace-";
 pub(crate) const OWNER: &str = "owner";
+pub(crate) const EXITED: &str = "exited";
 pub(crate) const NAMES: &str = "names";
 
 /// A live process's ring folder. Dropping it leaves the files, as a kill does.
@@ -90,6 +93,11 @@ impl RingFolder {
         self.path.join(format!("{ring}.ring")).exists()
     }
 
+    /// Tells the reader that will fold the rings in that the process exited normally.
+    pub fn mark_exited(&self) {
+        drop(private().write(true).create_new(true).open(self.path.join(EXITED)));
+    }
+
     /// Deletes the folder. Its rings stay mapped.
     pub fn remove(self) {
         remove(&self.path);
@@ -147,10 +155,12 @@ pub(crate) fn folder_name(id: u64) -> String {
     format!("{PREFIX}{id:016x}")
 }
 
-/// The numbers and paths of the rings in a folder.
+/// The numbers and paths of the rings in a folder, kept or not.
 pub(crate) fn ring_files(folder: &Path) -> impl Iterator<Item = (u32, PathBuf)> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
-        Some((entry.file_name().to_str()?.strip_suffix(".ring")?.parse().ok()?, entry.path()))
+        let name = entry.file_name();
+        let (number, extension) = name.to_str()?.split_once('.')?;
+        matches!(extension, "ring" | "unkept").then_some((number.parse().ok()?, entry.path()))
     })
 }
 
@@ -159,7 +169,7 @@ pub(crate) fn remove(folder: &Path) {
     // A new thread may add a ring meanwhile.
     for _ in 0..8 {
         let rings = ring_files(folder).map(|(_, path)| path);
-        for path in rings.chain([folder.join(NAMES), folder.join(OWNER)]) {
+        for path in rings.chain([NAMES, EXITED, OWNER].map(|name| folder.join(name))) {
             drop(fs::remove_file(path));
         }
         if !fs::remove_dir(folder).is_err_and(|e| e.kind() == io::ErrorKind::DirectoryNotEmpty) {

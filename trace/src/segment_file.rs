@@ -3,9 +3,13 @@
 
 use crate::os;
 use std::fs::{self, File, Metadata, OpenOptions};
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
+
+/// We write at explicit offsets, which leaves the descriptor's own position free to mark it as ours.
+/// The inode does not: once our file is closed and deleted, the program's next may get its number.
+const OWN_POSITION: u64 = 0x7274_7263;
 
 pub(crate) struct SegmentFile {
     /// `None` once the descriptor has been seen not to be ours.
@@ -19,11 +23,17 @@ fn identity(found: &Metadata) -> (u64, u64) {
     (found.dev(), found.ino())
 }
 
+fn adopt(mut file: File) -> io::Result<File> {
+    file.seek(SeekFrom::Start(OWN_POSITION))?;
+    Ok(os::move_high(file))
+}
+
 impl SegmentFile {
     /// Makes the file with `head` in it, or leaves nothing.
     pub(crate) fn create(path: PathBuf, head: &[u8]) -> io::Result<Self> {
-        let file = os::move_high(OpenOptions::new().write(true).create_new(true).open(&path)?);
+        let file = OpenOptions::new().write(true).create_new(true).open(&path)?;
         let identity = identity(&file.metadata()?);
+        let file = adopt(file)?;
         let mut segment = Self { file: Some(file), path, identity, length: 0 };
         segment.append(head).inspect_err(|_| drop(fs::remove_file(&segment.path)))?;
         Ok(segment)
@@ -41,8 +51,8 @@ impl SegmentFile {
         }
         match fs::metadata(&self.path) {
             Ok(found) if identity(&found) == self.identity && found.len() >= self.length => {
-                self.file = Some(os::move_high(OpenOptions::new().write(true).open(&self.path)?));
-                Ok(true)
+                self.file = Some(adopt(OpenOptions::new().write(true).open(&self.path)?)?);
+                Ok(self.metadata_if_ours().is_some())
             }
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => Ok(false),
@@ -71,8 +81,10 @@ impl SegmentFile {
     }
 
     fn metadata_if_ours(&mut self) -> Option<Metadata> {
-        let found = self.file.as_ref()?.metadata().ok();
-        let ours = found.filter(|found| identity(found) == self.identity);
+        let file = self.file.as_mut()?;
+        let is_marked = file.stream_position().is_ok_and(|position| position == OWN_POSITION);
+        let ours =
+            file.metadata().ok().filter(|found| is_marked && identity(found) == self.identity);
         if ours.is_none() {
             // Closing it would close a file of the program's.
             std::mem::forget(self.file.take());

@@ -177,6 +177,15 @@ impl<'a> Writer<'a> {
         self.lost
     }
 
+    /// Writes only the samples that are new, which may fit where the definitions would not.
+    pub fn write_clock(&mut self) -> io::Result<()> {
+        self.output.bytes.clear();
+        self.output.clock(self.timeline.samples().filter(|at| at.tick > self.sampled_until));
+        self.segment.file.append(&self.output.bytes)?;
+        self.sampled_until = self.timeline.samples().next_back().map_or(0, |at| at.tick);
+        Ok(())
+    }
+
     /// Writes the definitions and samples that are new.
     pub fn write_definitions(&mut self) -> io::Result<()> {
         self.append(|_, _| 0)

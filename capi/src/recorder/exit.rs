@@ -1,15 +1,15 @@
 //! Ending the trace after every other exit handler and static destructor has run.
 
 use super::output::Output;
-use ringtrace::{Context, warn};
+use ringtrace::Context;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-/// The longest that the last flush may hold up the exit.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// The longest that the last flush may hold up the exit. The service's own has come before it.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 struct Recording {
     /// A forked child inherits all of this, and must leave it alone.
@@ -49,8 +49,7 @@ extern "C" fn finish(_: *mut c_void) {
     // SAFETY: a recording is never freed. The acquire pairs with the release in `finish_at_exit`.
     let recording = unsafe { RECORDING.load(Acquire).as_ref() };
     let Some(recording) = recording.filter(|it| it.pid == std::process::id()) else { return };
-    let _ = std::panic::catch_unwind(|| match recording.context.flush(PATIENCE) {
-        Ok(()) => recording.output.finish(),
-        Err(_) => warn("the trace could not be ended at exit; reading it will recover the rest"),
+    let _ = std::panic::catch_unwind(|| {
+        recording.output.finish(recording.context.flush(PATIENCE).is_ok());
     });
 }

@@ -1,5 +1,6 @@
 //! The recorder: an ordinary tracer, whose consumer writes a trace.
 
+mod claim;
 mod code_objects;
 mod exit;
 mod output;
@@ -19,6 +20,12 @@ const INTERVAL: Duration = Duration::from_millis(50);
 /// Starts recording this process, if the environment names a folder.
 pub(crate) fn start() -> Result<(), String> {
     let Some(settings) = Settings::from_environment()? else { return Ok(()) };
+    if !claim::claim_process() {
+        ringtrace::warn(
+            "another copy of libringtrace.so is recording this process; this one is not",
+        );
+        return Ok(());
+    }
     // Never freed: a forked child must not close or unmap what it inherits.
     let output: &'static Output = Box::leak(Box::new(Output::create(&settings)?));
     let (context, windows) = subscribe(&settings, output).map_err(|error| error.to_string())?;

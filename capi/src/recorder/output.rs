@@ -141,7 +141,11 @@ impl Output {
     }
 
     /// Ends the trace and deletes the rings. If the trace cannot be ended, they stay for a reader.
-    pub(super) fn finish(&self) {
+    pub(super) fn finish(&self, is_flushed: bool) {
+        locked(&self.rings).iter().for_each(RingFolder::mark_exited);
+        if !is_flushed {
+            return;
+        }
         let Some(Some(mut trace)) = self.with_trace_within(Duration::from_secs(1), Option::take)
         else {
             return;
@@ -187,7 +191,9 @@ impl TraceFile {
         let second = clock::sample();
         writer.add_clock_sample(first);
         writer.add_clock_sample(second);
-        writer.write_definitions()?;
+        writer.write_clock()?;
+        // On a full disk these wait in the ring folder, and the loss of records is counted.
+        drop(writer.write_definitions());
         Ok(Self {
             writer,
             first_sample_ns: first.boottime_ns,

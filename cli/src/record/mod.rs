@@ -91,6 +91,7 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
     if let Err(error) = summarise(&launch, &arguments.output) {
         say(format_args!("{error:#}"));
     }
+    ringtrace_trace::sweep_rings(&RingFolder::parent_from_environment());
     child::end_like(status)
 }
 

@@ -7,7 +7,7 @@ use super::index::Index;
 use super::scan::Source;
 use super::{Error, ProcessFiles};
 use crate::block::{Header, Output, sort};
-use crate::ring_folder::{self, NAMES, OWNER, Owner, PREFIX};
+use crate::ring_folder::{self, EXITED, NAMES, OWNER, Owner, PREFIX};
 use crate::{ProcessInfo, names, os};
 use memmap2::Mmap;
 use ringtrace_buffers::{RingFileError, RingImage, Slot};
@@ -17,7 +17,9 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+const DYING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) enum Life {
     Alive,
@@ -32,7 +34,21 @@ pub(super) struct DeadRings {
     _turn: File,
 }
 
+/// A process that has just been killed is waited for, since its rings are about to be ours.
 pub(super) fn life_of(files: &ProcessFiles) -> Life {
+    let (info, start) = (&files.info, Instant::now());
+    let mut life = life_now(files);
+    if matches!(life, Life::Alive) && is_listed(info) && os::is_dying(info.pid) {
+        while matches!(life, Life::Alive) && start.elapsed() < DYING_PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+            life = life_now(files);
+        }
+    }
+    // It may also have gone altogether since the first look.
+    if matches!(life, Life::Alive) { life_now(files) } else { life }
+}
+
+fn life_now(files: &ProcessFiles) -> Life {
     let info = &files.info;
     // A trace may name any path, so the folder must be this very process's.
     let named = |path: &&PathBuf| path.ends_with(ring_folder::folder_name(info.id));
@@ -42,12 +58,12 @@ pub(super) fn life_of(files: &ProcessFiles) -> Life {
     match info.ring_folder.as_ref().filter(named).and_then(|path| examine(path)) {
         Some(Life::Dead(rings)) => Life::Dead(rings.filter(|rings| rings.owner.stem == files.stem)),
         Some(Life::Alive) => Life::Alive,
-        None if is_listed_as_running(info) => Life::Alive,
+        None if is_listed(info) && !os::is_zombie(info.pid) => Life::Alive,
         None => Life::Dead(None),
     }
 }
 
-fn is_listed_as_running(info: &ProcessInfo) -> bool {
+fn is_listed(info: &ProcessInfo) -> bool {
     info.pid_namespace == os::namespace("pid") && os::birth(info.pid) == Some(info.birth)
 }
 
@@ -103,10 +119,10 @@ impl DeadRings {
 
         let mut recovered = BTreeSet::new();
         let mut highest = index.rings.keys().next_back().copied().unwrap_or(0);
-        for (ring, path) in ring_folder::ring_files(&self.path) {
+        for (ring, _) in ring_folder::ring_files(&self.path) {
             highest = highest.max(ring);
             let known = index.rings.get(&ring).copied().unwrap_or_default();
-            let Ok(bytes) = map(&path) else { continue };
+            let Ok(bytes) = map(&self.path.join(format!("{ring}.ring"))) else { continue };
             match RingImage::parse(&bytes) {
                 Ok(image) => {
                     let slots: Vec<Slot> = image.slots_from(known.end).collect();
@@ -122,6 +138,9 @@ impl DeadRings {
         }
         let mut end = Header::of(sort::FOLDED);
         end.count = highest - recovered.range(1..).count() as u32;
+        if end.count == 0 && self.path.join(EXITED).exists() {
+            out.mark(Header::of(sort::EXITED));
+        }
         out.mark(end);
         out.bytes
     }
