@@ -6,4 +6,5 @@ mod command;
 mod dispatch;
 mod harness;
 mod hsa_calls;
+mod reliability;
 mod soft_gpu;

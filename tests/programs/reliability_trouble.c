@@ -1,0 +1,205 @@
+/* A program in a bad environment. Arguments: SCENARIO COUNT [LIBRARY]. Link with -rdynamic. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+
+#include "reliability.h"
+
+static const char *library;
+static volatile bool disk_is_stuck, stopping;
+static volatile int disk_delay_us;
+
+/* The trace is written through this, so the program can slow its disk down or stop it. */
+ssize_t pwrite64(int fd, const void *bytes, size_t length, off64_t offset) {
+    while (disk_is_stuck) usleep(1000);
+    if (disk_delay_us) usleep(disk_delay_us);
+    return syscall(SYS_pwrite64, fd, bytes, length, offset);
+}
+
+static void calls(void) {
+    start_work();
+    hsa_signal_t counter = new_counter();
+    for (long number = 0; number < count; number++) {
+        errno = EDOM;
+        numbered_call(counter, number);
+        REQUIRE(errno == EDOM);
+    }
+    announce("done");
+}
+
+static void slow_disk(void) {
+    disk_delay_us = 2000;
+    calls();
+}
+
+/* All the work, a module's load included, must end while the disk stands still. */
+static void stuck_for_ever(void) {
+    start_work();
+    disk_is_stuck = true;
+    uint64_t longest = 0;
+    hsa_signal_t counter = new_counter();
+    for (long number = 0; number < count; number++) {
+        uint64_t before = boottime_ns();
+        numbered_call(counter, number);
+        uint64_t took = boottime_ns() - before;
+        if (took > longest) longest = took;
+    }
+    kernel_t kernel;
+    load_renamed(0, &kernel);
+    printf("longest %" PRIu64 "\n", longest);
+}
+
+static void stuck_for_a_while(void) {
+    stuck_for_ever();
+    disk_is_stuck = false;
+}
+
+static void size_limit(void) {
+    start_work();
+    struct rlimit limit = {100000, 100000};
+    CHECK(setrlimit(RLIMIT_FSIZE, &limit));
+    numbered_calls(new_counter(), 0, count);
+}
+
+static void pauses(void) {
+    start_work();
+    hsa_signal_t counter = new_counter();
+    numbered_calls(counter, 0, count);
+    announce("half way");
+    wait_for_test();
+    numbered_calls(counter, count, 2 * count);
+    run_kernels(10);
+}
+
+static pthread_barrier_t all_alive;
+
+static void *call_together(void *counter) {
+    numbered_calls((hsa_signal_t){(uint64_t)counter}, 0, 100);
+    pthread_barrier_wait(&all_alive);
+    numbered_calls((hsa_signal_t){(uint64_t)counter}, 100, 200);
+    return NULL;
+}
+
+/* COUNT threads are alive at once. Prints the size and the free space of the rings' tmpfs. */
+static void live_threads(void) {
+    start_work();
+    pthread_t threads[count];
+    pthread_barrier_init(&all_alive, NULL, count);
+    for (long i = 0; i < count; i++) threads[i] = start_thread(call_together, new_counter().handle);
+    for (long i = 0; i < count; i++) CHECK(pthread_join(threads[i], NULL));
+    struct statvfs rings;
+    CHECK(statvfs(getenv("RINGTRACE_RING_DIR"), &rings));
+    printf("tmpfs %lu %lu\n", rings.f_blocks, rings.f_bfree);
+}
+
+static void live_threads_then_death(void) {
+    start_work();
+    disk_is_stuck = true;
+    pthread_t threads[count];
+    pthread_barrier_init(&all_alive, NULL, count);
+    for (long i = 0; i < count; i++) threads[i] = start_thread(call_together, new_counter().handle);
+    for (long i = 0; i < count; i++) CHECK(pthread_join(threads[i], NULL));
+    _exit(0);
+}
+
+static hsa_signal_t handler_counter;
+static volatile long handler_calls;
+
+static void call_in_handler(int signal) {
+    hsa_signal_exchange_scacquire(handler_counter, 0);
+    handler_calls++;
+}
+
+/* A timer interrupts this thread, which is mostly inside a hook, until COUNT handlers have run. */
+static void signal_handler(void) {
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    start_work();
+    hsa_signal_t counter = new_counter();
+    handler_counter = new_counter();
+    signal(SIGALRM, call_in_handler);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+    long number = 0;
+    while (handler_calls < count) numbered_call(counter, number++);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    printf("calls %ld %ld\n", number, handler_calls);
+}
+
+static void eleven_kernels(void) {
+    start_work();
+    run_kernels(11);
+}
+
+/* LIBRARY's constructor calls this, with the dynamic loader's lock held. */
+void (*in_constructor)(void);
+
+static void open_and_close(void) {
+    void *handle = dlopen(library, RTLD_NOW);
+    REQUIRE(handle && dlclose(handle) == 0);
+}
+
+static void load_and_launch(long number) {
+    kernel_t kernel;
+    hsa_executable_t executable = load_renamed(number, &kernel);
+    launch(queue, kernel, 1, NULL, true, NO_SIGNAL);
+    drain(queue);
+    CHECK(hsa_executable_destroy(executable));
+}
+
+static void *keep_opening(void *unused) {
+    long opened = 0;
+    for (; !stopping; opened++, usleep(50)) open_and_close();
+    return (void *)opened;
+}
+
+static void *load_many(void *unused) {
+    for (long i = 0; i < count; i++) load_and_launch(i);
+    return NULL;
+}
+
+static void call_and_launch(void) { run_kernels(1); }
+
+static void loads_race_dlopen(void) {
+    start_work();
+    in_constructor = call_and_launch;
+    pthread_t opener = start_thread(keep_opening, 0), loader = start_thread(load_many, 0);
+    CHECK(pthread_join(loader, NULL));
+    stopping = true;
+    void *opened;
+    CHECK(pthread_join(opener, &opened));
+    printf("opened %ld\n", (long)opened);
+}
+
+static void *first_calls(void *unused) {
+    numbered_calls(new_counter(), 0, count);
+    run_kernels(10);
+    return NULL;
+}
+
+static void start_and_join(void) {
+    start_work();
+    CHECK(pthread_join(start_thread(first_calls, 0), NULL));
+}
+
+/* Neither a new thread's first hook nor our own threads may need the lock that the constructor holds. */
+static void all_in_a_constructor(void) {
+    in_constructor = start_and_join;
+    open_and_close();
+}
+
+int main(int argc, char **argv) {
+    const scenario_t scenarios[] = {
+        SCENARIO(calls),          SCENARIO(slow_disk),         SCENARIO(stuck_for_ever),
+        SCENARIO(stuck_for_a_while), SCENARIO(size_limit),     SCENARIO(pauses),
+        SCENARIO(live_threads),   SCENARIO(live_threads_then_death), SCENARIO(signal_handler),
+        SCENARIO(eleven_kernels), SCENARIO(loads_race_dlopen), SCENARIO(all_in_a_constructor),
+        {NULL, NULL}};
+    library = argc > 3 ? argv[3] : NULL;
+    run_main(scenarios, argc, argv);
+}
