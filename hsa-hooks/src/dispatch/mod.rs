@@ -26,6 +26,7 @@ use poller::Poller;
 pub(crate) use poller::gather;
 use queue::Queue;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr};
+use ringtrace_aql::table::Function;
 use ringtrace_core::operations::{dispatch, submit};
 use ringtrace_core::{Interest, Kind, interest};
 use signals::Signals;
@@ -46,6 +47,9 @@ pub(crate) struct Dispatches {
     poller: Poller,
     /// The runtime is older than 6.0, whose intercept queues cannot bear a full hardware queue.
     needs_relay: AtomicBool,
+    /// An earlier tool has hooked `hsa_queue_create` but not the intercept queues' entry, so it
+    /// would see nothing of a queue that we made through that.
+    earlier_tool_makes_queues: AtomicBool,
     /// Of the runtime's system clock, which counts `CLOCK_BOOTTIME`.
     ticks_per_second: AtomicU64,
 }
@@ -59,6 +63,7 @@ impl Default for Dispatches {
             signals: Signals::default(),
             poller: Poller::default(),
             needs_relay: AtomicBool::new(false),
+            earlier_tool_makes_queues: AtomicBool::new(false),
             ticks_per_second: AtomicU64::new(NANOSECONDS),
         }
     }
@@ -89,8 +94,17 @@ fn to_system_tick(agent: Agent, tick: u64) -> Option<u64> {
 impl Dispatches {
     pub(crate) fn open(&self, table_version: u32, ticks_per_second: Option<u64>) {
         self.needs_relay.store(table_version < 2, Relaxed);
+        let [plain, intercepted] =
+            [Function::hsa_queue_create, Function::hsa_amd_queue_intercept_create]
+                .map(real::library);
+        self.earlier_tool_makes_queues.store(plain != intercepted, Relaxed);
         self.ticks_per_second
             .store(ticks_per_second.filter(|&rate| rate != 0).unwrap_or(NANOSECONDS), Relaxed);
+    }
+
+    /// With a relay there is no need: the queue behind it is made by the earlier tool.
+    fn asks_earlier_tool(&self) -> bool {
+        self.earlier_tool_makes_queues.load(Relaxed) && !self.needs_relay.load(Relaxed)
     }
 
     /// A GPU's tick in nanoseconds of `CLOCK_BOOTTIME`.

@@ -56,16 +56,21 @@ pub(crate) unsafe fn hsa_queue_create(
     // SAFETY: the program's own arguments, which both functions take. After a success `queue`
     // holds a queue that nobody else has seen.
     unsafe {
-        let mut made: QueuePtr = std::ptr::null_mut();
-        if request.can_be_intercepted()
-            && !queue.is_null()
-            && request.send(real::hsa_amd_queue_intercept_create, (&raw mut made).cast()).is_ok()
-        {
-            if adopt(request, made) {
-                queue.cast::<QueuePtr>().write(made);
-                return Status::SUCCESS;
+        // An earlier tool may answer with an intercept queue of its own, which we then share.
+        let ask_earlier = State::get().is_some_and(|state| state.dispatches.asks_earlier_tool());
+        let ways: [Create; 2] = [real::hsa_queue_create, real::hsa_amd_queue_intercept_create];
+        for &create in &ways[usize::from(!ask_earlier)..] {
+            let mut made: QueuePtr = std::ptr::null_mut();
+            if request.can_be_intercepted()
+                && !queue.is_null()
+                && request.send(create, (&raw mut made).cast()).is_ok()
+            {
+                if adopt(request, made) {
+                    queue.cast::<QueuePtr>().write(made);
+                    return Status::SUCCESS;
+                }
+                real::hsa_queue_destroy(made);
             }
-            real::hsa_queue_destroy(made);
         }
         // Whatever went wrong, the program gets the answer that it would have had without us.
         request.send(real::hsa_queue_create, queue)
@@ -98,7 +103,7 @@ pub(crate) unsafe fn hsa_amd_queue_intercept_create(
 /// Puts our handler on a queue. Returns whether that worked.
 ///
 /// # Safety
-/// `handle` is a new intercept queue, made for `request`.
+/// `handle` is a new queue, made for `request`.
 unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
     // SAFETY: the caller's promise. The handler's data outlives the queue: see `hsa_queue_destroy`.
     let adopt = |state: &'static State| unsafe {
