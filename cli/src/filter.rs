@@ -8,9 +8,10 @@ use crate::text::{demangled, duration};
 use anyhow::{Result, ensure};
 use regex_lite::Regex;
 use ringtrace_trace::{
-    Error, Kind, Process, ProcessFiles, ProcessInfo, Record, Trace, UnfinishedKernel, View,
+    Error, Process, ProcessFiles, ProcessInfo, Record, Trace, UnfinishedKernel, View,
 };
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 #[derive(clap::Args, Default)]
@@ -91,6 +92,10 @@ impl Filter {
         self.from.is_some() || self.to.is_some() || self.kernel.is_some()
     }
 
+    pub(crate) fn chooses_kernels(&self) -> bool {
+        self.kernel.is_some()
+    }
+
     fn keeps(&self, info: &ProcessInfo) -> bool {
         (self.rank.is_empty() || info.rank.is_some_and(|rank| self.rank.contains(&rank)))
             && (self.pid.is_empty() || self.pid.contains(&info.pid))
@@ -114,19 +119,37 @@ pub(crate) struct Selection<'a> {
 impl Selection<'_> {
     /// Loads each process in turn, by rank.
     pub(crate) fn processes(&self) -> impl Iterator<Item = Result<Selected<'_>, Error>> {
-        self.files.iter().map(|files| {
-            let shift_ns = self.clock.shift_ns(files.info());
-            let own = |after: u64| self.start_ns.saturating_add(after).saturating_sub(shift_ns);
-            let Filter { from, to, kernel, .. } = self.filter;
-            Ok(Selected {
-                process: files.load()?,
-                shift_ns,
-                window_ns: from.map_or(0, own)..=to.map_or(u64::MAX, own),
-                keeps_all: !self.filter.cuts_processes(),
-                kernel: kernel.as_ref(),
-                verdicts: RefCell::default(),
-            })
+        self.files.iter().map(|files| self.load(files))
+    }
+
+    /// The processes of each host, not yet loaded.
+    pub(crate) fn hosts(&self) -> Vec<Vec<&ProcessFiles>> {
+        let (mut hosts, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+        for &files in &self.files {
+            let ProcessInfo { host, boot_id, .. } = files.info();
+            let place = *places.entry((host, boot_id)).or_insert(hosts.len());
+            hosts.resize_with(hosts.len().max(place + 1), Vec::new);
+            hosts[place].push(files);
+        }
+        hosts
+    }
+
+    pub(crate) fn load(&self, files: &ProcessFiles) -> Result<Selected<'_>, Error> {
+        let (shift_ns, (first, last)) = (self.clock.shift_ns(files.info()), self.window_ns());
+        Ok(Selected {
+            process: files.load()?,
+            shift_ns,
+            window_ns: first.saturating_sub(shift_ns)..=last.saturating_sub(shift_ns),
+            keeps_all: !self.filter.cuts_processes(),
+            kernel: self.filter.kernel.as_ref(),
+            verdicts: RefCell::default(),
         })
+    }
+
+    /// `--from` and `--to` on the one clock, or else its very ends.
+    pub(crate) fn window_ns(&self) -> (u64, u64) {
+        let at = |after: u64| self.start_ns.saturating_add(after);
+        (self.filter.from.map_or(0, at), self.filter.to.map_or(u64::MAX, at))
     }
 }
 
@@ -194,7 +217,7 @@ impl Selected<'_> {
         if !self.overlaps(times.start_ns, times.end_ns) {
             return false;
         }
-        if self.kernel.is_none() || record.kind() == Kind::HIP_API {
+        if self.kernel.is_none() {
             return true;
         }
         let dispatch = match record.view() {

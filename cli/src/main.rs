@@ -1,19 +1,18 @@
 //! The `ringtrace` command. `docs/command.md` is its manual.
 
 mod attach;
+mod diff;
 mod export;
 #[allow(dead_code, reason = "its users are being written")]
 mod filter;
-#[allow(dead_code, reason = "its users are being written")]
 mod job_clock;
 mod libraries;
 mod overview;
-#[allow(dead_code, reason = "its users are being written")]
 mod progress;
-#[allow(dead_code, reason = "its users are being written")]
 mod ranges;
 mod record;
 mod report;
+mod terminal;
 mod text;
 
 use clap::{Parser, Subcommand};
@@ -34,8 +33,10 @@ enum Command {
     Record(record::Arguments),
     /// Record a window of a program that was started with `record --paused`
     Attach(attach::Arguments),
-    /// Show a trace's kernels, and anything that was lost or left unfinished
+    /// Show where a trace's time went, and anything that was lost or left unfinished
     Report(report::Arguments),
+    /// Show which kernels and ranges got slower or faster between two traces
+    Diff(diff::Arguments),
     /// Convert a trace for other tools
     Export(export::Arguments),
 }
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         Command::Record(arguments) => return record::run(&arguments),
         Command::Attach(arguments) => attach::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
+        Command::Diff(arguments) => return diff::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
     };
     match done {

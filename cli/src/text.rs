@@ -42,12 +42,24 @@ impl DemangleWrite for BoundedName {
 
 /// `text` with whatever would steer a terminal spelt out.
 pub(crate) fn escaped(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || reorders(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if steers(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     safe
+}
+
+/// Indented JSON, in which the same is spelt out. JSON itself asks that of only a few characters.
+pub(crate) fn json(value: &serde_json::Value) -> String {
+    let mut safe = String::new();
+    for c in format!("{value:#}").chars() {
+        if c != '\n' && steers(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
+    }
+    safe
+}
+
+fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` in at most `columns` columns of a terminal, with its middle left out if need be.
@@ -81,6 +93,11 @@ pub(crate) fn counted(number: u64, noun: &str) -> String {
 /// Such as `12.3 µs`.
 pub(crate) fn duration(ns: u64) -> String {
     scaled(ns, ["ns", "µs", "ms", "s"])
+}
+
+/// A time since the trace's start, such as `12.345s`, as `--from` and `--to` take it.
+pub(crate) fn moment(ns: u64) -> String {
+    format!("{}.{:03}s", ns / 1_000_000_000, ns / 1_000_000 % 1000)
 }
 
 /// Such as `4.56 MB`.

@@ -7,4 +7,5 @@ mod dispatch;
 mod harness;
 mod hsa_calls;
 mod reliability;
+mod report;
 mod soft_gpu;

@@ -21,6 +21,7 @@ mod process;
 mod recording;
 mod runtime;
 mod soft_gpu;
+pub mod synthetic;
 
 use std::io::Write;
 use std::path::Path;

@@ -3,13 +3,18 @@
 use hdrhistogram::Histogram;
 
 /// Up to this many are kept as they are, since a histogram would be larger.
-const MOST_EXACT: usize = 4096;
+const MOST_EXACT: usize = 2048;
 
-/// A set of durations. Percentiles are exact for a small one, and within 0.1% beyond.
+/// A third figure would make each of a trace's thousands of histograms eight times as large.
+const FIGURES: u8 = 2;
+
+/// A set of durations. Percentiles are exact for a small one, and within 0.4% beyond.
 #[derive(Default)]
-pub(super) struct Durations {
-    pub(super) total_ns: u64,
-    longest_ns: u64,
+pub(crate) struct Durations {
+    pub(crate) count: u64,
+    pub(crate) total_ns: u64,
+    pub(crate) longest_ns: u64,
+    shortest_ns: u64,
     exact: Vec<u64>,
     histogram: Option<Histogram<u64>>,
 }
@@ -17,13 +22,15 @@ pub(super) struct Durations {
 impl Durations {
     #[inline]
     pub(super) fn add(&mut self, ns: u64) {
-        self.total_ns = self.total_ns.saturating_add(ns);
+        self.shortest_ns = if self.count == 0 { ns } else { self.shortest_ns.min(ns) };
         self.longest_ns = self.longest_ns.max(ns);
+        self.total_ns = self.total_ns.saturating_add(ns);
+        self.count += 1;
         match &mut self.histogram {
             Some(histogram) => record(histogram, ns),
             None if self.exact.len() < MOST_EXACT => self.exact.push(ns),
             None => {
-                let histogram = self.histogram.insert(Histogram::new(3).expect("3 is allowed"));
+                let histogram = self.histogram.insert(Histogram::new(FIGURES).expect("up to 5"));
                 let all = std::mem::take(&mut self.exact).into_iter().chain([ns]);
                 all.for_each(|ns| record(histogram, ns));
             }
@@ -31,9 +38,10 @@ impl Durations {
     }
 
     /// The shortest duration that `percent` of them do not exceed, or 0 if there are none.
-    pub(super) fn percentile(&self, percent: usize) -> u64 {
+    pub(crate) fn percentile(&self, percent: usize) -> u64 {
         if let Some(histogram) = &self.histogram {
-            return histogram.value_at_percentile(percent as f64).min(self.longest_ns);
+            let middle = histogram.median_equivalent(histogram.value_at_percentile(percent as f64));
+            return middle.clamp(self.shortest_ns, self.longest_ns);
         }
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
@@ -52,19 +60,24 @@ fn record(histogram: &mut Histogram<u64>, ns: u64) {
 mod tests {
     use super::Durations;
 
-    fn up_to(longest: u64) -> Durations {
+    fn of(all: impl Iterator<Item = u64>) -> Durations {
         let mut durations = Durations::default();
-        (1..=longest).rev().for_each(|ns| durations.add(ns));
+        all.for_each(|ns| durations.add(ns));
         durations
     }
 
     #[test]
     fn percentiles_are_exact_for_few_and_close_for_many() {
-        assert_eq!([50, 99].map(|percent| up_to(200).percentile(percent)), [100, 198]);
-        assert_eq!(up_to(0).percentile(50), 0);
-        let many = up_to(100_000);
-        assert!(many.percentile(50).abs_diff(50_000) <= 50);
-        assert!(many.percentile(99).abs_diff(99_000) <= 99);
-        assert_eq!((many.percentile(100), many.total_ns), (100_000, 5_000_050_000));
+        assert_eq!([50, 99].map(|percent| of((1..=200).rev()).percentile(percent)), [100, 198]);
+        assert_eq!(of(0..0).percentile(50), 0);
+        let many = of((1..=1_000_000).rev());
+        for (percent, exact) in [(50, 500_000), (99, 990_000)] {
+            assert!(many.percentile(percent).abs_diff(exact) <= exact / 250);
+        }
+    }
+
+    #[test]
+    fn many_equal_durations_give_that_duration() {
+        assert_eq!(of(std::iter::repeat_n(123_457, 10_000)).percentile(50), 123_457);
     }
 }

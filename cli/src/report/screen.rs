@@ -1,186 +1,299 @@
-//! The report for people.
+//! The report for people: its tables. The sentences around them are in `findings`.
 
-use super::summary::{KernelRow, Summary};
+use super::devices::GpuRow;
+use super::findings;
+use super::gaps::Gap;
+use super::kernels::KernelRow;
+use super::pictures::{bar, heights, percent};
+use super::regions::RegionRow;
+use super::summary::Summary;
+use crate::job_clock::short_label;
 use crate::overview::label;
-use crate::text::{counted, demangled_briefly, duration, escaped, grouped, shortened};
-use std::io::{self, IsTerminal, Write};
-use unicode_width::UnicodeWidthStr;
+use crate::terminal::{Style, Table, Terminal};
+use crate::text::{counted, demangled, demangled_briefly, duration, grouped, moment, size};
+use std::collections::BTreeSet;
+use std::io::{self, Write};
 
-const MOST_KERNELS: usize = 20;
-const MOST_UNFINISHED: usize = 10;
-const BAR_COLUMNS: usize = 12;
+/// The rows of each table, unless `--top` says otherwise. With eight GPUs they fill one screen.
+const KERNELS: usize = 10;
+const GPUS: usize = 8;
+const RANGES: usize = 6;
+const GRAPHS: usize = 3;
+const GAPS: usize = 3;
+const UNFINISHED: usize = 10;
 
-const BOLD: &str = "1";
-const DIM: &str = "2";
-const YELLOW: &str = "33";
-const CYAN: &str = "36";
+/// The width of a GPU's picture.
+const PICTURE_COLUMNS: (usize, usize) = (20, 72);
 
-pub(super) struct Terminal {
-    columns: usize,
-    colour: bool,
+pub(super) struct Screen<'a> {
+    pub(super) summary: &'a Summary,
+    pub(super) terminal: &'a Terminal,
+    pub(super) top: Option<usize>,
+    pub(super) out: &'a mut dyn Write,
 }
 
-impl Terminal {
-    pub(super) fn of_stdout() -> Self {
-        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-        // SAFETY: `size` is valid for the call, which leaves it alone unless this is a terminal.
-        unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::TIOCGWINSZ, &mut size) };
-        let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self {
-            columns: if size.ws_col == 0 { 120 } else { size.ws_col.into() },
-            colour: io::stdout().is_terminal() && !plain,
+impl Screen<'_> {
+    pub(super) fn write(mut self) -> io::Result<()> {
+        let (summary, terminal) = (self.summary, self.terminal);
+        let notes = summary.notes().into_iter().chain(summary.overview.warnings.iter().cloned());
+        let notes: Vec<_> = notes.collect();
+        if !summary.overview.processes.is_empty() {
+            writeln!(self.out, "{}", terminal.paint(Style::Bold, &findings::heading(summary)))?;
+            for (label, text) in findings::of(summary) {
+                terminal.write_sentence(self.out, (Style::Bold, label), &text)?;
+            }
+            self.write_kernels()?;
+            self.write_gpus()?;
+            self.write_gaps()?;
+            self.write_regions()?;
+            self.write_copies()?;
+            self.write_unfinished()?;
+            if !notes.is_empty() {
+                writeln!(self.out)?;
+            }
+        }
+        notes
+            .iter()
+            .try_for_each(|it| terminal.write_sentence(self.out, (Style::Yellow, "note:"), it))
+    }
+
+    /// The first rows, and the rest.
+    fn split<'r, R>(&self, rows: &'r [R], usual: usize) -> (&'r [R], &'r [R]) {
+        rows.split_at(rows.len().min(self.top.unwrap_or(usual)))
+    }
+
+    fn write_table<R>(&mut self, table: Table<'_, R>) -> io::Result<()> {
+        writeln!(self.out)?;
+        table.write(self.terminal, self.out)
+    }
+
+    fn write_rest(&mut self, rest: &str) -> io::Result<()> {
+        writeln!(
+            self.out,
+            "{}",
+            self.terminal.paint(Style::Dim, &format!("and {rest}; --top N shows more"))
+        )
+    }
+
+    fn kernel_name(&self, symbol: &str) -> String {
+        if self.terminal.full_names { demangled(symbol) } else { demangled_briefly(symbol) }
+    }
+
+    fn write_kernels(&mut self) -> io::Result<()> {
+        let rows = &self.summary.kernels;
+        if rows.is_empty() {
+            return writeln!(self.out, "\nNo finished kernel was recorded.");
+        }
+        let all_ns: f64 = rows.iter().map(|row| row.durations.total_ns as f64).sum();
+        let share = |row: &KernelRow| row.durations.total_ns as f64 / all_ns.max(1.0);
+        let (shown, rest) = self.split(rows, KERNELS);
+        let mut table = Table::new(shown, "Kernel", |row| self.kernel_name(&row.symbol))
+            .figure("Calls", |row| grouped(row.calls))
+            .figure("Total", |row| duration(row.durations.total_ns))
+            .figure("Share", |row| percent(share(row)))
+            .text("", Style::Cyan, |row| bar(share(row)))
+            .if_room()
+            .figure("p50", |row| duration(row.durations.percentile(50)))
+            .figure("p99", |row| duration(row.durations.percentile(99)));
+
+        // Each counter's mean for a call. Those that do not fit go on in further tables.
+        let counters = shown.iter().flat_map(|row| &row.counters);
+        for name in counters.map(|sum| &sum.name).collect::<BTreeSet<_>>() {
+            if table.room(self.terminal) < name.len().max(13) {
+                self.write_table(table)?;
+                table = Table::new(shown, "Kernel", |row| self.kernel_name(&row.symbol));
+            }
+            table = table.figure(name, |row| {
+                let sum = row.counters.iter().find(|sum| sum.name == *name);
+                sum.map_or("-".into(), |sum| counter_value(sum.mean()))
+            });
+        }
+        self.write_table(table)?;
+        if !rest.is_empty() {
+            let rest_ns =
+                rest.iter().map(|row| row.durations.total_ns).fold(0, u64::saturating_add);
+            self.write_rest(&format!("{} more, with {}", rest.len(), duration(rest_ns)))?;
+        }
+        Ok(())
+    }
+
+    fn write_gpus(&mut self) -> io::Result<()> {
+        let summary = self.summary;
+        let mut rows: Vec<_> = summary.gpus.iter().enumerate().collect();
+        // The runtime takes a little memory on every GPU that a process can see.
+        if rows.iter().any(|(_, gpu)| gpu.extent_ns.is_some()) {
+            rows.retain(|(_, gpu)| gpu.extent_ns.is_some() || gpu.peak_bytes > Some(64 << 20));
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        rows.sort_by_key(|(_, gpu)| gpu.busy_ns);
+        let (shown, rest) = self.split(&rows, GPUS);
+        let mut shown = shown.to_vec();
+        shown.sort_by_key(|(place, _)| *place);
+        let shown: Vec<_> = shown.into_iter().map(|(_, gpu)| gpu).collect();
+
+        let extent_ns = summary.gpu_extent_ns();
+        let about = |gpu: &GpuRow, figure: String| {
+            if gpu.estimated { format!("~{figure}") } else { figure }
+        };
+        let in_collectives = |gpu: &GpuRow, ns| match gpu.collective_ns {
+            0 => String::new(),
+            _ => about(gpu, duration(ns)),
+        };
+        let table = Table::new(&shown, "GPU", |gpu| gpu_name(summary, gpu))
+            .text("Rank", Style::Plain, |gpu| ranks_of(summary, gpu))
+            .figure("Busy", |gpu| about(gpu, duration(gpu.busy_ns)))
+            .figure("", |gpu| percent(gpu.busy_share(extent_ns)))
+            .figure("RCCL", |gpu| in_collectives(gpu, gpu.collective_ns))
+            .figure("Exposed", |gpu| in_collectives(gpu, gpu.exposed_ns))
+            .figure("Peak mem", |gpu| {
+                gpu.peak_bytes.map(|it| about(gpu, size(it))).unwrap_or_default()
+            });
+        let cells = table.room(self.terminal).clamp(PICTURE_COLUMNS.0, PICTURE_COLUMNS.1);
+        let [from, to] = [extent_ns.0, extent_ns.1].map(|ns| moment(summary.since_start(ns)));
+        let axis =
+            format!("{from}{to:>width$}", width = cells.saturating_sub(from.chars().count()));
+        let picture = |gpu: &&GpuRow| heights(&gpu.activity(extent_ns, cells));
+        self.write_table(table.text(&axis, Style::Green, picture).if_room())?;
+        if !rest.is_empty() {
+            self.write_rest(&format!("{} that were busier", counted(rest.len() as u64, "GPU")))?;
+        }
+        Ok(())
+    }
+
+    fn write_gaps(&mut self) -> io::Result<()> {
+        let (summary, (shown, _)) = (self.summary, self.split(&self.summary.gaps, GAPS));
+        if shown.is_empty() {
+            return Ok(());
+        }
+        let table =
+            Table::new(shown, "Longest idle", |gap| gpu_name(summary, &summary.gpus[gap.gpu]))
+                .figure("For", |gap| duration(gap.duration_ns()))
+                .figure("At", |gap| moment(summary.since_start(gap.start_ns)));
+        let room = table.room(self.terminal).max(20);
+        let doing = |gap: &Gap| self.terminal.name(&self.host_work(gap, room / 2), room);
+        let table = table.text("The host was", Style::Plain, doing);
+        self.write_table(table)
+    }
+
+    fn host_work(&self, gap: &Gap, name_columns: usize) -> String {
+        // Calls that take under a tenth of the gap do not explain it.
+        let call = gap.call.as_ref().filter(|call| call.total_ns >= gap.duration_ns() / 10);
+        let call = call.map_or("outside traced calls".into(), |call| {
+            let times = if call.calls == 1 { String::new() } else { format!(" ×{}", call.calls) };
+            format!("in {}{times} for {}", call.name, duration(call.total_ns))
+        });
+        match &gap.range {
+            Some((name, _)) => format!("in \"{}\", {call}", self.terminal.name(name, name_columns)),
+            None => call,
         }
     }
 
-    fn paint(&self, style: &str, text: &str) -> String {
-        if self.colour { format!("\x1b[{style}m{text}\x1b[0m") } else { text.into() }
-    }
-}
-
-pub(super) fn write(
-    summary: &Summary,
-    terminal: &Terminal,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    if !summary.overview.processes.is_empty() {
-        write_heading(summary, terminal, out)?;
-        write_kernels(&summary.kernels, terminal, out)?;
-        write_unfinished(summary, terminal, out)?;
-    }
-    let notes = notes(summary);
-    if !notes.is_empty() && !summary.overview.processes.is_empty() {
-        writeln!(out)?;
-    }
-    for note in notes {
-        writeln!(out, "{} {}", terminal.paint(YELLOW, "note:"), escaped(&note))?;
-    }
-    Ok(())
-}
-
-fn write_heading(summary: &Summary, terminal: &Terminal, out: &mut impl Write) -> io::Result<()> {
-    let overview = &summary.overview;
-    let who = match &overview.processes[..] {
-        [(info, _)] => escaped(&label(info)),
-        all => counted(all.len() as u64, "process"),
-    };
-    let span = overview.time_range_ns.map(|(first, last)| duration(last.saturating_sub(first)));
-    let span = span.map(|span| format!(", {span}")).unwrap_or_default();
-    writeln!(out, "{}{span}", terminal.paint(BOLD, &who))?;
-    let records = summary.records().filter(|(_, count)| *count != 0);
-    let records: Vec<_> =
-        records.map(|(name, count)| format!("{} {name}", grouped(count))).collect();
-    let records = if records.is_empty() { "none".into() } else { records.join(", ") };
-    writeln!(out, "records: {records}; {} dropped\n", grouped(overview.dropped))
-}
-
-fn write_kernels(rows: &[KernelRow], terminal: &Terminal, out: &mut impl Write) -> io::Result<()> {
-    if rows.is_empty() {
-        return writeln!(out, "No finished kernel was recorded.");
-    }
-    let all_ns: f64 = rows.iter().map(|row| row.durations.total_ns as f64).sum();
-    let (shown, rest) = rows.split_at(rows.len().min(MOST_KERNELS));
-    let names: Vec<_> = shown.iter().map(|row| escaped(&demangled_briefly(&row.symbol))).collect();
-    let calls_width = shown.iter().map(|row| grouped(row.calls).len()).fold(5, usize::max);
-    let figures = |calls: &str, total: &str, share: &str, bar: &str, p50: &str, p99: &str| {
-        format!("  {calls:>calls_width$}  {total:>8}  {share:>6} {bar}  {p50:>8}  {p99:>8}")
-    };
-    let titles = figures("Calls", "Total", "Share", &" ".repeat(BAR_COLUMNS), "p50", "p99");
-    let room = terminal.columns.saturating_sub(titles.len()).max(16);
-    let name_width = names.iter().map(|name| name.width()).fold(6, usize::max).min(room);
-
-    writeln!(out, "{}", terminal.paint(BOLD, &format!("{:name_width$}{titles}", "Kernel")))?;
-    writeln!(out, "{}", terminal.paint(DIM, &"─".repeat(name_width + titles.len())))?;
-    for (row, name) in shown.iter().zip(&names) {
-        let name = shortened(name, name_width);
-        let share = row.durations.total_ns as f64 / all_ns.max(1.0);
-        let figures = figures(
-            &grouped(row.calls),
-            &duration(row.durations.total_ns),
-            &format!("{:.1}%", 100.0 * share),
-            &terminal.paint(CYAN, &bar(share)),
-            &duration(row.durations.percentile(50)),
-            &duration(row.durations.percentile(99)),
-        );
-        writeln!(out, "{name}{}{figures}", " ".repeat(name_width.saturating_sub(name.width())))?;
-    }
-    if !rest.is_empty() {
-        let rest_ns = rest.iter().map(|row| row.durations.total_ns).fold(0, u64::saturating_add);
-        writeln!(out, "and {} more, with {}; --json lists all", rest.len(), duration(rest_ns))?;
-    }
-    Ok(())
-}
-
-/// A share from 0 to 1, in eighths of a column.
-fn bar(share: f64) -> String {
-    let eighths = (share * 8.0 * BAR_COLUMNS as f64).round() as usize;
-    let part = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
-    format!("{:BAR_COLUMNS$}", "█".repeat(eighths / 8) + part)
-}
-
-fn write_unfinished(
-    summary: &Summary,
-    terminal: &Terminal,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    if summary.unfinished.is_empty() {
-        return Ok(());
-    }
-    let title = format!("{} not seen to finish:", counted(summary.unfinished_count, "kernel"));
-    writeln!(out, "\n{}", terminal.paint(BOLD, &title))?;
-    let shown = &summary.unfinished[..summary.unfinished.len().min(MOST_UNFINISHED)];
-    for row in shown {
-        let process = escaped(&label(&summary.overview.processes[row.process].0));
-        let place = format!(", on queue {} of {process}", row.kernel.queue);
-        let room = terminal.columns.saturating_sub(place.width() + 2).max(24);
-        writeln!(out, "  {}{place}", shortened(&escaped(&demangled_briefly(&row.symbol)), room))?;
-    }
-    match summary.unfinished_count - shown.len() as u64 {
-        0 => Ok(()),
-        more => writeln!(out, "  and {} more", grouped(more)),
-    }
-}
-
-fn notes(summary: &Summary) -> Vec<String> {
-    let mut notes = summary.overview.notes();
-    if summary.untimed != 0 {
-        let kernels = counted(summary.untimed, "kernel");
-        notes.push(format!("untimed: {kernels}, counted among the calls but not in the times"));
-    }
-    if summary.repaired != 0 {
-        let kernels = counted(summary.repaired, "kernel");
-        notes.push(format!("repaired: {kernels}, moved in time to fit the host's clock"));
-    }
-    if summary.unfinished_count != 0 && summary.overview.dropped != 0 {
-        notes.push("a kernel may seem unfinished only because its record was dropped".into());
-    }
-    notes.extend(summary.overview.warnings.iter().cloned());
-    notes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::report::durations::Durations;
-
-    #[test]
-    fn the_table_fits_the_terminal_and_carries_no_control_characters() {
-        let row = |symbol: &str, calls: u64, ns: u64| {
-            let mut durations = Durations::default();
-            (0..calls).for_each(|_| durations.add(ns));
-            KernelRow { symbol: symbol.into(), calls, durations }
+    fn write_regions(&mut self) -> io::Result<()> {
+        let summary = self.summary;
+        let (ranges, other_ranges) = self.split(&summary.ranges, RANGES);
+        let (graphs, other_graphs) = self.split(&summary.graphs, GRAPHS);
+        let title = match (ranges, graphs) {
+            ([], []) => return Ok(()),
+            (_, []) => "Range",
+            ([], _) => "Graph replay",
+            _ => "Range or replay",
         };
-        let rows = [
-            row("_Z5scaleIfEvPT_i", 1500, 2000),
-            row("a\x1b[2J_name_that_is_too_long", 1, 1_000_000),
-        ];
-        let mut out = Vec::new();
-        write_kernels(&rows, &Terminal { columns: 78, colour: false }, &mut out).unwrap();
-        let expected = "\
-Kernel                Calls     Total   Share                    p50       p99
-──────────────────────────────────────────────────────────────────────────────
-scale<float>          1,500   3.00 ms   75.0% █████████      2.00 µs   2.00 µs
-a\\u{1b}[2J_na…o_long      1   1.00 ms   25.0% ███            1.00 ms   1.00 ms
-";
-        assert_eq!(String::from_utf8(out).unwrap(), expected);
+        let shown: Vec<_> = ranges.iter().chain(graphs).collect();
+        let timed =
+            |row: &RegionRow, ns| if row.durations.count == 0 { "-".into() } else { duration(ns) };
+        let slowest = |place: usize| {
+            move |row: &&RegionRow| {
+                let Some(&&instance) = row.slowest.sorted().get(place) else {
+                    return String::new();
+                };
+                let who = match &summary.overview.processes[..] {
+                    [_] => String::new(),
+                    all => format!(", {}", short_label(&all[instance.process].0)),
+                };
+                let at = moment(summary.since_start(instance.start_ns));
+                format!("{:>7} at {at}{who}", duration(instance.duration_ns))
+            }
+        };
+        let table = Table::new(&shown, title, |row| row.name.to_string())
+            .figure("Calls", |row| grouped(row.durations.count))
+            .figure("Total", |row| timed(row, row.durations.total_ns))
+            .if_room()
+            .figure("p50", |row| timed(row, row.durations.percentile(50)))
+            .figure("p99", |row| timed(row, row.durations.percentile(99)))
+            .figure(
+                "GPU time",
+                |row| if row.gpu_ns == 0 { "-".into() } else { duration(row.gpu_ns) },
+            )
+            .text("Slowest", Style::Plain, slowest(0))
+            .text("Next slowest", Style::Plain, slowest(1))
+            .if_room();
+        self.write_table(table)?;
+        match other_ranges.len() + other_graphs.len() {
+            0 => Ok(()),
+            more => self.write_rest(&format!("{} more", grouped(more as u64))),
+        }
+    }
+
+    fn write_copies(&mut self) -> io::Result<()> {
+        let rows: Vec<_> = self.summary.copies.values().collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let table = Table::new(&rows, "Copies", |row| row.direction.replace('_', " "))
+            .figure("Calls", |row| grouped(row.calls))
+            .figure("Size", |row| size(row.bytes))
+            .figure("Total", |row| duration(row.total_ns))
+            .figure("Bandwidth", |row| {
+                row.bytes_per_second().map_or("-".into(), |it| size(it) + "/s")
+            });
+        self.write_table(table)
+    }
+
+    fn write_unfinished(&mut self) -> io::Result<()> {
+        let (summary, terminal) = (self.summary, self.terminal);
+        if summary.unfinished.is_empty() {
+            return Ok(());
+        }
+        let title = format!("{} not seen to finish:", counted(summary.unfinished_count, "kernel"));
+        writeln!(self.out, "\n{}", terminal.paint(Style::Bold, &title))?;
+        let (shown, _) = self.split(&summary.unfinished, UNFINISHED);
+        for row in shown {
+            let process = label(&summary.overview.processes[row.process].0);
+            let place = terminal
+                .paint(Style::Plain, &format!(", on queue {} of {process}", row.kernel.queue));
+            let room = terminal.columns.saturating_sub(place.chars().count() + 2).max(24);
+            writeln!(self.out, "  {}{place}", terminal.name(&self.kernel_name(&row.symbol), room))?;
+        }
+        match summary.unfinished_count - shown.len() as u64 {
+            0 => Ok(()),
+            more => writeln!(self.out, "  and {} more", grouped(more)),
+        }
+    }
+}
+
+/// With its host, if there are several.
+fn gpu_name(summary: &Summary, gpu: &GpuRow) -> String {
+    match summary.gpus.iter().all(|other| other.host == gpu.host) {
+        true => gpu.name.clone(),
+        false => format!("{} {}", gpu.host.split('.').next().unwrap_or_default(), gpu.name),
+    }
+}
+
+fn ranks_of(summary: &Summary, gpu: &GpuRow) -> String {
+    let infos = gpu.processes.iter().map(|&process| &summary.overview.processes[process].0);
+    findings::runs_of(&infos.filter_map(|info| info.rank).collect())
+}
+
+fn counter_value(mean: f64) -> String {
+    match mean {
+        _ if (1000.0..1e10).contains(&mean)
+            || ((0.0..1000.0).contains(&mean) && mean.fract() == 0.0) =>
+        {
+            grouped(mean.round() as u64)
+        }
+        0.01..1000.0 => format!("{mean:.2}"),
+        _ => format!("{mean:.2e}"),
     }
 }

@@ -1,36 +1,69 @@
 //! The figures of a report.
 
+use super::devices::{Devices, GpuRow, MOST_GAPS};
 use super::durations::Durations;
+use super::gaps::Gap;
+use super::kernels::KernelRow;
+use super::pass::{HostPass, Tables};
+use super::ranks::RankWork;
+use super::regions::{MOST_NAMES, OTHER_NAMES, RegionRow};
+use crate::filter::Filter;
 use crate::overview::Overview;
-use ringtrace_trace::{Category, Error, Kind, Process, Trace, Unfinished, UnfinishedKernel, View};
+use crate::progress::Progress;
+use crate::text::{counted, duration, grouped};
+use anyhow::Result;
+use ringtrace_trace::{Category, UnfinishedKernel};
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::rc::Rc;
 
-/// The most unfinished kernels that are listed for one process, the earliest first.
-const MOST_UNFINISHED: usize = 10_000;
-
+/// Lists are by total time, the longest first. Moments are on the one clock.
 #[derive(Default)]
-pub(super) struct Summary {
-    pub(super) overview: Overview,
-    /// By total time, the longest first.
-    pub(super) kernels: Vec<KernelRow>,
+pub(crate) struct Summary {
+    pub(crate) overview: Overview,
+    pub(crate) kernels: Vec<KernelRow>,
+    pub(crate) ranges: Vec<RegionRow>,
+    pub(crate) graphs: Vec<RegionRow>,
+    /// The start of the whole trace.
+    pub(super) start_ns: u64,
+    /// The part of it that was chosen.
+    pub(super) span_ns: (u64, u64),
+    /// By host and node.
+    pub(super) gpus: Vec<GpuRow>,
+    pub(super) gaps: Vec<Gap>,
+    /// Of the host's memory that the runtime handed out, by host.
+    pub(super) host_peak_bytes: Vec<(String, u64)>,
+    pub(super) ranks: BTreeMap<u32, RankWork>,
+    pub(super) launch_delays: Durations,
+    /// By direction.
+    pub(super) copies: BTreeMap<u16, CopyRow>,
     pub(super) unfinished: Vec<UnfinishedRow>,
     /// With those that are not listed.
     pub(super) unfinished_count: u64,
     pub(super) untimed: u64,
     pub(super) repaired: u64,
+    /// The GPU time of kernels whose range was not to be found.
+    pub(super) unplaced_ns: u64,
     /// By the kind's number.
-    records: Vec<u64>,
-    /// Places in `kernels`, until it is sorted.
-    rows_by_symbol: HashMap<Rc<str>, usize>,
+    pub(super) records: Vec<u64>,
+    by_kernel: bool,
 }
 
-pub(super) struct KernelRow {
-    pub(super) symbol: Rc<str>,
-    /// With those that could not be timed.
+#[derive(Default)]
+pub(super) struct CopyRow {
+    pub(super) direction: String,
     pub(super) calls: u64,
-    pub(super) durations: Durations,
+    pub(super) bytes: u64,
+    /// Those of the copies that could be timed.
+    pub(super) timed_bytes: u64,
+    pub(super) total_ns: u64,
+}
+
+impl CopyRow {
+    pub(super) fn bytes_per_second(&self) -> Option<u64> {
+        (self.total_ns != 0).then(|| (self.timed_bytes as f64 * 1e9 / self.total_ns as f64) as u64)
+    }
 }
 
 pub(super) struct UnfinishedRow {
@@ -41,15 +74,32 @@ pub(super) struct UnfinishedRow {
 }
 
 impl Summary {
-    pub(super) fn of(trace: &Trace) -> Result<Self, Error> {
-        let mut summary = Self { records: vec![0; 1 << 16], ..Self::default() };
-        for process in trace.processes() {
-            summary.add(&process?)?;
+    pub(crate) fn of(folder: &Path, filter: &Filter) -> Result<Self> {
+        let trace = crate::overview::open(folder)?;
+        let selection = filter.select(&trace)?;
+        let progress = Progress::new("reading", selection.records);
+        let mut summary = Self {
+            start_ns: selection.start_ns,
+            span_ns: selection.span_ns,
+            records: vec![0; 1 << 16],
+            by_kernel: filter.chooses_kernels(),
+            ..Self::default()
+        };
+        let mut tables = Tables::default();
+        // A host at a time, so that only its GPUs' kernels are remembered.
+        for files in selection.hosts() {
+            let mut pass =
+                HostPass::new(&mut summary, &mut tables, Devices::within(selection.window_ns()));
+            for files in &files {
+                pass.add(&selection.load(files)?, &progress)?;
+            }
+            pass.finish(&files[0].info().host, |place| selection.load(files[place]))?;
+            summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns()));
+            summary.gaps.truncate(MOST_GAPS);
         }
-        summary.kernels.retain(|row| row.calls != 0);
-        summary
-            .kernels
-            .sort_by_key(|row| (Reverse(row.durations.total_ns), Rc::clone(&row.symbol)));
+        summary.kernels = tables.kernels.into_rows();
+        summary.ranges = tables.ranges.into_rows();
+        summary.graphs = tables.graphs.into_rows();
         Ok(summary)
     }
 
@@ -59,48 +109,72 @@ impl Summary {
         Category::ALL.into_iter().map(move |category| (category.name, count(category)))
     }
 
-    fn add(&mut self, process: &Process) -> Result<(), Error> {
-        let mut unfinished = Unfinished::of(process);
-        let mut rows_by_id: Vec<Option<usize>> = Vec::new();
-        process.for_each(|record| {
-            self.records[usize::from(record.kind().0)] += 1;
-            unfinished.add(&record);
-            if record.kind() == Kind::KERNEL_DISPATCH
-                && let View::Dispatch(dispatch) = record.view()
-            {
-                let id = dispatch.kernel.map_or(0, |kernel| kernel.id as usize);
-                rows_by_id.resize(rows_by_id.len().max(id + 1), None);
-                let row = *rows_by_id[id].get_or_insert_with(|| self.row_of(dispatch.name));
-                self.kernels[row].calls += 1;
-                match dispatch.times {
-                    Some(times) => {
-                        self.kernels[row].durations.add(times.duration_ns());
-                        self.repaired += u64::from(times.repaired);
-                    }
-                    None => self.untimed += 1,
-                }
-            }
-        })?;
-        self.unfinished_count += unfinished.unlisted();
-        let unfinished = unfinished.into_list();
-        self.unfinished_count += unfinished.len() as u64;
-        for kernel in unfinished.into_iter().take(MOST_UNFINISHED) {
-            let row = self.row_of(kernel.name(process.catalog()));
-            let symbol = Rc::clone(&self.kernels[row].symbol);
-            let process = self.overview.processes.len();
-            self.unfinished.push(UnfinishedRow { symbol, kernel, process });
-        }
-        self.overview.add(process);
-        Ok(())
+    /// From the first kernel on any GPU to the last. Busy shares are of this.
+    pub(super) fn gpu_extent_ns(&self) -> (u64, u64) {
+        let extents = self.gpus.iter().filter_map(|gpu| gpu.extent_ns);
+        extents.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or(self.span_ns)
     }
 
-    fn row_of(&mut self, symbol: &str) -> usize {
-        if let Some(&row) = self.rows_by_symbol.get(symbol) {
-            return row;
-        }
-        let symbol = Rc::<str>::from(symbol);
-        self.rows_by_symbol.insert(Rc::clone(&symbol), self.kernels.len());
-        self.kernels.push(KernelRow { symbol, calls: 0, durations: Durations::default() });
-        self.kernels.len() - 1
+    /// The time in collectives on all GPUs together, and the part of it that no compute hides.
+    pub(super) fn collective_ns(&self) -> (u64, u64) {
+        let sum = |of: fn(&GpuRow) -> u64| self.gpus.iter().map(of).fold(0, u64::saturating_add);
+        (sum(|gpu| gpu.collective_ns), sum(|gpu| gpu.exposed_ns))
+    }
+
+    /// A moment as `--from` and `--to` take it.
+    pub(super) fn since_start(&self, ns: u64) -> u64 {
+        ns.saturating_sub(self.start_ns)
+    }
+
+    /// A sentence for each thing that qualifies the figures. They may hold control characters.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let mut notes = self.overview.notes();
+        let mut note = |applies: bool, text: String| notes.extend(applies.then_some(text));
+        let kernels = |count| counted(count, "kernel");
+        note(
+            self.untimed != 0,
+            format!(
+                "untimed: {}, counted among the calls but not in the times",
+                kernels(self.untimed)
+            ),
+        );
+        note(
+            self.repaired != 0,
+            format!("repaired: {}, moved in time to fit the host's clock", kernels(self.repaired)),
+        );
+        note(
+            self.unfinished_count != 0 && self.overview.dropped != 0,
+            "a kernel may seem unfinished only because its record was dropped".into(),
+        );
+        let unclosed = self.ranges.iter().map(|row| row.unclosed).sum();
+        note(
+            unclosed != 0,
+            format!(
+                "never closed: {}, which have no length here",
+                counted(unclosed, "marker range")
+            ),
+        );
+        note(
+            self.ranges.len() > MOST_NAMES,
+            format!(
+                "ranges have over {} names, so the later ones are taken together as {OTHER_NAMES}",
+                grouped(MOST_NAMES as u64)
+            ),
+        );
+        note(
+            self.unplaced_ns != 0 && !self.ranges.is_empty(),
+            format!(
+                "{} of GPU time is in no range's, as its range was not found",
+                duration(self.unplaced_ns)
+            ),
+        );
+        note(
+            self.gpus.iter().any(|gpu| gpu.estimated),
+            "figures marked ~ are estimates: processes shared that GPU for very many kernels or \
+             allocations; choose one with --pid, or a shorter time with --from and --to"
+                .into(),
+        );
+        note(self.by_kernel, "busy time, gaps and GPU time count only the chosen kernels".into());
+        notes
     }
 }

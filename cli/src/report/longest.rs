@@ -1,0 +1,45 @@
+//! The few longest of very many.
+
+/// Keeps the `MOST` items of the greatest length; of equal ones, the first.
+pub(super) struct Longest<T, const MOST: usize> {
+    items: Vec<(u64, T)>,
+    /// What an item must exceed, once there are enough.
+    to_beat: Option<u64>,
+}
+
+impl<T, const MOST: usize> Default for Longest<T, MOST> {
+    fn default() -> Self {
+        Self { items: Vec::new(), to_beat: None }
+    }
+}
+
+impl<T, const MOST: usize> Longest<T, MOST> {
+    #[inline]
+    pub(super) fn add(&mut self, length: u64, item: T) {
+        if self.to_beat.is_none_or(|least| length > least) {
+            self.items.push((length, item));
+            if self.items.len() == 2 * MOST {
+                self.items.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
+                self.items.truncate(MOST);
+                self.to_beat = self.items.last().map(|(length, _)| *length);
+            }
+        }
+    }
+
+    /// The longest first.
+    pub(super) fn sorted(&self) -> Vec<&T> {
+        let mut items: Vec<_> = self.items.iter().collect();
+        items.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
+        items.into_iter().take(MOST).map(|(_, item)| item).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_longest_survive_wherever_they_come() {
+        let mut longest = super::Longest::<u64, 3>::default();
+        (0..1000).map(|n| n * 37 % 1000).for_each(|length| longest.add(length, length));
+        assert_eq!(longest.sorted(), [&999, &998, &997]);
+    }
+}

@@ -1,0 +1,79 @@
+//! The peak of the memory in use, from allocations and frees that come out of order.
+
+/// Changes wait to be sorted until there are this many. The earlier half is then settled.
+const MOST_WAITING: usize = 1 << 17;
+
+#[derive(Default)]
+pub(super) struct PeakMemory {
+    /// The time in which the peak is sought.
+    window_ns: (u64, u64),
+    waiting: Vec<(u64, i64)>,
+    settled_ns: u64,
+    in_use: i64,
+    peak: i64,
+    estimated: bool,
+}
+
+impl PeakMemory {
+    pub(super) fn within(window_ns: (u64, u64)) -> Self {
+        Self { window_ns, ..Self::default() }
+    }
+
+    pub(super) fn change(&mut self, at_ns: u64, bytes: i64) {
+        if at_ns > self.window_ns.1 {
+            return;
+        }
+        self.estimated |= at_ns < self.settled_ns;
+        self.waiting.push((at_ns, bytes));
+        if self.waiting.len() == MOST_WAITING {
+            self.settle(MOST_WAITING / 2);
+        }
+    }
+
+    /// The peak, and whether a change came too late to be put in its place.
+    pub(super) fn finish(mut self) -> (u64, bool) {
+        self.settle(self.waiting.len());
+        (self.peak.max(self.in_use).max(0) as u64, self.estimated)
+    }
+
+    fn settle(&mut self, count: usize) {
+        self.waiting.sort_by_key(|&(at_ns, _)| at_ns);
+        for (at_ns, bytes) in self.waiting.drain(..count) {
+            if at_ns >= self.window_ns.0 {
+                self.peak = self.peak.max(self.in_use);
+            }
+            self.in_use = self.in_use.saturating_add(bytes);
+            self.settled_ns = self.settled_ns.max(at_ns);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_peak_follows_time_and_counts_what_was_held_from_before() {
+        let peak = |window_ns| {
+            let mut memory = PeakMemory::within(window_ns);
+            let changes = [(10, 100), (40, 50), (50, -50), (20, 70), (30, -70), (60, -100)];
+            changes.into_iter().for_each(|(at_ns, bytes)| memory.change(at_ns, bytes));
+            memory.finish().0
+        };
+        assert_eq!(
+            [(0, 99), (35, 99), (31, 39), (0, 5), (70, 99)].map(peak),
+            [170, 150, 100, 0, 0]
+        );
+    }
+
+    #[test]
+    fn many_changes_are_settled_as_they_come() {
+        let mut memory = PeakMemory::within((0, u64::MAX));
+        for n in 0..500_000 {
+            memory.change(2 * n + 1, -(n as i64 % 1000));
+            memory.change(2 * n, n as i64 % 1000);
+            assert!(memory.waiting.len() < MOST_WAITING);
+        }
+        assert_eq!(memory.finish(), (999, false));
+    }
+}
