@@ -42,7 +42,7 @@ pub use custom::{CustomKind, RawKind, RawSpan, Span};
 pub use external::ExternalCorrelation;
 pub use ringtrace_core::catalog::{
     Agent, Catalog, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue,
-    Runtime,
+    Runtime, Unavailable,
 };
 pub use ringtrace_core::view::*;
 pub use ringtrace_core::{

@@ -1,19 +1,52 @@
 //! What [`tool!`](crate::tool!) expands to. Not for direct use.
 
 pub use ringtrace_core::spawn_untraced;
-pub use ringtrace_hsa_hooks::{on_load, on_unload, set_api_table};
+pub use ringtrace_hsa_hooks::{on_load, on_unload, roctx, roctx_functions, set_api_table};
+use std::cell::Cell;
 use std::fmt::Display;
 use std::panic::catch_unwind;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+/// The longest that a thread waits for another to start the tool. That one may need the dynamic
+/// loader's lock, which this one may hold.
+const START_PATIENCE: Duration = Duration::from_secs(5);
+
+static STARTED: AtomicBool = AtomicBool::new(false);
 
 /// Calls `start` the first time, and has every forked child call it too.
+#[inline]
 pub fn start_once(start: fn()) {
-    static STARTED: AtomicBool = AtomicBool::new(false);
-    if !STARTED.swap(true, Relaxed) {
-        crate::on_fork_child(start);
-        start();
+    // Pairs with the release in `start_or_wait`: the tool's contexts are running.
+    if !STARTED.load(Acquire) {
+        start_or_wait(start);
     }
+}
+
+/// Threads whose first markers come together all wait, so that none is missed.
+#[cold]
+fn start_or_wait(start: fn()) {
+    static CLAIMED: AtomicBool = AtomicBool::new(false);
+    thread_local!(static IS_STARTING: Cell<bool> = const { Cell::new(false) });
+    let _errno = ringtrace_core::KeepErrno::save();
+    if IS_STARTING.replace(true) {
+        return;
+    }
+    if !CLAIMED.swap(true, Relaxed) {
+        ringtrace_core::contain(|| {
+            ringtrace_core::pin_library();
+            crate::on_fork_child(start);
+            start();
+        });
+    } else {
+        let since = Instant::now();
+        while !STARTED.load(Acquire) && since.elapsed() < START_PATIENCE {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+    // Pairs with the acquires above.
+    STARTED.store(true, Release);
 }
 
 /// Runs a tool's start-up, whose failure the program must survive.
@@ -28,8 +61,8 @@ pub fn report<E: Display>(name: &str, start: fn() -> Result<(), E>) {
 /// Makes this `cdylib` a tool that the ROCm runtime loads.
 ///
 /// `start` is a `fn() -> Result<(), impl Display>`. It runs once, as soon as a runtime has been
-/// hooked, and again in each forked child that traces something. It must not call `hsa_init` or
-/// HIP, since it runs inside them. If it fails, the program runs on.
+/// hooked or a marker is made, and again in each forked child that traces something. It must not
+/// call `hsa_init` or HIP, since it runs inside them. If it fails, the program runs on.
 ///
 /// ```
 /// use ringtrace::{Buffer, BufferOptions, Context, Error, Kind};
@@ -47,7 +80,8 @@ pub fn report<E: Display>(name: &str, start: fn() -> Result<(), E>) {
 /// # fn main() {}
 /// ```
 ///
-/// Run a program with `HSA_TOOLS_LIB=/path/to/libtool.so`.
+/// Run a program with `HSA_TOOLS_LIB=/path/to/libtool.so`. To see every marker, put the library in
+/// `LD_PRELOAD` too: it also defines the `roctx*` functions.
 #[macro_export]
 macro_rules! tool {
     ($start:expr) => {
@@ -58,6 +92,8 @@ macro_rules! tool {
             fn __ringtrace_start() {
                 $crate::tool::start_once(|| $crate::tool::report(::core::module_path!(), $start));
             }
+
+            $crate::tool::roctx_functions!($crate::export_markers, __ringtrace_start);
 
             /// From ROCm 5.3, this makes the runtime use a library that is merely loaded.
             #[unsafe(no_mangle)]
@@ -102,5 +138,38 @@ macro_rules! tool {
                 }
             }
         };
+    };
+}
+
+/// The part of [`tool!`] that defines the `roctx*` functions, and hears of libraries that do.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_markers {
+    ($start:ident; $($place:tt fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+        $(
+            #[unsafe(no_mangle)]
+            #[allow(clippy::unused_unit)]
+            unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+                // SAFETY: these are the program's own arguments to this function.
+                unsafe { $crate::tool::roctx::exports::$name($start, $($argument),*) }
+            }
+        )*
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn roctxGetThreadId(id: *mut u64) -> i32 {
+            // SAFETY: as above.
+            unsafe { $crate::tool::roctx::exports::roctxGetThreadId(id) }
+        }
+
+        extern "C" fn __ringtrace_library_loaded(caller: usize) {
+            $crate::tool::roctx::library_loaded(caller, $start);
+        }
+
+        /// Each library calls this as it is loaded. Our return address tells which.
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn __gmon_start__() {
+            ::core::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym __ringtrace_library_loaded)
+        }
     };
 }

@@ -97,6 +97,8 @@ pub mod constant {
     pub const AMD_AGENT_INFO_COMPUTE_UNIT_COUNT: u32 = 0xa002;
     pub const AMD_AGENT_INFO_DRIVER_NODE_ID: u32 = 0xa004;
     pub const AMD_AGENT_INFO_PRODUCT_NAME: u32 = 0xa009;
+    pub const AMD_AGENT_INFO_DRIVER_UID: u32 = 0xa112;
+    pub const SIGNAL_CONDITION_LT: u32 = 2;
     pub const DEVICE_TYPE_GPU: u32 = 1;
     pub const QUEUE_TYPE_MULTI: u32 = 0;
     pub const QUEUE_TYPE_COOPERATIVE: u32 = 2;

@@ -14,7 +14,13 @@ pub struct SignalMemory {
     event: [AtomicU64; 2],
     start: AtomicU64,
     end: AtomicU64,
+    /// The rest of `amd_signal_t`, and the start of what the runtime keeps behind it.
+    _between: [AtomicU64; 6],
+    /// `sdma_end_ts` of the runtime's `SharedSignal`.
+    engine_end: AtomicU64,
 }
+
+const _: () = assert!(std::mem::offset_of!(SignalMemory, engine_end) == 96);
 
 impl SignalMemory {
     /// # Safety
@@ -23,6 +29,12 @@ impl SignalMemory {
     pub unsafe fn of<'a>(signal: Signal) -> &'a Self {
         // SAFETY: the caller's promise. All fields are atomics, since the GPU writes them too.
         unsafe { &*std::ptr::with_exposed_provenance(signal.0 as usize) }
+    }
+
+    /// The signal's handle.
+    #[inline]
+    pub fn signal(&self) -> Signal {
+        Signal(std::ptr::from_ref(self).expose_provenance() as u64)
     }
 
     /// The signal's value.
@@ -36,6 +48,13 @@ impl SignalMemory {
     #[inline]
     pub fn rearm(&self, value: i64) {
         self.value.store(value, Relaxed);
+    }
+
+    /// The GPU tick at which a copy engine last completed it. The runtime clears it for each copy.
+    #[inline]
+    pub fn engine_end(&self) -> u64 {
+        // Pairs with the engine's store, which follows that of its start.
+        self.engine_end.load(Acquire)
     }
 
     /// The GPU ticks of the last packet that completed it.

@@ -114,7 +114,33 @@ impl ActiveCall {
         fields: &P,
         tail: &[u8],
     ) {
-        let end = clock::now();
+        self.end_at(clock::now(), arguments, result, flags, fields, tail);
+    }
+
+    /// The same for a call that is an instant, which spares a reading of the clock.
+    #[inline(always)]
+    pub(crate) fn end_at_once<P: Pod>(
+        self,
+        arguments: &[u64],
+        result: Option<i64>,
+        flags: u16,
+        fields: &P,
+        tail: &[u8],
+    ) {
+        let start = self.start;
+        self.end_at(start, arguments, result, flags, fields, tail);
+    }
+
+    #[inline(always)]
+    fn end_at<P: Pod>(
+        self,
+        end: u64,
+        arguments: &[u64],
+        result: Option<i64>,
+        flags: u16,
+        fields: &P,
+        tail: &[u8],
+    ) {
         let Self { thread, interest, kind, operation, callbacks, correlation, start, .. } = self;
         if interest.records() {
             let head = Head {

@@ -127,6 +127,16 @@ pub struct Runtime {
     pub detail: String,
 }
 
+/// A kind of record that the runtime or the driver cannot give.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Unavailable {
+    /// The kind.
+    pub kind: Kind,
+    /// Why not, for people.
+    pub reason: String,
+}
+
 /// An entry of a [`Catalog`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -147,6 +157,8 @@ pub enum Definition {
     Runtime(Runtime),
     /// Something that the reader of the records should know, such as work that goes unseen.
     Warning(String),
+    /// A kind that will have no records.
+    Unavailable(Unavailable),
 }
 
 /// Everything that records refer to by number.
@@ -262,7 +274,7 @@ pub fn add(catalog: &Catalog, mut definition: Definition) -> Option<u32> {
         Definition::Kernel(kernel) => (&catalog.kernels, &mut kernel.id),
         Definition::Counter(counter) => (&catalog.counters, &mut counter.id),
         Definition::CodeObject(object) => (&catalog.code_objects, &mut object.id),
-        Definition::Runtime(_) | Definition::Warning(_) => {
+        Definition::Runtime(_) | Definition::Warning(_) | Definition::Unavailable(_) => {
             catalog.entries.push(definition);
             return Some(0);
         }

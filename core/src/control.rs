@@ -6,7 +6,7 @@
 use crate::callback::Callback;
 use crate::catalog::{Definition, KindInfo, OperationInfo};
 use crate::config::{Context, new_selection};
-use crate::lifecycle::{gather_finished_work, spawn_flusher};
+use crate::lifecycle::{context_started, gather_finished_work, spawn_flusher};
 use crate::service::{Service, new_id};
 use crate::sink::Sink;
 use crate::snapshot::Rule;
@@ -110,6 +110,7 @@ pub fn start(context: u64) -> Result<(), Error> {
         *since = Some(service.next_generation());
         let previous = service.publish(&config);
         drop((config, previous));
+        context_started();
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ thread_local! {
 type Gatherer = fn(Option<Instant>) -> bool;
 
 static GATHERERS: boxcar::Vec<Gatherer> = boxcar::Vec::new();
+static LISTENERS: boxcar::Vec<fn()> = boxcar::Vec::new();
 static RESTARTS: boxcar::Vec<fn()> = boxcar::Vec::new();
 
 /// Has every flush and stop call `gather`, which writes the records of work that has finished
@@ -35,6 +36,15 @@ pub fn before_flush(gather: Gatherer) {
 
 pub(crate) fn gather_finished_work(deadline: Option<Instant>) -> bool {
     GATHERERS.iter().fold(true, |done, (_, gather)| gather(deadline) & done)
+}
+
+/// Has each start of a context call `listen`, for sources that are opened only once wanted.
+pub fn after_start(listen: fn()) {
+    LISTENERS.push(listen);
+}
+
+pub(crate) fn context_started() {
+    LISTENERS.iter().for_each(|(_, listen)| listen());
 }
 
 /// Has each forked child call `restart` at its first record.

@@ -1,11 +1,11 @@
 //! The one service of a process. A forked child abandons its parent's, locks and all, and makes
 //! its own on first use.
 
-use crate::catalog::{self, Catalog, Definition, KindInfo};
+use crate::catalog::{self, Catalog, Definition, KindInfo, Unavailable};
 use crate::clock::Timeline;
 use crate::config::Config;
 use crate::snapshot::Snapshot;
-use crate::{in_callback, kind, lifecycle, manners, thread};
+use crate::{Kind, in_callback, kind, lifecycle, manners, marker, thread};
 use arc_swap::ArcSwap;
 use ringtrace_buffers::Readers;
 use std::collections::HashMap;
@@ -25,7 +25,12 @@ static GENERATION: AtomicU64 = AtomicU64::new(0);
 /// Survives a fork, so that the numbers that a child inherits keep their meaning.
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let catalog = catalog::empty();
-    for info in kind::fixed_kinds() {
+    for mut info in kind::fixed_kinds() {
+        if info.kind == Kind::MARKER_API {
+            for (number, operation) in (0..).zip(&mut info.operations) {
+                operation.arguments = marker::arguments(number).into();
+            }
+        }
         catalog::add(&catalog, Definition::Kind(info));
     }
     catalog
@@ -50,6 +55,12 @@ pub fn define(definitions: impl IntoIterator<Item = Definition>) -> Vec<u32> {
     Service::get().extend_catalog(|writer| {
         definitions.into_iter().map(|definition| writer.add(definition).0).collect()
     })
+}
+
+/// Notes in the catalog that this process can have no records of `kind`. It says nothing on
+/// stderr, since only a tracer knows whether anybody will miss them.
+pub fn unavailable(kind: Kind, reason: &str) {
+    define([Definition::Unavailable(Unavailable { kind, reason: reason.into() })]);
 }
 
 /// An id for a context, buffer or callback. Never reused, not even by a forked child.

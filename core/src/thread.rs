@@ -39,6 +39,7 @@ pub(crate) struct Thread {
     /// The top of the stack of external ids, or 0.
     pub(crate) external: Cell<u64>,
     pub(crate) scope: Cell<Scope>,
+    pub(crate) ranges: RefCell<crate::marker::Ranges>,
     /// What `external` was before each push.
     pub(crate) outer_externals: RefCell<Vec<u64>>,
     /// Each enter that still awaits its exit.
@@ -136,6 +137,7 @@ impl Thread {
             call: Cell::new(0),
             external: Cell::new(0),
             scope: Cell::default(),
+            ranges: RefCell::default(),
             outer_externals: RefCell::default(),
             entered: RefCell::default(),
             reader: service.readers.join(),

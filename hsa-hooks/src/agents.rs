@@ -2,7 +2,8 @@
 
 use crate::real;
 use arc_swap::ArcSwap;
-use ringtrace_aql::abi::{Agent, Ptr, Status, constant};
+use ringtrace_aql::abi::{Agent, Handle, Ptr, Status, constant};
+use ringtrace_aql::table::Function;
 use ringtrace_core::catalog::{self, Definition};
 use ringtrace_core::{define, live_catalog};
 use std::sync::Arc;
@@ -11,27 +12,64 @@ use std::sync::Arc;
 const SOFT_GPU: &str = "ringtrace soft-gpu";
 
 #[derive(Default)]
-pub(crate) struct Agents(ArcSwap<Vec<(Agent, u32)>>);
+pub(crate) struct Agents(ArcSwap<Vec<Known>>);
+
+struct Known {
+    handle: Agent,
+    id: u32,
+    pools: Vec<Handle>,
+}
+
+/// The handles that one of the runtime's `iterate` functions gives a callback.
+fn list(iterate: impl FnOnce(Ptr, Ptr) -> Status) -> Vec<Handle> {
+    unsafe extern "C" fn collect(handle: Handle, found: Ptr) -> Status {
+        // SAFETY: `found` is the vector below.
+        unsafe { (*found.cast::<Vec<Handle>>()).push(handle) };
+        Status::SUCCESS
+    }
+    let mut handles = Vec::new();
+    iterate(collect as Ptr, (&raw mut handles).cast());
+    handles
+}
+
+fn pools_of(agent: Agent) -> Vec<Handle> {
+    if !real::has(Function::hsa_amd_agent_iterate_memory_pools) {
+        return Vec::new();
+    }
+    // SAFETY: the callback has the signature that the function expects.
+    list(|each, data| unsafe { real::hsa_amd_agent_iterate_memory_pools(agent, each, data) })
+}
 
 impl Agents {
     pub(crate) fn discover(&self) {
-        unsafe extern "C" fn collect(agent: Agent, found: Ptr) -> Status {
-            // SAFETY: `found` is the vector below.
-            unsafe { (*found.cast::<Vec<Agent>>()).push(agent) };
-            Status::SUCCESS
-        }
-        let mut handles: Vec<Agent> = Vec::new();
         // SAFETY: the callback has the signature that the function expects.
-        unsafe { real::hsa_iterate_agents(collect as Ptr, (&raw mut handles).cast()) };
+        let handles = list(|each, data| unsafe { real::hsa_iterate_agents(each, data) });
+        let handles = || handles.iter().map(|handle| Agent(handle.0));
         let mut gpu_indices = 0..;
-        let ids = define(
-            handles.iter().map(|&agent| Definition::Agent(describe(agent, &mut gpu_indices))),
-        );
-        self.0.store(Arc::new(handles.into_iter().zip(ids).collect()));
+        let ids =
+            define(handles().map(|agent| Definition::Agent(describe(agent, &mut gpu_indices))));
+        let known = |(handle, id)| Known { handle, id, pools: pools_of(handle) };
+        self.0.store(Arc::new(handles().zip(ids).map(known).collect()));
     }
 
     pub(crate) fn find(&self, agent: Agent) -> Option<&'static catalog::Agent> {
-        live_catalog().agent(self.0.load().iter().find(|(handle, _)| *handle == agent)?.1)
+        live_catalog().agent(self.0.load().iter().find(|known| known.handle == agent)?.id)
+    }
+
+    pub(crate) fn all(&self) -> Vec<(Agent, &'static catalog::Agent)> {
+        let described = |known: &Known| Some((known.handle, live_catalog().agent(known.id)?));
+        self.0.load().iter().filter_map(described).collect()
+    }
+
+    /// The first CPU.
+    pub(crate) fn host(&self) -> Option<Agent> {
+        let is_cpu = |id| live_catalog().agent(id).is_some_and(|agent| agent.gpu_index.is_none());
+        Some(self.0.load().iter().find(|known| is_cpu(known.id))?.handle)
+    }
+
+    /// The id of the agent whose memory a pool is, or 0.
+    pub(crate) fn owner_of(&self, pool: Handle) -> u32 {
+        self.0.load().iter().find(|known| known.pools.contains(&pool)).map_or(0, |known| known.id)
     }
 }
 

@@ -2,9 +2,19 @@
 
 pub(crate) use crate::real::*;
 
+pub(crate) use crate::allocations::{
+    hsa_amd_memory_pool_allocate, hsa_amd_memory_pool_free, hsa_amd_vmem_handle_create,
+    hsa_amd_vmem_handle_release, hsa_amd_vmem_retain_alloc_handle, hsa_memory_allocate,
+    hsa_memory_free,
+};
 pub(crate) use crate::code_objects::{
     hsa_executable_destroy, hsa_executable_freeze, hsa_executable_load_agent_code_object,
     hsa_executable_load_code_object, hsa_executable_load_program_code_object,
+};
+pub(crate) use crate::dispatch::copy_calls::{
+    hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine, hsa_amd_memory_async_copy_rect,
+    hsa_amd_profiling_async_copy_enable, hsa_amd_profiling_get_async_copy_time,
+    hsa_amd_svm_prefetch_async,
 };
 pub(crate) use crate::dispatch::indices::{
     hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacq_screl,
@@ -22,9 +32,8 @@ pub(crate) use crate::dispatch::relay::{
     hsa_queue_inactivate, hsa_queue_load_read_index_relaxed, hsa_queue_load_read_index_scacquire,
 };
 pub(crate) use crate::dispatch::signal_calls::{
-    hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine, hsa_amd_memory_async_copy_rect,
     hsa_amd_profiling_get_dispatch_time, hsa_amd_signal_wait_all, hsa_amd_signal_wait_any,
-    hsa_amd_svm_prefetch_async, hsa_signal_destroy, hsa_signal_group_wait_any_relaxed,
-    hsa_signal_group_wait_any_scacquire, hsa_signal_wait_relaxed, hsa_signal_wait_scacquire,
+    hsa_signal_destroy, hsa_signal_group_wait_any_relaxed, hsa_signal_group_wait_any_scacquire,
+    hsa_signal_wait_relaxed, hsa_signal_wait_scacquire,
 };
 pub(crate) use crate::install::hsa_shut_down;

@@ -2,7 +2,7 @@
 
 use crate::code_objects::{Executable, retire_all};
 use crate::state::{State, lock, with_state};
-use crate::{dispatch, real, wrappers};
+use crate::{dispatch, migration, real, roctx, scratch, wrappers};
 use ringtrace_aql::abi::{Ptr, Status, constant};
 use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
@@ -38,6 +38,7 @@ pub unsafe fn on_load(root: *mut c_void, start: fn()) {
     contain(|| {
         // SAFETY: the caller's promise.
         unsafe { install(root, "HSA_TOOLS_LIB") };
+        roctx::adopt_loaded(start);
         start();
     });
 }
@@ -74,6 +75,9 @@ pub unsafe fn set_api_table(
             if CStr::from_ptr(name) == c"hsa" {
                 install(*tables, "rocprofiler-register");
                 start();
+            } else if CStr::from_ptr(name) == c"roctx" {
+                roctx::install(std::slice::from_raw_parts(tables, count as usize));
+                start();
             }
         }
     });
@@ -81,6 +85,8 @@ pub unsafe fn set_api_table(
     // SAFETY: any function of this name has this signature.
     unsafe {
         let next = libc::dlsym(libc::RTLD_NEXT, c"rocprofiler_set_api_table".as_ptr());
+        // Our failure is not for the program to find.
+        libc::dlerror();
         if let Some(next) = std::mem::transmute::<Ptr, Option<SetApiTable>>(next) {
             next(name, version, instance, tables, count);
         }
@@ -150,6 +156,10 @@ unsafe fn install(root: Ptr, route: &str) {
     runtime.detail =
         format!("{} functions of table version {}, through {route}", hooks.len(), version.major);
     define([Definition::Runtime(runtime)]);
+    let tools = tables.get(scratch::TOOLS_TABLE).map(|table| table.load(Relaxed));
+    // SAFETY: as for the other tables.
+    scratch::install(tools.and_then(|table| Some(unsafe { open(table, Version::slots) }?.1)));
+    migration::install(state);
     static GATHERING: Once = Once::new();
     GATHERING.call_once(|| ringtrace_core::before_flush(dispatch::gather));
 }
@@ -188,6 +198,7 @@ fn warn_of_newer(difference: &str) {
 fn forget_runtime(state: &State) -> Vec<Arc<Executable>> {
     state.live.store(false, Relaxed);
     state.dispatches.forget_all();
+    state.allocations.forget_all();
     state.code_objects.forget_all()
 }
 

@@ -4,13 +4,17 @@
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
 
 mod agents;
+mod allocations;
 mod behaviour;
 pub mod code_objects;
 mod dispatch;
 mod handle_map;
 mod hip;
 mod install;
+mod migration;
 mod real;
+pub mod roctx;
+mod scratch;
 mod state;
 mod wrappers;
 

@@ -2,8 +2,11 @@
 //! abandoned, locks and all, by a forked child.
 
 use crate::agents::Agents;
+use crate::allocations::Allocations;
 use crate::code_objects::CodeObjects;
 use crate::dispatch::Dispatches;
+use crate::migration::Migrations;
+use crate::scratch::ScratchAreas;
 use ringtrace_core::{KeepErrno, contain};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -22,6 +25,9 @@ pub(crate) struct State {
     pub(crate) agents: Agents,
     pub(crate) code_objects: CodeObjects,
     pub(crate) dispatches: Dispatches,
+    pub(crate) allocations: Allocations,
+    pub(crate) scratch: ScratchAreas,
+    pub(crate) migrations: Migrations,
 }
 
 impl State {

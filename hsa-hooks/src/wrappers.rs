@@ -7,7 +7,7 @@ use ringtrace_aql::table::Function;
 use ringtrace_core::{ActiveCall, Kind, interest};
 
 /// An argument or result as callbacks and records show it.
-trait Word {
+pub(crate) trait Word {
     fn word(&self) -> u64;
 
     fn as_result(&self) -> Option<i64> {
@@ -29,7 +29,7 @@ macro_rules! words {
 }
 
 words! {
-    bool, u16, u32, i32, u64, i64, usize, Ptr, QueuePtr => |value| *value;
+    bool, u16, u32, i32, u64, i64, usize, Ptr, QueuePtr, *const u8, *const i8 => |value| *value;
     Status, Agent, Signal, Executable, Handle => |value| value.0;
     ControlDirectives => |value| std::ptr::from_ref(value);
 }

@@ -129,7 +129,7 @@ impl Driver {
         unsafe {
             match number {
                 // 1.14 brought event ages.
-                kfd::GET_VERSION => *request!([u32; 2]) = [1, 14],
+                kfd::GET_VERSION => *request!([u32; 2]) = [1, self.settings.driver_minor],
                 kfd::GET_PROCESS_APERTURES => self.apertures(request!(kfd::GetApertures)),
                 kfd::GET_CLOCK_COUNTERS => self.clock_counters(request!(kfd::ClockCounters)),
                 kfd::ALLOC_MEMORY => {

@@ -4,6 +4,7 @@ mod api;
 mod code_objects;
 mod command;
 mod dispatch;
+mod events;
 mod harness;
 mod hsa_calls;
 mod reliability;

@@ -4,6 +4,7 @@ use crate::varint::{Input, Put};
 use ringtrace_core::Kind;
 use ringtrace_core::catalog::{
     Agent, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
+    Unavailable,
 };
 
 const KIND: u64 = 1;
@@ -14,6 +15,7 @@ const RUNTIME: u64 = 5;
 const WARNING: u64 = 6;
 const CODE_OBJECT: u64 = 7;
 const COUNTER: u64 = 8;
+const UNAVAILABLE: u64 = 9;
 
 const MAX_OPERATIONS: usize = 1024;
 const MAX_ARGUMENTS: usize = 64;
@@ -77,6 +79,11 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
         Definition::Warning(text) => {
             fields.text(text);
             WARNING
+        }
+        Definition::Unavailable(unavailable) => {
+            numbers(&[unavailable.kind.0.into()]);
+            fields.text(&unavailable.reason);
+            UNAVAILABLE
         }
         // It keeps its place in the catalog's order, and readers skip it.
         _ => 0,
@@ -144,6 +151,11 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             Definition::Runtime(runtime)
         }
         WARNING => Definition::Warning(fields.text()?),
+        UNAVAILABLE => {
+            let mut unavailable = Unavailable::default();
+            (unavailable.kind, unavailable.reason) = (Kind(fields.small()?), fields.text()?);
+            Definition::Unavailable(unavailable)
+        }
         _ => return Some(None),
     }))
 }

@@ -2,6 +2,7 @@
 
 mod child;
 mod folder;
+mod unavailable;
 mod windows;
 
 use crate::overview::Overview;
@@ -14,6 +15,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use unavailable::Unavailable;
 
 /// Our own failures, numbered as by `env` and `timeout` so that they stand out from the program's.
 const CANNOT_RECORD: u8 = 125;
@@ -57,7 +59,7 @@ pub(crate) struct Arguments {
 }
 
 fn checked_list(list: &str) -> Result<String, UnknownCategory> {
-    Category::parse_list(list).map(|categories| Category::list(&categories))
+    Category::parse_list(list).map(|_| list.into())
 }
 
 /// Ends as the program did.
@@ -88,7 +90,7 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
             return cannot_start(error);
         }
     };
-    if let Err(error) = summarise(&launch, &arguments.output) {
+    if let Err(error) = summarise(&launch, arguments) {
         say(format_args!("{error:#}"));
     }
     ringtrace_trace::sweep_rings(&RingFolder::parent_from_environment());
@@ -139,12 +141,15 @@ fn extended<'a>(
 }
 
 /// Folds in the rings of this launch's dead processes, and says what was recorded.
-fn summarise(launch: &Launch, shown_folder: &Path) -> Result<()> {
-    let (mut overview, folder) = (Overview::default(), shown_folder.display());
+fn summarise(launch: &Launch, arguments: &Arguments) -> Result<()> {
+    let (mut overview, folder) = (Overview::default(), arguments.output.display());
+    let mut unavailable = Unavailable::among(&arguments.trace);
     if launch.folder.exists() {
         let trace = Trace::open(&launch.folder)?;
         for files in trace.files().iter().filter(|files| files.info().launch == launch.id) {
-            overview.add(&files.load()?);
+            let process = files.load()?;
+            overview.add(&process);
+            unavailable.add(&process);
         }
     }
     if overview.processes.is_empty() && !launch.is_intact() {
@@ -159,6 +164,6 @@ fn summarise(launch: &Launch, shown_folder: &Path) -> Result<()> {
             size(overview.bytes),
         ));
     }
-    overview.notes().iter().for_each(say);
+    overview.notes().into_iter().chain(unavailable.notes()).for_each(say);
     Ok(())
 }

@@ -13,7 +13,7 @@ pub struct Marker<'a> {
     /// The program's bytes, which need not be UTF-8. Empty for a null message, and for a call that
     /// takes none, such as the end of a range.
     pub message: &'a [u8],
-    /// The message had more than 4096 bytes, and these are the first.
+    /// The message had more than 4096 bytes, and was cut there or at the start of that character.
     pub truncated: bool,
     /// The range that it opens or closes, unique in the process. 0 for other calls, and for a pop
     /// with nothing to close.

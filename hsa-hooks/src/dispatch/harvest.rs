@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// A hurried harvest gives up after this many unfinished kernels in a row.
-const HURRIED_LOOK_AHEAD: usize = 256;
+pub(super) const HURRIED_LOOK_AHEAD: usize = 256;
 
 /// How hard a harvest tries.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,6 +5,8 @@
 //! runtime shows us the packet, and we give it a signal and a ticket ([`launch`]). Somebody later
 //! finds the signal done, and writes the record ([`harvest`]).
 
+mod copies;
+pub(crate) mod copy_calls;
 mod harvest;
 pub(crate) mod indices;
 mod launch;
@@ -21,6 +23,7 @@ use crate::handle_map::HandleMap;
 use crate::real;
 use crate::state::lock;
 use arc_swap::ArcSwap;
+use copies::Copies;
 use harvest::Effort;
 use poller::Poller;
 pub(crate) use poller::gather;
@@ -44,6 +47,7 @@ pub(crate) struct Dispatches {
     /// Queues that the program left at a shutdown. The runtime may call their handlers until then.
     closed: Mutex<Vec<Arc<Queue>>>,
     signals: Signals,
+    copies: Copies,
     poller: Poller,
     /// The runtime is older than 6.0, whose intercept queues cannot bear a full hardware queue.
     needs_relay: AtomicBool,
@@ -61,6 +65,7 @@ impl Default for Dispatches {
             queues: ArcSwap::default(),
             closed: Mutex::default(),
             signals: Signals::default(),
+            copies: Copies::default(),
             poller: Poller::default(),
             needs_relay: AtomicBool::new(false),
             earlier_tool_makes_queues: AtomicBool::new(false),
@@ -109,11 +114,18 @@ impl Dispatches {
 
     /// A GPU's tick in nanoseconds of `CLOCK_BOOTTIME`.
     fn to_ns(&self, agent: Agent, tick: u64) -> Option<u64> {
-        let system = u128::from(to_system_tick(agent, tick)?);
-        Some(
-            (system * u128::from(NANOSECONDS) / u128::from(self.ticks_per_second.load(Relaxed)))
-                as u64,
-        )
+        to_system_tick(agent, tick).map(|tick| self.system_ns(tick))
+    }
+
+    fn system_ns(&self, tick: u64) -> u64 {
+        let rate = self.ticks_per_second.load(Relaxed);
+        (u128::from(tick) * u128::from(NANOSECONDS) / u128::from(rate)) as u64
+    }
+
+    /// The ids of the queue at `address` and of its GPU.
+    pub(crate) fn ids_of(&self, address: u64) -> Option<(u32, u16)> {
+        let queues = self.queues.load();
+        queues.iter().find(|queue| queue.address == address).map(|it| (it.id, it.agent_id))
     }
 
     /// Our side of a queue, if we intercept it.
@@ -140,18 +152,20 @@ impl Dispatches {
         self.queues.rcu(others).iter().find(|queue| queue.address == address).cloned()
     }
 
-    /// Returns how many kernels it found finished.
+    /// Returns how many kernels and copies it found finished.
     fn harvest(&self, effort: Effort) -> usize {
-        self.queues.load().iter().map(|queue| queue.harvest(effort)).sum()
+        self.queues.load().iter().map(|queue| queue.harvest(effort)).sum::<usize>()
+            + self.copies.harvest(effort)
     }
 
-    /// Writes the record of every kernel that has finished.
+    /// Writes the record of every kernel and copy that has finished.
     pub(crate) fn harvest_all(&self) {
         self.harvest(Effort::Thorough);
     }
 
     fn any_in_flight(&self) -> bool {
         self.queues.load().iter().any(|queue| queue.has_kernels_in_flight())
+            || self.copies.any_in_flight()
     }
 
     /// Gives back all that we have of the runtime's, which is about to shut down.
@@ -159,6 +173,8 @@ impl Dispatches {
         let queues = self.queues.swap(Arc::default());
         queues.iter().for_each(|queue| queue.close());
         lock(&self.closed).extend(queues.iter().cloned());
+        self.copies.harvest(Effort::Thorough);
+        self.copies.forget_all();
     }
 
     /// Forgets a runtime that has gone, without touching what was its.
@@ -166,6 +182,7 @@ impl Dispatches {
         self.by_address.values().for_each(|queue| queue.store(ptr::null_mut(), Relaxed));
         self.queues.swap(Arc::default()).iter().for_each(|queue| queue.abandon());
         lock(&self.closed).clear();
+        self.copies.forget_all();
         self.signals.forget_all();
     }
 }

@@ -1,10 +1,10 @@
 //! The calls that reuse, destroy, wait on or ask about the program's completion signals.
 
+use super::copies::copies_are_wanted;
 use super::harvest::Effort;
 use super::{kernels_are_wanted, to_system_tick};
 use crate::real;
 use crate::state::with_state;
-use ringtrace_aql::SignalMemory;
 use ringtrace_aql::abi::*;
 
 pub(crate) unsafe fn hsa_signal_destroy(signal: Signal) -> Status {
@@ -40,46 +40,12 @@ pub(crate) unsafe fn hsa_amd_profiling_get_dispatch_time(
     status
 }
 
-/// # Safety
-/// `signal` is zero or live.
-unsafe fn begin_copy(signal: Signal) {
-    if signal.0 != 0 {
-        // SAFETY: the caller's promise.
-        let memory = unsafe { SignalMemory::of(signal) };
-        with_state(|state| state.dispatches.signals.history(signal).begin_copy(memory));
-    }
-}
-
-macro_rules! copies {
-    ($($name:ident($($argument:ident: $type:ty),* ; $($later:ident: $later_type:ty),*);)*) => {$(
-        #[allow(clippy::too_many_arguments)]
-        pub(crate) unsafe fn $name(
-            $($argument: $type,)* waits: u32, wait_for: Ptr, completion: Signal, $($later: $later_type),*
-        ) -> Status {
-            // SAFETY: the program's own call, with a signal that it may use.
-            unsafe {
-                begin_copy(completion);
-                real::$name($($argument,)* waits, wait_for, completion, $($later),*)
-            }
-        }
-    )*};
-}
-
-copies! {
-    hsa_amd_memory_async_copy(to: Ptr, to_agent: Agent, from: Ptr, from_agent: Agent, size: usize;);
-    hsa_amd_memory_async_copy_on_engine(
-        to: Ptr, to_agent: Agent, from: Ptr, from_agent: Agent, size: usize; engine: u32, force: bool);
-    hsa_amd_memory_async_copy_rect(
-        to: Ptr, to_offset: Ptr, from: Ptr, from_offset: Ptr, range: Ptr, agent: Agent, direction: u32;);
-    hsa_amd_svm_prefetch_async(memory: Ptr, size: usize, agent: Agent;);
-}
-
 /// A wait that has returned is the likeliest moment for kernels to have finished, and the last
 /// before the program may crash on their results. A buffer's callback leaves them be: its thread
 /// cannot wait for room, and would drop their records.
 #[inline]
 fn after_wait() {
-    if kernels_are_wanted() && !ringtrace_core::in_callback() {
+    if (kernels_are_wanted() || copies_are_wanted()) && !ringtrace_core::in_callback() {
         with_state(|state| state.dispatches.harvest(Effort::InPassing));
     }
 }

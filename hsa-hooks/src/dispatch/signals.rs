@@ -1,9 +1,10 @@
 //! What has been done with each of the program's completion signals, on any queue.
 //!
-//! A kernel can be timed in place, from the program's own signal, only while nothing else can
+//! A kernel or a copy can be timed in place, from the program's own signal, only while nothing else can
 //! write times there. Whatever uses the signal next takes those times out first.
 
 use crate::handle_map::HandleMap;
+use crate::real;
 use crate::state::lock;
 use ringtrace_aql::SignalMemory;
 use ringtrace_aql::abi::{Interval, Signal};
@@ -11,7 +12,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-/// Where the times of a kernel timed in place wait for its harvest. An end of zero means that
+/// Where the times of work timed in place wait for its harvest. An end of zero means that
 /// they could not be had. The lock of the signal's [`History`] orders all access.
 #[derive(Default)]
 pub(super) struct Capture {
@@ -26,14 +27,40 @@ enum LastUse {
     /// A packet, which has finished once the signal's end time is no longer this one. Its value
     /// tells nothing, since programs reset it at once.
     Packet { end_before: u64 },
-    /// A copy, whose end leaves no mark that we can read.
+    /// A copy that is not timed, whose end may leave no mark.
     Copy,
+    /// One that is. A copy engine leaves its mark in one place, and a copy kernel in the other.
+    TimedCopy { end_before: u64, engine_end_before: u64 },
+}
+
+impl LastUse {
+    /// Whether it has left its times in the signal.
+    fn has_ended(self, memory: &SignalMemory) -> bool {
+        match self {
+            Self::Finished => true,
+            Self::Copy => false,
+            Self::Packet { end_before } => memory.ticks().end != end_before,
+            Self::TimedCopy { end_before, engine_end_before } => {
+                memory.ticks().end != end_before
+                    || ![0, engine_end_before].contains(&memory.engine_end())
+            }
+        }
+    }
+}
+
+/// The times of the copy that has completed a live signal, on the runtime's system clock. An end
+/// of zero means that there are none.
+pub(super) fn copy_times(signal: Signal) -> Interval {
+    // SAFETY: the runtime checks the signal, and the result is two `u64`s.
+    let times =
+        real::read(|times| unsafe { real::hsa_amd_profiling_get_async_copy_time(signal, times) });
+    times.map(|[start, end]: [u64; 2]| Interval { start, end }).unwrap_or_default()
 }
 
 #[derive(Default)]
 struct Notes {
     last: LastUse,
-    /// The last use is a kernel that is being timed in place.
+    /// The last use is being timed in place.
     watcher: Option<Arc<Capture>>,
     /// Two uses have overlapped, so we can no longer tell whose times are whose.
     shared: bool,
@@ -41,6 +68,10 @@ struct Notes {
     moved: Option<Moved>,
     /// Counts the runs of such barriers, to tell a kernel of an earlier run.
     run: u64,
+    /// Counts the signals that have had this handle.
+    life: u64,
+    /// The times of the latest copy that a signal of ours completed in place of this one.
+    moved_copy: Option<Interval>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,6 +93,17 @@ impl Notes {
                 if let Some(capture) = self.watcher.take() {
                     capture.start.store(ticks.start, Relaxed);
                     capture.end.store(if finished { ticks.end } else { 0 }, Relaxed);
+                }
+                self.shared |= !finished;
+                finished
+            }
+            LastUse::TimedCopy { .. } => {
+                let finished = self.last.has_ended(memory);
+                if let Some(capture) = self.watcher.take() {
+                    let times =
+                        if finished { copy_times(memory.signal()) } else { Interval::default() };
+                    capture.start.store(times.start, Relaxed);
+                    capture.end.store(times.end, Relaxed);
                 }
                 self.shared |= !finished;
                 finished
@@ -119,18 +161,62 @@ impl History {
         (notes.last, notes.moved) = (LastUse::Copy, None);
     }
 
+    /// Notes a copy whose times are to go to `capture`, if it has the signal to itself. If not,
+    /// nothing is noted, since the copy will leave no times here; the error is the signal's life.
+    pub(super) fn watch_copy(
+        &self,
+        memory: &SignalMemory,
+        capture: &Arc<Capture>,
+    ) -> Result<(), u64> {
+        let mut notes = lock(&self.0);
+        let idle = matches!(notes.last, LastUse::Copy) || notes.last.has_ended(memory);
+        if !idle || notes.shared || memory.value() != 1 {
+            return Err(notes.life);
+        }
+        notes.settle(memory);
+        let (end_before, engine_end_before) = (memory.ticks().end, memory.engine_end());
+        notes.last = LastUse::TimedCopy { end_before, engine_end_before };
+        (notes.watcher, notes.moved) = (Some(Arc::clone(capture)), None);
+        notes.moved_copy = None;
+        Ok(())
+    }
+
+    /// The runtime has refused the copy that `capture` was for.
+    pub(super) fn cancel(&self, capture: &Arc<Capture>) {
+        let mut notes = lock(&self.0);
+        if notes.watcher.take_if(|watcher| Arc::ptr_eq(watcher, capture)).is_some() {
+            notes.last = LastUse::Finished;
+        }
+    }
+
+    /// Counts `signal` down for a copy that completed one of ours, unless it has been destroyed.
+    pub(super) fn finish_moved_copy(&self, signal: Signal, life: u64, times: Interval) {
+        let mut notes = lock(&self.0);
+        if notes.life == life {
+            if times.end > notes.moved_copy.map_or(0, |latest| latest.end) {
+                notes.moved_copy = Some(times);
+            }
+            // SAFETY: it is live, and the thread that this wakes needs our lock to destroy it.
+            unsafe { real::hsa_signal_subtract_screlease(signal, 1) };
+        }
+    }
+
+    pub(super) fn last_moved_copy(&self) -> Option<Interval> {
+        lock(&self.0).moved_copy
+    }
+
     /// The signal is about to be destroyed, and its handle may come back as another.
     pub(super) fn end(&self, signal: Signal) {
         let mut notes = lock(&self.0);
         if notes.watcher.is_some() {
-            // SAFETY: a watched signal has been in a packet, and has not come through here since.
+            // SAFETY: a watched signal has been in a packet or a copy, and has not come through here since.
             notes.settle(unsafe { SignalMemory::of(signal) });
         }
-        *notes = Notes { run: notes.run, ..Notes::default() };
+        *notes = Notes { run: notes.run, life: notes.life + 1, ..Notes::default() };
     }
 
-    /// The ticks of the kernel timed in place with `capture`, once it is over. An end of zero
-    /// means that it could not be timed.
+    /// The times of what is timed in place with `capture`, once it is over: a kernel's GPU ticks,
+    /// or a copy's [`copy_times`]. An end of zero means that it could not be timed.
     pub(super) fn poll(&self, signal: Signal, capture: &Arc<Capture>) -> Option<Interval> {
         let mut notes = lock(&self.0);
         if let (Some(watcher), LastUse::Packet { end_before }) = (&notes.watcher, notes.last)
@@ -143,6 +229,18 @@ impl History {
             }
             (notes.watcher, notes.last) = (None, LastUse::Finished);
             return Some(ticks);
+        }
+        if notes.watcher.as_ref().is_some_and(|watcher| Arc::ptr_eq(watcher, capture)) {
+            // SAFETY: as above.
+            let memory = unsafe { SignalMemory::of(signal) };
+            // The value first, since the times come before it. Some copies never get any.
+            let (released, timed) = (memory.value() <= 0, notes.last.has_ended(memory));
+            if !released && !timed {
+                return None;
+            }
+            (notes.watcher, notes.last) =
+                (None, if timed { LastUse::Finished } else { LastUse::Copy });
+            return Some(if timed { copy_times(signal) } else { Interval::default() });
         }
         Some(Interval { start: capture.start.load(Relaxed), end: capture.end.load(Relaxed) })
     }

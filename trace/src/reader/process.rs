@@ -5,9 +5,9 @@ use super::index::{DamageList, Index};
 use super::scan::Source;
 use super::{Blocks, Damage, Error, ProcessFiles};
 use crate::ProcessInfo;
-use ringtrace_core::Record;
 use ringtrace_core::catalog::{Catalog, Definition, Runtime};
 use ringtrace_core::clock::Timeline;
+use ringtrace_core::{Kind, Record};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// How a process's part of the trace ends.
@@ -147,6 +147,14 @@ impl Process {
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
         self.catalog.definitions(0).filter_map(|definition| match definition {
             Definition::Warning(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The kinds that its runtime or driver could not give, each with the reason.
+    pub fn unavailable(&self) -> impl Iterator<Item = (Kind, &str)> {
+        self.catalog.definitions(0).filter_map(|definition| match definition {
+            Definition::Unavailable(it) => Some((it.kind, it.reason.as_str())),
             _ => None,
         })
     }

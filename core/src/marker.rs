@@ -1,0 +1,110 @@
+//! Marker records, and each thread's stack of pushed ranges. The stack is kept whether or not
+//! anything is traced, so that tracing can start and stop inside a range.
+
+use crate::operations::marker::{RANGE_POP, RANGE_PUSH};
+use crate::thread::{self, Thread};
+use crate::wire::{self, MAX_MESSAGE, flag};
+use crate::{ActiveCall, Kind, Scope, interest};
+
+/// Ranges that are pushed deeper than this are recorded, but their pops name no range.
+const MAX_DEPTH: usize = 1 << 16;
+
+#[derive(Default)]
+pub(crate) struct Ranges {
+    /// For each open range, the one around it.
+    outer: Vec<u64>,
+    too_deep: u64,
+}
+
+/// One ROCTx call.
+pub struct Marker<'a, M> {
+    /// Its arguments, for callbacks.
+    pub arguments: &'a [u64],
+    /// What it returns, if that is known.
+    pub result: Option<i64>,
+    /// Gives at least the first [`MAX_MESSAGE`] + 1 bytes. It is called only for a record.
+    pub message: M,
+}
+
+impl<'a, M: FnOnce() -> &'a [u8]> Marker<'a, M> {
+    /// Records a call that leaves the stack as it is. `id` is as in [`wire::Marker`].
+    #[inline]
+    pub fn record(self, operation: u16, id: u64) {
+        if interest(Kind::MARKER_API, operation).is_some()
+            && let Some(thread) = thread::current()
+        {
+            self.write(operation, id, thread.scope.get().range);
+        }
+    }
+
+    /// Opens a range on this thread.
+    #[inline]
+    pub fn push(self) {
+        let Some(thread) = thread::current() else { return };
+        let (id, outer) = (thread.new_correlation(), thread.scope.get().range);
+        // Only a signal handler finds it busy, and then so does its pop.
+        if let Ok(mut ranges) = thread.ranges.try_borrow_mut() {
+            if ranges.outer.len() < MAX_DEPTH {
+                ranges.outer.push(outer);
+                enter(thread, id);
+            } else {
+                ranges.too_deep += 1;
+            }
+        }
+        self.write(RANGE_PUSH, id, outer);
+    }
+
+    /// Closes this thread's innermost range, if it has one.
+    #[inline]
+    pub fn pop(self) {
+        let Some(thread) = thread::current() else { return };
+        let mut id = 0;
+        if let Ok(mut ranges) = thread.ranges.try_borrow_mut() {
+            if ranges.too_deep != 0 {
+                ranges.too_deep -= 1;
+            } else if let Some(outer) = ranges.outer.pop() {
+                id = enter(thread, outer);
+            }
+        }
+        self.write(RANGE_POP, id, thread.scope.get().range);
+    }
+
+    #[inline]
+    fn write(self, operation: u16, id: u64, outer: u64) {
+        let Self { arguments, result, message } = self;
+        let Some(call) = ActiveCall::begin(Kind::MARKER_API, operation, arguments) else { return };
+        let (message, flags) = cut(message());
+        call.end_at_once(arguments, result, flags, &wire::Marker { id, outer }, message);
+    }
+}
+
+/// Makes `range` the thread's innermost, and returns the one that was.
+#[inline]
+fn enter(thread: &Thread, range: u64) -> u64 {
+    thread.scope.replace(Scope { range, ..thread.scope.get() }).range
+}
+
+/// What a record keeps of a message, and its flags. A UTF-8 character is not cut in two.
+#[inline]
+fn cut(message: &[u8]) -> (&[u8], u16) {
+    if message.len() <= MAX_MESSAGE {
+        return (message, 0);
+    }
+    let boundary = (MAX_MESSAGE - 3..=MAX_MESSAGE).rfind(|&at| message[at] & 0xc0 != 0x80);
+    (&message[..boundary.unwrap_or(MAX_MESSAGE)], flag::TRUNCATED)
+}
+
+/// The names of an operation's arguments, as in `roctx.h`.
+pub(crate) fn arguments(operation: u16) -> &'static [&'static str] {
+    use crate::operations::marker::*;
+    match operation {
+        MARK | RANGE_PUSH | RANGE_START => &["message"],
+        RANGE_STOP => &["id"],
+        PAUSE | RESUME => &["tid"],
+        NAME_THREAD => &["name"],
+        NAME_AGENT => &["name", "agent"],
+        NAME_DEVICE => &["name", "device_id"],
+        NAME_STREAM => &["name", "stream"],
+        _ => &[],
+    }
+}

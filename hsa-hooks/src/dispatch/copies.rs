@@ -1,0 +1,271 @@
+//! Timing asynchronous copies.
+//!
+//! A copy that has its signal to itself is timed in place, as a kernel is. A signal holds only one
+//! copy's times, so one that shares it gets a signal of ours. No packet can follow a copy, so the
+//! host then counts the program's signal down.
+
+use super::harvest::{Effort, HURRIED_LOOK_AHEAD};
+use super::signals::{Capture, History, copy_times};
+use crate::real;
+use crate::state::{State, lock, with_state};
+use ringtrace_aql::SignalMemory;
+use ringtrace_aql::abi::{Interval, Ptr, Signal, Status, constant};
+use ringtrace_core::operations::copy::{DEVICE_TO_DEVICE, HOST_TO_HOST};
+use ringtrace_core::wire::{Head, MemoryCopy, flag};
+use ringtrace_core::{Interest, Kind, clock, emit, interest, origin};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex};
+
+/// What the program asked for.
+pub(super) struct Request {
+    pub(super) direction: u16,
+    pub(super) fields: MemoryCopy,
+}
+
+/// All of a copy's record but its times.
+#[derive(Clone, Copy)]
+struct Unfinished {
+    began: Interest,
+    head: Head,
+    fields: MemoryCopy,
+}
+
+impl Unfinished {
+    /// Writes the record. `times` are on the runtime's system clock; an end of zero is none.
+    fn finish(mut self, state: &State, times: Interval) {
+        if times.end == 0 {
+            self.head.header.flags |= flag::UNTIMED;
+        } else {
+            self.head.header.flags |= flag::DEVICE_TIMED;
+            [self.head.start, self.head.end] =
+                [times.start, times.end].map(|tick| state.dispatches.system_ns(tick));
+        }
+        self.fields.bounds.seen = clock::now();
+        emit(self.began, self.head, &self.fields, &[]);
+    }
+}
+
+/// A copy that completes a signal of ours, in place of the program's.
+struct Moved {
+    ours: Signal,
+    theirs: Signal,
+    history: &'static History,
+    life: u64,
+    /// Taken by whoever first finds the copy over. `ours` lives for as long as it is here.
+    record: Mutex<Option<Unfinished>>,
+}
+
+impl Moved {
+    /// Returns whether the copy is over, and then has recorded it and told the program.
+    fn poll(&self, state: &State) -> bool {
+        let mut record = lock(&self.record);
+        // SAFETY: the signal lives while the record is there.
+        if record.is_some() && unsafe { SignalMemory::of(self.ours) }.value() > 0 {
+            return false;
+        }
+        if let Some(record) = record.take() {
+            let times = copy_times(self.ours);
+            // The record first, so that a flush after the program's wait finds it.
+            ringtrace_core::contain(|| record.finish(state, times));
+            self.history.finish_moved_copy(self.theirs, self.life, times);
+        }
+        true
+    }
+}
+
+/// The runtime calls it when our signal drops, which is sooner than a harvest would notice. A
+/// harvest is still needed, since a handler of the program's may be waiting for this very copy.
+unsafe extern "C-unwind" fn moved_copy_is_over(_value: i64, moved: Ptr) -> bool {
+    // SAFETY: `submit` gave the runtime this reference, and a handler that returns false runs once.
+    let moved = unsafe { Arc::from_raw(moved.cast::<Moved>()) };
+    with_state(|state| {
+        // SAFETY: the signal is ours, and nobody reads it once the copy is over.
+        moved.poll(state).then(|| unsafe { real::hsa_signal_destroy(moved.ours) })
+    });
+    false
+}
+
+enum Flight {
+    InPlace { signal: Signal, history: &'static History, capture: Arc<Capture>, record: Unfinished },
+    Moved(Arc<Moved>),
+}
+
+#[derive(Default)]
+struct Inbox {
+    launched: Vec<Flight>,
+    recycled: Vec<Arc<Capture>>,
+}
+
+#[derive(Default)]
+pub(super) struct Copies {
+    /// Apart from `running`, so that a launch never waits for a harvest.
+    inbox: Mutex<Inbox>,
+    /// Oldest first. Its lock is the token that a harvest takes.
+    running: Mutex<VecDeque<Flight>>,
+    in_flight: AtomicUsize,
+    /// We have turned the runtime's timing of copies on. The second spares a launch the lock.
+    pub(super) profiling: Mutex<bool>,
+    known_to_profile: AtomicBool,
+}
+
+#[inline]
+pub(super) fn copies_are_wanted() -> bool {
+    (HOST_TO_HOST..=DEVICE_TO_DEVICE).any(|way| interest(Kind::MEMORY_COPY, way).is_some())
+}
+
+/// # Safety
+/// `signal` is live.
+pub(super) unsafe fn submit_untraced(
+    signal: Signal,
+    call: impl FnOnce(Signal) -> Status,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let memory = unsafe { SignalMemory::of(signal) };
+    with_state(|state| state.dispatches.signals.history(signal).begin_copy(memory));
+    call(signal)
+}
+
+/// Makes `call` once, and records the copy when it is over.
+///
+/// # Safety
+/// `signal` is live.
+pub(super) unsafe fn submit(
+    request: Request,
+    signal: Signal,
+    call: impl FnOnce(Signal) -> Status,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let Some(flight) = with_state(|state| unsafe { prepare(state, request, signal) }).flatten()
+    else {
+        // SAFETY: as above.
+        return unsafe { submit_untraced(signal, call) };
+    };
+    let status = call(match &flight {
+        Flight::InPlace { .. } => signal,
+        Flight::Moved(moved) => moved.ours,
+    });
+    with_state(|state| {
+        match (&flight, status.is_ok()) {
+            (Flight::InPlace { history, capture, .. }, false) => return history.cancel(capture),
+            (Flight::Moved(moved), false) => {
+                // SAFETY: the signal is ours, and nobody else has it.
+                unsafe { real::hsa_signal_destroy(moved.ours) };
+                return;
+            }
+            (Flight::InPlace { .. }, true) => {}
+            // SAFETY: the signal is ours, and the handler has the signature that is expected.
+            (Flight::Moved(moved), true) => unsafe {
+                let (handler, data) = (moved_copy_is_over as Ptr, Arc::into_raw(moved.clone()));
+                let below = constant::SIGNAL_CONDITION_LT;
+                real::hsa_amd_signal_async_handler(moved.ours, below, 1, handler, data as Ptr);
+            },
+        }
+        let copies = &state.dispatches.copies;
+        copies.in_flight.fetch_add(1, Relaxed);
+        lock(&copies.inbox).launched.push(flight);
+        state.dispatches.poller.kernel_launched(state);
+    });
+    status
+}
+
+/// `None` if the copy is to go on untraced.
+///
+/// # Safety
+/// `signal` is live.
+unsafe fn prepare(state: &'static State, request: Request, signal: Signal) -> Option<Flight> {
+    let Request { direction, mut fields } = request;
+    let began = interest(Kind::MEMORY_COPY, direction)?;
+    let (copies, history) = (&state.dispatches.copies, state.dispatches.signals.history(signal));
+    copies.turn_profiling_on();
+    let origin = origin();
+    fields.bounds.submitted = origin.tick;
+    (fields.range, fields.stream) = (origin.scope.range, origin.scope.stream);
+    (fields.graph, fields.graph_node) = (origin.scope.graph, origin.scope.graph_node);
+    let record = Unfinished { began, head: origin.head(Kind::MEMORY_COPY, direction, 0), fields };
+
+    let capture = lock(&copies.inbox).recycled.pop().unwrap_or_default();
+    // SAFETY: the caller's promise.
+    let Err(life) = history.watch_copy(unsafe { SignalMemory::of(signal) }, &capture) else {
+        return Some(Flight::InPlace { signal, history, capture, record });
+    };
+    lock(&copies.inbox).recycled.push(capture);
+    // SAFETY: the result is a signal.
+    let ours =
+        real::read(|ours| unsafe { real::hsa_signal_create(1, 0, std::ptr::null_mut(), ours) });
+    let Some(ours) = ours else {
+        record.finish(state, Interval::default());
+        return None;
+    };
+    let record = Mutex::new(Some(record));
+    Some(Flight::Moved(Arc::new(Moved { ours, theirs: signal, history, life, record })))
+}
+
+impl Copies {
+    /// Not before the first traced copy, since it adds two commands to each.
+    fn turn_profiling_on(&self) {
+        // Pairs with the release below: the runtime's switch is on.
+        if !self.known_to_profile.load(Acquire) {
+            let mut profiling = lock(&self.profiling);
+            // SAFETY: the runtime is up, since the program is calling it.
+            *profiling = unsafe { real::hsa_amd_profiling_async_copy_enable(true) }.is_ok();
+            self.known_to_profile.store(true, Release);
+        }
+    }
+
+    #[inline]
+    pub(super) fn any_in_flight(&self) -> bool {
+        // Pairs with the release in `harvest`: those records are in their rings.
+        self.in_flight.load(Acquire) != 0
+    }
+
+    /// Returns how many copies it found finished.
+    pub(super) fn harvest(&self, effort: Effort) -> usize {
+        let Some(state) = State::get().filter(|_| self.any_in_flight()) else { return 0 };
+        let mut running = match effort {
+            Effort::Thorough | Effort::ForTickets => lock(&self.running),
+            Effort::InPassing => match self.running.try_lock() {
+                Ok(token) => token,
+                Err(_) => return 0,
+            },
+        };
+        running.extend(lock(&self.inbox).launched.drain(..));
+        let (before, mut place) = (running.len(), 0);
+        let look_ahead = if effort == Effort::Thorough { usize::MAX } else { HURRIED_LOOK_AHEAD };
+        while let Some(flight) = running.get(place).filter(|_| place < look_ahead) {
+            if self.poll(state, flight) {
+                running.swap_remove_front(place);
+            } else {
+                place += 1;
+            }
+        }
+        let finished = before - running.len();
+        // Pairs with the acquire in `any_in_flight`.
+        self.in_flight.fetch_sub(finished, Release);
+        finished
+    }
+
+    /// Returns whether the copy is over, and then has recorded it.
+    fn poll(&self, state: &State, flight: &Flight) -> bool {
+        match flight {
+            Flight::Moved(moved) => moved.poll(state),
+            Flight::InPlace { signal, history, capture, record } => {
+                let Some(times) = history.poll(*signal, capture) else { return false };
+                record.finish(state, times);
+                lock(&self.inbox).recycled.push(Arc::clone(capture));
+                true
+            }
+        }
+    }
+
+    /// Lets go of the copies that are left, without touching the runtime.
+    pub(super) fn forget_all(&self) {
+        let mut running = lock(&self.running);
+        running.extend(lock(&self.inbox).launched.drain(..));
+        self.in_flight.fetch_sub(running.len(), Relaxed);
+        running.clear();
+        *lock(&self.profiling) = false;
+        self.known_to_profile.store(false, Relaxed);
+    }
+}

@@ -1,0 +1,160 @@
+//! Page migrations, faults and queue evictions, which the kernel driver reports as text on a
+//! descriptor for each GPU. Nothing is opened until a context wants them.
+
+mod driver;
+mod lines;
+mod pairs;
+
+use crate::agents;
+use crate::state::{State, lock, with_state};
+use lines::Joiner;
+use pairs::Pairs;
+use ringtrace_aql::abi::constant::AMD_AGENT_INFO_DRIVER_UID;
+use ringtrace_core::operations::migration::{DROPPED, MIGRATE};
+use ringtrace_core::{Kind, interest, spawn_untraced, unavailable};
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::sync::{Mutex, MutexGuard, Once, OnceLock};
+use std::time::{Duration, Instant};
+
+/// One pass reads at most this many times from a descriptor, which is more than the driver holds.
+const MOST_READS: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct Migrations {
+    /// The first runtime's agents. A later one has the same.
+    nodes: OnceLock<Vec<Node>>,
+    /// `None` inside if the driver would not report.
+    reader: OnceLock<Option<Mutex<Reader>>>,
+}
+
+struct Node {
+    agent: u16,
+    /// The runtime's number for a GPU, and the driver's if the runtime tells it.
+    gpu: Option<(u32, u32)>,
+}
+
+struct Source {
+    events: File,
+    driver_id: u32,
+    agent: u16,
+    joiner: Joiner,
+}
+
+struct Reader {
+    sources: Vec<Source>,
+    /// The driver's ids with our agents'. The host is 0.
+    agents: Vec<(u64, u16)>,
+    pairs: Pairs,
+}
+
+impl Reader {
+    fn open(nodes: &[Node]) -> Result<Self, String> {
+        let mut sources = Vec::new();
+        for &Node { agent, gpu } in nodes {
+            let Some((node, told)) = gpu else { continue };
+            let driver_id = Some(told).filter(|&id| id != 0).or_else(|| driver::id_of(node));
+            let driver_id = driver_id.ok_or("the driver's topology in /sys cannot be read")?;
+            let events = driver::open_events(driver_id, lines::MASK)?;
+            sources.push(Source { events, driver_id, agent, joiner: Joiner::default() });
+        }
+        let host = nodes.iter().find(|node| node.gpu.is_none()).map(|node| (0, node.agent));
+        let gpus = sources.iter().map(|source| (source.driver_id.into(), source.agent));
+        Ok(Self { agents: gpus.chain(host).collect(), sources, pairs: Pairs::default() })
+    }
+
+    /// Records what the driver has reported so far.
+    fn drain(&mut self) {
+        let agent = |node| self.agents.iter().find(|(id, _)| *id == node).map_or(0, |it| it.1);
+        let mut bytes = [0; 4096];
+        for Source { events, agent: gpu, joiner, .. } in &mut self.sources {
+            for _ in 0..MOST_READS {
+                let Ok(count @ 1..) = events.read(&mut bytes) else { break };
+                joiner.feed(&bytes[..count], |line| {
+                    lines::parse(line, *gpu, agent).into_iter().for_each(|it| self.pairs.add(it));
+                });
+            }
+        }
+    }
+}
+
+/// Notes a new runtime's agents, and listens to the driver as soon as a context wants it.
+pub(crate) fn install(state: &State) {
+    let nodes = state.agents.all().into_iter().map(|(handle, agent)| Node {
+        agent: agent.id as u16,
+        gpu: agent
+            .gpu_index
+            .map(|_| (agent.node, agents::number(handle, AMD_AGENT_INFO_DRIVER_UID))),
+    });
+    state.migrations.nodes.get_or_init(|| nodes.collect());
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| {
+        ringtrace_core::after_start(listen_if_wanted);
+        ringtrace_core::before_flush(|deadline| with_reader(deadline, Reader::drain));
+        // SAFETY: the handler is a plain function of a library that is never unloaded. It runs
+        // before the service's own, which is older.
+        unsafe { libc::atexit(finish) };
+    });
+    listen_if_wanted();
+}
+
+fn listen_if_wanted() {
+    if (MIGRATE..=DROPPED).all(|operation| interest(Kind::PAGE_MIGRATION, operation).is_none()) {
+        return;
+    }
+    with_state(|state| {
+        let nodes = state.migrations.nodes.get()?;
+        let mut failure = None;
+        state.migrations.reader.get_or_init(|| {
+            let reader = Reader::open(nodes).and_then(|reader| {
+                let started = spawn_untraced("ringtrace-kfd", || listen(state));
+                started.map(|()| reader).map_err(|error| format!("no thread could start: {error}"))
+            });
+            reader.map_err(|reason| failure = Some(reason)).ok().map(Mutex::new)
+        });
+        failure.map(|reason| unavailable(Kind::PAGE_MIGRATION, &reason))
+    });
+}
+
+fn listen(state: &State) {
+    let Some(reader) = state.migrations.reader.wait() else { return };
+    let watch =
+        |it: &Source| libc::pollfd { fd: it.events.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let mut watched: Vec<_> = lock(reader).sources.iter().map(watch).collect();
+    while !watched.is_empty() {
+        // SAFETY: the pointer and length are those of a vector.
+        if unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as libc::nfds_t, -1) } < 0 {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        lock(reader).drain();
+        // One that has failed would wake us for ever.
+        watched.retain(|descriptor| descriptor.revents & !libc::POLLIN == 0);
+    }
+}
+
+/// Returns false if the deadline came first, as it may while a full ring holds our thread up.
+fn with_reader(deadline: Option<Instant>, work: fn(&mut Reader)) -> bool {
+    let take = |reader: &'static Mutex<Reader>| -> Option<MutexGuard<'_, Reader>> {
+        let Some(deadline) = deadline else { return Some(lock(reader)) };
+        loop {
+            match reader.try_lock() {
+                Ok(reader) => return Some(reader),
+                Err(_) if Instant::now() >= deadline => return None,
+                Err(_) => std::thread::sleep(Duration::from_micros(100)),
+            }
+        }
+    };
+    let done = with_state(|state| match state.migrations.reader.get() {
+        Some(Some(reader)) => take(reader).map(|mut reader| work(&mut reader)).is_some(),
+        _ => true,
+    });
+    done.unwrap_or(true)
+}
+
+extern "C" fn finish() {
+    with_reader(Instant::now().checked_add(Duration::from_secs(1)), |reader| {
+        reader.drain();
+        reader.pairs.finish();
+    });
+}

@@ -1,0 +1,66 @@
+//! `libroctx64`, which reports each call to one registered function.
+
+use super::exports::recorded_elsewhere;
+use super::libraries::{self, OLDER};
+use super::{Numbering, record};
+use ringtrace_aql::abi::Ptr;
+use ringtrace_core::operations::marker::{MARK, RANGE_POP, RANGE_PUSH, RANGE_START, RANGE_STOP};
+use ringtrace_core::{KeepErrno, contain};
+use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
+
+const ROCTX_DOMAIN: u32 = 6;
+
+/// Starts the tool. It is set before the callback is registered.
+static START: OnceLock<fn()> = OnceLock::new();
+
+/// The library's operation numbers are ours. Its data is a message, then a started range's id;
+/// for a stop, the id is in either place, by the library's version.
+unsafe extern "C-unwind" fn report(domain: u32, operation: u32, data: *const [u64; 2]) -> c_int {
+    // SAFETY: the library lends the data for the call, and has cleared what it does not use.
+    let (ROCTX_DOMAIN, Some(&[first, second])) = (domain, unsafe { data.as_ref() }) else {
+        return 0;
+    };
+    let Ok(operation) = u16::try_from(operation) else { return 0 };
+    let (arguments, result) = match operation {
+        MARK | RANGE_PUSH => (&[first][..], None),
+        RANGE_POP => (&[][..], None),
+        RANGE_START => (&[first][..], Some(second as i64)),
+        RANGE_STOP => (&[if second == 0 { first } else { second }][..], None),
+        _ => return 0,
+    };
+    START.get().inspect(|start| start());
+    // SAFETY: these are the program's arguments.
+    unsafe { record(operation, arguments, result, Numbering::Library) };
+    recorded_elsewhere();
+    0
+}
+
+fn register(path: &CStr, start: fn()) {
+    let register = libraries::symbol(path, c"roctxRegisterTracerCallback");
+    // SAFETY: a function of this name takes one of `report`'s signature.
+    unsafe {
+        if let Some(register) = std::mem::transmute::<Ptr, Option<extern "C" fn(Ptr)>>(register) {
+            ringtrace_core::pin_library();
+            START.get_or_init(|| start);
+            register(report as Ptr);
+        }
+    }
+}
+
+/// Registers with the library that holds `address`, if it is a `libroctx64`.
+///
+/// It is for `__gmon_start__`, which each library's `_init` calls if anybody defines it. That is
+/// how we learn of one that is opened at run time before its first marker, without standing in for
+/// `dlopen` or `dlsym`, whose answers depend on who calls them.
+pub fn library_loaded(address: usize, start: fn()) {
+    let _errno = KeepErrno::save();
+    contain(|| libraries::find(OLDER, Some(address)).iter().for_each(|path| register(path, start)));
+}
+
+/// For a tool that was not preloaded, and so has heard of no library.
+pub(crate) fn adopt_loaded(start: fn()) {
+    if START.get().is_none() {
+        libraries::find(OLDER, None).iter().for_each(|path| register(path, start));
+    }
+}

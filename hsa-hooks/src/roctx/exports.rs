@@ -1,0 +1,107 @@
+//! What a tool's own `roctx*` exports do. Each takes the function that starts the tool.
+
+#![allow(non_snake_case, clippy::unused_unit)]
+
+use super::{FUNCTIONS, Numbering, libraries, record};
+use crate::wrappers::Word;
+use ringtrace_core::KeepErrno;
+use ringtrace_core::operations::marker;
+use std::cell::Cell;
+use std::ffi::CString;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+thread_local! {
+    /// The call under way has been recorded by another route.
+    static RECORDED: Cell<bool> = const { Cell::new(false) };
+    static DEPTH: Cell<i32> = const { Cell::new(0) };
+}
+
+/// Tells the export that may have passed this call on that it need not record it.
+#[inline]
+pub(super) fn recorded_elsewhere() {
+    RECORDED.set(true);
+}
+
+fn nothing() {}
+
+fn succeed() -> i32 {
+    0
+}
+
+/// Returns the depth before.
+fn deepen() -> i32 {
+    DEPTH.replace(DEPTH.get().saturating_add(1))
+}
+
+/// Returns the depth after, or -1 if there is no range.
+fn surface() -> i32 {
+    DEPTH.replace((DEPTH.get() - 1).max(0)) - 1
+}
+
+fn new_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// The address of the function that the program would have called without us, or 0. All are
+/// settled at the first call, so that a range's two ends go to the same library.
+#[inline]
+fn next(operation: u16) -> usize {
+    static NEXT: OnceLock<[usize; FUNCTIONS]> = OnceLock::new();
+    #[cold]
+    fn settle() -> &'static [usize; FUNCTIONS] {
+        let _errno = KeepErrno::save();
+        // Not inside the cell's lock, for which a thread that holds the loader's may be waiting.
+        let found = NAMES.map(|name| CString::new(name).map_or(0, |name| libraries::next(&name)));
+        NEXT.get_or_init(|| found)
+    }
+    NEXT.get().unwrap_or_else(settle)[usize::from(operation)]
+}
+
+macro_rules! exports {
+    ($([$operation:ident $table:tt $slot:tt $alone:ident] fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+        const NAMES: [&str; FUNCTIONS] = [$(stringify!($name)),*];
+        $(
+            #[doc = concat!("What `", stringify!($name), "` does.")]
+            ///
+            /// # Safety
+            /// The arguments are fit for that function.
+            #[inline]
+            pub unsafe fn $name(start: impl Fn(), $($argument: $type),*) -> $result {
+                type Signature = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                start();
+                // SAFETY: any function of this name has this signature; the rest is the caller's
+                // promise.
+                unsafe {
+                    let library = next(marker::$operation);
+                    let (result, numbering) = match std::mem::transmute::<usize, Option<Signature>>(library) {
+                        None => ($alone(), Numbering::Ours),
+                        Some(library) => {
+                            RECORDED.set(false);
+                            let result = library($($argument),*);
+                            if RECORDED.get() {
+                                return result;
+                            }
+                            (result, Numbering::Library)
+                        }
+                    };
+                    record(marker::$operation, &[$($argument.word()),*], result.as_result(), numbering);
+                    result
+                }
+            }
+        )*
+    };
+}
+
+crate::roctx_functions!(exports);
+
+/// What `roctxGetThreadId` does.
+///
+/// # Safety
+/// `id` is null or may be written.
+pub unsafe fn roctxGetThreadId(id: *mut u64) -> i32 {
+    // SAFETY: the caller's promise. The system call takes no arguments and cannot fail.
+    unsafe { id.as_mut().map(|id| *id = libc::syscall(libc::SYS_gettid) as u64).map_or(-1, |()| 0) }
+}
