@@ -115,11 +115,10 @@ unsafe fn install(root: Ptr, route: &str) {
     declare_kinds();
     // SAFETY: the caller's promise, which extends to the tables that the root points to.
     let Some((version, tables)) = (unsafe { open(root, Version::slots) }) else { return };
-    // SAFETY: as above.
     let slots_of = |table: Table| {
-        Some(
-            unsafe { open(tables.get(table as usize)?.load(Relaxed), |head| table.slots(head)) }?.1,
-        )
+        let address = tables.get(table as usize)?.load(Relaxed);
+        // SAFETY: as above.
+        Some(unsafe { open(address, |head| table.slots(head)) }?.1)
     };
     let Some(init) = slots_of(Table::Core).and_then(<[_]>::first) else { return };
 
