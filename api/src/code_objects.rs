@@ -14,6 +14,7 @@
 //! watcher.remove();
 //! ```
 
+use crate::Error;
 use ringtrace_hsa_hooks::code_objects::Registry;
 pub use ringtrace_hsa_hooks::code_objects::{Change, Executable, KernelSymbol, LoadedCodeObject};
 use std::sync::Arc;
@@ -46,19 +47,22 @@ pub fn find_kernel(kernel_object: u64) -> Option<(Arc<LoadedCodeObject>, KernelS
 /// No lock is held in the callback, and the runtime calls that it makes are untraced. It is not
 /// called after it has panicked, once the process is exiting, or in a forked child.
 pub fn watch(callback: impl Fn(Change, &Executable) + Send + Sync + 'static) -> Watcher {
-    let mut watcher = Watcher(0);
-    watch_as(callback, |added| watcher = added);
-    watcher
+    Watcher(Registry::get().add(Arc::new(callback), None).expect("it has no key to be taken"))
 }
 
-/// Like [`watch`], but `added` gets the handle before the existing executables are replayed, so
-/// that the callback can remove itself.
+/// [`watch`] for C, which knows a callback by a key: its function and its data.
 #[doc(hidden)]
-pub fn watch_as(
+pub fn watch_keyed(
+    key: [usize; 2],
     callback: impl Fn(Change, &Executable) + Send + Sync + 'static,
-    added: impl FnOnce(Watcher),
-) {
-    Registry::get().add(Arc::new(callback), |id| added(Watcher(id)));
+) -> Result<(), Error> {
+    Registry::get().add(Arc::new(callback), Some(key)).map(drop).ok_or(Error::AlreadyConfigured)
+}
+
+/// [`Watcher::remove`] for such a callback.
+#[doc(hidden)]
+pub fn remove_keyed(key: [usize; 2]) {
+    Registry::get().callback_of(key).into_iter().for_each(|id| Watcher(id).remove());
 }
 
 /// A callback that [`watch`] added. The handle is a number: dropping it does nothing.

@@ -97,6 +97,14 @@ typedef enum ringtrace_status_t {
     RINGTRACE_ERROR_INTERNAL = 11,
 } ringtrace_status_t;
 
+// What has happened to an executable. Later versions may add changes.
+typedef enum ringtrace_executable_change_t {
+    // It has been frozen: just now, or before the callback was added.
+    RINGTRACE_EXECUTABLE_CREATED = 0,
+    // It is about to be destroyed, or its runtime has shut down.
+    RINGTRACE_EXECUTABLE_DESTROYED = 1,
+} ringtrace_executable_change_t;
+
 // Which end of a call a callback is at.
 typedef enum ringtrace_phase_t {
     // Before the runtime is called.
@@ -203,6 +211,96 @@ typedef struct ringtrace_record_t {
     // the times were moved to fit.
     bool repaired;
 } ringtrace_record_t;
+
+// A kernel, as one load has it.
+typedef struct ringtrace_kernel_symbol_t {
+    // The sizeof this struct.
+    size_t size;
+    // Its mangled name, without `.kd`.
+    const char *name;
+    // Its hsa_executable_symbol_t.
+    uint64_t handle;
+    // The address by which packets name it.
+    uint64_t kernel_object;
+    // The hsa_loaded_code_object_t that holds it.
+    uint64_t loaded_code_object;
+    // That one's hsa_executable_t.
+    uint64_t executable;
+    // The number that its dispatches show.
+    uint32_t kernel;
+    // The GPU: see ringtrace_agent_info.
+    uint32_t agent;
+    // Bytes of arguments.
+    uint32_t kernarg_bytes;
+    // Their alignment.
+    uint32_t kernarg_alignment;
+    // Static local memory of a workgroup.
+    uint32_t lds_bytes;
+    // Static scratch memory of a work-item.
+    uint32_t scratch_bytes;
+} ringtrace_kernel_symbol_t;
+
+// One load of a code object.
+typedef struct ringtrace_loaded_code_object_t {
+    // The sizeof this struct.
+    size_t size;
+    // The load's number in this process, from 1. Never reused.
+    uint64_t load;
+    // Its hsa_loaded_code_object_t.
+    uint64_t handle;
+    // The hsa_agent_t that it was loaded for, or 0 for a program code object.
+    uint64_t agent_handle;
+    // The GPU address at which it begins.
+    uint64_t base;
+    // The bytes that it takes there.
+    uint64_t loaded_bytes;
+    // What was added to each address in the ELF.
+    int64_t delta;
+    // Where the runtime says that it came from. It is lent, like this struct.
+    const char *uri;
+    // The length of `kernels`.
+    size_t kernel_count;
+    // Its kernels, by address.
+    const struct ringtrace_kernel_symbol_t *const *kernels;
+    // The ELF's number in this process, from 1, which loads of the same one share.
+    uint32_t code_object;
+    // That agent's number: see ringtrace_agent_info.
+    uint32_t agent;
+    // The file that `uri` names held it. Otherwise the library has a copy.
+    bool is_file_backed;
+} ringtrace_loaded_code_object_t;
+
+// A frozen executable. It and all that it points to, but for names, are lent for one callback.
+typedef struct ringtrace_executable_t {
+    // The sizeof this struct.
+    size_t size;
+    // Its hsa_executable_t, which the runtime may use again once it is destroyed.
+    uint64_t handle;
+    // The length of `code_objects`.
+    size_t code_object_count;
+    // Its code objects, in the order of their loading.
+    const struct ringtrace_loaded_code_object_t *const *code_objects;
+} ringtrace_executable_t;
+
+// Returns 0 to go on.
+typedef int (*ringtrace_executable_visitor_t)(const struct ringtrace_executable_t *executable,
+                                              void *data);
+
+// Runs on the threads that freeze and destroy, on several at once. No lock is held in it, and its
+// runtime calls are not traced.
+typedef void (*ringtrace_executable_callback_t)(enum ringtrace_executable_change_t change,
+                                                const struct ringtrace_executable_t *executable,
+                                                void *data);
+
+// A code object's ELF file.
+typedef struct ringtrace_elf_t {
+    // The sizeof this struct.
+    size_t size;
+    // Its first byte.
+    const uint8_t *bytes;
+    // How many there are.
+    size_t length;
+} ringtrace_elf_t;
 
 // A call, as a synchronous callback sees it.
 typedef struct ringtrace_call_t {
@@ -633,6 +731,39 @@ size_t ringtrace_batch_count(const struct ringtrace_batch_t *batch);
 // How many records this batch's ring has dropped since its previous batch. A batch may hold no
 // records, and only report drops.
 uint64_t ringtrace_batch_dropped(const struct ringtrace_batch_t *batch);
+
+// Calls `visit` with each live executable, oldest first. One is not destroyed while it is being
+// visited. No lock is held in `visit`, and its runtime calls are not traced.
+enum ringtrace_status_t ringtrace_executables_iterate(ringtrace_executable_visitor_t visit,
+                                                      void *data);
+
+// Adds a callback, which gets CREATED exactly once for each executable: now for those that exist,
+// and from then on inside each freeze. It gets DESTROYED for those alone, before the runtime
+// destroys them. CREATED goes to callbacks in the order of their adding, and DESTROYED in reverse.
+//
+// The handles are valid in both, except for an executable that was left at hsa_shut_down. It is
+// not called once the process is exiting, or in a forked child. A callback is known by its
+// function and its data together, and is added once.
+enum ringtrace_status_t ringtrace_executables_add_callback(ringtrace_executable_callback_t callback,
+                                                           void *data);
+
+// Removes that callback, if it is there. Afterwards no thread is in it, and its data may be freed.
+// Inside a callback it does not wait, so other threads may still be in the removed one.
+enum ringtrace_status_t ringtrace_executables_remove_callback(ringtrace_executable_callback_t callback,
+                                                              void *data);
+
+// Fills `kernel` with the one that packets now name by `kernel_object`.
+enum ringtrace_status_t ringtrace_kernel_find(uint64_t kernel_object,
+                                              struct ringtrace_kernel_symbol_t *kernel);
+
+// Gives the ELF of an hsa_loaded_code_object_t, from its executable's freeze until the last
+// DESTROYED has returned. It stays valid, whatever is destroyed, until ringtrace_elf_release.
+// A file-backed one is read now, which fails if its file has changed or gone.
+enum ringtrace_status_t ringtrace_elf_acquire(uint64_t loaded_code_object,
+                                              const struct ringtrace_elf_t **elf);
+
+// Gives back what ringtrace_elf_acquire gave. Null is allowed.
+void ringtrace_elf_release(const struct ringtrace_elf_t *elf);
 
 // Calls `callback` on entry to and exit from these operations of an API: with null and 0, all of
 // them. It gets no exit without the entry, and none after a stop. A context has one callback for a

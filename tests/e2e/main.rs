@@ -10,3 +10,4 @@ mod hsa_calls;
 mod reliability;
 mod report;
 mod soft_gpu;
+mod windows;

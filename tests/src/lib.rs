@@ -20,6 +20,7 @@ mod ledger;
 mod process;
 mod recording;
 mod runtime;
+mod server;
 mod soft_gpu;
 pub mod synthetic;
 
@@ -32,6 +33,7 @@ pub use ledger::{Ledger, Packet, PacketKind, Time};
 pub use process::{Finished, Running, run, spawn};
 pub use recording::{Recording, ringtrace};
 pub use runtime::Runtime;
+pub use server::Server;
 pub use soft_gpu::SoftGpu;
 
 /// Whether this is `make test-full`, which sets `RINGTRACE_TEST_FULL=1`.

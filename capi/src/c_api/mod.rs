@@ -15,6 +15,7 @@ pub mod custom;
 pub mod kinds;
 pub mod process;
 pub mod record;
+pub mod registry;
 
 pub mod call;
 pub mod code_object;

@@ -143,7 +143,7 @@ fn hsa_domain(function: &str) -> &'static str {
 
 impl Rows<'_> {
     fn write_all(mut self) -> Result<()> {
-        let (process, mut unfinished) = (self.process, Unfinished::default());
+        let (process, mut unfinished) = (self.process, Unfinished::of(self.process));
         process.try_for_each(|record| {
             unfinished.add(&record);
             self.write(&record)

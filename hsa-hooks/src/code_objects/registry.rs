@@ -25,6 +25,9 @@ pub enum Change {
 
 type Callback = Arc<dyn Fn(Change, &Executable) + Send + Sync>;
 
+/// What C knows a callback by: its function and its data.
+type Key = [usize; 2];
+
 /// The live executables of a process. The crate `ringtrace` documents each call.
 #[derive(Default)]
 pub struct Registry {
@@ -36,7 +39,7 @@ pub struct Registry {
 struct List {
     /// By id, which is the order of their making.
     entries: BTreeMap<u64, Entry>,
-    callbacks: BTreeMap<u64, Callback>,
+    callbacks: BTreeMap<u64, (Callback, Option<Key>)>,
     visits: Vec<Visit>,
 }
 
@@ -138,20 +141,26 @@ impl Registry {
         all.find(|loaded| wanted(loaded)).cloned()
     }
 
-    /// Adds a callback, gives its id to `added`, and then tells it of the executables that exist.
-    pub fn add(&self, callback: Callback, added: impl FnOnce(u64)) {
+    /// Adds a callback, tells it of the executables that exist, and returns its id; or `None` if
+    /// its key is taken.
+    pub fn add(&self, callback: Callback, key: Option<Key>) -> Option<u64> {
         let mut list = lock(&self.list);
+        if key.is_some_and(|key| list.callback_of(key).is_some()) {
+            return None;
+        }
         let id = new_id();
-        list.callbacks.insert(id, callback);
-        let existing = list.ids();
-        drop(list);
-        added(id);
-        let mut list = lock(&self.list);
-        for entry in existing {
+        list.callbacks.insert(id, (callback, key));
+        for entry in list.ids() {
             if list.stage(entry) == Stage::Live {
                 list = self.tell_created(list, entry, id);
             }
         }
+        Some(id)
+    }
+
+    /// The id of the callback with this key.
+    pub fn callback_of(&self, key: Key) -> Option<u64> {
+        lock(&self.list).callback_of(key)
     }
 
     /// Removes a callback, if it is there. Outside a callback it outwaits the calls under way.
@@ -160,7 +169,7 @@ impl Registry {
         let removed = list.callbacks.remove(&callback);
         list.entries.values_mut().for_each(|entry| _ = entry.told.remove(&callback));
         let is_visiting = list.visits.iter().any(|visit| visit.thread == this_thread());
-        if callback != 0 && !is_visiting && !ringtrace_core::in_callback() {
+        if !is_visiting && !ringtrace_core::in_callback() {
             list = self.outwait(list, |visit| visit.callback == callback);
         }
         drop((list, removed));
@@ -219,7 +228,7 @@ impl Registry {
     }
 
     fn tell<'a>(&'a self, list: Guard<'a>, entry: u64, callback: u64, change: Change) -> Guard<'a> {
-        let Some(function) = list.callbacks.get(&callback).cloned() else { return list };
+        let Some((function, _)) = list.callbacks.get(&callback).cloned() else { return list };
         self.visit(list, entry, callback, |executable| {
             // The closure owns `function`, so that it is dropped before the visit ends.
             if let Err(panic) = run_untraced(move || function(change, executable)) {
@@ -261,6 +270,10 @@ impl Registry {
 }
 
 impl List {
+    fn callback_of(&self, key: Key) -> Option<u64> {
+        self.callbacks.iter().find(|(_, callback)| callback.1 == Some(key)).map(|(&id, _)| id)
+    }
+
     fn ids(&self) -> Vec<u64> {
         self.entries.keys().copied().collect()
     }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use ringtrace_tests::{Runtime, checkout, library};
 
-fn libringtrace() -> PathBuf {
+pub(crate) fn libringtrace() -> PathBuf {
     library("ringtrace-capi")
 }
 
@@ -20,7 +20,7 @@ fn c_flags() -> Vec<String> {
     vec![include, format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lringtrace".into()]
 }
 
-fn linked(runtime: &Runtime, source: impl AsRef<Path>, more: &[&str]) -> PathBuf {
+pub(crate) fn linked(runtime: &Runtime, source: impl AsRef<Path>, more: &[&str]) -> PathBuf {
     let flags = c_flags();
     let flags = flags.iter().map(String::as_str).chain(more.iter().copied());
     runtime.program_with(source, &flags.collect::<Vec<_>>())

@@ -2,6 +2,7 @@
 
 mod damage;
 mod folding;
+mod rolling;
 mod round_trip;
 
 use ringtrace_buffers::Slot;

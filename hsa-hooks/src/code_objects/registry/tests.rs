@@ -27,13 +27,12 @@ fn watch(
     name: &'static str,
     also: impl Fn(Change, u64) + Send + Sync + 'static,
 ) -> u64 {
-    let (log, mut id) = (Arc::clone(log), 0);
+    let log = Arc::clone(log);
     let callback = move |change, executable: &Executable| {
         log.lock().unwrap().push((name, change, executable.handle));
         also(change, executable.handle);
     };
-    registry.add(Arc::new(callback), |added| id = added);
-    id
+    registry.add(Arc::new(callback), None).unwrap()
 }
 
 #[test]

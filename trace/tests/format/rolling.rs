@@ -1,0 +1,103 @@
+//! The flight recorder: what a cut keeps, and what it may delete.
+
+use super::*;
+use ringtrace_trace::{Room, Status, Unfinished};
+
+const LIMIT: u64 = 1_000_000;
+
+/// A flight recorder, of a process that counts as dead once this is dropped.
+fn recorder(folder: &Path, catalog: &Catalog, work: impl FnOnce(&mut Writer<'_>)) {
+    let mut info = ProcessInfo::current();
+    info.boot_id = "another".into();
+    let room = Room::new(folder, &info, LIMIT);
+    let mut writer = Writer::create_in(folder, info, catalog, Some(&room)).unwrap();
+    for (tick, boottime_ns) in [(2, 1001), (2000, 2000)] {
+        writer.add_clock_sample(ClockSample { tick, boottime_ns, realtime_ns: 0 });
+    }
+    work(&mut writer);
+}
+
+fn bytes_in(folder: &Path) -> u64 {
+    let size = |file: &PathBuf| file.metadata().unwrap().len().next_multiple_of(4096);
+    files_in(folder).iter().map(size).sum()
+}
+
+/// Writes about twice the limit, checking it after every write.
+fn overfill(writer: &mut Writer<'_>, folder: &Path, first: u64) -> u64 {
+    for start in (first..).step_by(4000).take(125) {
+        writer.write(range(start, &calls(start..start + 4000))).unwrap();
+        assert!(bytes_in(folder) <= LIMIT);
+    }
+    first + 500_000
+}
+
+#[test]
+fn the_newest_records_are_kept_without_a_gap_and_a_reader_keeps_what_it_opened() {
+    let (folder, catalog) = (tempfile::tempdir().unwrap(), small_catalog());
+    recorder(folder.path(), &catalog, |writer| {
+        let end = overfill(writer, folder.path(), 0);
+        let opened = only_process(folder.path());
+        overfill(writer, folder.path(), end);
+        let kept = ids(&opened);
+        assert!(kept[0] > 0 && kept == (kept[0]..end).collect::<Vec<_>>());
+        assert!(opened.is_trimmed() && opened.damage().is_empty() && opened.dropped() == 0);
+        assert!(opened.bytes() > LIMIT / 2);
+    });
+}
+
+#[test]
+fn a_cut_hides_no_unfinished_kernel_and_invents_none() {
+    let (folder, catalog) = (tempfile::tempdir().unwrap(), small_catalog());
+    let unfinished = || {
+        let (process, mut unfinished) = (only_process(folder.path()), Unfinished::default());
+        process.for_each(|record| unfinished.add(&record)).unwrap();
+        let named =
+            |it: ringtrace_trace::UnfinishedKernel| (it.index, it.name(process.catalog()).into());
+        unfinished.into_list().into_iter().map(named).collect::<Vec<(u64, String)>>()
+    };
+    let (submit, finish) = (Kind::KERNEL_SUBMIT, Kind::KERNEL_DISPATCH);
+    let write = |writer: &mut Writer<'_>, records: &[(Kind, u64)]| {
+        let slots = records.iter().flat_map(|&(kind, index)| kernel_record(kind, 1, index));
+        writer.write(range(0, &slots.collect::<Vec<_>>())).unwrap();
+    };
+    recorder(folder.path(), &catalog, |writer| {
+        write(writer, &[(submit, 1), (submit, 2), (finish, 3), (submit, 4), (finish, 4)]);
+        overfill(writer, folder.path(), 0);
+        write(writer, &[(finish, 2), (submit, 3)]);
+        assert_eq!(unfinished(), [(1, "one".into())]);
+    });
+}
+
+#[test]
+fn an_ended_flight_recorder_makes_way_but_no_other_file_does() {
+    let (folder, catalog) = (tempfile::tempdir().unwrap(), small_catalog());
+    let mut plain = writer(folder.path(), &catalog);
+    plain.write(range(0, &calls(0..10))).and_then(|()| plain.finish()).unwrap();
+    std::fs::write(folder.path().join("notes.txt"), [0; 100_000]).unwrap();
+    let strangers = files_in(folder.path());
+    for _ in 0..2 {
+        recorder(folder.path(), &catalog, |writer| {
+            overfill(writer, folder.path(), 0);
+            writer.finish().unwrap();
+        });
+    }
+    assert!(strangers.iter().all(|file| file.exists()));
+    let trace = Trace::open(folder.path()).unwrap();
+    let statuses: Vec<_> = trace.processes().map(|process| process.unwrap().status()).collect();
+    assert_eq!(statuses, [Status::Exited; 2]);
+}
+
+#[test]
+fn what_cannot_fit_is_refused_and_counted() {
+    let (folder, catalog) = (tempfile::tempdir().unwrap(), small_catalog());
+    recorder(folder.path(), &catalog, |writer| {
+        std::fs::write(folder.path().join("notes.txt"), [0; 900_000]).unwrap();
+        let refusal = writer.write(range(0, &calls(0..50_000))).unwrap_err();
+        assert!(refusal.to_string().contains("--max-size is too small"), "{refusal}");
+        assert_eq!(only_process(folder.path()).lost(), 50_000);
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let room = Room::new(folder.path(), &ProcessInfo::current(), LIMIT);
+    assert!(room.spend_on_code_object(LIMIT / 3, || Ok(())).is_ok());
+    assert!(room.spend_on_code_object(LIMIT / 2, || unreachable!()).is_err());
+}
