@@ -30,6 +30,7 @@ test-full:
 bench:
 	@scripts/install rust compilers rocm rocm6
 	cargo bench --locked -p ringtrace-benches --bench overhead
+	cargo bench --locked -p ringtrace-benches --bench stop
 
 loom:
 	@scripts/install rust compilers

@@ -41,6 +41,12 @@ impl Buffer {
         control::flush_buffer(self.0, timeout)
     }
 
+    /// Changes the [interval](BufferOptions::interval), such as to let the flusher sleep while the
+    /// buffer's contexts are stopped. It does not wait, so it may be called inside a callback.
+    pub fn set_interval(self, interval: Option<Duration>) -> Result<(), Error> {
+        control::set_buffer_interval(self.0, interval)
+    }
+
     /// What the buffer has lost so far.
     pub fn stats(self) -> Result<BufferStats, Error> {
         control::buffer_stats(self.0)

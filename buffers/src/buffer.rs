@@ -62,9 +62,15 @@ pub struct Buffer {
     pub(crate) served: AtomicU64,
     /// Records dropped because no ring could be made, not yet reported.
     pub(crate) ringless_drops: AtomicU64,
+    /// [`Config::interval`] as it is now, or `u64::MAX` for none.
+    interval_ns: AtomicU64,
     last_ring_id: AtomicU64,
     rings_made: AtomicU64,
     rings_without_file: AtomicU64,
+}
+
+fn to_ns(interval: Option<Duration>) -> u64 {
+    interval.and_then(|interval| interval.as_nanos().try_into().ok()).unwrap_or(u64::MAX)
 }
 
 impl Buffer {
@@ -73,6 +79,7 @@ impl Buffer {
         layout::check_capacity(config.capacity);
         Self {
             id,
+            interval_ns: AtomicU64::new(to_ns(config.interval)),
             config,
             wakes,
             new_rings: Queue::new(),
@@ -100,6 +107,18 @@ impl Buffer {
     /// How many of them were meant to have a file, and have none.
     pub fn rings_without_file(&self) -> u64 {
         self.rings_without_file.load(Relaxed)
+    }
+
+    /// Changes the interval. What is waiting is delivered now, and the new one counts from then.
+    pub fn set_interval(&self, interval: Option<Duration>) {
+        // The request publishes it to the flusher.
+        if self.interval_ns.swap(to_ns(interval), Relaxed) != to_ns(interval) {
+            self.request(1);
+        }
+    }
+
+    pub(crate) fn interval(&self) -> Option<Duration> {
+        Some(self.interval_ns.load(Relaxed)).filter(|&ns| ns != u64::MAX).map(Duration::from_nanos)
     }
 
     /// Waits until every record written before the call has been delivered. Returns false if

@@ -145,7 +145,7 @@ impl Drain {
             self.finish(requests);
         }
         if self.due.is_none() && !self.rings.is_empty() {
-            self.due = self.buffer.config.interval.and_then(|interval| now.checked_add(interval));
+            self.due = self.buffer.interval().and_then(|interval| now.checked_add(interval));
         }
         requests < CLOSED
     }

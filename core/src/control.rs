@@ -8,7 +8,7 @@ use crate::catalog::{Definition, KindInfo, OperationInfo};
 use crate::config::{Context, new_selection};
 use crate::lifecycle::{context_started, gather_finished_work, spawn_flusher};
 use crate::service::{Service, new_id};
-use crate::sink::Sink;
+use crate::sink::{Sink, check_interval};
 use crate::snapshot::Rule;
 use crate::wire::MAX_PAYLOAD;
 use crate::{Batch, BufferOptions, BufferStats, Call, Error, Kind, in_callback, live_catalog};
@@ -177,6 +177,12 @@ pub fn create_buffer(
     let sink = Sink::new(service, flusher, id, settings, callback);
     config.sinks.insert(id, Arc::new(sink));
     Ok(id)
+}
+
+/// Changes the longest that a buffer's records wait.
+pub fn set_buffer_interval(buffer: u64, interval: Option<Duration>) -> Result<(), Error> {
+    let sink = Service::get().config().sink(buffer)?;
+    check_interval(interval).map(|()| sink.buffer.set_interval(interval))
 }
 
 /// What a buffer has lost.

@@ -102,10 +102,7 @@ impl BufferOptions {
             self.watermark.is_none_or(|watermark| watermark <= self.size),
             "a buffer's watermark must not be above its size",
         )?;
-        check(
-            self.interval.is_none_or(|interval| interval >= Duration::from_millis(1)),
-            "a buffer's interval must be at least 1 ms; lower the watermark for prompter delivery",
-        )?;
+        check_interval(self.interval)?;
         let capacity = slots.max(MAX_RECORD_SLOTS).next_power_of_two();
         Ok(buffers::Config {
             capacity,
@@ -120,6 +117,13 @@ impl BufferOptions {
             folder: self.folder,
         })
     }
+}
+
+pub(crate) fn check_interval(interval: Option<Duration>) -> Result<(), Error> {
+    let is_allowed = interval.is_none_or(|interval| interval >= Duration::from_millis(1));
+    is_allowed.then_some(()).ok_or(Error::InvalidArgument(
+        "a buffer's interval must be at least 1 ms; lower the watermark for prompter delivery",
+    ))
 }
 
 /// Records from one thread's ring, in the order of their writing, lent without a copy.

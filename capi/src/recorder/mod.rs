@@ -59,7 +59,7 @@ fn subscribe(
             always.route_operations(kind, &[PAUSE, RESUME], buffer)?;
         }
     }
-    let windows = Windows::manage(context, always, output)?;
+    let windows = Windows::manage(context, always, buffer, output)?;
     always.on_definitions(|| output.keep_definitions())?;
     always.keep_running_at_exit()?;
     always.start()?;

@@ -4,7 +4,7 @@ use super::output::Output;
 use super::settings::setting;
 use ringtrace::operations::marker::{PAUSE, RESUME};
 use ringtrace::tool::spawn_untraced;
-use ringtrace::{Context, Error, Kind, Phase, clock, warn};
+use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, warn};
 use ringtrace_trace::attach::{self, Door};
 use ringtrace_trace::{parse_duration, variable};
 use std::path::Path;
@@ -14,6 +14,9 @@ use std::time::{Duration, SystemTime};
 
 /// The longest that closing a window waits for the disk.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Between windows only work that outlasts one is written, so the flusher can sleep longer.
+const DORMANT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Bits of [`Windows::state`].
 const ATTACHED: u8 = 1;
@@ -69,6 +72,7 @@ fn start_of_run() -> u64 {
 
 pub(super) struct Windows {
     context: Context,
+    buffer: Buffer,
     output: &'static Output,
     /// No lock: a stop waits for callbacks, and ROCTx's pause changes this inside one.
     state: AtomicU8,
@@ -79,9 +83,11 @@ impl Windows {
     pub(super) fn manage(
         context: Context,
         always: Context,
+        buffer: Buffer,
         output: &'static Output,
     ) -> Result<&'static Self, Error> {
-        let windows: &Self = Box::leak(Box::new(Self { context, output, state: AtomicU8::new(0) }));
+        let windows: &Self =
+            Box::leak(Box::new(Self { context, buffer, output, state: AtomicU8::new(0) }));
         context.keep_late_work()?;
         always.on_operations(Kind::MARKER_API, &[PAUSE, RESUME], |call| {
             if call.phase == Phase::Enter {
@@ -154,14 +160,19 @@ impl Windows {
         };
         loop {
             let wanted = is_wanted();
-            if let Err(error) = if wanted { self.context.start() } else { self.context.stop() } {
+            if let Err(error) = self.open_or_close(wanted) {
                 return warn(&format!("a window could not be opened or closed: {error}"));
             }
-            self.output.set_dormant(!wanted);
             if is_wanted() == wanted {
                 return;
             }
         }
+    }
+
+    fn open_or_close(&self, open: bool) -> Result<(), Error> {
+        if open { self.context.start() } else { self.context.stop() }?;
+        self.output.set_dormant(!open);
+        self.buffer.set_interval(Some(if open { super::INTERVAL } else { DORMANT_INTERVAL }))
     }
 
     /// Returns whether the trace now has all that was recorded so far.
