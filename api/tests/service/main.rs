@@ -9,3 +9,4 @@ mod model;
 mod own_kinds;
 mod process;
 mod support;
+mod windows;
