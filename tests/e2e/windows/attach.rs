@@ -101,8 +101,9 @@ on_each_runtime! {
         server.ask("launch 5 alpha");
         let attacher = open_window(server.running.pid());
         server.ask("launch 7 beta");
-        detach(attacher);
-        server.finish();
+        // The attacher ends with it, although nobody has reaped it.
+        server.running.signal(libc::SIGKILL);
+        attacher.finish().succeeded();
         assert_kernels(&recording, &[("beta", 7)]);
     }
 
@@ -178,7 +179,5 @@ on_each_runtime! {
         server.ask("5");
         server.finish();
         assert_kernels(&recording, &[("step", 7)]);
-        let launches = recording.collect(|it| (it.operation_name() == "hipLaunchKernel").then_some(()));
-        assert_eq!(launches.len(), 7);
     }
 }

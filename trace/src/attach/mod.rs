@@ -41,7 +41,7 @@ fn attacher_address(pid: u32) -> String {
 /// When the process with this PID started, in nanoseconds of `CLOCK_BOOTTIME`, unless it has ended.
 pub fn start_of(pid: u32) -> Option<u64> {
     // `/proc` counts in hundredths of a second, whatever the kernel's own tick.
-    os::birth(pid).map(|ticks| ticks * 10_000_000)
+    os::birth(pid).filter(|_| !os::is_zombie(pid)).map(|ticks| ticks * 10_000_000)
 }
 
 fn parent_of(pid: u32) -> Option<u32> {
