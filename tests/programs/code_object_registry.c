@@ -195,7 +195,8 @@ static void racing(void) {
     for (int i = 0; i < 20; i++) load();
     pthread_t loaders[LOADERS];
     loaders_running = LOADERS;
-    for (int i = 0; i < LOADERS; i++) CHECK(pthread_create(&loaders[i], NULL, churn, &held_load[i]));
+    for (int i = 0; i < LOADERS; i++)
+        CHECK(pthread_create(&loaders[i], NULL, churn, &held_load[i]));
     do {
         memset(had, 0, sizeof had);
         CHECK(add(tally, NULL));
@@ -243,7 +244,8 @@ static hsa_status_t check_symbol(hsa_executable_t executable, hsa_agent_t agent,
     CHECK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_TYPE, &kind));
     if (kind != HSA_SYMBOL_KIND_KERNEL) return HSA_STATUS_SUCCESS;
     uint64_t object;
-    CHECK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &object));
+    CHECK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT,
+                                         &object));
     ringtrace_kernel_symbol_t ours = kernel_at(object);
     ringtrace_agent_t gpu = {.size = sizeof gpu};
     CHECK(ringtrace_agent_info(ours.agent, &gpu));

@@ -1,5 +1,5 @@
-/* A program that runs for as long as it is told to. It obeys its arguments, or else the lines of its
- * standard input, and answers the Nth with "done N VALUE". Its kernels are loaded once, at the start. */
+/* A program that runs for as long as it is told to. It obeys its arguments, or else its lines of
+ * input, and answers the Nth line with "done N VALUE". Its kernels are loaded at the start. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
-/* As the user "nobody", asks the recorder of the process with this PID for a window, as `ringtrace
- * attach` would without its own checks. Prints how many bytes it got before the other end hung up. */
+/* As the user "nobody", asks the recorder of the process with this PID for a window, as `attach`
+ * would without its own checks. Prints how many bytes it got before the other end hung up. */
 #include <stddef.h>
 #include <sys/socket.h>
 #include <sys/stat.h>

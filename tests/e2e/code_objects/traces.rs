@@ -82,7 +82,8 @@ on_each_runtime! {
         let paths = ["first.co", "second.co"].map(|name| recording.scratch(name));
         fs::write(&paths[0], &first).unwrap();
         fs::write(&paths[1], &second).unwrap();
-        let mut command = recording.command(&SoftGpu::new(), &[], runtime.program("code_object_loads.c"));
+        let mut command =
+            recording.command(&SoftGpu::new(), &[], runtime.program("code_object_loads.c"));
         command.arg("in_turn").env("FIRST", &paths[0]).env("SECOND", &paths[1]);
         let addresses = run(&mut command).succeeded().numbers("alpha");
         assert!(addresses.windows(2).any(|pair| pair[0] == pair[1]), "no reuse: {addresses:x?}");
@@ -101,7 +102,8 @@ on_each_runtime! {
         let recording = Recording::new();
         let file = recording.scratch("a module #1.co");
         fs::write(&file, elf("other_kernels.hip")).unwrap();
-        let mut command = recording.command(&SoftGpu::new(), &[], runtime.program("code_object_loads.c"));
+        let mut command =
+            recording.command(&SoftGpu::new(), &[], runtime.program("code_object_loads.c"));
         run(command.arg("from_file").env("FIRST", &file)).succeeded();
         assert!(!recording.folder().join("code-objects").exists());
 
@@ -119,19 +121,25 @@ on_each_runtime! {
         assert!(finished.stderr.contains("has changed since the program loaded it"), "{finished}");
         assert_eq!(exported_kernel(&output, "other_spills")[..3], ["", "", ""]);
         let files = fs::read_dir(output).unwrap().map(|entry| entry.unwrap().file_name());
-        assert_eq!(files.collect::<BTreeSet<_>>(), ["code_objects.csv".into(), "kernels.csv".into()].into());
+        assert_eq!(
+            files.collect::<BTreeSet<_>>(),
+            ["code_objects.csv".into(), "kernels.csv".into()].into()
+        );
     }
 
     fn a_kernel_that_faults_after_its_module_is_wiped_is_named_with_its_elf(runtime) {
         let recording = Recording::new();
         let program = runtime.program("code_object_fault.hip");
-        let output = run(recording.command(&SoftGpu::new(), &[], program).arg(code_object("kernels.hip")));
+        let output =
+            run(recording.command(&SoftGpu::new(), &[], program).arg(code_object("kernels.hip")));
         assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{output}");
         assert!(output.stderr.contains("on address 0xdead000"), "{output}");
 
         let report = recording.report();
         let unfinished = report["unfinished"].as_array().unwrap();
         assert_eq!(unfinished.iter().map(|it| &it["name"]).collect::<Vec<_>>(), ["soft_gpu_gate"]);
-        assert!(exported_elf(&recording.export("code-objects"), "soft_gpu_gate") == elf("kernels.hip"));
+        assert!(
+            exported_elf(&recording.export("code-objects"), "soft_gpu_gate") == elf("kernels.hip")
+        );
     }
 }

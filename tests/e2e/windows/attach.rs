@@ -24,7 +24,10 @@ on_each_runtime! {
             assert!(!is_dormant(&recording));
             server.ask("launch 7 beta");
             detach(attacher);
-            assert_eq!(recording.collect(|it| matches!(it.view(), View::Dispatch(_)).then_some(())).len(), so_far);
+            assert_eq!(
+                recording.collect(|it| matches!(it.view(), View::Dispatch(_)).then_some(())).len(),
+                so_far
+            );
             assert_whole(&recording);
             server.ask("launch 5 alpha");
         }
@@ -111,7 +114,9 @@ on_each_runtime! {
         let (recording, mut server) = Server::record(runtime, &SoftGpu::new(), &["--paused"]);
         let pid = server.pid();
         server.ask("replace_descriptors");
-        eventually("it listens again", || run(attach(pid).args(["--duration", "0"])).status.success());
+        eventually("it listens again", || {
+            run(attach(pid).args(["--duration", "0"])).status.success()
+        });
         let attacher = open_window(pid);
         server.ask("launch 3 beta");
         detach(attacher);
@@ -122,7 +127,8 @@ on_each_runtime! {
     fn many_windows_on_four_launching_threads_change_nothing_and_leak_nothing(runtime) {
         let gpu = SoftGpu::new().with_ledger();
         // Small rings, so that they are all in use after the first rounds.
-        let (recording, mut server) = Server::record(runtime, &gpu, &["--paused", "--ring-kib", "16"]);
+        let (recording, mut server) =
+            Server::record(runtime, &gpu, &["--paused", "--ring-kib", "16"]);
         let pid = server.pid();
         let process = format!("/proc/{pid}");
         let descriptors = || std::fs::read_dir(format!("{process}/fd")).unwrap().count();
@@ -139,7 +145,8 @@ on_each_runtime! {
                 early = Some((status_field(&process, "RssAnon"), descriptors()));
             }
         }
-        let ((early_kib, early_descriptors), late_kib) = (early.unwrap(), status_field(&process, "RssAnon"));
+        let ((early_kib, early_descriptors), late_kib) =
+            (early.unwrap(), status_field(&process, "RssAnon"));
         println!("anonymous memory: {early_kib} KiB after 10 windows, {late_kib} KiB after all");
         assert!(late_kib < early_kib + 512, "{early_kib} KiB grew to {late_kib}");
         eventually("no descriptor has leaked", || descriptors() <= early_descriptors);
@@ -149,7 +156,10 @@ on_each_runtime! {
         let mut ran = BTreeMap::<u32, u32>::new();
         for kernel in gpu.ledger().named("alpha") {
             let before = ran.entry(kernel.queue).or_default();
-            assert!(kernel.grid[0] == 64 * (1 + *before % 100) && kernel.end.is_some(), "{kernel:?}");
+            assert!(
+                kernel.grid[0] == 64 * (1 + *before % 100) && kernel.end.is_some(),
+                "{kernel:?}"
+            );
             *before += 1;
         }
         assert_eq!((ran.len(), u64::from(ran.values().sum::<u32>())), (4, launched));
@@ -163,7 +173,8 @@ on_each_runtime! {
             let names: BTreeSet<_> = inside.map(|kernel| kernel.0.as_str()).collect();
             assert_eq!(names, ["alpha", "beta"].into(), "in {window:?}");
         }
-        let threads: BTreeSet<_> = kernels.iter().map(|kernel| kernel.2).filter(|&id| id != 0).collect();
+        let threads: BTreeSet<_> =
+            kernels.iter().map(|kernel| kernel.2).filter(|&id| id != 0).collect();
         assert_eq!(threads.len(), 5);
         assert_whole(&recording);
     }
@@ -171,7 +182,8 @@ on_each_runtime! {
     fn a_hip_program_is_attached_to_long_after_its_start(runtime) {
         let recording = Recording::new();
         let program = runtime.program("server_hip.hip");
-        let mut server = Server::spawn(&mut recording.command(&SoftGpu::new(), &["--paused"], program));
+        let mut server =
+            Server::spawn(&mut recording.command(&SoftGpu::new(), &["--paused"], program));
         server.ask("5");
         let attacher = open_window(server.running.pid());
         server.ask("7");

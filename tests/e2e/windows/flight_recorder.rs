@@ -48,8 +48,12 @@ on_each_runtime! {
         assert!((LIMIT / 2..LIMIT).contains(&peak), "{peak}");
         server.ask("launch 20 beta");
 
-        eventually("the last kernels are written", || recording.report()["records"]["kernel"] == 20);
-        eventually("only the held kernel is in flight", || unfinished(&recording) == ["soft_gpu_gate"]);
+        eventually("the last kernels are written", || {
+            recording.report()["records"]["kernel"] == 20
+        });
+        eventually("only the held kernel is in flight", || {
+            unfinished(&recording) == ["soft_gpu_gate"]
+        });
         assert_kernels(&recording, &[("beta", 20)]);
         let stuck = fs::read_to_string(recording.export("csv").join("unfinished_kernels.csv"));
         assert!(stuck.unwrap().contains("soft_gpu_gate"));
@@ -82,11 +86,16 @@ on_each_runtime! {
         eventually("it has been cut", || recording.process().is_trimmed());
         for _ in 0..5 {
             let report = recording.report();
-            assert!(report["damage"] == serde_json::json!([]) && report["dropped"] == 0, "{report:#}");
+            assert!(
+                report["damage"] == serde_json::json!([]) && report["dropped"] == 0,
+                "{report:#}"
+            );
             assert!(!report.to_string().contains("<unknown kernel>"), "{report:#}");
         }
         drop(server);
-        eventually("it is dead", || recording.process().status() == ringtrace_trace::Status::Recovered);
+        eventually("it is dead", || {
+            recording.process().status() == ringtrace_trace::Status::Recovered
+        });
         assert!(disk_use(&recording.folder()) < LIMIT);
         // Each of the four threads has at most three in flight.
         let unfinished = unfinished(&recording);

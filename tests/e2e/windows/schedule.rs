@@ -8,7 +8,8 @@ use super::*;
 on_each_runtime! {
     fn a_delay_and_a_duration_bound_the_window(runtime) {
         let (recording, program) = (Recording::new(), Server::program(runtime));
-        let mut command = recording.command(&SoftGpu::new(), &["--delay", "4s", "--duration", "2s"], program);
+        let mut command =
+            recording.command(&SoftGpu::new(), &["--delay", "4s", "--duration", "2s"], program);
         let before_launch = clock::boottime_ns();
         let mut server = Server::spawn(&mut command);
         server.ask("start_threads");
@@ -22,7 +23,9 @@ on_each_runtime! {
             View::Dispatch(it) => Some((it.name == "alpha", it.submitted_ns - before_launch)),
             _ => None,
         });
-        assert!(!kernels.is_empty() && kernels.iter().all(|&(alpha, at)| alpha && at > 3_900_000_000));
+        assert!(
+            !kernels.is_empty() && kernels.iter().all(|&(alpha, at)| alpha && at > 3_900_000_000)
+        );
         assert_whole(&recording);
     }
 
