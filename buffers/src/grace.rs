@@ -70,7 +70,7 @@ pub struct Reader {
 
 impl Reader {
     /// Runs `work` in a section. Sections nest.
-    #[inline]
+    #[inline(always)]
     pub fn enter<R>(&self, work: impl FnOnce(&Section<'_>) -> R) -> R {
         let before = self.sequence.load(Relaxed);
         let section = Section { reader: self, after: before + 2 * (!before & 1) };

@@ -88,11 +88,21 @@ pub fn enable_asymmetric_fences() {
     }
 }
 
+/// Marks the branch that calls it as unlikely.
+#[cold]
+#[inline]
+pub(crate) fn rarely() {}
+
 /// With [`heavy_fence`] on the other side, acts as a pair of sequentially consistent fences.
 #[inline]
 #[cfg_attr(loom, allow(dead_code))]
 pub(crate) fn light_fence() {
-    if ASYMMETRIC.load(Relaxed) { compiler_fence(SeqCst) } else { fence(SeqCst) }
+    if ASYMMETRIC.load(Relaxed) {
+        compiler_fence(SeqCst)
+    } else {
+        rarely();
+        fence(SeqCst)
+    }
 }
 
 #[cfg_attr(loom, allow(dead_code))]

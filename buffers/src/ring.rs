@@ -7,20 +7,21 @@
 use crate::layout::{DROPPED_AT, READ_AT, WRITE_AT};
 use crate::slot::{Header, Records, Slot};
 pub use crate::storage::Storage;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// How far ahead the producer takes a slot's cache line back from the consumer.
+const PREFETCH_SLOTS: usize = 8;
 
 /// Splits fresh storage into its two ends.
 pub fn ring(storage: Storage) -> (Producer, Consumer) {
-    let storage = Arc::new(storage);
-    let producer = Producer { storage: Arc::clone(&storage), write: 0, limit: 0 };
+    let producer = Producer { storage: storage.share(), write: 0, limit: 0 };
     (producer, Consumer { storage, read: 0, write: 0, dropped: 0 })
 }
 
 /// The writing end.
 #[derive(Debug)]
 pub struct Producer {
-    storage: Arc<Storage>,
+    storage: Storage,
     write: u64,
     /// Slots from `write` to here are known to be free, and lie before the ring's end.
     limit: u64,
@@ -60,15 +61,17 @@ impl Producer {
     }
 
     /// Panics unless there is room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, slots: usize, fill: impl FnOnce(&mut [Slot])) {
         assert!(self.has_room(slots));
         let first = self.write as usize & (self.storage.capacity() - 1);
+        let write = self.write + slots as u64;
         // SAFETY: slots below `limit` are ours, and end before the ring does.
         fill(unsafe { self.storage.slots_mut(first..first + slots) });
-        self.write += slots as u64;
+        self.storage.prefetch(first + PREFETCH_SLOTS);
+        self.write = write;
         // Pairs with the acquire in `Consumer::refresh`: the whole record appears at once.
-        self.storage.word::<WRITE_AT>().store(self.write, Release);
+        self.storage.word::<WRITE_AT>().store(write, Release);
     }
 
     /// Counts a record that was not written.
@@ -91,7 +94,7 @@ impl Producer {
 /// The reading end.
 #[derive(Debug)]
 pub struct Consumer {
-    storage: Arc<Storage>,
+    storage: Storage,
     read: u64,
     /// The producer's position at the last refresh.
     write: u64,

@@ -10,15 +10,27 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
 
 /// A ring's memory. It hands out raw access: the ring decides who may touch which slot.
 #[derive(Debug)]
 pub struct Storage {
+    /// The mapping's start. Each end has a copy, so that a push follows no pointer to find it.
+    base: NonNull<u8>,
+    capacity: usize,
+    shared: Arc<Shared>,
+}
+
+// SAFETY: `base` points into the mapping that `shared` keeps, and the ring orders all access to it.
+unsafe impl Send for Storage {}
+
+#[derive(Debug)]
+struct Shared {
     map: MmapRaw,
     file: Option<PathBuf>,
-    marker: Option<PathBuf>,
+    marker: OnceLock<PathBuf>,
     id: u64,
-    capacity: usize,
     shadow: Shadow,
     /// Loom's atomics cannot live in a mapping.
     #[cfg(loom)]
@@ -35,7 +47,10 @@ impl Storage {
     pub fn with_marker(id: u64, capacity: usize, path: &Path) -> io::Result<Self> {
         let storage = Self::anonymous(id, capacity)?;
         let made = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-        Ok(Self { marker: made.is_ok().then(|| path.to_owned()), ..storage })
+        if made.is_ok() {
+            storage.shared.marker.get_or_init(|| path.to_owned());
+        }
+        Ok(storage)
     }
 
     /// Room in a new private file, which outlives a killed process.
@@ -62,22 +77,28 @@ impl Storage {
             ring: id,
         };
         map[..size_of::<Identity>()].copy_from_slice(bytemuck::bytes_of(&identity));
-        Ok(Self {
+        let base = NonNull::from(&mut map[..]).cast();
+        let shared = Arc::new(Shared {
             map: map.into(),
             file,
-            marker: None,
+            marker: OnceLock::new(),
             id,
-            capacity,
             shadow: Shadow::new(capacity),
             #[cfg(loom)]
             words: [layout::WRITE_AT, layout::DROPPED_AT, layout::READ_AT]
                 .map(|at| (at, AtomicU64::new(0)))
                 .into(),
-        })
+        });
+        Ok(Self { base, capacity, shared })
+    }
+
+    /// The same memory, for the ring's other end.
+    pub(crate) fn share(&self) -> Self {
+        Self { shared: Arc::clone(&self.shared), ..*self }
     }
 
     pub(crate) fn id(&self) -> u64 {
-        self.id
+        self.shared.id
     }
 
     #[inline]
@@ -90,11 +111,11 @@ impl Storage {
     pub(crate) fn word<const AT: usize>(&self) -> &AtomicU64 {
         const { assert!(AT.is_multiple_of(8) && AT >= size_of::<Identity>() && AT < SLOTS_AT) };
         #[cfg(loom)]
-        return &self.words[&AT];
+        return &self.shared.words[&AT];
         #[cfg(not(loom))]
         // SAFETY: aligned and inside the header, as asserted, and only ever used as an atomic.
         unsafe {
-            AtomicU64::from_ptr(self.map.as_mut_ptr().add(AT).cast())
+            AtomicU64::from_ptr(self.base.as_ptr().add(AT).cast())
         }
     }
 
@@ -102,7 +123,7 @@ impl Storage {
     /// `range` lies within the capacity, and nobody writes it while the result lives.
     #[inline]
     pub(crate) unsafe fn slots(&self, range: Range<usize>) -> &[Slot] {
-        self.shadow.read(range.clone());
+        self.shared.shadow.read(range.clone());
         // SAFETY: the caller's promise; any bytes are a valid `Slot`.
         unsafe { &*self.place(range) }
     }
@@ -112,15 +133,29 @@ impl Storage {
     #[inline]
     #[allow(clippy::mut_from_ref, reason = "the ring's protocol makes the access exclusive")]
     pub(crate) unsafe fn slots_mut(&self, range: Range<usize>) -> &mut [Slot] {
-        self.shadow.write(range.clone());
+        self.shared.shadow.write(range.clone());
         // SAFETY: the caller's promise; any bytes are a valid `Slot`.
         unsafe { &mut *self.place(range) }
     }
 
+    /// Starts fetching a slot for writing. It may lie past the end.
     #[inline]
-    fn place(&self, range: Range<usize>) -> *mut [Slot] {
+    pub(crate) fn prefetch(&self, slot: usize) {
+        let _address = self.base.as_ptr().wrapping_add(SLOTS_AT + slot * SLOT_BYTES);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch changes nothing, and cannot fault.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        }
+    }
+
+    /// # Safety
+    /// `range` lies within the capacity.
+    #[inline]
+    unsafe fn place(&self, range: Range<usize>) -> *mut [Slot] {
         debug_assert!(range.start <= range.end && range.end <= self.capacity);
-        let first = self.map.as_mut_ptr().wrapping_add(SLOTS_AT + range.start * SLOT_BYTES);
+        // SAFETY: the caller's promise.
+        let first = unsafe { self.base.add(SLOTS_AT + range.start * SLOT_BYTES) }.as_ptr();
         std::ptr::slice_from_raw_parts_mut(first.cast(), range.end - range.start)
     }
 
@@ -130,14 +165,21 @@ impl Storage {
     /// # Safety
     /// No reference from [`Self::slots`] or [`Self::slots_mut`] is alive.
     pub(crate) unsafe fn discard(&self) {
-        self.shadow.write(0..self.capacity);
-        let advice =
-            if self.file.is_some() { UncheckedAdvice::Remove } else { UncheckedAdvice::DontNeed };
+        self.shared.shadow.write(0..self.capacity);
+        let advice = if self.shared.file.is_some() {
+            UncheckedAdvice::Remove
+        } else {
+            UncheckedAdvice::DontNeed
+        };
         // SAFETY: the slots turn to zeros, and by the caller's promise nobody is looking.
         drop(unsafe {
-            self.map.unchecked_advise_range(advice, SLOTS_AT, self.map.len() - SLOTS_AT)
+            self.shared.map.unchecked_advise_range(
+                advice,
+                SLOTS_AT,
+                self.shared.map.len() - SLOTS_AT,
+            )
         });
-        if let Some(path) = self.file.as_ref().or(self.marker.as_ref()) {
+        if let Some(path) = self.shared.file.as_ref().or(self.shared.marker.get()) {
             drop(fs::remove_file(path));
         }
     }

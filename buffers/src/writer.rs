@@ -1,7 +1,7 @@
 //! One thread's rings, keyed by buffer id, and what it does at a watermark or a full ring.
 
 use crate::buffer::{Buffer, Policy};
-use crate::os::KeepErrno;
+use crate::os::{KeepErrno, rarely};
 use crate::ring::Producer;
 use crate::slot::Slot;
 use std::sync::Arc;
@@ -15,7 +15,9 @@ const PATIENCE_PARTS: u32 = 8;
 /// The rings of one thread. Dropping it hands them back for other threads, records and all.
 #[derive(Debug, Default)]
 pub struct ThreadRings {
-    writers: Vec<Writer>,
+    /// Apart, since most threads have one ring and should follow no pointer to reach it.
+    first: Option<Writer>,
+    others: Vec<Writer>,
     never_wait: bool,
 }
 
@@ -28,45 +30,72 @@ impl ThreadRings {
     /// Writes the record that `fill` puts into `slots` slots, or counts it as dropped.
     #[inline]
     pub fn write(&mut self, buffer: &Arc<Buffer>, slots: usize, fill: impl FnOnce(&mut [Slot])) {
-        let never_wait = self.never_wait;
-        let known = self.writers.iter().position(|writer| writer.buffer_id == buffer.id);
-        let Some(index) = known.or_else(|| self.open(buffer)) else { return };
-        let writer = &mut self.writers[index];
-        if writer.ring.has_room(slots) || writer.make_room(slots, never_wait) {
-            writer.ring.push(slots, fill);
-            if writer.ring.position() >= writer.watermark_at {
-                writer.check_watermark();
-            }
+        if self.find(buffer.id).is_none() {
+            self.open(buffer);
         }
+        let never_wait = self.never_wait;
+        let Some(writer) = self.find(buffer.id) else { return };
+        if writer.ring.has_room(slots) || writer.make_room(slots, never_wait) {
+            writer.push(slots, fill);
+        }
+    }
+
+    /// The same, if this thread has a ring for that buffer with room at hand. Otherwise it does
+    /// nothing, and returns false.
+    #[inline(always)]
+    pub fn write_at_once(
+        &mut self,
+        buffer_id: u64,
+        slots: usize,
+        fill: impl FnOnce(&mut [Slot]),
+    ) -> bool {
+        let writer = self.find(buffer_id).filter(|writer| writer.ring.has_room(slots));
+        let Some(writer) = writer else { return false };
+        writer.push(slots, fill);
+        true
     }
 
     /// Lets go of the rings of closed buffers.
     pub fn forget_closed(&mut self) {
-        self.writers.retain(|writer| !writer.buffer.is_closed());
+        self.others.retain(|writer| !writer.buffer.is_closed());
+        if self.first.as_ref().is_some_and(|writer| writer.buffer.is_closed()) {
+            self.first = self.others.pop();
+        }
     }
 
+    #[inline(always)]
+    fn find(&mut self, buffer_id: u64) -> Option<&mut Writer> {
+        match &mut self.first {
+            Some(first) if first.buffer_id == buffer_id => Some(first),
+            _ => {
+                rarely();
+                self.others.iter_mut().find(|writer| writer.buffer_id == buffer_id)
+            }
+        }
+    }
+
+    /// Adds a ring for `buffer`, or counts a drop.
     #[cold]
-    fn open(&mut self, buffer: &Arc<Buffer>) -> Option<usize> {
+    fn open(&mut self, buffer: &Arc<Buffer>) {
         let _errno = KeepErrno::save();
         self.forget_closed();
         let Some(ring) = buffer.take_ring() else {
             buffer.ringless_drops.fetch_add(1, Relaxed);
-            return None;
+            return;
         };
-        self.writers.push(Writer {
-            buffer_id: buffer.id,
-            watermark_at: 0,
-            ring,
-            buffer: Arc::clone(buffer),
-        });
-        Some(self.writers.len() - 1)
+        let writer =
+            Writer { buffer_id: buffer.id, watermark_at: 0, ring, buffer: Arc::clone(buffer) };
+        match self.first {
+            None => self.first = Some(writer),
+            Some(_) => self.others.push(writer),
+        }
     }
 }
 
 impl Drop for ThreadRings {
     fn drop(&mut self) {
         self.forget_closed();
-        for writer in self.writers.drain(..) {
+        for writer in self.first.take().into_iter().chain(self.others.drain(..)) {
             writer.buffer.spare_rings.push(writer.ring);
         }
     }
@@ -82,6 +111,14 @@ struct Writer {
 }
 
 impl Writer {
+    #[inline(always)]
+    fn push(&mut self, slots: usize, fill: impl FnOnce(&mut [Slot])) {
+        self.ring.push(slots, fill);
+        if self.ring.position() >= self.watermark_at {
+            self.check_watermark();
+        }
+    }
+
     #[cold]
     fn check_watermark(&mut self) {
         let watermark = self.buffer.config.watermark as u64;

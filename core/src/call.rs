@@ -151,7 +151,7 @@ impl ActiveCall {
                 end,
                 ..Head::new(kind, operation, flags)
             };
-            contain(|| emit_on(thread, interest, head, fields, tail));
+            emit_on(thread, interest, head, fields, tail);
         }
         if callbacks != 0 {
             run_exit(thread, kind, operation, arguments, result, callbacks as usize);

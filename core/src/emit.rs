@@ -4,7 +4,7 @@ use crate::interest::{Interest, interest};
 use crate::operations::external;
 use crate::thread::{self, Thread};
 use crate::wire::{Head, MAX_PAYLOAD};
-use crate::{Error, Kind, clock};
+use crate::{Error, Kind, clock, contain};
 use bytemuck::Pod;
 use ringtrace_buffers::{SLOT_BYTES, Slot};
 use std::sync::atomic::AtomicU64;
@@ -24,7 +24,7 @@ pub(crate) fn count_unrecorded() {
 }
 
 /// Writes a record to each buffer that has wanted it since `began`. Its payload is `fields`, then
-/// as much of `tail` as fits.
+/// as much of `tail` as fits. It never unwinds.
 #[inline]
 pub fn emit<P: Pod>(began: Interest, head: Head, fields: &P, tail: &[u8]) {
     match thread::current() {
@@ -47,32 +47,70 @@ pub(crate) fn emit_on<P: Pod>(
     let slots = (size_of::<Head>() + length).div_ceil(SLOT_BYTES);
     head.length = length as u32;
     head.header.slots = slots as u16;
-    let fill = |place: &mut [Slot]| {
-        place[slots - 1] = Slot::default();
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(place);
-        let (for_head, payload) = bytes.split_at_mut(size_of::<Head>());
-        for_head.copy_from_slice(bytemuck::bytes_of(&head));
-        payload[..size_of::<P>()].copy_from_slice(bytemuck::bytes_of(fields));
-        payload[size_of::<P>()..length].copy_from_slice(tail);
-    };
 
+    // While the word is unchanged, so is the route. A stop changes it before its grace period.
+    let written = thread.reader.enter(
+        #[inline(always)]
+        |section| {
+            interest(Kind(head.header.kind), head.header.operation) == Some(began)
+                && thread.with_rings(
+                    section,
+                    #[inline(always)]
+                    |rings| {
+                        rings.write_at_once(
+                            began.sole_buffer(),
+                            slots,
+                            #[inline(always)]
+                            |place| fill(place, &head, bytemuck::bytes_of(fields), tail),
+                        )
+                    },
+                )
+        },
+    );
+    if !written {
+        // Copies, so that the originals can stay in registers.
+        emit_by_snapshot(thread, began, &{ head }, bytemuck::bytes_of(&{ *fields }), tail);
+    }
+}
+
+#[inline(always)]
+fn fill(place: &mut [Slot], head: &Head, fields: &[u8], tail: &[u8]) {
+    if !(size_of::<Head>() + fields.len() + tail.len()).is_multiple_of(SLOT_BYTES) {
+        place[place.len() - 1] = Slot::default();
+    }
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(place);
+    let (for_head, payload) = bytes.split_at_mut(size_of::<Head>());
+    for_head.copy_from_slice(bytemuck::bytes_of(head));
+    let (for_fields, rest) = payload.split_at_mut(fields.len());
+    for_fields.copy_from_slice(fields);
+    rest[..tail.len()].copy_from_slice(tail);
+}
+
+/// The way for several buffers, a full or missing ring, and work that outlasted a change.
+#[cold]
+#[inline(never)]
+fn emit_by_snapshot(thread: &Thread, began: Interest, head: &Head, fields: &[u8], tail: &[u8]) {
+    let slots = usize::from(head.header.slots);
+    let fill = |place: &mut [Slot]| fill(place, head, fields, tail);
     let (kind, operation, began) =
         (Kind(head.header.kind), head.header.operation, began.generation());
-    let written = thread.reader.enter(|section| {
-        thread.with_cache(section, |cache| {
-            for target in cache.snapshot.targets(kind, operation) {
-                if target.since <= began {
-                    cache.rings.write(&target.buffer, slots, fill);
+    let written = contain(|| {
+        thread.reader.enter(|section| {
+            thread.with_cache(section, |cache| {
+                for target in cache.snapshot.targets(kind, operation) {
+                    if target.since <= began {
+                        cache.rings.write(&target.buffer, slots, fill);
+                    }
                 }
-            }
-            if cache.snapshot.generation != began {
-                for sink in cache.snapshot.settle_late(kind, operation, began) {
-                    cache.rings.write(&sink.buffer, slots, fill);
+                if cache.snapshot.generation != began {
+                    for sink in cache.snapshot.settle_late(kind, operation, began) {
+                        cache.rings.write(&sink.buffer, slots, fill);
+                    }
                 }
-            }
+            })
         })
     });
-    if written.is_none() {
+    if written.flatten().is_none() {
         count_unrecorded();
     }
 }

@@ -2,31 +2,61 @@
 //! nobody does.
 
 use crate::Kind;
+use crate::clock::{TickSource, tick_source};
 use std::num::NonZeroU64;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const RECORDS: u64 = 1;
 const CALLBACKS: u64 = 2;
+/// See [`PlainCall`](crate::PlainCall).
+const PLAIN: u64 = 4;
 
-/// Zero, or the snapshot's generation above the two bits. Written under the configuration lock.
+/// Above those bits: the id of the only buffer that wants the records, if it is small enough.
+const SOLE_BUFFER_AT: u32 = 3;
+const SOLE_BUFFER_IDS: u64 = 1 << 21;
+
+/// Above that: the snapshot's generation.
+const GENERATION_AT: u32 = SOLE_BUFFER_AT + SOLE_BUFFER_IDS.ilog2();
+
+/// Zero, or an [`Interest`]. Written under the configuration lock.
 /// Only the pages of kinds in use are ever touched.
 static TABLE: [[AtomicU64; Kind::OPERATION_LIMIT]; Kind::LIMIT] =
     [const { [const { AtomicU64::new(0) }; Kind::OPERATION_LIMIT] }; Kind::LIMIT];
 
 /// Proof that somebody wanted an operation when it began, and under which configuration.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interest(NonZeroU64);
 
 impl Interest {
     pub(crate) fn new(generation: u64, records: bool, callbacks: bool) -> Option<Self> {
         let wants = (u64::from(records) * RECORDS) | (u64::from(callbacks) * CALLBACKS);
-        NonZeroU64::new(if wants == 0 { 0 } else { generation << 2 | wants }).map(Self)
+        NonZeroU64::new(if wants == 0 { 0 } else { generation << GENERATION_AT | wants }).map(Self)
+    }
+
+    /// Notes that the records go to this buffer alone, which spares hooks the snapshot.
+    pub(crate) fn with_sole_buffer(self, id: u64) -> Self {
+        if !(1..SOLE_BUFFER_IDS).contains(&id) {
+            return self;
+        }
+        let plain = !self.callbacks() && tick_source() == TickSource::Tsc;
+        Self(self.0 | id << SOLE_BUFFER_AT | (u64::from(plain) * PLAIN))
+    }
+
+    #[inline]
+    pub(crate) fn is_plain(self) -> bool {
+        self.0.get() & PLAIN != 0
+    }
+
+    /// That buffer's id, or 0, which no buffer has.
+    #[inline]
+    pub(crate) fn sole_buffer(self) -> u64 {
+        (self.0.get() >> SOLE_BUFFER_AT) % SOLE_BUFFER_IDS
     }
 
     #[inline]
     pub(crate) fn generation(self) -> u64 {
-        self.0.get() >> 2
+        self.0.get() >> GENERATION_AT
     }
 
     #[inline]

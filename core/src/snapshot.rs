@@ -102,7 +102,9 @@ impl Snapshot {
             for operation in 0..info.operations.len() {
                 let wanted = self.route(info.kind, operation as u16).and_then(|route| {
                     let (records, callbacks) = (&route.targets, &route.callbacks);
+                    let sole_buffer = if let [only] = &records[..] { only.buffer.id() } else { 0 };
                     Interest::new(self.generation, !records.is_empty(), !callbacks.is_empty())
+                        .map(|interest| interest.with_sole_buffer(sole_buffer))
                 });
                 interest::set(info.kind, operation, wanted);
             }

@@ -5,6 +5,7 @@
 
 use crate::service::{self, Service};
 use crate::snapshot::Snapshot;
+use crate::thread_word;
 use crate::{Scope, contain};
 use ringtrace_buffers::os::KeepErrno;
 use ringtrace_buffers::{Reader, Section, ThreadRings};
@@ -18,12 +19,17 @@ use std::sync::{Arc, OnceLock};
 /// Correlation ids that a thread takes at a time.
 const ID_BLOCK: u64 = 1 << 16;
 
-/// In [`CURRENT`] while the state is being made or freed, when a nested hook must keep out.
+/// Stands for the state while it is being made or freed, when a nested hook must keep out.
 const CHANGING: usize = 1;
 
-thread_local! {
-    /// Null, [`CHANGING`], or a box that only this thread uses.
-    static CURRENT: Cell<*const Thread> = const { Cell::new(ptr::null()) };
+/// Null, [`CHANGING`], or a box that only this thread uses.
+#[inline(always)]
+fn get_current() -> *const Thread {
+    thread_word::with(Cell::get).cast()
+}
+
+fn set_current(thread: *const Thread) {
+    thread_word::with(|word| word.set(thread.cast()));
 }
 
 static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
@@ -68,7 +74,7 @@ pub(crate) struct Cache {
 /// This thread's state, if it has any.
 #[inline]
 pub(crate) fn existing() -> Option<&'static Thread> {
-    let thread = CURRENT.get();
+    let thread = get_current();
     // SAFETY: the box is freed only at thread exit, when no caller's frame is left, and a
     // `&Thread` cannot be sent to another thread.
     (thread.addr() > CHANGING).then(|| unsafe { &*thread })
@@ -83,14 +89,14 @@ pub(crate) fn current() -> Option<&'static Thread> {
 #[cold]
 fn attach() -> Option<&'static Thread> {
     let _errno = KeepErrno::save();
-    if CURRENT.get().is_null() {
+    if get_current().is_null() {
         // In a forked child this restarts the tracers, which may attach this thread.
         let service = contain(Service::get)?;
-        if CURRENT.get().is_null() {
-            CURRENT.set(ptr::without_provenance(CHANGING));
+        if get_current().is_null() {
+            set_current(ptr::without_provenance(CHANGING));
             let thread = Box::into_raw(Box::new(Thread::new(service)));
             set_key(thread);
-            CURRENT.set(thread);
+            set_current(thread);
         }
     }
     existing()
@@ -109,10 +115,10 @@ fn set_key(thread: *const Thread) {
 }
 
 unsafe extern "C" fn detach(thread: *mut libc::c_void) {
-    CURRENT.set(ptr::without_provenance(CHANGING));
+    set_current(ptr::without_provenance(CHANGING));
     // SAFETY: the key holds the box from `attach`, and libc hands it over once.
     contain(|| drop(unsafe { Box::from_raw(thread.cast::<Thread>()) }));
-    CURRENT.set(ptr::null());
+    set_current(ptr::null());
 }
 
 /// In a forked child: forgets the state, whose rings are not mapped here.
@@ -121,7 +127,7 @@ pub(crate) fn abandon() {
         // A call that is under way across the fork must find it busy for ever.
         std::mem::forget(thread.cache.try_borrow_mut());
         set_key(ptr::null());
-        CURRENT.set(ptr::null());
+        set_current(ptr::null());
     }
 }
 
@@ -159,10 +165,14 @@ impl Thread {
     /// A correlation id: unique in the process, and never 0.
     #[inline]
     pub(crate) fn new_correlation(&self) -> u64 {
-        static BLOCKS: AtomicU64 = AtomicU64::new(0);
+        #[cold]
+        fn new_block() -> u64 {
+            static BLOCKS: AtomicU64 = AtomicU64::new(0);
+            BLOCKS.fetch_add(ID_BLOCK, Relaxed) + 1
+        }
         let mut id = self.next_id.get();
         if id.is_multiple_of(ID_BLOCK) {
-            id = BLOCKS.fetch_add(ID_BLOCK, Relaxed) + 1;
+            id = new_block();
         }
         self.next_id.set(id + 1);
         id
@@ -185,6 +195,20 @@ impl Thread {
         let result = work(&mut cache);
         compiler_fence(SeqCst);
         Some(result)
+    }
+
+    /// The same for work that needs no snapshot.
+    #[inline(always)]
+    pub(crate) fn with_rings(
+        &self,
+        _within: &Section<'_>,
+        work: impl FnOnce(&mut ThreadRings) -> bool,
+    ) -> bool {
+        let Ok(mut cache) = self.cache.try_borrow_mut() else { return false };
+        compiler_fence(SeqCst);
+        let done = work(&mut cache.rings);
+        compiler_fence(SeqCst);
+        done
     }
 
     #[cold]

@@ -4,7 +4,7 @@
 use crate::behaviour;
 use ringtrace_aql::abi::*;
 use ringtrace_aql::table::Function;
-use ringtrace_core::{ActiveCall, Kind, interest};
+use ringtrace_core::{ActiveCall, Interest, Kind, PlainCall, interest};
 
 /// An argument or result as callbacks and records show it.
 pub(crate) trait Word {
@@ -44,7 +44,7 @@ impl Word for () {
     }
 }
 
-/// The one copy of the traced path, which all wrappers share. It makes `call` exactly once.
+/// The traced path that all wrappers share. It makes `call` exactly once.
 #[inline(never)]
 fn trace(function: Function, arguments: &[u64], call: &mut dyn FnMut() -> Option<i64>) {
     match ActiveCall::begin(Kind::HSA_API, function as u16, arguments) {
@@ -53,12 +53,23 @@ fn trace(function: Function, arguments: &[u64], call: &mut dyn FnMut() -> Option
     }
 }
 
+/// Calls on signals and queues are nearly all that a program makes, and take only nanoseconds
+/// themselves. They get a copy of the traced path each, which saves five more for 600 bytes.
+const fn is_frequent(name: &str) -> bool {
+    matches!(
+        name.as_bytes(),
+        [b'h', b's', b'a', b'_', b's', b'i', b'g', ..] | [b'h', b's', b'a', b'_', b'q', ..]
+    )
+}
+
 macro_rules! wrappers {
     ($($table:ident fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
+        // The two traced paths are apart so that an untraced call builds no stack frame.
         $(unsafe extern "C-unwind" fn $name($($argument: $type),*) $(-> $result)? {
-            // Apart, so that an untraced call builds no stack frame.
+            const OPERATION: u16 = Function::$name as u16;
+
             #[inline(never)]
-            unsafe extern "C-unwind" fn traced($($argument: $type),*) $(-> $result)? {
+            unsafe extern "C-unwind" fn shared($($argument: $type),*) $(-> $result)? {
                 let mut result = std::mem::MaybeUninit::uninit();
                 trace(Function::$name, &[$($argument.word()),*], &mut || {
                     // SAFETY: these are the program's own arguments to this function.
@@ -67,9 +78,29 @@ macro_rules! wrappers {
                 // SAFETY: `trace` returns only after the closure has.
                 unsafe { result.assume_init() }
             }
-            let wanted = interest(Kind::HSA_API, Function::$name as u16).is_some();
-            // SAFETY: these are the program's own arguments to this function.
-            unsafe { if wanted { traced($($argument),*) } else { behaviour::$name($($argument),*) } }
+
+            #[inline(never)]
+            #[allow(clippy::too_many_arguments)]
+            unsafe fn own($($argument: $type,)* wanted: Interest) $(-> $result)? {
+                // SAFETY: these are the program's own arguments to this function.
+                unsafe {
+                    let Some(call) = PlainCall::begin(wanted) else {
+                        return shared($($argument),*);
+                    };
+                    let result = behaviour::$name($($argument),*);
+                    call.end(Kind::HSA_API, OPERATION, result.as_result());
+                    result
+                }
+            }
+
+            // SAFETY: as above.
+            unsafe {
+                match interest(Kind::HSA_API, OPERATION) {
+                    None => behaviour::$name($($argument),*),
+                    Some(wanted) if const { is_frequent(stringify!($name)) } => own($($argument,)* wanted),
+                    Some(_) => shared($($argument),*),
+                }
+            }
         })*
 
         /// Our wrapper of `function`.
