@@ -42,6 +42,14 @@ static void ranges(void) {
     REQUIRE(dlerror() == NULL);
 }
 
+/* A Python module's calls come through the global scope, although its library is not in it. */
+static void both_ways(void) {
+    int (*global_push)(const char *) = dlsym(RTLD_DEFAULT, "roctxRangePushA");
+    uint64_t (*global_start)(const char *) = dlsym(RTLD_DEFAULT, "roctxRangeStartA");
+    REQUIRE(global_push != push && global_push("pushed") == 0 && pop() == 0);
+    stop(global_start("started"));
+}
+
 /* What only the newer library has. */
 static void names(void) {
     start_hsa();
@@ -163,7 +171,7 @@ int main(int argc, char **argv) {
     const scenario_t scenarios[] = {SCENARIO(ranges),  SCENARIO(names),    SCENARIO(messages),
                                     SCENARIO(threads), SCENARIO(distinct), SCENARIO(deep),
                                     SCENARIO(work),    SCENARIO(killed),   SCENARIO(forks),
-                                    {NULL, NULL}};
+                                    SCENARIO(both_ways), {NULL, NULL}};
     if (argc > 2 && strcmp(argv[2], "-") != 0) REQUIRE((library = dlopen(argv[2], RTLD_NOW)));
     count = argc > 3 ? atol(argv[3]) : 0;
     mark = FUNCTION(roctxMarkA);

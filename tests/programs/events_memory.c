@@ -1,5 +1,6 @@
 /* Allocations, scratch memory and the driver's events. The first argument names a scenario. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 
 #include "hsa_test.h"
@@ -92,10 +93,26 @@ static void endless_faults(void) {
     }
 }
 
+/* The tracer's descriptor is replaced by a pipe of the program's, whose bytes it must leave. */
+static void replaced(void) {
+    int ends[2], replaced = 0;
+    char text[8];
+    CHECK(pipe2(ends, O_NONBLOCK));
+    REQUIRE(write(ends[1], "mine\n", 5) == 5);
+    for (int descriptor = 3; descriptor < 1024; descriptor++) {
+        if (fcntl(descriptor, F_GETSIG) <= 0) continue;
+        REQUIRE(dup2(ends[0], descriptor) == descriptor);
+        /* The other GPU's descriptor wakes the tracer. */
+        if (replaced++ == 0) REQUIRE(emit(1, 14, "1", 0) == 1);
+    }
+    usleep(100000);
+    REQUIRE(replaced == 2 && read(ends[0], text, sizeof text) == 5);
+}
+
 int main(int argc, char **argv) {
     const scenario_t scenarios[] = {
         SCENARIO(allocations),   SCENARIO(racing),         SCENARIO(handles), SCENARIO(scratch),
-        SCENARIO(driver_events), SCENARIO(endless_faults), {NULL, NULL}};
+        SCENARIO(driver_events), SCENARIO(endless_faults), SCENARIO(replaced), {NULL, NULL}};
     start_hsa();
     run_scenario(scenarios, argv[1]);
 }

@@ -27,6 +27,18 @@ fn ask(driver: &File, request: libc::c_ulong, mut words: [u32; 2]) -> io::Result
     if result == 0 { Ok(words) } else { Err(io::Error::last_os_error()) }
 }
 
+/// `F_SETSIG` and `F_GETSIG`, and the signal with which we mark a descriptor as ours. None is ever
+/// sent, and an inode would not do: the driver's is shared with every `eventfd`.
+const SET_SIGNAL: libc::c_int = 10;
+const GET_SIGNAL: libc::c_int = 11;
+const MARK: libc::c_int = 61;
+
+/// False once the program has closed the descriptor, whose number may since be another file's.
+pub(super) fn is_still_ours(events: &File) -> bool {
+    // SAFETY: the request takes no argument.
+    unsafe { libc::fcntl(events.as_raw_fd(), GET_SIGNAL) == MARK }
+}
+
 /// A descriptor that never blocks, for the events in `mask`. The error is for people.
 pub(super) fn open_events(gpu_id: u32, mask: u64) -> Result<File, String> {
     let refused = |error: io::Error| format!("the driver gave no event descriptor: {error}");
@@ -42,6 +54,7 @@ pub(super) fn open_events(gpu_id: u32, mask: u64) -> Result<File, String> {
     let mut events = unsafe {
         libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
         libc::fcntl(descriptor, libc::F_SETFL, libc::O_NONBLOCK);
+        libc::fcntl(descriptor, SET_SIGNAL, MARK);
         File::from_raw_fd(descriptor)
     };
     events.write_all(&mask.to_ne_bytes()).map_err(refused)?;

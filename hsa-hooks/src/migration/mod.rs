@@ -66,6 +66,9 @@ impl Reader {
 
     /// Records what the driver has reported so far.
     fn drain(&mut self) {
+        for closed in self.sources.extract_if(.., |source| !driver::is_still_ours(&source.events)) {
+            std::mem::forget(closed);
+        }
         let agent = |node| self.agents.iter().find(|(id, _)| *id == node).map_or(0, |it| it.1);
         let mut bytes = [0; 4096];
         for Source { events, agent: gpu, joiner, .. } in &mut self.sources {
@@ -127,9 +130,11 @@ fn listen(state: &State) {
         if unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as libc::nfds_t, -1) } < 0 {
             std::thread::sleep(Duration::from_millis(10));
         }
-        lock(reader).drain();
-        // One that has failed would wake us for ever.
-        watched.retain(|descriptor| descriptor.revents & !libc::POLLIN == 0);
+        let mut reader = lock(reader);
+        reader.drain();
+        // One that has failed, or is no longer ours, would wake us for ever.
+        let is_ours = |fd| reader.sources.iter().any(|source| source.events.as_raw_fd() == fd);
+        watched.retain(|it| it.revents & !libc::POLLIN == 0 && is_ours(it.fd));
     }
 }
 

@@ -154,6 +154,25 @@ on_each_runtime! {
         }
     }
 
+    fn hips_copies_and_allocations_are_recorded(runtime) {
+        let program = runtime.program("events_hip.hip");
+        let (recording, output) = Recording::of(&SoftGpu::new(), &[], program, &[]);
+        let device = output.numbers("device")[0];
+        let mut events = recording.collect(|record| {
+            let (bytes, ns) = match record.view() {
+                View::Copy(it) => (it.bytes, it.times.map(|_| it.submitted_ns).expect("times")),
+                View::Allocation(it) if it.address == device => (it.bytes, record.times().start_ns),
+                _ => return None,
+            };
+            Some((ns, format!("{} {bytes}", record.operation_name())))
+        });
+        events.sort();
+        let rounds = ["HOST_TO_DEVICE", "DEVICE_TO_HOST"].repeat(100);
+        let expected = [&["ALLOCATE"][..], &rounds, &["FREE"]].concat();
+        let expected: Vec<_> = expected.iter().map(|it| format!("{it} 3145728")).collect();
+        assert_eq!(events.into_iter().map(|it| it.1).collect::<Vec<_>>(), expected);
+    }
+
     fn copies_are_timed_again_after_a_restart(runtime) {
         record(runtime, &["restarted", "3"], &[]).assert_sizes_and_times(1000, 3);
     }

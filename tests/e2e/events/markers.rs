@@ -173,6 +173,13 @@ fn assert_work_knows_its_range(runtime: &Runtime, route: Route) {
     assert_eq!(work, [&others[..], &kernels].concat());
 }
 
+fn assert_both_ways_reach(runtime: &Runtime, library: &Path) {
+    let markers = markers(&record(runtime, Route::Opened(library), "both_ways", 0).0);
+    let names = names(&markers);
+    let ranges: Vec<_> = markers.iter().map(|it| names[&it.range]).collect();
+    assert_eq!(ranges, ["pushed", "pushed", "started", "started"]);
+}
+
 fn assert_all(runtime: &Runtime, route: Route) {
     assert_ranges(runtime, route);
     assert_messages(runtime, route);
@@ -190,6 +197,7 @@ on_each_runtime! {
         let Some(library) = older_library(runtime) else { return };
         assert_all(runtime, Route::Linked(&library));
         assert_all(runtime, Route::Opened(&library));
+        assert_both_ways_reach(runtime, &library);
     }
 
     fn the_newer_library_may_be_linked_or_opened(runtime) {
@@ -198,6 +206,7 @@ on_each_runtime! {
             assert_all(runtime, route);
             assert_names(runtime, route);
         }
+        assert_both_ways_reach(runtime, &library);
     }
 }
 

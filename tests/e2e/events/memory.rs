@@ -91,6 +91,10 @@ on_each_runtime! {
         assert_eq!(pages, (0..5000).collect::<Vec<_>>());
     }
 
+    fn a_descriptor_that_the_program_has_taken_is_not_read(runtime) {
+        record(runtime, "migration", "replaced");
+    }
+
     fn the_driver_is_left_alone_unless_its_events_are_wanted(runtime) {
         assert_eq!(record(runtime, "kernel", "driver_events").1.numbers("taken"), [0]);
     }
