@@ -1,7 +1,7 @@
 //! The handle of a context.
 
-use crate::{Buffer, Call, Error, Kind};
-use ringtrace_core::control;
+use crate::{Buffer, Call, Dispatch, Error, Kind, Profile, Record};
+use ringtrace_core::{control, profile};
 use std::time::Duration;
 
 /// A set of routes and callbacks that start and stop together.
@@ -82,6 +82,41 @@ impl Context {
         control::add_callback(self.0, kind, Some(operations), Box::new(callback))
     }
 
+    /// Calls `choose` as each kernel is launched, to learn what the hardware is to measure. It gets
+    /// the kernel's submission, and must launch nothing itself. The first context to give a
+    /// [`Profile`] decides. This is the context's callback for [`Kind::KERNEL_DISPATCH`].
+    ///
+    /// The results go to the buffers that running contexts route [`Kind::COUNTER`] or
+    /// [`Kind::THREAD_TRACE`] to at the launch, even if those contexts stop before the kernel ends.
+    /// While this context runs, kernels take turns, and a measured one has its GPU to itself.
+    ///
+    /// ```no_run
+    /// use ringtrace::{Buffer, BufferOptions, Context, Kind, Profile, View};
+    ///
+    /// let waves = Profile::counters(&["SQ_WAVES", "L2_HIT_PERCENT"], "")?;
+    /// let buffer = Buffer::new(BufferOptions::default(), |batch| {
+    ///     for record in batch.records() {
+    ///         if let View::Counter(counter) = record.view() {
+    ///             eprintln!("{}: {} = {}", counter.dispatch.name, counter.name, counter.value);
+    ///         }
+    ///     }
+    /// })?;
+    /// let context = Context::new();
+    /// context.route(Kind::COUNTER, buffer)?;
+    /// context.on_dispatch(move |_, kernel| kernel.name.contains("gemm").then_some(waves))?;
+    /// context.start()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn on_dispatch(
+        self,
+        choose: impl Fn(&Record<'_>, &Dispatch<'_>) -> Option<Profile> + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        let raw = move |record: &Record<'_>, kernel: &Dispatch<'_>| {
+            choose(record, kernel).map(Profile::to_raw)
+        };
+        profile::add_chooser(self.0, Box::new(raw))
+    }
+
     /// Removes the callback for `kind`, if there is one, even while the context runs. When this
     /// returns, the callback has been dropped.
     ///
@@ -127,8 +162,9 @@ impl Context {
     /// Work that finishes later is counted in [`BufferStats::late`](crate::BufferStats::late).
     ///
     /// After a stop and a [flush](Context::flush), nothing of this context's is called until it
-    /// starts again. It waits for synchronous callbacks that are under way, so hold no lock that
-    /// they take. Inside a callback it does not wait.
+    /// starts again, except for [results that it is owed](Context::on_dispatch). It waits for
+    /// synchronous callbacks that are under way, so hold no lock that they take. Inside a callback
+    /// it does not wait.
     pub fn stop(self) -> Result<(), Error> {
         control::stop(self.0)
     }

@@ -49,6 +49,7 @@ pub use ringtrace_core::{
     Batch, BufferOptions, BufferStats, Call, Error, Kind, OnFull, Phase, Record, Records,
     operations, unrecorded,
 };
+pub use ringtrace_hsa_hooks::profiling::{Profile, ProfileError, ThreadTraceOptions};
 
 /// The clock of every time that we show, and the raw ticks behind it.
 pub mod clock {

@@ -16,6 +16,12 @@ pub struct Status(pub u32);
 impl Status {
     /// `HSA_STATUS_SUCCESS`.
     pub const SUCCESS: Self = Self(0);
+    /// `HSA_STATUS_ERROR`.
+    pub const ERROR: Self = Self(0x1000);
+    /// `HSA_STATUS_ERROR_INVALID_ARGUMENT`.
+    pub const INVALID_ARGUMENT: Self = Self(0x1001);
+    /// `HSA_STATUS_ERROR_OUT_OF_RESOURCES`.
+    pub const OUT_OF_RESOURCES: Self = Self(0x1008);
     /// `HSA_STATUS_ERROR_NOT_INITIALIZED`.
     pub const NOT_INITIALIZED: Self = Self(0x100b);
 

@@ -3,12 +3,16 @@
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
 
 pub mod abi;
+pub mod counters;
 mod descriptor;
+mod error;
 mod functions;
 mod packet;
+pub mod profile;
 mod signal;
 pub mod table;
 
 pub use descriptor::{KernelDescriptor, Registers};
+pub use error::Error;
 pub use packet::{Packet, PacketType};
 pub use signal::SignalMemory;

@@ -28,6 +28,7 @@ const _: () = assert!(size_of::<Packet>() == 64);
 
 const BARRIER_BIT: u16 = 1 << 8;
 const RELEASE_SCOPE: u16 = 3 << 11;
+const SYSTEM_RELEASE: u16 = 2 << 11;
 const BARRIER_AND: u16 = 3;
 
 /// What a tracer needs to know of a packet's type.
@@ -66,5 +67,25 @@ impl Packet {
             completion_signal: self.completion_signal,
             ..Self::default()
         }
+    }
+
+    /// A barrier that waits for all before it and for `dependency`, if any, to be 0. It then makes
+    /// the GPU's writes visible to the host, and decrements `completion_signal`.
+    pub fn barrier(dependency: Signal, completion_signal: Signal) -> Self {
+        let header = BARRIER_AND | BARRIER_BIT | SYSTEM_RELEASE;
+        let mut packet = Self { header, completion_signal, ..Self::default() };
+        bytemuck::bytes_of_mut(&mut packet)[8..16].copy_from_slice(&dependency.0.to_ne_bytes());
+        packet
+    }
+
+    /// This packet, made to wait for all earlier packets of its queue.
+    #[must_use]
+    pub fn with_barrier_bit(self) -> Self {
+        Self { header: self.header | BARRIER_BIT, ..self }
+    }
+
+    /// Completes what aqlprofile has filled in: a vendor's packet that waits for all before it.
+    pub(crate) fn into_commands(self) -> Self {
+        Self { header: BARRIER_BIT, completion_signal: Signal(0), ..self }
     }
 }

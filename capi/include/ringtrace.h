@@ -95,6 +95,8 @@ typedef enum ringtrace_status_t {
     RINGTRACE_ERROR_OUT_OF_RESOURCES = 10,
     // A bug in the library.
     RINGTRACE_ERROR_INTERNAL = 11,
+    // The counters or the thread trace cannot be had; ringtrace_last_error says why.
+    RINGTRACE_ERROR_CANNOT_PROFILE = 12,
 } ringtrace_status_t;
 
 // What has happened to an executable. Later versions may add changes.
@@ -599,6 +601,31 @@ typedef struct ringtrace_thread_trace_t {
     bool buffer_full;
 } ringtrace_thread_trace_t;
 
+// A set of counters, or a kind of thread trace, for any GPU. It lasts as long as the process.
+typedef struct ringtrace_profile_t {
+    // 0 is none.
+    uint64_t handle;
+} ringtrace_profile_t;
+
+// What a thread trace follows.
+typedef struct ringtrace_thread_trace_options_t {
+    // The sizeof this struct.
+    size_t size;
+    // GPU memory for all engines together, below 4 GiB. 0 is 96 MiB.
+    uint64_t buffer_bytes;
+    // The shader engines, a bit each. 0 is the first.
+    uint64_t shader_engine_mask;
+    // The compute unit whose instructions are traced in each engine, 0 to 15.
+    uint32_t target_cu;
+    // On gfx9 a mask of that unit's four SIMDs, so 15 for all. On later GPUs the number of one.
+    uint32_t simd;
+} ringtrace_thread_trace_options_t;
+
+// Gets a kernel's KERNEL_SUBMIT record, which is good until it returns. It gives the profile to
+// measure that kernel with, or one whose handle is 0. It must launch nothing.
+typedef struct ringtrace_profile_t (*ringtrace_dispatch_callback_t)(const struct ringtrace_record_t *record,
+                                                                    void *data);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -824,6 +851,38 @@ enum ringtrace_status_t ringtrace_record_counter(const struct ringtrace_record_t
 // Fills `piece` from a THREAD_TRACE record.
 enum ringtrace_status_t ringtrace_record_thread_trace(const struct ringtrace_record_t *record,
                                                       struct ringtrace_thread_trace_t *piece);
+
+// Makes a set of counters that fit in one pass. `definitions` adds to the built-in ones, and may
+// be null; `ringtrace counters --as-definitions` prints ROCm's in that form. It fails if AMD's
+// aqlprofile is not installed. The names are checked by ringtrace_profile_prepare.
+enum ringtrace_status_t ringtrace_profile_counters(const char *const *names,
+                                                   size_t name_count,
+                                                   const char *definitions,
+                                                   struct ringtrace_profile_t *profile);
+
+// Makes a kind of thread trace. Null options are compute unit 1 of the first engine, with all its
+// SIMDs. It fails if AMD's aqlprofile is not installed, or an option is out of range.
+enum ringtrace_status_t ringtrace_profile_thread_trace(const struct ringtrace_thread_trace_options_t *options,
+                                                       struct ringtrace_profile_t *profile);
+
+// Builds a profile's packets for the GPU that views call `agent`, to learn whether that can be
+// done. Otherwise the first kernel does it, and a failure is only a warning.
+enum ringtrace_status_t ringtrace_profile_prepare(struct ringtrace_profile_t profile,
+                                                  uint32_t agent);
+
+// Frees a profile's buffers on every GPU, once the kernels that use them have finished. It may
+// still be chosen, and then builds them again.
+enum ringtrace_status_t ringtrace_profile_release(struct ringtrace_profile_t profile);
+
+// Calls `callback` as each kernel is launched, on that thread or one of the runtime's. The first
+// context to give a profile decides. This is the context's callback for KERNEL_DISPATCH.
+//
+// The results go to the buffers that running contexts route COUNTER or THREAD_TRACE to at the
+// launch, even if those contexts stop before the kernel ends. While this context runs, kernels
+// take turns, and a measured one has its GPU to itself.
+enum ringtrace_status_t ringtrace_context_on_dispatch(struct ringtrace_context_t context,
+                                                      ringtrace_dispatch_callback_t callback,
+                                                      void *data);
 
 #ifdef __cplusplus
 }  // extern "C"

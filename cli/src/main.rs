@@ -1,6 +1,7 @@
 //! The `ringtrace` command. `docs/command.md` is its manual.
 
 mod attach;
+mod counters;
 mod diff;
 mod export;
 #[allow(dead_code, reason = "its users are being written")]
@@ -30,7 +31,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a program, and trace it and its children
-    Record(record::Arguments),
+    Record(Box<record::Arguments>),
     /// Record a window of a program that was started with `record --paused`
     Attach(attach::Arguments),
     /// Show where a trace's time went, and anything that was lost or left unfinished
@@ -39,6 +40,8 @@ enum Command {
     Diff(diff::Arguments),
     /// Convert a trace for other tools
     Export(export::Arguments),
+    /// List and search the hardware counters that `record --pmc` takes
+    Counters(counters::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Command::Report(arguments) => report::run(&arguments),
         Command::Diff(arguments) => return diff::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
+        Command::Counters(arguments) => counters::run(&arguments),
     };
     match done {
         Err(error) if !is_closed_pipe(&error) => {

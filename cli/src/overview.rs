@@ -38,6 +38,7 @@ pub(crate) struct Overview {
     pub(crate) damage: Vec<String>,
     /// Those of `dropped` that could not be written.
     lost: u64,
+    has_counters: bool,
     /// How many of the running processes are between windows.
     dormant: usize,
     is_trimmed: bool,
@@ -54,6 +55,7 @@ impl Overview {
         self.dormant += usize::from(process.is_dormant());
         self.is_trimmed |= process.is_trimmed();
         self.simulated |= process.is_simulated();
+        self.has_counters |= process.catalog().counter(1).is_some();
         let ranges = self.time_range_ns.into_iter().chain(process.time_range_ns());
         self.time_range_ns = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         self.runtimes.extend(process.runtimes().map(|it| format!("{} ({})", it.name, it.detail)));
@@ -80,7 +82,8 @@ impl Overview {
             );
         }
         if self.simulated {
-            notes.push("kernel times are simulated: this ran on ringtrace's software GPU".into());
+            let what = if self.has_counters { "kernel times and counters" } else { "kernel times" };
+            notes.push(format!("{what} are simulated: this ran on ringtrace's software GPU"));
         }
         let runs: BTreeSet<_> = self.processes.iter().map(|(info, _)| &info.run).collect();
         let runs: Vec<_> = runs.into_iter().filter(|run| !run.is_empty()).cloned().collect();

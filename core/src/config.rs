@@ -1,6 +1,7 @@
 //! The state of every context and buffer. It changes under one lock, which no hook takes.
 
 use crate::callback::{CallCallback, DefinitionCallback};
+use crate::profile::Chooser;
 use crate::sink::Sink;
 use crate::snapshot::{EndedRoute, Rule, Snapshot};
 use crate::{Error, Kind};
@@ -20,6 +21,7 @@ pub(crate) struct Context {
     pub(crate) routes: Vec<Rule<Sink>>,
     pub(crate) callbacks: Vec<Rule<CallCallback>>,
     pub(crate) watcher: Option<Arc<DefinitionCallback>>,
+    pub(crate) chooser: Option<Arc<Chooser>>,
     /// The generation that started it, while it runs.
     pub(crate) since: Option<u64>,
     pub(crate) outlives_exit: bool,
@@ -32,7 +34,7 @@ impl Context {
         self.routes.iter().map(move |rule| EndedRoute {
             generations: generations.clone(),
             rule: rule.clone(),
-            delivers: self.past_runs.is_some(),
+            delivers: self.past_runs.is_some() || rule.kind.outlasts_stop(),
         })
     }
 }
@@ -91,6 +93,11 @@ impl Config {
         Ok(sink)
     }
 
+    /// From now on, no stopped context gets the results that it is owed.
+    pub(crate) fn forget_lasting_routes(&mut self) {
+        self.ended.retain(|ended| !ended.rule.kind.outlasts_stop());
+    }
+
     pub(crate) fn snapshot(&self, generation: u64) -> Snapshot {
         let mut snapshot = Snapshot::default();
         snapshot.generation = generation;
@@ -104,6 +111,7 @@ impl Config {
             context.routes.iter().for_each(|rule| snapshot.add_route(rule, since));
             context.callbacks.iter().for_each(|rule| snapshot.add_callback(rule, since));
             snapshot.watchers.extend(context.watcher.clone());
+            snapshot.choosers.extend(context.chooser.clone());
         }
         snapshot
     }

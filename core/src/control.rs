@@ -66,11 +66,13 @@ pub fn remove_callback(context: u64, kind: Kind) -> Result<(), Error> {
     let callbacks = &mut config.context(context)?.callbacks;
     live_catalog().kind(kind).ok_or(Error::KindNotFound)?;
     let removed = callbacks.extract_if(.., |rule| rule.kind == kind).next();
+    let chooser = config.context(context)?.chooser.take_if(|_| kind == Kind::KERNEL_DISPATCH);
     let previous = service.retract(&config);
     drop((config, previous));
     // Even if there is none: it may have been removed inside a callback, which could not wait.
     service.outwait_hooks();
     removed.into_iter().for_each(|rule| rule.to.remove());
+    chooser.into_iter().for_each(|chooser| chooser.remove());
     Ok(())
 }
 
@@ -154,6 +156,7 @@ pub fn destroy_context(context: u64) -> Result<(), Error> {
     drop((config, previous));
     removed.callbacks.iter().for_each(|rule| rule.to.remove());
     removed.watcher.iter().for_each(|watcher| watcher.remove());
+    removed.chooser.iter().for_each(|chooser| chooser.remove());
     Ok(())
 }
 

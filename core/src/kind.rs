@@ -48,6 +48,11 @@ impl Kind {
     pub const fn is_api(self) -> bool {
         matches!(self, Self::HSA_API | Self::HIP_API | Self::MARKER_API)
     }
+
+    /// Whether a context that was running at a launch gets these records even if it has stopped.
+    pub(crate) const fn outlasts_stop(self) -> bool {
+        matches!(self, Self::COUNTER | Self::THREAD_TRACE)
+    }
 }
 
 macro_rules! fixed_operations {

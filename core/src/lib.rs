@@ -18,6 +18,7 @@ mod lifecycle;
 mod manners;
 mod marker;
 mod plain_call;
+pub mod profile;
 mod record;
 mod service;
 mod sink;

@@ -125,6 +125,10 @@ fn wind_down(service: &Service) {
     for context in ending {
         let _ = stop_without_waiting(context);
     }
+    let mut config = service.config();
+    config.forget_lasting_routes();
+    let previous = service.retract(&config);
+    drop((config, previous));
     if flush(&sinks, deadline) == Err(Error::TimedOut) {
         warn("a callback was still busy 5 s into the program's exit, which goes on without it");
     }

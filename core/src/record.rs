@@ -13,7 +13,7 @@ pub struct Record<'a> {
     pub(crate) head: &'a Head,
     pub(crate) catalog: &'a Catalog,
     pub(crate) timeline: &'a Timeline,
-    payload: &'a [u8],
+    pub(crate) payload: &'a [u8],
 }
 
 /// When something happened, in nanoseconds of `CLOCK_BOOTTIME`.

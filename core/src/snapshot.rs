@@ -3,6 +3,7 @@
 use crate::Kind;
 use crate::callback::{CallCallback, DefinitionCallback};
 use crate::interest::{self, Interest};
+use crate::profile::{self, Chooser};
 use crate::sink::Sink;
 use ringtrace_buffers::Buffer;
 use std::ops::Range;
@@ -55,6 +56,7 @@ pub(crate) struct Snapshot {
     /// By kind, then by operation.
     routes: Vec<Vec<Route>>,
     pub(crate) watchers: Vec<Arc<DefinitionCallback>>,
+    pub(crate) choosers: Vec<Arc<Chooser>>,
     pub(crate) ended: Vec<EndedRoute>,
 }
 
@@ -98,6 +100,7 @@ impl Snapshot {
 
     /// Makes the hooks' table of interests say what this snapshot does.
     pub(crate) fn announce(&self) {
+        profile::announce(!self.choosers.is_empty());
         for info in crate::live_catalog().kinds() {
             for operation in 0..info.operations.len() {
                 let wanted = self.route(info.kind, operation as u16).and_then(|route| {
@@ -106,6 +109,9 @@ impl Snapshot {
                     Interest::new(self.generation, !records.is_empty(), !callbacks.is_empty())
                         .map(|interest| interest.with_sole_buffer(sole_buffer))
                 });
+                // A chooser needs kernels described and timed, even if no buffer wants that.
+                let chosen = info.kind == Kind::KERNEL_DISPATCH && !self.choosers.is_empty();
+                let wanted = wanted.or(Interest::new(self.generation, false, chosen));
                 interest::set(info.kind, operation, wanted);
             }
         }

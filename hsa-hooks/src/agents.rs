@@ -32,7 +32,7 @@ fn list(iterate: impl FnOnce(Ptr, Ptr) -> Status) -> Vec<Handle> {
     handles
 }
 
-fn pools_of(agent: Agent) -> Vec<Handle> {
+pub(crate) fn pools_of(agent: Agent) -> Vec<Handle> {
     if !real::has(Function::hsa_amd_agent_iterate_memory_pools) {
         return Vec::new();
     }

@@ -2,7 +2,7 @@
 
 use crate::code_objects::{Executable, retire_all};
 use crate::state::{State, lock, with_state};
-use crate::{dispatch, migration, real, roctx, scratch, wrappers};
+use crate::{migration, profiling, real, roctx, scratch, wrappers};
 use ringtrace_aql::abi::{Ptr, Status, constant};
 use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
@@ -46,6 +46,7 @@ pub unsafe fn on_load(root: *mut c_void, start: fn()) {
 /// What a tool's `OnUnload` does: the runtime is about to shut down.
 pub fn on_unload() {
     with_state(|state| {
+        state.profiling.close();
         state.dispatches.close_all();
         state.live.store(false, Relaxed);
     });
@@ -160,7 +161,7 @@ unsafe fn install(root: Ptr, route: &str) {
     scratch::install(tools.and_then(|table| Some(unsafe { open(table, Version::slots) }?.1)));
     migration::install(state);
     static GATHERING: Once = Once::new();
-    GATHERING.call_once(|| ringtrace_core::before_flush(dispatch::gather));
+    GATHERING.call_once(|| ringtrace_core::before_flush(profiling::gather));
 }
 
 /// Saves the functions that we know in a table, and returns their slots.
@@ -196,6 +197,7 @@ fn warn_of_newer(difference: &str) {
 /// Returns the executables that the program left, whose callbacks are still to be told.
 fn forget_runtime(state: &State) -> Vec<Arc<Executable>> {
     state.live.store(false, Relaxed);
+    state.profiling.forget();
     state.dispatches.forget_all();
     state.allocations.forget_all();
     state.code_objects.forget_all()
@@ -205,6 +207,7 @@ fn forget_runtime(state: &State) -> Vec<Arc<Executable>> {
 /// whether this is its last user. So we keep off it during the call, and then ask.
 pub(crate) unsafe fn hsa_shut_down() -> Status {
     let gate = with_state(|state| {
+        profiling::collect_finished(state);
         let gate = lock(&state.shutdown_gate);
         state.dispatches.harvest_all();
         gate

@@ -12,6 +12,7 @@ mod handle_map;
 mod hip;
 mod install;
 mod migration;
+pub mod profiling;
 mod real;
 pub mod roctx;
 mod scratch;

@@ -6,6 +6,7 @@ use crate::allocations::Allocations;
 use crate::code_objects::CodeObjects;
 use crate::dispatch::Dispatches;
 use crate::migration::Migrations;
+use crate::profiling::Profiling;
 use crate::scratch::ScratchAreas;
 use ringtrace_core::{KeepErrno, contain};
 use std::ptr;
@@ -28,6 +29,7 @@ pub(crate) struct State {
     pub(crate) allocations: Allocations,
     pub(crate) scratch: ScratchAreas,
     pub(crate) migrations: Migrations,
+    pub(crate) profiling: Profiling,
 }
 
 impl State {

@@ -4,8 +4,10 @@
 //! `interpose` catches the runtime's calls into libc and libdrm, `topology` answers for sysfs and
 //! `driver` for the ioctls. One thread, the `processor`, plays every GPU: it polls each `queue`,
 //! reaches memory only through an `address_space`, and writes what it ran into the `ledger`.
+//! Each GPU has a `monitor` for counters and thread trace, whose commands `aqlprofile` writes.
 
 mod address_space;
+mod aqlprofile;
 mod clock;
 mod driver;
 mod events;
@@ -16,6 +18,7 @@ mod kfd;
 mod ledger;
 mod mapping;
 mod memory;
+mod monitor;
 mod processor;
 mod queue;
 mod settings;

@@ -18,7 +18,8 @@ pub(crate) const PAGE_BYTES: u64 = 4096;
 pub(crate) const ADDRESS_LIMIT: u64 = 1 << 47;
 
 const VRAM: u32 = 1 << 0;
-const USER_MEMORY: u32 = 1 << 2;
+pub(crate) const USER_MEMORY: u32 = 1 << 2;
+pub(crate) const EXECUTABLE: u32 = 1 << 30;
 
 /// Where a GPU's doorbells lie in the file. Old runtimes take the low 32 bits of such an offset
 /// for the place within the page.
@@ -32,6 +33,8 @@ pub(crate) struct Buffer {
     pub(crate) host_address: usize,
     /// The GPU whose VRAM holds it.
     pub(crate) home: Option<usize>,
+    /// The GPU may run commands from it.
+    pub(crate) executable: bool,
     mapped_to: [bool; MAX_GPUS],
     /// `None` for the program's own memory, which it lends.
     storage: Option<Mapping>,
@@ -85,7 +88,9 @@ impl Memory {
             self.vram_used[gpu] += bytes;
         }
         let mapped_to = [false; MAX_GPUS];
-        self.buffers.insert(address, Buffer { bytes, host_address, home, mapped_to, storage });
+        let executable = request.flags & EXECUTABLE != 0;
+        let buffer = Buffer { bytes, host_address, home, executable, mapped_to, storage };
+        self.buffers.insert(address, buffer);
         request.handle = address;
         Ok(())
     }

@@ -14,6 +14,7 @@ use crate::events::Events;
 use crate::kernels::Kernels;
 use crate::ledger::Ledger;
 use crate::memory::Memory;
+use crate::monitor::Monitor;
 use crate::queue::{Doorbells, Gpu, Queue};
 use crate::settings::Settings;
 use crate::{Errno, complain, errno_of, kfd, lock, topology};
@@ -38,6 +39,7 @@ pub(crate) struct Machine {
     queues: Vec<Option<Queue>>,
     queues_made: u32,
     doorbells: Vec<Doorbells>,
+    monitors: Vec<Monitor>,
     kernels: Kernels,
     ledger: Ledger,
     has_thread: bool,
@@ -65,6 +67,7 @@ impl Processor {
             doorbells: (0..settings.gpus)
                 .map(|gpu| Doorbells::new(file, gpu))
                 .collect::<Result<_, _>>()?,
+            monitors: (0..settings.gpus).map(|_| Monitor::default()).collect(),
             kernels: Kernels::new(settings),
             ledger,
             has_thread: false,
@@ -183,6 +186,7 @@ impl Processor {
                 space: AddressSpace::new(&machine.memory, queue.gpu),
                 clock: &self.clock,
                 events: &self.events,
+                monitor: &mut machine.monitors[queue.gpu],
                 kernels: &mut machine.kernels,
                 ledger: &mut machine.ledger,
             };

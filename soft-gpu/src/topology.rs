@@ -3,6 +3,7 @@
 
 use crate::settings::Settings;
 
+pub(crate) const SHADER_ENGINES: u32 = 2;
 pub(crate) const VRAM_BYTES: u64 = 16 << 30;
 const ROOTS: [&str; 2] = ["/sys/devices/virtual/kfd/kfd/topology/", "/sys/class/kfd/kfd/topology/"];
 const FIRST_GPU_ID: u32 = 1001;
@@ -114,9 +115,9 @@ fn gpu_properties(node: u64, first_simd: u64) -> String {
         ("gds_size_in_kb", 0),
         ("num_gws", 0),
         ("wave_front_size", 64),
-        ("array_count", 1),
+        ("array_count", SHADER_ENGINES.into()),
         ("simd_arrays_per_engine", 1),
-        ("cu_per_simd_array", 8),
+        ("cu_per_simd_array", (8 / SHADER_ENGINES).into()),
         ("simd_per_cu", 4),
         ("max_slots_scratch_cu", 32),
         ("gfx_target_version", 90010),

@@ -3,6 +3,7 @@
 mod api;
 mod code_objects;
 mod command;
+mod counters;
 mod dispatch;
 mod events;
 mod harness;

@@ -27,7 +27,7 @@ pub enum PacketKind {
     BarrierOr,
     /// AMD's barrier that waits for a signal's value.
     BarrierValue,
-    /// A buffer of PM4 commands, which is not interpreted.
+    /// A buffer of PM4 commands.
     Pm4,
     /// A copy on a copy engine.
     Sdma,

@@ -23,6 +23,7 @@ pub mod code_objects;
 mod codec;
 mod definitions;
 mod info;
+mod measurement;
 mod names;
 mod os;
 mod reader;
@@ -36,6 +37,7 @@ mod writer;
 pub use block::FORMAT_VERSION;
 pub use category::{Category, UnknownCategory};
 pub use info::{ProcessInfo, job_from_environment, random_id, rank_from_environment};
+pub use measurement::{Measured, Measurement, NameFilter};
 pub use reader::{
     Block, Blocks, Damage, Error, Process, ProcessFiles, Status, Trace, Unfinished,
     UnfinishedKernel, sweep_rings,
@@ -71,6 +73,8 @@ pub mod variable {
     pub const MAX_SIZE: &str = "RINGTRACE_MAX_SIZE";
     /// A name that the processes of one run share.
     pub const RUN: &str = "RINGTRACE_RUN";
+    /// Set by the launcher: a [`Measurement`](crate::Measurement).
+    pub const MEASURE: &str = "RINGTRACE_MEASURE";
     /// Set by the launcher, to know its own processes from those of other ranks.
     pub const LAUNCH: &str = "RINGTRACE_LAUNCH";
 }

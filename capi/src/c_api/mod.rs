@@ -23,6 +23,7 @@ pub mod dispatch;
 pub mod marker;
 pub mod memory;
 pub mod profile;
+pub mod profile_choice;
 
 mod names;
 mod pointers;

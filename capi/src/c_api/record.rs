@@ -52,7 +52,7 @@ impl<'a> ringtrace_batch_t<'a> {
     }
 }
 
-fn describe(record: Record<'_>) -> ringtrace_record_t {
+pub(super) fn describe(record: Record<'_>) -> ringtrace_record_t {
     let mut internal = [ptr::null::<c_void>(); 6];
     const { assert!(size_of::<Record<'_>>() <= size_of::<[*const c_void; 6]>()) };
     // SAFETY: it fits, and holds only references, which are aligned as pointers are.

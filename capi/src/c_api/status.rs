@@ -34,12 +34,14 @@ pub enum ringtrace_status_t {
     RINGTRACE_ERROR_OUT_OF_RESOURCES = 10,
     /// A bug in the library.
     RINGTRACE_ERROR_INTERNAL = 11,
+    /// The counters or the thread trace cannot be had; ringtrace_last_error says why.
+    RINGTRACE_ERROR_CANNOT_PROFILE = 12,
 }
 
 use ringtrace_status_t::*;
 
 /// By status.
-static TEXTS: [&CStr; RINGTRACE_ERROR_INTERNAL as usize + 1] = [
+static TEXTS: [&CStr; RINGTRACE_ERROR_CANNOT_PROFILE as usize + 1] = [
     c"success",
     c"context not found",
     c"buffer not found",
@@ -52,6 +54,7 @@ static TEXTS: [&CStr; RINGTRACE_ERROR_INTERNAL as usize + 1] = [
     c"timed out",
     c"out of resources",
     c"internal error",
+    c"cannot profile",
 ];
 
 thread_local! {
@@ -84,7 +87,10 @@ pub(super) fn boundary(body: impl FnOnce() -> Result<(), Error>) -> ringtrace_st
 }
 
 #[cold]
-fn fail(status: ringtrace_status_t, reason: &dyn std::fmt::Display) -> ringtrace_status_t {
+pub(super) fn fail(
+    status: ringtrace_status_t,
+    reason: &dyn std::fmt::Display,
+) -> ringtrace_status_t {
     let mut text = [0; 256];
     // A longer text is cut, and keeps its NUL.
     let _ = write!(&mut text[..255], "{reason}");

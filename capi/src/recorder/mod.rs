@@ -3,6 +3,7 @@
 mod claim;
 mod code_objects;
 mod exit;
+mod measure;
 mod output;
 mod settings;
 mod windows;
@@ -11,6 +12,7 @@ use output::Output;
 use ringtrace::operations::marker::{PAUSE, RESUME};
 use ringtrace::{Buffer, BufferOptions, Context, Error, Kind};
 use settings::Settings;
+use std::collections::BTreeSet;
 use std::time::Duration;
 use windows::Windows;
 
@@ -33,6 +35,7 @@ pub(crate) fn start() -> Result<(), String> {
     output.keep_definitions();
     code_objects::keep_all(settings.folder.clone(), output.room);
     exit::finish_at_exit(context, output);
+    settings.measurement.into_iter().for_each(|measurement| measure::add(context, measurement));
     windows.begin(settings.plan, &settings.folder)
 }
 
@@ -52,7 +55,9 @@ fn subscribe(
     let buffer = Buffer::new(options, |batch| output.write(batch))?;
     let (context, always) = (Context::new(), Context::new());
     let kinds = settings.categories.iter().flat_map(|category| category.kinds);
-    for &kind in kinds.filter(|&&kind| ringtrace::catalog().kind(kind).is_some()) {
+    let kinds: BTreeSet<_> =
+        kinds.chain(settings.measurement.iter().flat_map(measure::kinds)).collect();
+    for &kind in kinds.into_iter().filter(|&&kind| ringtrace::catalog().kind(kind).is_some()) {
         context.route(kind, buffer)?;
         if kind == Kind::MARKER_API {
             // A resume begins before its window does.

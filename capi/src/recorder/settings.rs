@@ -2,7 +2,7 @@
 
 use super::windows::Plan;
 use ringtrace::OnFull;
-use ringtrace_trace::{Category, parse_max_size, variable};
+use ringtrace_trace::{Category, Measurement, parse_max_size, variable};
 use std::path::PathBuf;
 
 pub(super) struct Settings {
@@ -12,6 +12,7 @@ pub(super) struct Settings {
     pub(super) ring_bytes: usize,
     pub(super) plan: Plan,
     pub(super) max_size: Option<u64>,
+    pub(super) measurement: Option<Measurement>,
 }
 
 impl Settings {
@@ -32,7 +33,13 @@ impl Settings {
             let kib = text.parse().ok().filter(|kib| (8..=1 << 20).contains(kib));
             kib.ok_or("give a number from 8 to 1048576".into())
         })?;
+        let measurement = setting(variable::MEASURE, |text| {
+            Measurement::decode(text).ok_or("only `ringtrace record` may set it".into())
+        })?;
+        let repeated = measurement.as_ref().is_some_and(|it| it.repeated);
+        let categories = if repeated { Some(Vec::new()) } else { categories };
         Ok(Some(Self {
+            measurement,
             // The program may change its directory.
             folder: std::path::absolute(&folder).unwrap_or(folder.into()),
             categories: categories.unwrap_or_else(Category::defaults),

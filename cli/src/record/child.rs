@@ -9,6 +9,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -56,8 +57,10 @@ pub(super) fn check_program(program: &Path) -> io::Result<()> {
 /// they do not interrupt the folding of its rings.
 pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
     let awaited = signal_set(PASSED_ON.into_iter().chain([libc::SIGCHLD]));
-    let inherited_mask = set_mask(libc::SIG_BLOCK, &awaited);
-    let sigchld_was_ignored = set_ignored(libc::SIGCHLD, false);
+    // Read only once, since a later pass would find what the first has left.
+    static INHERITED: OnceLock<(sigset_t, bool)> = OnceLock::new();
+    let &(inherited_mask, sigchld_was_ignored) = INHERITED
+        .get_or_init(|| (set_mask(libc::SIG_BLOCK, &awaited), set_ignored(libc::SIGCHLD, false)));
     let launcher = std::process::id();
     // SAFETY: the closure makes only plain system calls, which are safe between fork and exec.
     unsafe {

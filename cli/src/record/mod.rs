@@ -5,6 +5,7 @@ mod folder;
 mod unavailable;
 mod windows;
 
+use crate::counters::MeasureArguments;
 use crate::overview::Overview;
 use crate::text::{counted, size};
 use crate::{libraries, say};
@@ -14,7 +15,7 @@ use ringtrace_trace::{Category, RingFolder, Trace, UnknownCategory, variable};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use unavailable::Unavailable;
 
 /// Our own failures, numbered as by `env` and `timeout` so that they stand out from the program's.
@@ -56,6 +57,9 @@ pub(crate) struct Arguments {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+
+    #[command(flatten)]
+    measure: MeasureArguments,
 }
 
 fn checked_list(list: &str) -> Result<String, UnknownCategory> {
@@ -79,11 +83,11 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
     if let Err(error) = child::check_program(program) {
         return cannot_start(error);
     }
-    let (command, launch) = match prepare(arguments) {
+    let (commands, launch) = match prepare(arguments) {
         Ok(prepared) => prepared,
         Err(error) => return fail(CANNOT_RECORD, format!("{error:#}")),
     };
-    let status = match child::run(command) {
+    let status = match run_passes(arguments, commands) {
         Ok(status) => status,
         Err(error) => {
             launch.withdraw();
@@ -97,30 +101,61 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
     child::end_like(status)
 }
 
-fn prepare(arguments: &Arguments) -> Result<(Command, Launch)> {
+/// Runs each pass, unless an earlier one has failed, and gives the end of the last.
+fn run_passes(arguments: &Arguments, commands: Vec<Command>) -> std::io::Result<ExitStatus> {
+    let (count, mut status) = (commands.len(), ExitStatus::default());
+    for (mut command, number) in commands.into_iter().zip(1..) {
+        if !status.success() {
+            say(format_args!("the program failed, so pass {number} of {count} is not run"));
+            break;
+        }
+        if count > 1 {
+            say(format_args!("pass {number} of {count}"));
+        }
+        arguments.windows.pass_to(&mut command);
+        status = child::run(command)?;
+    }
+    Ok(status)
+}
+
+/// The command of each pass.
+fn prepare(arguments: &Arguments) -> Result<(Vec<Command>, Launch)> {
     arguments.windows.check()?;
+    let passes = arguments.measure.passes(arguments.soft_gpu)?;
     let recorder = libraries::RECORDER.unpack()?;
     let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;
     let launch = Launch::claim(&arguments.output, arguments.run.as_deref())?;
     ringtrace_trace::sweep_rings(&RingFolder::parent_from_environment());
+    let of_pass = |pass: usize| {
+        let mut command = command(arguments, &launch, &recorder, soft_gpu.as_ref());
+        command.env(variable::MEASURE, passes.get(pass).map_or("", String::as_str));
+        command
+    };
+    Ok(((0..passes.len().max(1)).map(of_pass).collect(), launch))
+}
 
+fn command(
+    arguments: &Arguments,
+    launch: &Launch,
+    recorder: &PathBuf,
+    soft_gpu: Option<&PathBuf>,
+) -> Command {
     let mut command = Command::new(&arguments.command[0]);
     command.args(&arguments.command[1..]);
-    command.env("LD_PRELOAD", extended("LD_PRELOAD", ":", soft_gpu.iter().chain([&recorder])));
-    command.env("HSA_TOOLS_LIB", extended("HSA_TOOLS_LIB", " ", [&recorder]));
+    command.env("LD_PRELOAD", extended("LD_PRELOAD", ":", soft_gpu.into_iter().chain([recorder])));
+    command.env("HSA_TOOLS_LIB", extended("HSA_TOOLS_LIB", " ", [recorder]));
     // Where rocprofiler-register hands the tables to a profiler, the runtime would otherwise
     // skip HSA_TOOLS_LIB.
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     if std::env::var_os("ROCPROFILER_REGISTER_LIBRARY").is_none_or(|path| path.is_empty()) {
-        command.env("ROCPROFILER_REGISTER_LIBRARY", &recorder);
+        command.env("ROCPROFILER_REGISTER_LIBRARY", recorder);
     }
     command.env(variable::OUTPUT, &launch.folder);
     command.env(variable::RUN, &launch.run).env(variable::LAUNCH, &launch.id);
     command.env(variable::TRACE, arguments.trace.join(","));
     command.env(variable::ON_FULL, &arguments.on_full);
     command.env(variable::RING_KIB, arguments.ring_kib.to_string());
-    arguments.windows.pass_to(&mut command);
-    Ok((command, launch))
+    command
 }
 
 /// A variable's list of libraries, with those that it lacks at the end. A sanitizer's runtime

@@ -144,7 +144,7 @@ impl<'a> Record<'a> {
     }
 
     #[inline]
-    fn dispatch(&self) -> Dispatch<'a> {
+    pub(crate) fn dispatch(&self) -> Dispatch<'a> {
         let fields: wire::Dispatch = self.fields();
         let kernel = self.catalog.kernel(fields.kernel);
         Dispatch {

@@ -2,15 +2,17 @@
 
 use super::harvest::Effort;
 use super::kernel_interest;
+use super::profiled::Launch;
 use super::queue::Queue;
 use super::ticket::{Ticket, Unfinished};
+use crate::profiling::Wrapper;
 use crate::real;
 use crate::state::lock;
 use ringtrace_aql::abi::{PacketWriter, Ptr, constant};
 use ringtrace_aql::{Packet, PacketType, SignalMemory};
 use ringtrace_core::operations::{dispatch, submit};
 use ringtrace_core::wire::{self, Bounds};
-use ringtrace_core::{KeepErrno, Kind, Origin, clock, contain, emit};
+use ringtrace_core::{KeepErrno, Kind, Origin, clock, contain, emit, profile};
 use rtrb::{Consumer, Producer};
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,8 +36,17 @@ pub(super) unsafe extern "C-unwind" fn handle_packets(
         (queue, &mut *queue.launcher.get())
     };
     let batch = Batch { queue, packets, count, first_index };
-    let outgoing = match contain(|| launcher.rewrite(&batch)) {
-        Some(()) => &launcher.outgoing[..],
+    let rewritten = contain(|| {
+        // Moves the borrow into the closure, so that its result can outlive it.
+        let launcher = launcher;
+        if profile::is_active() {
+            return launcher.rewrite_in_turns(&batch);
+        }
+        launcher.rewrite(&batch, |_| {});
+        &launcher.outgoing[..]
+    });
+    let outgoing = match rewritten {
+        Some(outgoing) => outgoing,
         // SAFETY: these are the packets that the runtime gave us.
         None => unsafe { std::slice::from_raw_parts(packets, count as usize) },
     };
@@ -108,6 +119,7 @@ pub(super) struct Launcher {
     most_tickets: usize,
     kernels_traced: u64,
     outgoing: Vec<Packet>,
+    wrapper: Wrapper,
 }
 
 impl Launcher {
@@ -124,12 +136,24 @@ impl Launcher {
             most_tickets,
             kernels_traced: 0,
             outgoing: Vec::with_capacity(4),
+            wrapper: Wrapper::default(),
         }
+    }
+
+    /// What the GPU is to get in place of the batch while somebody profiles.
+    #[cold]
+    fn rewrite_in_turns(&mut self, batch: &Batch<'_>) -> &[Packet] {
+        let mut launches = std::mem::take(&mut self.wrapper.launches);
+        launches.clear();
+        self.rewrite(batch, |launch| launches.push(launch));
+        self.wrapper.launches = launches;
+        let Queue { state, address, agent, .. } = *batch.queue;
+        self.wrapper.wrap(state, (address, agent), &self.outgoing, batch.first_index)
     }
 
     /// Fills `outgoing` with what the GPU is to get in place of the batch.
     #[inline]
-    fn rewrite(&mut self, batch: &Batch<'_>) {
+    fn rewrite(&mut self, batch: &Batch<'_>, mut note: impl FnMut(Launch)) {
         let queue = batch.queue;
         let (open, wanted) = (queue.open.load(Relaxed), kernel_interest());
         let mut next_index = batch.first_index;
@@ -144,8 +168,15 @@ impl Launcher {
                 let origin =
                     origin.unwrap_or_else(|| Origin { tick: clock::now(), ..Origin::default() });
                 let fields = self.describe(queue, &packet, &origin);
+                let head = origin.head(Kind::KERNEL_SUBMIT, submit::SUBMIT, 0);
+                note(Launch {
+                    position: self.outgoing.len(),
+                    head,
+                    fields,
+                    timed: wanted.1.is_some(),
+                });
                 if let Some(began) = wanted.0 {
-                    emit(began, origin.head(Kind::KERNEL_SUBMIT, submit::SUBMIT, 0), &fields, &[]);
+                    emit(began, head, &fields, &[]);
                 }
                 if let Some(began) = wanted.1 {
                     let head = origin.head(Kind::KERNEL_DISPATCH, dispatch::COMPLETE, 0);

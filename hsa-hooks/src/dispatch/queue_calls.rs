@@ -126,6 +126,7 @@ unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
 }
 
 pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {
+    let leaving = with_state(|state| state.profiling.leave(handle as u64));
     // Taken off the list first, since a new queue may have its address as soon as it is free.
     let ours = with_state(|state| {
         state
@@ -139,6 +140,8 @@ pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {
         with_state(move |_| {
             // SAFETY: with the program's queue gone, nothing feeds the relay.
             queue.relay.iter().for_each(|relay| unsafe { relay.destroy() });
+            // SAFETY: both queues are gone.
+            leaving.into_iter().for_each(|leaving| unsafe { leaving.finish() });
             queue.close();
         });
     }

@@ -88,29 +88,40 @@ impl Relay {
     /// # Safety
     /// Only the handler calls it.
     pub(super) unsafe fn forward(&self, packets: &[Packet], index: u64) {
-        let size = self.progress.len() as u64;
         for (position, packet) in packets.iter().enumerate() {
-            // SAFETY: we are our queue's only producer, and the slot at `write` is free once the
-            // wait is over. The GPU reads no packet whose header says that it is invalid.
-            unsafe {
-                let write = real::hsa_queue_load_write_index_relaxed(self.queue);
-                // Only a program that ignores its read index ever waits here.
-                while write + 1 - real::hsa_queue_load_read_index_scacquire(self.queue) >= size {
-                    std::thread::yield_now();
-                }
-                let whole = position + 1 == packets.len();
-                // Pairs with the acquire in `read_index`.
-                self.progress[((write + 1) % size) as usize]
-                    .store(index + u64::from(whole), Release);
-                let slot = (*self.queue).base_address.add((write % size) as usize).cast::<u32>();
-                let words: &[u32; 16] = bytemuck::cast_ref(packet);
-                slot.add(1).copy_from_nonoverlapping(words[1..].as_ptr(), 15);
-                // Pairs with the GPU's read of the header.
-                AtomicU32::from_ptr(slot).store(words[0], Release);
-                real::hsa_queue_store_write_index_screlease(self.queue, write + 1);
-                real::hsa_signal_store_screlease((*self.queue).doorbell, write as i64);
+            let whole = position + 1 == packets.len();
+            // SAFETY: the caller's promise. Only a program that ignores its read index waits here.
+            while !unsafe { self.try_push(packet, index + u64::from(whole)) } {
+                std::thread::yield_now();
             }
         }
+    }
+
+    /// Sends on one packet if there is room. `progress` is the program's read index after it.
+    ///
+    /// # Safety
+    /// One thread at a time calls it.
+    #[inline]
+    pub(super) unsafe fn try_push(&self, packet: &Packet, progress: u64) -> bool {
+        let size = self.progress.len() as u64;
+        // SAFETY: we are our queue's only producer, and the slot at `write` is seen to be free.
+        // The GPU reads no packet whose header says that it is invalid.
+        unsafe {
+            let write = real::hsa_queue_load_write_index_relaxed(self.queue);
+            if write + 1 - real::hsa_queue_load_read_index_scacquire(self.queue) >= size {
+                return false;
+            }
+            // Pairs with the acquire in `read_index`.
+            self.progress[((write + 1) % size) as usize].store(progress, Release);
+            let slot = (*self.queue).base_address.add((write % size) as usize).cast::<u32>();
+            let words: &[u32; 16] = bytemuck::cast_ref(packet);
+            slot.add(1).copy_from_nonoverlapping(words[1..].as_ptr(), 15);
+            // Pairs with the GPU's read of the header.
+            AtomicU32::from_ptr(slot).store(words[0], Release);
+            real::hsa_queue_store_write_index_screlease(self.queue, write + 1);
+            real::hsa_signal_store_screlease((*self.queue).doorbell, write as i64);
+        }
+        true
     }
 
     /// How many of the program's packets the GPU has taken.
@@ -119,7 +130,7 @@ impl Relay {
         let ours = || unsafe { real::hsa_queue_load_read_index_scacquire(self.queue) };
         let mut read = ours();
         loop {
-            // Pairs with the release in `forward`: a reused entry shows in the next load of ours.
+            // Pairs with the release in `try_push`: a reused entry shows in the next load of ours.
             let theirs = self.progress[(read % self.progress.len() as u64) as usize].load(Acquire);
             // An entry is reused only after the GPU has moved past it.
             let before = std::mem::replace(&mut read, ours());

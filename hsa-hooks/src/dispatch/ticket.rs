@@ -4,7 +4,7 @@ use super::signals::{Capture, History, Plan, Signals};
 use ringtrace_aql::abi::{Interval, Signal};
 use ringtrace_aql::{Packet, SignalMemory};
 use ringtrace_core::wire::{self, Head, flag};
-use ringtrace_core::{Interest, emit};
+use ringtrace_core::{Interest, emit, profile};
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
@@ -37,6 +37,9 @@ impl Unfinished {
         }
         self.fields.bounds.seen = seen;
         emit(self.began, self.head, &self.fields, &[]);
+        if profile::is_active() {
+            crate::profiling::note_harvest(&self.head, &self.fields);
+        }
     }
 }
 

@@ -43,6 +43,8 @@ pub(super) struct Engine {
     scratch: Scratch,
     /// Stopped for good by a packet that it could not make sense of.
     halted: bool,
+    /// It has had the packet that lets its kernels be counted.
+    counted: bool,
 }
 
 impl Engine {
@@ -56,6 +58,7 @@ impl Engine {
             barrier: None,
             scratch: Scratch::Ready,
             halted: false,
+            counted: false,
         }
     }
 
@@ -150,6 +153,7 @@ impl Engine {
             if kind == record::PM4 {
                 // The runtime sends one to drop the instruction cache whenever it loads code.
                 gpu.kernels.forget();
+                gpu.monitor.run(&packet, &mut self.counted, gpu.space)?;
             }
             let launched = Launched::new(Entry { kind, ..entry }, gpu.clock.now(), header, gpu)?;
             self.barrier = Some((launched, condition));
@@ -186,6 +190,7 @@ impl Engine {
         }
         let start = gpu.clock.now();
         let end = start + gpu.kernels.duration(dispatch);
+        gpu.monitor.observe(dispatch, (end - start) * clock::TICK_NS, self.counted, gpu.space)?;
         let launched = Launched::new(entry, start, header, gpu)?;
         let place = self.running.partition_point(|other| other.end <= end);
         self.running.insert(place, Kernel { launched, end, work, held: false });

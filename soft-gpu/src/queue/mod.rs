@@ -16,6 +16,7 @@ use crate::events::Events;
 use crate::kernels::Kernels;
 use crate::ledger::Ledger;
 use crate::mapping::Mapping;
+use crate::monitor::Monitor;
 use crate::{Errno, hsa, kfd, memory};
 
 /// How many packets a queue may take before the others get their turn.
@@ -27,6 +28,7 @@ pub(crate) struct Gpu<'a> {
     pub(crate) space: AddressSpace<'a>,
     pub(crate) clock: &'a Clock,
     pub(crate) events: &'a Events,
+    pub(crate) monitor: &'a mut Monitor,
     pub(crate) kernels: &'a mut Kernels,
     pub(crate) ledger: &'a mut Ledger,
 }

@@ -1,0 +1,224 @@
+//! The options of `record` that ask for counters or a thread trace, checked and planned into
+//! passes before anything is launched.
+
+use super::{DefinitionsFile, as_text, gpus, input, pattern};
+use crate::{libraries, say};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ringtrace_aql::counters::{Counter, Definitions, Event, Shape, plan_passes};
+use ringtrace_aql::profile::*;
+use ringtrace_trace::{Measured, Measurement};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+const MAX_COUNTERS: usize = 1024;
+/// Linux lets one variable hold 128 KiB.
+const MAX_ENCODED_BYTES: usize = 127 << 10;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Counters and thread trace")]
+#[command(group = clap::ArgGroup::new("measured").args(["pmc", "input", "att"]).multiple(true))]
+pub(crate) struct MeasureArguments {
+    /// Count these for each kernel, which then runs alone. `ringtrace counters` lists them
+    #[arg(long, value_name = "A,B")]
+    pmc: Vec<String>,
+
+    /// Count those on the `pmc:` lines of a file, as rocprof takes it
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+
+    /// If the counters do not fit on the GPU at once, run the program once for each pass
+    #[arg(long, requires = "measured", conflicts_with = "att")]
+    multi_pass: bool,
+
+    #[command(flatten)]
+    file: DefinitionsFile,
+
+    /// Measure only kernels in whose name, mangled or not, this occurs
+    #[arg(long, value_name = "REGEX", requires = "measured")]
+    kernel_regex: Option<String>,
+
+    /// Measure only the first N such kernels of each process
+    #[arg(long, value_name = "N", requires = "measured")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    max_kernels: Option<u64>,
+
+    /// Trace the instructions of each kernel, which then runs alone
+    #[arg(long, conflicts_with_all = ["pmc", "input"])]
+    att: bool,
+
+    /// The compute unit to trace in each shader engine, 0 to 15 [default: 1]
+    #[arg(long, value_name = "N", requires = "att", value_parser = number)]
+    att_target_cu: Option<u32>,
+
+    /// Its SIMDs: a mask on gfx9, and the number of one on later GPUs [default: 0xf]
+    #[arg(long, value_name = "N", requires = "att", value_parser = number)]
+    att_simd_select: Option<u32>,
+
+    /// The shader engines to trace, a bit each [default: 0x1]
+    #[arg(long, value_name = "MASK", requires = "att", value_parser = number)]
+    att_shader_engine_mask: Option<u32>,
+
+    /// The trace's buffer on the GPU, in bytes or with K, M or G [default: 96M]
+    #[arg(long, value_name = "BYTES", requires = "att", value_parser = bytes)]
+    att_buffer_size: Option<u64>,
+}
+
+fn number(text: &str) -> Result<u32> {
+    let parsed = match text.trim().to_lowercase().strip_prefix("0x") {
+        Some(digits) => u32::from_str_radix(digits, 16),
+        None => text.trim().parse(),
+    };
+    parsed.map_err(|_| anyhow!("give a whole number of up to 32 bits, such as 3 or 0xf"))
+}
+
+fn bytes(text: &str) -> Result<u64> {
+    let text = text.trim().to_lowercase();
+    let mut units = [("k", 10), ("m", 20), ("g", 30)].into_iter();
+    let scaled = units.find_map(|(unit, shift)| {
+        let (digits, rest) = text.split_once(unit)?;
+        ["", "b", "ib"].contains(&rest).then_some((digits, shift))
+    });
+    let (digits, shift) = scaled.unwrap_or((&text, 0));
+    let count = number(digits).map_err(|_| anyhow!("give a size below 4G, such as 96M"))?;
+    Ok(u64::from(count) << shift)
+}
+
+impl MeasureArguments {
+    /// For each run of the program, what tells the recorder what to measure. Empty if nothing is.
+    pub(crate) fn passes(&self, soft_gpu: bool) -> Result<Vec<String>> {
+        if !self.att && self.pmc.is_empty() && self.input.is_none() {
+            return Ok(Vec::new());
+        }
+        let filter = self.kernel_regex.as_deref().map(pattern::compile).transpose()?;
+        let named = std::env::var_os(LIBRARY_VARIABLE).is_some_and(|path| !path.is_empty());
+        let library = match soft_gpu && !named {
+            true => Library::open(&libraries::SOFT_GPU.unpack()?)?,
+            false => Library::find()?,
+        };
+        let passes =
+            if self.att { vec![self.thread_trace()?] } else { self.counters(&library, soft_gpu)? };
+        let max_kernels = self.max_kernels.unwrap_or(u64::MAX);
+        let encode = |(pass, measured)| {
+            let (filter, repeated) = (filter.clone(), pass != 0);
+            let text = Measurement { measured, filter, max_kernels, repeated }.encode();
+            let too_long =
+                "--kernel-regex or the counters' definitions are too large: simplify them";
+            ensure!(text.len() <= MAX_ENCODED_BYTES, too_long);
+            Ok(text)
+        };
+        passes.into_iter().enumerate().map(encode).collect()
+    }
+
+    fn thread_trace(&self) -> Result<Measured> {
+        let mut options = TraceOptions::default();
+        options.target_cu = self.att_target_cu.unwrap_or(options.target_cu);
+        options.simd = self.att_simd_select.unwrap_or(options.simd);
+        options.buffer_bytes = self.att_buffer_size.unwrap_or(options.buffer_bytes);
+        let mask = self.att_shader_engine_mask.unwrap_or(options.shader_engine_mask);
+        options.shader_engine_mask = mask;
+        options.check()?;
+        let bytes = options.buffer_bytes as u32;
+        Ok(Measured::ThreadTrace([options.target_cu, options.simd, mask, bytes]))
+    }
+
+    fn names(&self) -> Result<Vec<String>> {
+        let mut names: Vec<_> = self.pmc.iter().flat_map(|list| input::names(list)).collect();
+        if let Some(path) = &self.input {
+            let read = input::read_text(path).and_then(|text| input::pmc_lines(&text));
+            let (listed, notes) = read.with_context(|| format!("cannot use {}", path.display()))?;
+            notes.iter().for_each(|note| say(format_args!("{}, {note}", path.display())));
+            names.extend(listed);
+        }
+        let mut seen = BTreeSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        ensure!(!names.is_empty(), "--pmc names no counter: `ringtrace counters` lists them");
+        ensure!(names.len() <= MAX_COUNTERS, "at most {MAX_COUNTERS} counters can be asked for");
+        Ok(names)
+    }
+
+    fn counters(&self, library: &Library, soft_gpu: bool) -> Result<Vec<Measured>> {
+        let names = self.names()?;
+        let (mut models, mut refusals) = (Vec::new(), Vec::new());
+        for architecture in gpus::architectures(soft_gpu)? {
+            match Model::new(library, self.file.load(&architecture)?.0, &names) {
+                Ok(model) => models.push(model),
+                Err(error) => refusals.push(error),
+            }
+        }
+        // Beside the GPU that matters there is often a small one that has no counters.
+        let Some(first) = models.first() else { return Err(refusals.remove(0)) };
+        refusals
+            .iter()
+            .for_each(|error| say(format_args!("some GPUs will not be counted: {error}")));
+
+        let passes = plan(&models)?;
+        let names_in = |pass: &[usize]| -> Vec<_> {
+            pass.iter().map(|&at| first.counters[at].name.clone()).collect()
+        };
+        if passes.len() > 1 {
+            say(format_args!("these counters need {} passes:", passes.len()));
+            for (pass, number) in passes.iter().zip(1..) {
+                say(format_args!("  pass {number}: --pmc {}", names_in(pass).join(",")));
+            }
+            if !self.multi_pass {
+                bail!(
+                    "each pass runs the program again, with all its side effects: give \
+                     --multi-pass to allow that, or record one pass"
+                );
+            }
+        }
+        let measured = |pass: &Vec<usize>| {
+            let texts: Result<String> = models.iter().map(|model| model.checked(pass)).collect();
+            Ok(Measured::Counters(names_in(pass), texts?))
+        };
+        passes.iter().map(measured).collect()
+    }
+}
+
+/// A model of GPU that has all the counters.
+struct Model {
+    gpu: Gpu,
+    definitions: Definitions,
+    counters: Vec<Counter>,
+}
+
+impl Model {
+    fn new(library: &Library, definitions: Definitions, names: &[String]) -> Result<Self> {
+        let counters: Result<_, _> = names.iter().map(|it| definitions.find(it).cloned()).collect();
+        let counters = counters?;
+        let gpu = Gpu::register(library, Shape::nominal(definitions.architecture()))?;
+        Ok(Self { gpu, definitions, counters })
+    }
+
+    /// The definitions that a pass needs, once aqlprofile has shown that it can build its packets.
+    fn checked(&self, pass: &[usize]) -> Result<String> {
+        let counters: Vec<_> = pass.iter().map(|&at| &self.counters[at]).collect();
+        CounterPackets::try_out(&self.gpu, &self.definitions, &counters)?;
+        Ok(as_text(&self.definitions, &counters))
+    }
+}
+
+/// Passes that fit on every model, as places in their lists of counters.
+fn plan(models: &[Model]) -> Result<Vec<Vec<usize>>> {
+    let mut seen = BTreeSet::new();
+    let mut places: Vec<_> = (0..models[0].counters.len()).collect();
+    places.retain(|&at| seen.insert(&models[0].counters[at].name));
+    let mut needs = Vec::new();
+    for &at in &places {
+        let mut events = BTreeSet::new();
+        for (number, model) in models.iter().enumerate() {
+            let own = |event: Event| Event { block: format!("{number} {}", event.block), ..event };
+            events.extend(model.definitions.events(&model.counters[at])?.into_iter().map(own));
+        }
+        needs.push((models[0].counters[at].name.as_str(), events));
+    }
+    let plan = plan_passes(&needs, |block| {
+        let (number, block) = block.split_once(' ').unwrap_or_default();
+        models[number.parse().unwrap_or(0)].gpu.registers(block)
+    })?;
+    if !plan.is_fewest {
+        say("there are too many ways to share these counters out, so fewer passes may be possible");
+    }
+    let in_list = |pass: Vec<usize>| pass.into_iter().map(|at| places[at]).collect();
+    Ok(plan.passes.into_iter().map(in_list).collect())
+}

@@ -1,0 +1,125 @@
+//! `ringtrace counters`, and all that `record` does about counters and thread trace before it
+//! launches anything.
+
+mod gpus;
+mod input;
+mod measure;
+mod pattern;
+mod yaml;
+
+pub(crate) use measure::MeasureArguments;
+
+use crate::text::{counted, escaped};
+use anyhow::{Context, Result, ensure};
+use ringtrace_aql::counters::{Counter, Definitions, Source};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+const IN_ROCM: &str = "share/rocprofiler-sdk/counter_defs.yaml";
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Show only counters whose name, source or description has all these words
+    words: Vec<String>,
+
+    /// List an architecture's counters, such as gfx942, and not those of this machine's GPUs
+    #[arg(long, value_name = "ARCHITECTURE", conflicts_with = "soft_gpu")]
+    gpu: Option<String>,
+
+    /// List those of the software GPU
+    #[arg(long)]
+    soft_gpu: bool,
+
+    /// Print them as a file of definitions, which --counter-defs and the API take
+    #[arg(long)]
+    as_definitions: bool,
+
+    #[command(flatten)]
+    file: DefinitionsFile,
+}
+
+#[derive(clap::Args)]
+struct DefinitionsFile {
+    /// A file that defines counters [default: the counter_defs.yaml of ROCm]
+    #[arg(long, value_name = "FILE", env = "RINGTRACE_COUNTER_DEFS")]
+    counter_defs: Option<PathBuf>,
+}
+
+impl DefinitionsFile {
+    /// The built-in definitions, then ROCm's, then those of the file that was named.
+    fn load(&self, architecture: &str) -> Result<(Definitions, Vec<PathBuf>)> {
+        let prefixes = match std::env::var_os("ROCM_PATH").filter(|path| !path.is_empty()) {
+            Some(prefix) => vec![prefix],
+            None => vec!["/opt/rocm".into(), "/usr".into()],
+        };
+        let mut installed = prefixes.iter().map(|prefix| Path::new(prefix).join(IN_ROCM));
+        let installed = installed.find(|path| path.exists());
+        let files: Vec<_> = installed.into_iter().chain(self.counter_defs.clone()).collect();
+        let mut definitions = Definitions::built_in(architecture);
+        for path in &files {
+            let read = |text: String| match yaml::is_yaml(&text) {
+                true => yaml::read(&text, &mut definitions),
+                false => Ok(definitions.read(&text)?),
+            };
+            input::read_text(path).and_then(read).with_context(|| {
+                format!("cannot read counter definitions from {}", path.display())
+            })?;
+        }
+        Ok((definitions, files))
+    }
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let architectures = match &arguments.gpu {
+        Some(name) => vec![name.trim().to_lowercase()],
+        None => gpus::architectures(arguments.soft_gpu)
+            .context("name an architecture with --gpu, such as --gpu gfx942")?,
+    };
+    let (mut out, mut any) = (io::stdout().lock(), false);
+    for architecture in architectures {
+        let (definitions, files) = arguments.file.load(&architecture)?;
+        let is_wanted = |counter: &&Counter| {
+            let line = counter.to_string().to_lowercase();
+            arguments.words.iter().all(|word| line.contains(&word.to_lowercase()))
+        };
+        let found: Vec<_> = definitions.counters().filter(is_wanted).collect();
+        any |= !found.is_empty();
+        if arguments.as_definitions {
+            write!(out, "{}", as_text(&definitions, &found))?;
+        } else if !found.is_empty() {
+            let sources = files.iter().map(|path| format!(" or from {}", path.display()));
+            let (count, sources) = (found.len() as u64, sources.collect::<String>());
+            let heading =
+                format!("{architecture}: {}, built in{sources}", counted(count, "counter"));
+            writeln!(out, "{}", escaped(&heading))?;
+            found.iter().try_for_each(|counter| show(&mut out, &definitions, counter))?;
+        }
+    }
+    ensure!(
+        any,
+        "no counter was found: try fewer words, or more definitions (install rocprofiler-sdk, or \
+         give its counter_defs.yaml with --counter-defs)"
+    );
+    Ok(())
+}
+
+fn show(out: &mut impl Write, definitions: &Definitions, counter: &Counter) -> io::Result<()> {
+    match &counter.source {
+        Source::Hardware(event) => writeln!(out, "\n{} ({} block)", counter.name, event.block)?,
+        Source::Derived(expression) => writeln!(out, "\n{} = {}", counter.name, expression.text())?,
+    }
+    if !counter.description.is_empty() {
+        writeln!(out, "    {}", escaped(&counter.description))?;
+    }
+    match definitions.events(counter) {
+        Ok(_) => Ok(()),
+        Err(error) => writeln!(out, "    Unusable: {error}"),
+    }
+}
+
+/// The plain text that defines `counters` and all that they are derived from.
+fn as_text(definitions: &Definitions, counters: &[&Counter]) -> String {
+    let needed = counters.iter().flat_map(|&counter| definitions.ingredients(counter)).flatten();
+    let lines: std::collections::BTreeSet<_> = needed.map(|it| format!("{it}\n")).collect();
+    format!("[{}]\n{}", definitions.architecture(), String::from_iter(lines))
+}

@@ -1,0 +1,75 @@
+//! What [`crate::profiling`] needs of queues. Nothing here runs unless somebody profiles.
+
+use super::Dispatches;
+use super::harvest::Effort;
+use super::queue::Queue;
+use ringtrace_aql::Packet;
+use ringtrace_aql::abi::Agent;
+use ringtrace_core::wire::{self, Head};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+/// A traced kernel among the packets that are about to go to the GPU.
+#[derive(Clone, Copy)]
+pub(crate) struct Launch {
+    pub(crate) position: usize,
+    /// Its record as a submission.
+    pub(crate) head: Head,
+    pub(crate) fields: wire::Dispatch,
+    /// It has a ticket, so a harvest will tell of its end.
+    pub(crate) timed: bool,
+}
+
+/// One of the program's queues.
+#[derive(Clone)]
+pub(crate) struct QueueRef(Arc<Queue>);
+
+impl QueueRef {
+    pub(crate) fn id(&self) -> u32 {
+        self.0.id
+    }
+
+    pub(crate) fn agent(&self) -> Agent {
+        self.0.agent
+    }
+
+    /// How many packets the program can have in it.
+    pub(crate) fn size(&self) -> usize {
+        self.0.ring.1 as usize
+    }
+
+    /// Kernels with a ticket whose end has not been recorded.
+    pub(crate) fn in_flight(&self) -> u64 {
+        // Pairs with the release in `Queue::harvest`. Read first, so that a race counts too many.
+        let harvested = self.0.harvested.0.load(Acquire);
+        self.0.launched.0.load(Relaxed).saturating_sub(harvested)
+    }
+
+    pub(crate) fn harvest(&self) {
+        self.0.harvest(Effort::Thorough);
+    }
+
+    pub(crate) fn is_relayed(&self) -> bool {
+        self.0.relay.is_some()
+    }
+
+    /// Puts a packet in the relay's queue, if that has room. `progress` is the program's read
+    /// index once the GPU has taken it.
+    ///
+    /// # Safety
+    /// The queue is live, and no other thread feeds its relay meanwhile.
+    pub(crate) unsafe fn try_relay(&self, packet: &Packet, progress: u64) -> bool {
+        // SAFETY: the caller's promise.
+        self.0.relay.as_ref().is_some_and(|relay| unsafe { relay.try_push(packet, progress) })
+    }
+}
+
+impl Dispatches {
+    pub(crate) fn queue_at(&self, address: u64) -> Option<QueueRef> {
+        self.queues.load().iter().find(|queue| queue.address == address).cloned().map(QueueRef)
+    }
+
+    pub(crate) fn for_each_queue(&self, visit: impl FnMut(QueueRef)) {
+        self.queues.load().iter().cloned().map(QueueRef).for_each(visit);
+    }
+}

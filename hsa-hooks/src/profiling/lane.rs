@@ -1,0 +1,185 @@
+//! One queue's kernels, as they wait for their turns.
+//!
+//! Each kernel goes to the GPU as: *ready*, *gate*, [start, markers], kernel, [read, stop], *done*.
+//! The first and the last are barriers that count `progress` down. The gate waits for `go` to be 0
+//! and then decrements it, which shuts it for the next kernel.
+
+use super::packets::Kit;
+use crate::dispatch::{Launch, QueueRef};
+use crate::real;
+use ringtrace_aql::abi::{Ptr, Signal, constant};
+use ringtrace_aql::profile::Enabler;
+use ringtrace_aql::{Packet, SignalMemory};
+use ringtrace_core::Interest;
+use ringtrace_core::profile::Hold;
+use ringtrace_core::wire::{self, Head};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+const FIRST_PROGRESS: i64 = i64::MAX;
+
+/// A kernel between its submission and the end of its turn.
+#[derive(Clone)]
+pub(super) struct Job {
+    /// Its record: that of its submission, and from its harvest on that of its dispatch.
+    pub(super) launch: Option<Launch>,
+    pub(super) harvested: bool,
+    /// What measures it, and who wanted the results when it was launched.
+    pub(super) kit: Option<(Kit, Interest)>,
+}
+
+/// Where the oldest job stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// There is none, or the GPU has not reached it.
+    Idle,
+    Ready {
+        since: Instant,
+    },
+    /// `shared`: another kernel was let run beside it, so its results are worthless.
+    Running {
+        shared: bool,
+    },
+}
+
+pub(super) struct Lane {
+    pub(super) queue: QueueRef,
+    pub(super) address: u64,
+    pub(super) jobs: VecDeque<Job>,
+    pub(super) stage: Stage,
+    /// How many of the jobs still count among the queue's kernels in flight.
+    pub(super) tickets: u64,
+    progress: Signal,
+    go: Signal,
+    jobs_done: i64,
+    /// The one that this queue has been sent.
+    enabler: Option<Arc<Enabler>>,
+    /// Packets that the relay has no room for yet, each with the program's read index after it.
+    /// A kernel grows more than the relay allows for, and the handler must not wait.
+    backlog: VecDeque<(Packet, u64)>,
+    hold: Option<Hold>,
+}
+
+fn new_signal(value: i64) -> Option<Signal> {
+    let (consumers, attribute) = (std::ptr::null_mut(), constant::AMD_SIGNAL_AMD_GPU_ONLY);
+    // SAFETY: the result is a signal.
+    real::read(|to: Ptr| unsafe { real::hsa_amd_signal_create(value, 0, consumers, attribute, to) })
+}
+
+impl Lane {
+    pub(super) fn new(queue: QueueRef, address: u64) -> Option<Self> {
+        let progress = new_signal(FIRST_PROGRESS)?;
+        let Some(go) = new_signal(1) else {
+            // SAFETY: the signal is ours, and has not been used.
+            unsafe { real::hsa_signal_destroy(progress) };
+            return None;
+        };
+        Some(Self {
+            jobs: VecDeque::with_capacity(queue.size()),
+            queue,
+            address,
+            stage: Stage::Idle,
+            tickets: 0,
+            progress,
+            go,
+            jobs_done: 0,
+            enabler: None,
+            backlog: VecDeque::new(),
+            hold: None,
+        })
+    }
+
+    /// Appends `kernel` to `outgoing`, with all that goes around it.
+    pub(super) fn wrap(&mut self, kernel: Packet, job: Job, outgoing: &mut Vec<Packet>) {
+        let step = Packet::barrier(Signal(0), self.progress);
+        outgoing.extend([step, Packet::barrier(self.go, self.go)]);
+        if let Some((kit, _)) = &job.kit {
+            if self.enabler.is_none() {
+                outgoing.push(self.enabler.insert(Arc::clone(&kit.enabler)).packet());
+            }
+            outgoing.push(kit.measure.start());
+            let markers = kit.markers.as_deref().unwrap_or_default();
+            outgoing.extend(markers.iter().map(|marker| marker.packet()));
+            outgoing.push(kernel.with_barrier_bit());
+            kit.measure.finish(outgoing);
+        } else {
+            outgoing.push(kernel);
+        }
+        outgoing.push(step);
+        self.tickets += u64::from(job.launch.is_some_and(|launch| launch.timed));
+        self.jobs.push_back(job);
+        self.hold.get_or_insert_with(Hold::begin);
+    }
+
+    /// Takes over what became of the program's packet at `index`, for a queue that is relayed.
+    pub(super) fn relay(&mut self, packets: &[Packet], index: u64) {
+        let progress = |position: usize| index + u64::from(position + 1 == packets.len());
+        self.backlog.extend(packets.iter().enumerate().map(|(at, &packet)| (packet, progress(at))));
+        self.hold.get_or_insert_with(Hold::begin);
+        self.feed_relay();
+    }
+
+    /// Returns whether any packet went on.
+    pub(super) fn feed_relay(&mut self) -> bool {
+        let before = self.backlog.len();
+        // SAFETY: a lane is removed before its queue is destroyed. While there is a backlog it
+        // has a hold, so the handler feeds the relay only through the lane, which we have locked.
+        let push = |(packet, progress): &_| unsafe { self.queue.try_relay(packet, *progress) };
+        while self.backlog.front().is_some_and(push) {
+            self.backlog.pop_front();
+        }
+        if self.jobs.is_empty() && self.backlog.is_empty() {
+            self.hold = None;
+        }
+        self.backlog.len() != before
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.hold.is_some()
+    }
+
+    /// Whether the oldest job is to be measured.
+    pub(super) fn is_measured(&self) -> bool {
+        self.jobs.front().is_some_and(|job| job.kit.is_some())
+    }
+
+    /// 1 once the GPU has reached the oldest job, and more once it has finished it.
+    pub(super) fn steps_taken(&self) -> i64 {
+        // SAFETY: a lane is removed before its signals are destroyed or their runtime has gone.
+        FIRST_PROGRESS - unsafe { SignalMemory::of(self.progress) }.value() - 2 * self.jobs_done
+    }
+
+    pub(super) fn open_gate(&mut self, shared: bool) {
+        self.stage = Stage::Running { shared };
+        // SAFETY: as in `steps_taken`.
+        unsafe { real::hsa_signal_store_screlease(self.go, 0) };
+    }
+
+    /// Notes a kernel's times, if it is the one whose turn it is.
+    pub(super) fn note_harvest(&mut self, head: &Head, fields: &wire::Dispatch) {
+        if let Some(Job { launch: Some(launch), harvested, .. }) = self.jobs.front_mut()
+            && launch.fields.index == fields.index
+        {
+            (launch.head, launch.fields, *harvested) = (*head, *fields, true);
+            self.tickets -= u64::from(std::mem::take(&mut launch.timed));
+        }
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        let launch = self.jobs.pop_front().and_then(|job| job.launch);
+        self.tickets -= u64::from(launch.is_some_and(|launch| launch.timed));
+        self.jobs_done += 1;
+        self.stage = Stage::Idle;
+        self.feed_relay();
+    }
+
+    /// # Safety
+    /// The runtime is up, and the GPU will run none of the lane's packets.
+    pub(super) unsafe fn destroy(self) {
+        for signal in [self.progress, self.go] {
+            // SAFETY: the caller's promise.
+            unsafe { real::hsa_signal_destroy(signal) };
+        }
+    }
+}

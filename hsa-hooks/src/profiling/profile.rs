@@ -1,0 +1,111 @@
+//! What a tracer can ask the hardware to measure.
+
+use crate::state::{State, lock, with_state};
+use ringtrace_aql::Error;
+use ringtrace_aql::counters::Definitions;
+use ringtrace_aql::profile::{Library, TraceOptions};
+use ringtrace_core::catalog::Agent;
+use std::sync::OnceLock;
+
+const MAX_COUNTERS: usize = 1024;
+
+/// Never freed, so a profile's number stays good, even in a forked child.
+static REQUESTS: boxcar::Vec<Request> = boxcar::Vec::new();
+static LIBRARY: OnceLock<Library> = OnceLock::new();
+
+#[derive(PartialEq)]
+pub(super) enum Request {
+    Counters { names: Vec<String>, definitions: String },
+    ThreadTrace(TraceOptions),
+}
+
+/// A set of counters, or a kind of thread trace, for any GPU. It lasts as long as the process.
+///
+/// Its packets are built for a GPU when a kernel there first needs them, and then serve every
+/// kernel. If that fails, a warning says why and the kernels run unmeasured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Profile(u64);
+
+impl Profile {
+    /// Counters that fit in one pass. `definitions` adds to the built-in ones, and may be empty;
+    /// `ringtrace counters --as-definitions` prints ROCm's in that form.
+    ///
+    /// Fails if AMD's aqlprofile is not installed. Names are checked by [`Profile::prepare`].
+    pub fn counters(names: &[&str], definitions: &str) -> Result<Self, Error> {
+        if !(1..=MAX_COUNTERS).contains(&names.len()) {
+            return Err(Error::new(format!("a set must have 1 to {MAX_COUNTERS} counters")));
+        }
+        Definitions::built_in("").read(definitions)?;
+        let names = names.iter().map(|&name| name.into()).collect();
+        Self::of(Request::Counters { names, definitions: definitions.into() })
+    }
+
+    /// A trace of the instructions that a kernel's waves run.
+    ///
+    /// Fails if AMD's aqlprofile is not installed, or an option is out of range.
+    pub fn thread_trace(options: TraceOptions) -> Result<Self, Error> {
+        options.check()?;
+        Self::of(Request::ThreadTrace(options))
+    }
+
+    fn of(request: Request) -> Result<Self, Error> {
+        library()?;
+        let known = REQUESTS.iter().find(|(_, other)| **other == request).map(|(at, _)| at);
+        Ok(Self(known.unwrap_or_else(|| REQUESTS.push(request)) as u64 + 1))
+    }
+
+    /// Builds the packets for a GPU now, to learn whether that can be done.
+    pub fn prepare(self, gpu: &Agent) -> Result<(), Error> {
+        let prepare = |state: &'static State| {
+            let mut agents = state.agents.all().into_iter();
+            let (handle, _) = agents.find(|&(_, agent)| agent == gpu && gpu.gpu_index.is_some())?;
+            let mut packets = lock(&state.profiling.packets);
+            packets.forget_failures();
+            Some(packets.measure(state, handle, self).map(drop))
+        };
+        let no_gpu = || Err(Error::new("this agent is no GPU of a runtime that is up"));
+        with_state(prepare).flatten().unwrap_or_else(no_gpu)
+    }
+
+    /// Frees its buffers on every GPU, once the kernels that use them have finished. It may still
+    /// be chosen, and then builds them again.
+    pub fn release(self) {
+        with_state(|state| lock(&state.profiling.packets).release(self));
+    }
+
+    /// The handle as a number, never 0, for passing through C.
+    pub fn to_raw(self) -> u64 {
+        self.0
+    }
+
+    /// The reverse of [`Profile::to_raw`]. Any other number names no profile.
+    pub fn from_raw(raw: u64) -> Self {
+        Self(raw)
+    }
+
+    pub(super) fn request(self) -> Result<&'static Request, Error> {
+        let found = self.0.checked_sub(1).and_then(|at| REQUESTS.get(at as usize));
+        found.ok_or_else(|| Error::new(format!("there is no profile {}: create one", self.0)))
+    }
+}
+
+pub(super) fn library() -> Result<&'static Library, Error> {
+    /// Registered after the library was loaded, so it runs before the library's destructors.
+    extern "C" fn before_the_library_ends() {
+        with_state(|state| {
+            super::collect_finished(state);
+            state.profiling.abandon_memory();
+            LIBRARY.get().inspect(|library| library.retire());
+        });
+    }
+    if let Some(library) = LIBRARY.get() {
+        return Ok(library);
+    }
+    let found = Library::find()?;
+    ringtrace_core::pin_library();
+    Ok(LIBRARY.get_or_init(|| {
+        // SAFETY: the handler is a plain function of a library that is never unloaded.
+        unsafe { libc::atexit(before_the_library_ends) };
+        found
+    }))
+}
