@@ -18,12 +18,12 @@ demo:
 	@scripts/demo
 
 test:
-	@scripts/install rust compilers rocm rocm6 roctx
+	@scripts/install rust compilers rocm rocm6 roctx readers
 	cargo test --locked --workspace
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 roctx
+	@scripts/install rust compilers rocm rocm6 roctx readers
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
 	scripts/weaken-orderings.sh
 

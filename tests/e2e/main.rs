@@ -6,6 +6,7 @@ mod command;
 mod counters;
 mod dispatch;
 mod events;
+mod export;
 mod harness;
 mod hsa_calls;
 mod reliability;

@@ -1,5 +1,7 @@
 //! Traces of made-up records, whose every figure is known, written by the real writer.
 
+mod rare;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 

@@ -1,16 +1,17 @@
 //! `--format code-objects`: each ELF file that the run loaded, and two tables about them.
 
-use super::csv_table::{Optional, Table, Text};
+use super::csv::file::{CsvFile, Optional, Text};
+use super::staging::Staging;
+use crate::filter::Selection;
 use crate::overview::Overview;
 use crate::say;
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use ringtrace_trace::Process;
 use ringtrace_trace::catalog::{CodeObject, Definition};
 use ringtrace_trace::code_objects::{self, KernelMetadata};
-use ringtrace_trace::{Process, Trace};
 use std::collections::HashMap;
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::fmt::Display;
+use std::fs;
 use std::path::Path;
 
 const OBJECT_COLUMNS: &str = "Process_Id,Code_Object_Id,File,Bytes,URI";
@@ -19,30 +20,33 @@ const KERNEL_COLUMNS: &str = "Process_Id,Kernel_Id,Kernel_Name,Code_Object_Id,Fi
 
 struct Export<'a> {
     trace: &'a Path,
-    output: &'a Path,
-    objects: Table,
-    kernels: Table,
+    staging: &'a Staging,
+    objects: CsvFile,
+    kernels: CsvFile,
     /// The metadata of the files that have been written, by hash.
     written: HashMap<u128, HashMap<String, KernelMetadata>>,
 }
 
-pub(super) fn write(trace: &Trace, folder: &Path, output: &Path) -> Result<Overview> {
-    fs::create_dir_all(output).with_context(|| format!("cannot make {}", output.display()))?;
+pub(super) fn write(
+    selection: &Selection<'_>,
+    folder: &Path,
+    staging: &Staging,
+) -> Result<Overview> {
     let mut export = Export {
         trace: folder,
-        output,
-        objects: Table::create(output, "code_objects", OBJECT_COLUMNS)?,
-        kernels: Table::create(output, "kernels", KERNEL_COLUMNS)?,
+        staging,
+        objects: CsvFile::create(&staging.reserve("code_objects.csv")?, OBJECT_COLUMNS)?,
+        kernels: CsvFile::create(&staging.reserve("kernels.csv")?, KERNEL_COLUMNS)?,
         written: HashMap::new(),
     };
     let mut overview = Overview::default();
-    for process in trace.processes() {
-        let process = process?;
+    for selected in selection.processes() {
+        let process = selected?.process;
         export.add(&process)?;
         overview.add(&process);
     }
-    export.objects.publish()?;
-    export.kernels.publish()?;
+    export.objects.finish()?;
+    export.kernels.finish()?;
     Ok(overview)
 }
 
@@ -56,7 +60,8 @@ impl Export<'_> {
             }
             let uri = Text(object.file.as_deref().unwrap_or_default());
             let file = self.file_of(object);
-            self.objects.row(process, &[&pid, &object.id, &file, &object.bytes, &uri])?;
+            self.objects
+                .row(process, [&pid as &dyn Display, &object.id, &file, &object.bytes, &uri])?;
         }
         for definition in catalog.definitions(0) {
             let Definition::Kernel(kernel) = definition else { continue };
@@ -68,8 +73,8 @@ impl Export<'_> {
             let (name, file) = (Text(&kernel.name), self.file_of(object));
             self.kernels.row(
                 process,
-                &[
-                    &pid,
+                [
+                    &pid as &dyn Display,
                     &kernel.id,
                     &name,
                     &object.id,
@@ -104,20 +109,10 @@ impl Export<'_> {
                 return Ok(());
             }
         };
-        let path = self.output.join(&name);
-        write_new(&path, self.output, &elf)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        fs::write(self.staging.reserve(&name)?, &elf)?;
         let counts = code_objects::metadata(&elf)
             .inspect_err(|error| say(format_args!("{name} has no register counts: {error}")));
         self.written.insert(object.hash, counts.unwrap_or_default());
         Ok(())
     }
-}
-
-fn write_new(path: &Path, folder: &Path, bytes: &[u8]) -> Result<()> {
-    ensure!(path.symlink_metadata().is_err(), "it exists: delete it, or choose another -o");
-    let mut file =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    Ok(file.persist_noclobber(path).map(drop)?)
 }

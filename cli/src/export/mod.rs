@@ -1,11 +1,23 @@
-//! `ringtrace export`: a trace in other tools' formats.
+//! `ringtrace export`: a trace in other tools' formats. `docs/export.md` describes them.
 
 mod code_objects;
+mod columns;
 mod csv;
-mod csv_table;
+mod event;
+mod gaps;
+mod interrupt;
+mod parquet;
+mod perfetto;
+mod source;
+mod sqlite;
+mod staging;
+mod tables;
 
+use crate::filter::{Filter, Selection};
+use crate::overview::Overview;
 use crate::say;
-use anyhow::Result;
+use anyhow::{Context, Result};
+use staging::Staging;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -21,23 +33,51 @@ pub(crate) struct Arguments {
     /// Where to write it. Nothing is overwritten
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
+
+    #[command(flatten)]
+    filter: Filter,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// A folder with a file for each kind, in rocprofv3's columns
+    /// A timeline to open at ui.perfetto.dev
+    Perfetto,
+    /// A folder with a file for each kind and its statistics, in rocprofv3's columns
     Csv,
+    /// A database with rocpd's tables and views
+    Sqlite,
+    /// A folder partitioned by kind, host and PID, for DuckDB or Spark
+    Parquet,
     /// A folder with the ELF files of the GPU code, and their kernels' register counts
     CodeObjects,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let trace = crate::overview::open(&arguments.folder)?;
-    let overview = match arguments.format {
-        Format::CodeObjects => code_objects::write(&trace, &arguments.folder, &arguments.output)?,
-        Format::Csv => csv::write(&trace, &arguments.output)?,
-    };
-    say(format_args!("wrote {}", arguments.output.display()));
+    let selection = arguments.filter.select(&trace)?;
+    let shown = arguments.output.display();
+    let overview =
+        write(arguments, &selection).with_context(|| format!("did not write {shown}"))?;
+    say(format_args!("wrote {shown}"));
     overview.notes().iter().chain(&overview.warnings).for_each(say);
     Ok(())
+}
+
+fn write(arguments: &Arguments, selection: &Selection<'_>) -> Result<Overview> {
+    // Dropped last, when the staging folder is gone.
+    let _signals = interrupt::Deferred::new();
+    let staging = match arguments.format {
+        Format::Perfetto | Format::Sqlite => Staging::file(&arguments.output),
+        _ => Staging::folder(&arguments.output),
+    }?;
+    let overview = match arguments.format {
+        Format::Perfetto => perfetto::write(selection, staging.draft()),
+        Format::Csv => csv::write(selection, &staging),
+        Format::Sqlite => sqlite::write(selection, staging.draft()),
+        Format::Parquet => parquet::write(selection, &staging),
+        Format::CodeObjects => code_objects::write(selection, &arguments.folder, &staging),
+    }?;
+    interrupt::check()?;
+    staging.publish()?;
+    Ok(overview)
 }

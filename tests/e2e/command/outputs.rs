@@ -41,7 +41,7 @@ on_each_runtime! {
     fn csv_has_rocprofv3s_columns_first_and_agrees_with_the_report(runtime) {
         let recording = small_recording(runtime, &["--trace", "kernel", "--trace", "hsa"]);
         let (report, folder) = (recording.report(), recording.export("csv"));
-        assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+        assert!(folder.join("kernel_stats.csv").exists() && !folder.join("hip_api_trace.csv").exists());
 
         let (header, kernels) = read_csv(&folder.join("kernel_trace.csv"));
         assert!(header.starts_with(

@@ -1,0 +1,187 @@
+//! A timeline in Perfetto's own protobuf format, written a packet at a time.
+
+mod lanes;
+mod memory;
+mod packets;
+mod protobuf;
+mod tracks;
+
+use super::columns::Cell;
+use super::event::{Event, Sort};
+use super::source::{self, Sink};
+use crate::filter::{Selected, Selection};
+use crate::overview::Overview;
+use anyhow::Result;
+use memory::MemoryChanges;
+use packets::{Arrow, Packets, Pool, Slice};
+use ringtrace_trace::operations::scratch;
+use ringtrace_trace::{Kind, Record, Status, View};
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::Path;
+use tracks::Tracks;
+
+/// Linux gives no PID or thread id as high as this.
+const PID_LIMIT: u64 = 1 << 22;
+
+struct Timeline {
+    packets: Packets,
+    memory: MemoryChanges,
+    /// Where the filter's time begins.
+    first_ns: u64,
+    pids: HashSet<u64>,
+    last_arrow: u64,
+    /// These are of the current process.
+    tracks: Tracks,
+    span_ns: (u64, u64),
+    shift_ns: u64,
+}
+
+pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> {
+    let mut timeline = Timeline {
+        packets: Packets::new(File::create_new(path)?),
+        memory: MemoryChanges::new()?,
+        first_ns: selection.span_ns.0,
+        pids: HashSet::new(),
+        last_arrow: 0,
+        tracks: Tracks::default(),
+        span_ns: (0, 0),
+        shift_ns: 0,
+    };
+    timeline.packets.forget_names();
+    let overview = source::read(selection, &mut timeline)?;
+    timeline.memory.write(&mut timeline.packets)?;
+    timeline.packets.flush()?;
+    Ok(overview)
+}
+
+impl Sink for Timeline {
+    fn begin(&mut self, selected: &Selected<'_>) -> Result<()> {
+        let info = selected.process.info();
+        // Perfetto knows a process by its PID, which other hosts and `exec` repeat.
+        let mut offsets = (0..).map(|count| count * PID_LIMIT);
+        let offset = offsets.find(|it| self.pids.insert(u64::from(info.pid) + it)).unwrap_or(0);
+        let program = info.command.first().and_then(|path| path.rsplit('/').next());
+        let name = format!(
+            "{}{} on {}{}{}",
+            info.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default(),
+            program.unwrap_or("a process"),
+            info.host,
+            if offset == 0 { String::new() } else { format!(", PID {}", info.pid) },
+            if selected.process.is_simulated() { " (simulated GPU)" } else { "" },
+        );
+        self.packets.forget_names();
+        self.tracks = Tracks::new(&mut self.packets, info.pid, offset, &name);
+        (self.span_ns, self.shift_ns) = (source::span_ns(selected), selected.job_ns(0));
+        Ok(())
+    }
+
+    fn add(&mut self, event: &Event<'_>) -> Result<()> {
+        self.packets.make_room()?;
+        let (start_ns, end_ns) = event.times_within(self.span_ns);
+        match event.view {
+            View::Counter(counter) => {
+                let Self { tracks, packets, .. } = self;
+                let track = tracks.of_counter(packets, event.agent, counter.name, false);
+                packets.value(track, start_ns, counter.value);
+                if end_ns != start_ns {
+                    packets.value(track, end_ns, 0.0);
+                }
+                return Ok(());
+            }
+            // As in the report, memory is held only between the two calls.
+            View::Allocation(memory) if memory.is_free => self.count_memory(event, start_ns)?,
+            View::Allocation(_) | View::Scratch(_) => self.count_memory(event, end_ns)?,
+            _ => {}
+        }
+        if let Some(thread) = event.named_thread() {
+            self.tracks.name_thread(&mut self.packets, thread, event.name);
+        }
+        let times_ns = (start_ns, if event.sort == Sort::Unfinished { start_ns } else { end_ns });
+        let arrow = self.add_launch(event);
+        self.annotate(event);
+        let slice = Slice {
+            track: self.tracks.of_slice(&mut self.packets, event, times_ns),
+            times_ns,
+            category: self.packets.intern_static(Pool::Category, event.sort.table().name),
+            name: self.packets.intern_name(event.name_key, event.name),
+            arrow,
+        };
+        self.packets.slice(&slice);
+        Ok(())
+    }
+
+    /// What was allocated before the chosen time is still in use during it.
+    fn pass_over(&mut self, record: &Record<'_>) -> Result<()> {
+        if matches!(record.kind(), Kind::MEMORY_ALLOCATION | Kind::SCRATCH_MEMORY)
+            && record.times().end_ns.saturating_add(self.shift_ns) < self.first_ns
+        {
+            let nobody = Default::default();
+            let mut event = Event::blank(&nobody, false);
+            event.fill(record);
+            self.count_memory(&event, self.first_ns)?;
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, selected: &Selected<'_>) -> Result<()> {
+        let note = match selected.process.status() {
+            Status::Exited => return Ok(()),
+            Status::Running => "still running",
+            Status::Recovered => "cut short",
+            Status::TailMissing => "cut short, and its last records may be missing",
+        };
+        if selected.process.time_range_ns().is_some_and(|(_, last)| selected.overlaps(last, last)) {
+            self.instant(self.tracks.of_process(), self.span_ns.1, ["ending", note], Arrow::None);
+        }
+        Ok(())
+    }
+}
+
+impl Timeline {
+    /// An arrow starts at an instant of its own, inside the call if that was traced. So one call
+    /// can launch many kernels, and nothing waits for a record from another ring.
+    fn add_launch(&mut self, event: &Event<'_>) -> Arrow {
+        let Some(ns) = event.submitted_ns.filter(|_| event.thread != 0) else { return Arrow::None };
+        self.last_arrow += 1;
+        let track = self.tracks.of_thread(&mut self.packets, event.thread);
+        self.instant(track, ns, ["launch", "launch"], Arrow::From(self.last_arrow));
+        Arrow::To(self.last_arrow)
+    }
+
+    fn instant(&mut self, track: u64, ns: u64, [category, name]: [&'static str; 2], arrow: Arrow) {
+        let category = self.packets.intern_static(Pool::Category, category);
+        let name = self.packets.intern_static(Pool::Name, name);
+        self.packets.slice(&Slice { track, times_ns: (ns, ns), category, name, arrow });
+    }
+
+    fn annotate(&mut self, event: &Event<'_>) {
+        let packets = &mut self.packets;
+        let mut add = |name, value: Cell<'_>| {
+            let is_usual = matches!(&value, Cell::Text(text) if text.is_empty() || text == "timed");
+            if !is_usual && !matches!(value, Cell::Null) {
+                let name = packets.intern_static(Pool::Annotation, name);
+                packets.annotate(name, &value);
+            }
+        };
+        event.sort.table().details.iter().for_each(|it| add(it.name, (it.get)(event)));
+        if let Some(missing) = event.missing_end() {
+            add("missing", Cell::Text(missing.into()));
+        }
+        if let View::Call(call) = &event.view {
+            for (name, value) in call.arguments() {
+                let name = packets.intern(Pool::Annotation, name);
+                packets.annotate(name, &Cell::Unsigned(value));
+            }
+        }
+    }
+
+    fn count_memory(&mut self, event: &Event<'_>, ns: u64) -> Result<()> {
+        let (what, is_free) = match event.view {
+            View::Allocation(memory) => ("memory in use", memory.is_free),
+            _ => ("scratch in use", event.operation_id != scratch::ALLOCATE),
+        };
+        let track = self.tracks.of_counter(&mut self.packets, event.agent, what, true);
+        self.memory.add(track, ns, if is_free { -1.0 } else { 1.0 } * event.amount as f64)
+    }
+}

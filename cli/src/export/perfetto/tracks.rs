@@ -1,0 +1,152 @@
+//! The tracks of one process, each described when it is first needed.
+
+use super::lanes::{Lanes, Nest};
+use super::packets::{Descriptor, Packets};
+use crate::export::event::{Event, Sort};
+use ringtrace_trace::catalog::Agent;
+use rustc_hash::FxHashMap;
+
+/// What tells apart the rows of one sort.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Row {
+    sort: Sort,
+    agent: u32,
+    stream: u32,
+    /// A queue or a thread.
+    place: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Tracks {
+    process: u64,
+    pid: u64,
+    /// Added to the PID and the threads' ids, if an earlier process has the PID.
+    id_offset: u64,
+    /// Each has its calls, and a track for its pushed ranges.
+    threads: FxHashMap<u32, Thread>,
+    rows: FxHashMap<Row, Lanes>,
+    counters: FxHashMap<(u32, String), u64>,
+}
+
+struct Thread {
+    uuid: u64,
+    calls: Nest,
+    ranges: Option<(u64, Nest)>,
+}
+
+impl Tracks {
+    pub(super) fn new(packets: &mut Packets, pid: u32, id_offset: u64, name: &str) -> Self {
+        let pid = u64::from(pid) + id_offset;
+        let process = packets.new_track(Descriptor::Process { pid, name });
+        Self { process, pid, id_offset, ..Self::default() }
+    }
+
+    pub(super) fn of_process(&self) -> u64 {
+        self.process
+    }
+
+    pub(super) fn of_thread(&mut self, packets: &mut Packets, thread: u32) -> u64 {
+        self.thread(packets, thread).uuid
+    }
+
+    pub(super) fn name_thread(&mut self, packets: &mut Packets, thread: u32, name: &str) {
+        let (uuid, tid) = (self.of_thread(packets, thread), u64::from(thread) + self.id_offset);
+        packets.describe(uuid, Descriptor::Thread { pid: self.pid, tid, name });
+    }
+
+    /// A track on which the event's slice will show, whatever it overlaps.
+    pub(super) fn of_slice(&mut self, out: &mut Packets, event: &Event<'_>, ns: (u64, u64)) -> u64 {
+        let is_started = event.range != 0 && !event.is_pushed_range();
+        let on_thread = event.thread != 0
+            && matches!((event.sort, is_started), (Sort::Hsa | Sort::Hip | Sort::Marker, false));
+        if on_thread && let Some(uuid) = self.nested(out, event, ns) {
+            return uuid;
+        }
+        let agent = match event.sort {
+            Sort::Copy => [event.agent, event.source].into_iter().flatten().find(is_gpu),
+            Sort::CodeObject => None,
+            _ => event.agent,
+        };
+        let (stream, place) = match (event.sort, event.stream) {
+            (Sort::Kernel, 0) => (0, event.queue),
+            (Sort::Kernel | Sort::Copy, stream) => (stream, 0),
+            _ => (0, if on_thread { event.thread } else { 0 }),
+        };
+        let row = Row { sort: event.sort, agent: agent.map_or(0, |it| it.id), stream, place };
+        let parent = self.process;
+        let new = || out.new_track(Descriptor::Slices { parent, name: &row.name(agent) });
+        self.rows.entry(row).or_default().take(ns, new)
+    }
+
+    pub(super) fn of_counter(
+        &mut self,
+        packets: &mut Packets,
+        agent: Option<&Agent>,
+        what: &str,
+        is_bytes: bool,
+    ) -> u64 {
+        let (parent, key) = (self.process, (agent.map_or(0, |agent| agent.id), what.into()));
+        *self.counters.entry(key).or_insert_with(|| {
+            let name = &name_on(agent, what, !is_bytes);
+            packets.new_track(Descriptor::Counter { parent, name, is_bytes })
+        })
+    }
+
+    fn nested(&mut self, packets: &mut Packets, event: &Event<'_>, ns: (u64, u64)) -> Option<u64> {
+        let Thread { uuid, calls, ranges } = self.thread(packets, event.thread);
+        let (uuid, nest) = if event.sort == Sort::Marker {
+            let track = Descriptor::Slices { parent: *uuid, name: "markers" };
+            let (uuid, nest) =
+                ranges.get_or_insert_with(|| (packets.new_track(track), Nest::default()));
+            (*uuid, nest)
+        } else {
+            (*uuid, calls)
+        };
+        (ns.0 == ns.1 || nest.admits(ns, event.parent)).then_some(uuid)
+    }
+
+    fn thread(&mut self, packets: &mut Packets, thread: u32) -> &mut Thread {
+        let (pid, tid) = (self.pid, u64::from(thread) + self.id_offset);
+        self.threads.entry(thread).or_insert_with(|| Thread {
+            uuid: packets.new_track(Descriptor::Thread { pid, tid, name: "" }),
+            calls: Nest::default(),
+            ranges: None,
+        })
+    }
+}
+
+impl Row {
+    fn name(self, agent: Option<&Agent>) -> String {
+        let what = match (self.sort, self.stream, self.place) {
+            (Sort::Kernel, 0, queue) => format!("queue {queue}"),
+            (Sort::Kernel, stream, _) => format!("stream {stream}"),
+            (Sort::Copy, 0, _) => "copies".into(),
+            (Sort::Copy, stream, _) => format!("stream {stream} copies"),
+            (Sort::Marker, _, 0) => "markers".into(),
+            (Sort::Marker, _, thread) => format!("more markers of thread {thread}"),
+            (Sort::Hsa | Sort::Hip, _, thread) => format!("more calls of thread {thread}"),
+            (Sort::Alloc, ..) => "allocations".into(),
+            (Sort::Scratch, ..) => "scratch allocations".into(),
+            (Sort::Migration, ..) => "driver events".into(),
+            (Sort::CodeObject, ..) => "code objects".into(),
+            (Sort::Unfinished, ..) => "kernels not seen to finish".into(),
+            (Sort::Dropped, ..) => "dropped records".into(),
+            (Sort::Counter | Sort::Other, ..) => "other records".into(),
+        };
+        name_on(agent, &what, matches!(self.sort, Sort::Kernel | Sort::Copy | Sort::Migration))
+    }
+}
+
+fn is_gpu(agent: &&Agent) -> bool {
+    agent.gpu_index.is_some()
+}
+
+/// Such as `GPU 0 stream 2 (simulated)`. Sizes are real even on the stand-in.
+fn name_on(agent: Option<&Agent>, what: &str, is_measured_by_gpu: bool) -> String {
+    let Some(agent) = agent else { return what.into() };
+    let note = if agent.simulated && is_measured_by_gpu { " (simulated)" } else { "" };
+    match agent.gpu_index {
+        Some(index) => format!("GPU {index} {what}{note}"),
+        None => format!("CPU {} {what}{note}", agent.node),
+    }
+}

@@ -1,0 +1,204 @@
+//! Reading a trace as [`Event`]s: filtered, with ranges joined, and with what is missing named.
+
+use super::event::{Event, Sort};
+use super::gaps::{Gap, Gaps};
+use super::interrupt;
+use crate::filter::{Selected, Selection};
+use crate::overview::Overview;
+use crate::progress::Progress;
+use crate::ranges::{Range, Ranges};
+use crate::text::demangled;
+use anyhow::Result;
+use ringtrace_trace::catalog::Definition;
+use ringtrace_trace::operations::marker::{RANGE_POP, RANGE_PUSH, RANGE_START, RANGE_STOP};
+use ringtrace_trace::{Kind, Record, Unfinished, UnfinishedKernel, View};
+use rustc_hash::FxHashMap;
+
+/// A format. It gets one process at a time, whose events are in no order of time.
+pub(super) trait Sink {
+    fn begin(&mut self, selected: &Selected<'_>) -> Result<()>;
+
+    fn add(&mut self, event: &Event<'_>) -> Result<()>;
+
+    /// A record that the filter left out.
+    fn pass_over(&mut self, _: &Record<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn end(&mut self, _: &Selected<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The first and the last moment of a process's records, on the one clock.
+pub(super) fn span_ns(selected: &Selected<'_>) -> (u64, u64) {
+    let (first, last) = selected.process.time_range_ns().unwrap_or_default();
+    (selected.job_ns(first), selected.job_ns(last))
+}
+
+pub(super) fn read(selection: &Selection<'_>, sink: &mut dyn Sink) -> Result<Overview> {
+    let progress = Progress::new("exporting", selection.records);
+    let mut overview = Overview::default();
+    for selected in selection.processes() {
+        let selected = &selected?;
+        sink.begin(selected)?;
+        Reader::new(selected, sink).read(&progress)?;
+        sink.end(selected)?;
+        overview.add(&selected.process);
+    }
+    Ok(overview)
+}
+
+struct Reader<'a> {
+    selected: &'a Selected<'a>,
+    sink: &'a mut dyn Sink,
+    blank: Event<'a>,
+    queues: u64,
+    /// By [`Event::name_key`].
+    names: FxHashMap<u64, String>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(selected: &'a Selected<'a>, sink: &'a mut dyn Sink) -> Self {
+        let process = &selected.process;
+        let definitions = process.catalog().definitions(0);
+        let queues = definitions.filter(|it| matches!(it, Definition::Queue(_))).count();
+        let blank = Event::blank(process.info(), process.is_simulated());
+        Self { selected, sink, blank, queues: queues.max(1) as u64, names: FxHashMap::default() }
+    }
+
+    fn read(mut self, progress: &Progress) -> Result<()> {
+        let process = &self.selected.process;
+        let (mut ranges, mut unfinished) = (Ranges::default(), Unfinished::of(process));
+        let (mut blocks, mut gaps) = (process.blocks(), Gaps::default());
+        while let Some(block) = blocks.next_block()? {
+            interrupt::check()?;
+            let mut records = 0;
+            for record in block.records() {
+                records += 1;
+                unfinished.add(&record);
+                if record.kind() == Kind::MARKER_API
+                    && let View::Marker(marker) = record.view()
+                    && marker.range != 0
+                {
+                    ranges.add(&record, &marker).try_for_each(|range| self.range(&range))?;
+                } else {
+                    self.record(&record)?;
+                }
+            }
+            if process.dropped() != 0 {
+                let times = block.records().map(|it| it.times()).map(|it| (it.start_ns, it.end_ns));
+                let found = gaps.add_block(block.ring, block.dropped, times);
+                found.into_iter().try_for_each(|gap| self.gap(gap))?;
+            }
+            progress.advance(records);
+        }
+        ranges.into_unpaired().try_for_each(|range| self.range(&range))?;
+        unfinished.into_list().iter().try_for_each(|kernel| self.unfinished(kernel))?;
+        let span_ns = process.time_range_ns().unwrap_or_default();
+        gaps.finish(process.dropped(), span_ns).into_iter().try_for_each(|gap| self.gap(gap))
+    }
+
+    fn record(&mut self, record: &Record<'_>) -> Result<()> {
+        // A submission is told by its dispatch, and a thread trace is no event.
+        if matches!(record.kind(), Kind::KERNEL_SUBMIT | Kind::THREAD_TRACE) {
+            return Ok(());
+        }
+        if !self.selected.keeps(record) {
+            return self.sink.pass_over(record);
+        }
+        let mut event = self.blank;
+        event.fill(record);
+        let (kind, operation, text) = (record.kind(), record.operation(), event.operation);
+        // Above every kernel's id.
+        let key = ((u64::from(kind.0) + 1) << 32) | u64::from(operation);
+        let message;
+        if let Some(&kernel) = event.kernel() {
+            let key = kernel.kernel.map_or(0, |kernel| kernel.id.into());
+            event.name = self.names.entry(key).or_insert_with(|| demangled(kernel.name));
+            event.name_key = Some(key);
+            event.dispatch_id =
+                kernel.index.wrapping_mul(self.queues).wrapping_add(event.queue.into());
+        } else if let View::Marker(marker) = event.view {
+            message = marker.text();
+            event.name = if message.is_empty() { text } else { &message };
+        } else if kind.is_api() && !text.is_empty() {
+            (event.name, event.name_key) = (text, Some(key));
+        } else {
+            let info = self.selected.process.catalog().kind(kind);
+            event.name = self.names.entry(key).or_insert_with(|| match info {
+                Some(info) if !text.is_empty() => format!("{}_{text}", info.name),
+                _ => format!("<kind {}, operation {operation}>", kind.0),
+            });
+            event.name_key = Some(key);
+        }
+        hand_over(self.selected, self.sink, &mut event)
+    }
+
+    fn range(&mut self, range: &Range) -> Result<()> {
+        if !self.selected.keeps_range(range) {
+            return Ok(());
+        }
+        let (operation_id, operation) = match (range.pushed, range.start_ns.is_some()) {
+            (true, true) => (RANGE_PUSH, "roctxRangePushA"),
+            (true, false) => (RANGE_POP, "roctxRangePop"),
+            (false, true) => (RANGE_START, "roctxRangeStartA"),
+            (false, false) => (RANGE_STOP, "roctxRangeStop"),
+        };
+        let mut event = Event {
+            sort: Sort::Marker,
+            name: if range.text.is_empty() { operation } else { &range.text },
+            operation,
+            operation_id,
+            thread: range.thread,
+            correlation: range.correlation,
+            parent: range.outer,
+            range: range.id,
+            start_ns: range.start_ns,
+            end_ns: range.end_ns,
+            ..self.blank
+        };
+        hand_over(self.selected, self.sink, &mut event)
+    }
+
+    fn unfinished(&mut self, kernel: &UnfinishedKernel) -> Result<()> {
+        if !self.selected.keeps_unfinished(kernel) {
+            return Ok(());
+        }
+        let (catalog, key) = (self.selected.process.catalog(), kernel.kernel.into());
+        let mut event = Event {
+            sort: Sort::Unfinished,
+            name: self.names.entry(key).or_insert_with(|| demangled(kernel.name(catalog))),
+            name_key: Some(key),
+            thread: kernel.thread,
+            correlation: kernel.correlation,
+            agent: catalog.queue(kernel.queue).and_then(|queue| catalog.agent(queue.agent)),
+            queue: kernel.queue,
+            start_ns: Some(kernel.submitted_ns),
+            ..self.blank
+        };
+        hand_over(self.selected, self.sink, &mut event)
+    }
+
+    fn gap(&mut self, Gap { records, start_ns, end_ns, placed }: Gap) -> Result<()> {
+        if !self.selected.overlaps(start_ns, end_ns) {
+            return Ok(());
+        }
+        let mut event = Event {
+            sort: Sort::Dropped,
+            name: if placed { "records dropped" } else { "records dropped at an unknown time" },
+            amount: records,
+            start_ns: Some(start_ns),
+            end_ns: Some(end_ns),
+            ..self.blank
+        };
+        hand_over(self.selected, self.sink, &mut event)
+    }
+}
+
+fn hand_over(selected: &Selected<'_>, sink: &mut dyn Sink, event: &mut Event<'_>) -> Result<()> {
+    for time in [&mut event.start_ns, &mut event.end_ns, &mut event.submitted_ns] {
+        *time = time.map(|own_ns| selected.job_ns(own_ns));
+    }
+    sink.add(event)
+}

@@ -1,0 +1,259 @@
+//! SQLite, with the tables and views of rocprofv3's rocpd format.
+
+mod database;
+mod lookups;
+
+use super::columns::{
+    Cell, END, GRAPH, GRAPH_NODE, INSTANCES, RANGE, SCRATCH_FLAGS, START, SUBMITTED,
+};
+use super::event::{Event, Sort};
+use super::source::{self, Sink};
+use crate::filter::{Selected, Selection};
+use crate::overview::Overview;
+use anyhow::Result;
+use database::{Database, insert};
+use lookups::Lookups;
+use ringtrace_trace::View;
+use ringtrace_trace::catalog::Definition;
+use ringtrace_trace::operations::{allocation, scratch};
+use ringtrace_trace::view::{CounterValue, Dispatch, MemoryCopy};
+use serde_json::json;
+use std::path::Path;
+
+struct Rocpd {
+    database: Database,
+    /// The empty string, where rocpd has the range that rocprofv3 renames a kernel after.
+    no_region: i64,
+    /// These are of the current process.
+    ids: Lookups,
+    span_ns: (u64, u64),
+    has_counters: bool,
+}
+
+pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> {
+    let mut database = Database::create(path)?;
+    let no_region = database.string("")?;
+    let mut rocpd = Rocpd {
+        database,
+        no_region,
+        ids: Lookups::default(),
+        span_ns: (0, 0),
+        has_counters: false,
+    };
+    let overview = source::read(selection, &mut rocpd)?;
+    let facts = [
+        ("producer", concat!("ringtrace ", env!("CARGO_PKG_VERSION")).into()),
+        ("simulated", overview.simulated.to_string()),
+        ("complete", overview.is_complete().to_string()),
+        ("dropped", overview.dropped.to_string()),
+    ];
+    let notes = overview.notes().into_iter().chain(overview.warnings.iter().cloned());
+    for (tag, value) in facts.into_iter().chain(notes.map(|note| ("note", note))) {
+        rocpd.database.add_metadata(tag, &value)?;
+    }
+    rocpd.database.finish()?;
+    Ok(overview)
+}
+
+impl Sink for Rocpd {
+    fn begin(&mut self, selected: &Selected<'_>) -> Result<()> {
+        let mut definitions = selected.process.catalog().definitions(0);
+        self.has_counters = definitions.any(|it| matches!(it, Definition::Counter(_)));
+        self.ids = Lookups::new(&self.database, selected)?;
+        self.span_ns = source::span_ns(selected);
+        Ok(())
+    }
+
+    fn add(&mut self, event: &Event<'_>) -> Result<()> {
+        match &event.view {
+            View::Dispatch(kernel) => self.kernel_event(event, kernel).map(drop),
+            View::Counter(value) => self.add_counter(event, value),
+            View::Copy(copy) => self.add_copy(event, copy),
+            View::Allocation(_) | View::Scratch(_) => self.add_allocation(event),
+            View::Marker(_) => self.add_mark(event),
+            View::CodeObject(load) => {
+                self.ids.note_load(&self.database, load)?;
+                self.database.add_own(event)
+            }
+            _ if matches!(event.sort, Sort::Hsa | Sort::Hip | Sort::Marker) => {
+                self.add_region(event)
+            }
+            _ => self.database.add_own(event),
+        }
+    }
+}
+
+fn category(event: &Event<'_>) -> &'static str {
+    match event.domain() {
+        "HIP_RUNTIME_API" => "HIP_RUNTIME_API_EXT",
+        "HIP_COMPILER_API" => "HIP_COMPILER_API_EXT",
+        "MARKER_CORE_API" => "MARKER_CORE_RANGE_API",
+        "COUNTER_COLLECTION" => "KERNEL_DISPATCH",
+        domain => domain,
+    }
+}
+
+fn extdata(event: &Event<'_>) -> String {
+    let mut fields = match event.view {
+        View::Call(call) => {
+            return call.result.map_or("{}".into(), |it| format!("{{\"result\":{it}}}"));
+        }
+        _ if event.sort != Sort::Marker => return "{}".into(),
+        _ => json!({ "message": event.name, "operation": event.operation }),
+    };
+    if event.range != 0 {
+        (fields["range_id"], fields["outer_range_id"]) = (event.range.into(), event.parent.into());
+    }
+    if let Some(missing) = event.missing_end() {
+        fields["missing"] = missing.into();
+    }
+    fields.to_string()
+}
+
+/// What every timed row has.
+struct Timed {
+    id: i64,
+    tid: i64,
+    start: i64,
+    end: i64,
+}
+
+impl Rocpd {
+    /// Adds the row of `rocpd_event`, where a correlation id is called `stack_id`, and an external
+    /// one `correlation_id`.
+    fn timed(&mut self, event: &Event<'_>) -> Result<Timed> {
+        let category = self.database.string(category(event))?;
+        let parent = if event.sort == Sort::Marker { 0 } else { event.parent };
+        let id = insert!(self.database, "rocpd_event" {
+            category_id: category, stack_id: event.correlation as i64, parent_stack_id: parent as i64,
+            correlation_id: event.external as i64, extdata: extdata(event),
+        })?;
+        let tid = self.ids.thread(&self.database, event, event.thread)?;
+        let (start, end) = event.times_within(self.span_ns);
+        Ok(Timed { id, tid, start: start as i64, end: end as i64 })
+    }
+
+    fn add_region(&mut self, event: &Event<'_>) -> Result<()> {
+        let (Timed { id, tid, start, end }, name) =
+            (self.timed(event)?, self.database.string(event.name)?);
+        insert!(self.database, "rocpd_region" {
+            nid: self.ids.nid, pid: self.ids.pid, tid: tid, start: start, end: end, name_id: name,
+            event_id: id,
+        })?;
+        let View::Call(call) = &event.view else { return Ok(()) };
+        for (position, (name, value)) in (0..).zip(call.arguments()) {
+            insert!(self.database, "rocpd_arg" {
+                event_id: id, position: position, name: name, value: value.to_string(),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn add_mark(&mut self, event: &Event<'_>) -> Result<()> {
+        let (Timed { id, start, .. }, name) =
+            (self.timed(event)?, self.database.string(category(event))?);
+        let track = self.ids.track(&self.database, event, name)?;
+        insert!(self.database, "rocpd_sample" { track_id: track, timestamp: start, event_id: id })?;
+        if let Some(thread) = event.named_thread() {
+            let thread = self.ids.thread(&self.database, event, thread)?;
+            let sql = "UPDATE rocpd_info_thread SET name = ? WHERE id = ?";
+            self.database.insert(sql, (event.name, thread))?;
+        }
+        Ok(())
+    }
+
+    /// A kernel and its counters share an event, which the first of them to be read adds.
+    /// The kernel's own record has the last word on its times.
+    fn kernel_event(&mut self, event: &Event<'_>, kernel: &Dispatch<'_>) -> Result<i64> {
+        if !self.has_counters {
+            return self.add_kernel(event, kernel);
+        }
+        let (pid, dispatch) = (self.ids.pid, event.dispatch_id as i64);
+        let sql = "SELECT event_id FROM launched WHERE pid = ? AND dispatch_id = ?";
+        if let Some(id) = self.database.find(sql, (pid, dispatch))? {
+            if event.sort == Sort::Kernel {
+                let sql = "UPDATE rocpd_kernel_dispatch SET start = ?, end = ?, timing = ?
+                    WHERE id = (SELECT row FROM launched WHERE pid = ? AND dispatch_id = ?)";
+                let times = [START, END].map(|column| (column.get)(event));
+                self.database.insert(sql, (&times[0], &times[1], event.timing, pid, dispatch))?;
+            }
+            return Ok(id);
+        }
+        let id = self.add_kernel(event, kernel)?;
+        let sql = "INSERT INTO launched VALUES (?, ?, ?, last_insert_rowid())";
+        self.database.insert(sql, (pid, dispatch, id))?;
+        Ok(id)
+    }
+
+    fn add_kernel(&mut self, event: &Event<'_>, kernel: &Dispatch<'_>) -> Result<i64> {
+        let Timed { id, tid, start, end } = self.timed(event)?;
+        let (Self { database, ids, no_region, .. }, Dispatch { grid, workgroup, .. }) =
+            (self, kernel);
+        let symbol = ids.symbol(database, event.name, kernel)?;
+        let (queue, stream) =
+            (ids.queue(database, event.queue)?, ids.stream(database, event.stream)?);
+        insert!(database, "rocpd_kernel_dispatch" {
+            nid: ids.nid, pid: ids.pid, tid: tid, agent_id: ids.agent(event.agent), kernel_id: symbol,
+            dispatch_id: event.dispatch_id as i64, queue_id: queue, stream_id: stream, start: start,
+            end: end, private_segment_size: kernel.scratch_bytes, group_segment_size: kernel.lds_bytes,
+            workgroup_size_x: workgroup[0], workgroup_size_y: workgroup[1],
+            workgroup_size_z: workgroup[2], grid_size_x: grid[0], grid_size_y: grid[1],
+            grid_size_z: grid[2], region_name_id: *no_region, event_id: id,
+            submitted: (SUBMITTED.get)(event), timing: event.timing, range_id: (RANGE.get)(event),
+            graph: (GRAPH.get)(event), graph_node: (GRAPH_NODE.get)(event),
+        })?;
+        Ok(id)
+    }
+
+    fn add_counter(&mut self, event: &Event<'_>, value: &CounterValue<'_>) -> Result<()> {
+        let id = self.kernel_event(event, &value.dispatch)?;
+        let counter = self.ids.counter(&self.database, value)?;
+        let extdata = match (INSTANCES.get)(event) {
+            Cell::Text(instances) => format!("{{\"instances\":{instances}}}"),
+            _ => "{}".into(),
+        };
+        insert!(self.database, "rocpd_pmc_event" {
+            event_id: id, pmc_id: counter, value: value.value, extdata: extdata,
+        })?;
+        Ok(())
+    }
+
+    fn add_copy(&mut self, event: &Event<'_>, copy: &MemoryCopy<'_>) -> Result<()> {
+        let Timed { id, tid, start, end } = self.timed(event)?;
+        let Self { database, ids, no_region, .. } = self;
+        let (name, stream) = (database.string(event.name)?, ids.stream(database, event.stream)?);
+        insert!(database, "rocpd_memory_copy" {
+            nid: ids.nid, pid: ids.pid, tid: tid, start: start, end: end, name_id: name,
+            dst_agent_id: ids.agent(copy.destination), dst_address: copy.destination_address as i64,
+            src_agent_id: ids.agent(copy.source), src_address: copy.source_address as i64,
+            size: copy.bytes as i64, stream_id: stream, region_name_id: *no_region, event_id: id,
+            submitted: (SUBMITTED.get)(event), timing: event.timing, range_id: (RANGE.get)(event),
+            graph: (GRAPH.get)(event), graph_node: (GRAPH_NODE.get)(event),
+        })?;
+        Ok(())
+    }
+
+    fn add_allocation(&mut self, event: &Event<'_>) -> Result<()> {
+        let (change, level) = match (event.sort, event.operation_id) {
+            (Sort::Scratch, scratch::ALLOCATE) => ("ALLOC", "SCRATCH"),
+            (Sort::Scratch, scratch::FREE) => ("FREE", "SCRATCH"),
+            (Sort::Scratch, _) => ("RECLAIM", "SCRATCH"),
+            (_, allocation::VMEM_ALLOCATE) => ("ALLOC", "VIRTUAL"),
+            (_, allocation::VMEM_FREE) => ("FREE", "VIRTUAL"),
+            (_, allocation::FREE) => ("FREE", "REAL"),
+            _ => ("ALLOC", "REAL"),
+        };
+        let flags = (SCRATCH_FLAGS.get)(event).integer();
+        let Timed { id, tid, start, end } = self.timed(event)?;
+        let Self { database, ids, .. } = self;
+        let (queue, stream) =
+            (ids.queue(database, event.queue)?, ids.stream(database, event.stream)?);
+        insert!(database, "rocpd_memory_allocate" {
+            nid: ids.nid, pid: ids.pid, tid: tid, agent_id: ids.agent(event.agent), type: change,
+            level: level, start: start, end: end, address: event.address as i64,
+            size: event.amount as i64, queue_id: queue, stream_id: stream, event_id: id,
+            extdata: flags.map_or("{}".into(), |flags| json!({ "flags": flags }).to_string()),
+        })?;
+        Ok(())
+    }
+}

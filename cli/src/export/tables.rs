@@ -1,0 +1,186 @@
+//! The table of each sort of event, which all formats share.
+
+use super::columns::*;
+use super::event::Sort;
+
+pub(super) struct Table {
+    pub(super) sort: Sort,
+    /// Its `--trace` name, if it has one.
+    pub(super) name: &'static str,
+    /// What rocprofv3 calls it.
+    pub(super) domain: &'static str,
+    pub(super) csv_file: &'static str,
+    pub(super) stats_file: Option<&'static str>,
+    /// rocprofv3's, in its order, then ours.
+    pub(super) columns: [&'static [Column]; 2],
+    /// Those that a slice on the timeline shows.
+    pub(super) details: &'static [Column],
+}
+
+/// Outside CSV every table begins with these, so that one query can span them all.
+const COMMON: [Column; 8] = [NAME, START, END, DURATION, THREAD, CORRELATION, RANK, SIMULATED];
+
+impl Table {
+    pub(super) fn csv_columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
+        self.columns.into_iter().flatten().filter(|column| !column.heading.is_empty())
+    }
+
+    pub(super) fn named_columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
+        let is_own = |it: &&Column| !it.name.is_empty() && COMMON.iter().all(|c| c.name != it.name);
+        COMMON.iter().chain(self.columns.into_iter().flatten().filter(is_own))
+    }
+}
+
+impl Sort {
+    pub(super) fn table(self) -> &'static Table {
+        &TABLES[self as usize]
+    }
+}
+
+const API: &[Column] =
+    &[DOMAIN.headed("Domain"), NAME.headed("Function"), PID, THREAD, CORRELATION, START, END];
+
+const CALL: [&[Column]; 2] = [API, &[RESULT, PARENT, EXTERNAL, ARGUMENTS]];
+const KERNEL_NAME: Column = NAME.headed("Kernel_Name");
+const SIZE: Column = BYTES.headed("Allocation_Size");
+
+/// In the order of [`Sort`].
+#[rustfmt::skip]
+pub(super) static TABLES: [Table; 13] = [
+    Table {
+        sort: Sort::Kernel, name: "kernel", domain: "KERNEL_DISPATCH",
+        csv_file: "kernel_trace", stats_file: Some("kernel_stats"),
+        columns: [
+            &[
+                DOMAIN, AGENT, QUEUE, STREAM, THREAD, DISPATCH, KERNEL, KERNEL_NAME, CORRELATION,
+                START, END, LDS, SCRATCH, VGPRS, ACCUM_VGPRS, SGPRS, GROUP_X, GROUP_Y, GROUP_Z,
+                GRID_X, GRID_Y, GRID_Z,
+            ],
+            &[SUBMITTED, TIMING, RANGE, GRAPH, GRAPH_NODE, EXTERNAL, GPU, SYMBOL, PID],
+        ],
+        details: &[CORRELATION, QUEUE, GRID, GROUP, LDS, SCRATCH, TIMING, GRAPH, GRAPH_NODE],
+    },
+    Table {
+        sort: Sort::Copy, name: "copy", domain: "MEMORY_COPY",
+        csv_file: "memory_copy_trace", stats_file: Some("memory_copy_stats"),
+        columns: [
+            &[
+                DOMAIN, NAME.headed("Direction"), STREAM, SOURCE,
+                AGENT.headed("Destination_Agent_Id").named("destination_agent"), CORRELATION, START,
+                END,
+            ],
+            &[
+                BYTES, SOURCE_ADDRESS,
+                ADDRESS.headed("Destination_Address").named("destination_address"), SUBMITTED,
+                TIMING, RANGE, GRAPH, GRAPH_NODE, EXTERNAL, THREAD, PID,
+            ],
+        ],
+        details: &[CORRELATION, BYTES, SOURCE, AGENT.named("destination_agent"), TIMING, GRAPH],
+    },
+    Table {
+        sort: Sort::Alloc, name: "alloc", domain: "MEMORY_ALLOCATION",
+        csv_file: "memory_allocation_trace", stats_file: Some("memory_allocation_stats"),
+        columns: [
+            &[DOMAIN, NAME.headed("Operation"), AGENT, SIZE, ADDRESS, CORRELATION, START, END],
+            &[STREAM, RANGE, EXTERNAL, GPU, THREAD, PID],
+        ],
+        details: &[CORRELATION, BYTES, ADDRESS],
+    },
+    Table {
+        sort: Sort::Scratch, name: "scratch", domain: "SCRATCH_MEMORY",
+        csv_file: "scratch_memory_trace", stats_file: Some("scratch_memory_stats"),
+        columns: [
+            &[DOMAIN, NAME.headed("Operation"), AGENT, QUEUE, THREAD, SCRATCH_FLAGS, START, END, SIZE],
+            &[GPU, PID],
+        ],
+        details: &[BYTES, QUEUE, SCRATCH_FLAGS],
+    },
+    Table {
+        sort: Sort::Migration, name: "migration", domain: "PAGE_MIGRATION",
+        csv_file: "page_migration_trace", stats_file: Some("page_migration_stats"),
+        columns: [
+            &[],
+            &[
+                DOMAIN, OPERATION, AGENT, SOURCE, ADDRESS, BYTES, TRIGGER, START, END, ERROR, WRITE,
+                MIGRATED, INCOMPLETE, LOST_EVENTS, GPU, PID,
+            ],
+        ],
+        details: &[BYTES, ADDRESS, SOURCE, TRIGGER, ERROR, INCOMPLETE, LOST_EVENTS],
+    },
+    Table {
+        sort: Sort::Hsa, name: "hsa", domain: "HSA_API",
+        csv_file: "hsa_api_trace", stats_file: Some("hsa_api_stats"),
+        columns: CALL,
+        details: &[CORRELATION, RESULT],
+    },
+    Table {
+        sort: Sort::Hip, name: "hip", domain: "HIP_API",
+        csv_file: "hip_api_trace", stats_file: Some("hip_api_stats"),
+        columns: CALL,
+        details: &[CORRELATION, RESULT],
+    },
+    Table {
+        sort: Sort::Marker, name: "marker", domain: "MARKER_API",
+        csv_file: "marker_api_trace", stats_file: Some("marker_api_stats"),
+        columns: [API, &[OPERATION, RANGE, OUTER_RANGE, SUBJECT]],
+        details: &[RANGE, SUBJECT],
+    },
+    Table {
+        sort: Sort::Counter, name: "counter", domain: "COUNTER_COLLECTION",
+        csv_file: "counter_collection", stats_file: None,
+        columns: [
+            &[
+                CORRELATION, DISPATCH, AGENT, QUEUE, PID, THREAD, GRID, KERNEL, KERNEL_NAME, GROUP,
+                LDS, SCRATCH, VGPRS, ACCUM_VGPRS, SGPRS, COUNTER, VALUE, START, END,
+            ],
+            &[INSTANCES, GPU],
+        ],
+        details: &[],
+    },
+    Table {
+        sort: Sort::CodeObject, name: "code_object", domain: "CODE_OBJECT",
+        csv_file: "code_object_trace", stats_file: None,
+        columns: [&[], &[OPERATION, CODE_OBJECT, URI, AGENT, ADDRESS, BYTES, START, THREAD, PID]],
+        details: &[URI, ADDRESS, BYTES],
+    },
+    Table {
+        sort: Sort::Unfinished, name: "unfinished", domain: "KERNEL_SUBMIT",
+        csv_file: "unfinished_kernels", stats_file: None,
+        columns: [
+            &[],
+            &[KERNEL_NAME, QUEUE, THREAD, CORRELATION, START.headed("Submit_Timestamp"), AGENT, GPU, PID],
+        ],
+        details: &[CORRELATION, QUEUE, THREAD],
+    },
+    Table {
+        sort: Sort::Dropped, name: "dropped", domain: "DROPPED",
+        csv_file: "dropped_records", stats_file: None,
+        columns: [&[], &[NAME, RECORDS, START, END, PID]],
+        details: &[RECORDS],
+    },
+    Table {
+        sort: Sort::Other, name: "other", domain: "OTHER",
+        csv_file: "other_trace", stats_file: None,
+        columns: [&[], &[NAME, THREAD, CORRELATION, EXTERNAL, START, END, PAYLOAD, PID]],
+        details: &[CORRELATION, EXTERNAL, THREAD, PAYLOAD],
+    },
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::{HashMap, HashSet};
+
+    #[test]
+    fn a_name_has_one_type_everywhere_and_is_no_partitions() {
+        let mut types = HashMap::new();
+        for table in &TABLES {
+            assert_eq!(table.sort.table().name, table.name);
+            let mut taken = HashSet::from(["kind", "host", "pid"]);
+            for column in table.named_columns() {
+                assert!(taken.insert(column.name), "{}.{}", table.name, column.name);
+                assert_eq!(*types.entry(column.name).or_insert(column.holds), column.holds);
+            }
+        }
+    }
+}

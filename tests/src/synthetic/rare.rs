@@ -1,0 +1,74 @@
+//! The less common records, and records that are missing.
+
+use super::*;
+use ringtrace_core::operations::{migration, scratch};
+
+impl Synthetic<'_> {
+    /// The records from here on are another thread's. Blocks end, so they come in no order of time.
+    pub fn switch_to_thread(&mut self, thread: u32) {
+        self.flush();
+        self.thread = thread;
+    }
+
+    /// A call of `hsa_inner`, with the argument `size`, inside the HIP call that is added next.
+    pub fn inner_call(&mut self, size: u64, start_ns: u64, end_ns: u64) {
+        self.define(Kind::HSA_API, "HSA_API", &["hsa_inner"]);
+        let fields = wire::ApiCall { result: 0, parent: self.ids + 1 };
+        let head = host_head(Kind::HSA_API, 0, start_ns, end_ns);
+        self.add(PROGRAM, head, &[bytemuck::bytes_of(&fields), &size.to_le_bytes()]);
+    }
+
+    /// A marker call of any operation. `id` is its range or its subject.
+    pub fn marker(&mut self, operation: u16, id: u64, message: &[u8], at_ns: u64) {
+        let head = host_head(Kind::MARKER_API, operation, at_ns, at_ns);
+        self.add(PROGRAM, head, &[bytemuck::bytes_of(&wire::Marker { id, outer: 0 }), message]);
+    }
+
+    /// A kernel that finished and could not be timed.
+    pub fn untimed_kernel(&mut self, name: &str, at_ns: u64) {
+        let fields = self.submit(self.launch(), name, at_ns);
+        let head = Head::new(Kind::KERNEL_DISPATCH, 0, flag::UNTIMED);
+        self.add(POLLER, Head { start: at_ns, end: at_ns, ..head }, &[bytemuck::bytes_of(&fields)]);
+    }
+
+    /// Scratch memory for GPU 0's queue, or with negative bytes its return.
+    pub fn scratch(&mut self, bytes: i64, at_ns: u64) {
+        self.define(Kind::SCRATCH_MEMORY, "SCRATCH_MEMORY", &["ALLOCATE", "FREE"]);
+        let operation = if bytes < 0 { scratch::FREE } else { scratch::ALLOCATE };
+        let (agent, flags) = (agent_of(0), wire::Scratch::USE_ONCE);
+        let fields =
+            wire::Scratch { bytes: bytes.unsigned_abs(), queue: agent.into(), agent, flags };
+        let head = host_head(Kind::SCRATCH_MEMORY, operation, at_ns, at_ns);
+        self.add(PROGRAM, head, &[bytemuck::bytes_of(&fields)]);
+    }
+
+    /// A prefetch of pages to GPU 0.
+    pub fn migration(&mut self, bytes: u64, start_ns: u64, end_ns: u64) {
+        self.define(Kind::PAGE_MIGRATION, "PAGE_MIGRATION", &["MIGRATE"]);
+        let (agent, source, trigger) = (agent_of(0), 1, 1);
+        let fields = wire::Migration { bytes, agent, source, trigger, ..Default::default() };
+        let head = host_head(Kind::PAGE_MIGRATION, migration::MIGRATE, start_ns, end_ns);
+        self.add(POLLER, head, &[bytemuck::bytes_of(&fields)]);
+    }
+
+    /// A record of a tracer's own kind, `MINE`.
+    pub fn own_record(&mut self, payload: &[u8], at_ns: u64) {
+        self.define(Kind(64), "MINE", &["NOTE"]);
+        self.add(PROGRAM, host_head(Kind(64), 0, at_ns, at_ns), &[payload]);
+    }
+
+    /// The program's ring was full for this many records.
+    pub fn drop_records(&mut self, dropped: u64) {
+        self.flush();
+        let (ring, position) = (PROGRAM as u64 + 1, self.rings[PROGRAM].0);
+        self.writer.write(RingRange { ring, position, bytes: &[], dropped }).unwrap();
+    }
+
+    fn define(&mut self, kind: Kind, name: &str, operations: &[&str]) {
+        let mut info = KindInfo::default();
+        (info.kind, info.name) = (kind, name.into());
+        info.operations = operations.iter().map(|name| OperationInfo::named(name)).collect();
+        info.operations[0].recorded_arguments = vec!["size".into()];
+        catalog::add(self.catalog, Definition::Kind(info));
+    }
+}
