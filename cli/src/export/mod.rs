@@ -1,5 +1,6 @@
 //! `ringtrace export`: a trace in other tools' formats. `docs/export.md` describes them.
 
+mod att;
 mod code_objects;
 mod columns;
 mod csv;
@@ -50,6 +51,8 @@ enum Format {
     Parquet,
     /// A folder with the ELF files of the GPU code, and their kernels' register counts
     CodeObjects,
+    /// A folder with the thread traces of `record --att` and their code, for AMD's decoder
+    Att,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
@@ -75,6 +78,7 @@ fn write(arguments: &Arguments, selection: &Selection<'_>) -> Result<Overview> {
         Format::Csv => csv::write(selection, &staging),
         Format::Sqlite => sqlite::write(selection, staging.draft()),
         Format::Parquet => parquet::write(selection, &staging),
+        Format::Att => att::write(selection, &arguments.folder, &staging),
         Format::CodeObjects => code_objects::write(selection, &arguments.folder, &staging),
     }?;
     interrupt::check()?;

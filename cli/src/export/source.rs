@@ -11,7 +11,8 @@ use crate::text::demangled;
 use anyhow::Result;
 use ringtrace_trace::catalog::Definition;
 use ringtrace_trace::operations::marker::{RANGE_POP, RANGE_PUSH, RANGE_START, RANGE_STOP};
-use ringtrace_trace::{Kind, Record, Unfinished, UnfinishedKernel, View};
+use ringtrace_trace::view::Dispatch;
+use ringtrace_trace::{Kind, Process, Record, Unfinished, UnfinishedKernel, View};
 use rustc_hash::FxHashMap;
 
 /// A format. It gets one process at a time, whose events are in no order of time.
@@ -34,6 +35,17 @@ pub(super) trait Sink {
 pub(super) fn span_ns(selected: &Selected<'_>) -> (u64, u64) {
     let (first, last) = selected.process.time_range_ns().unwrap_or_default();
     (selected.job_ns(first), selected.job_ns(last))
+}
+
+/// At least 1.
+pub(super) fn queue_count(process: &Process) -> u64 {
+    let definitions = process.catalog().definitions(0);
+    definitions.filter(|it| matches!(it, Definition::Queue(_))).count().max(1) as u64
+}
+
+/// Unique in a process that has this many queues.
+pub(super) fn dispatch_id(kernel: &Dispatch<'_>, queues: u64) -> u64 {
+    kernel.index.wrapping_mul(queues).wrapping_add(kernel.queue.map_or(0, |queue| queue.id.into()))
 }
 
 pub(super) fn read(selection: &Selection<'_>, sink: &mut dyn Sink) -> Result<Overview> {
@@ -61,10 +73,8 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn new(selected: &'a Selected<'a>, sink: &'a mut dyn Sink) -> Self {
         let process = &selected.process;
-        let definitions = process.catalog().definitions(0);
-        let queues = definitions.filter(|it| matches!(it, Definition::Queue(_))).count();
         let blank = Event::blank(process.info(), process.is_simulated());
-        Self { selected, sink, blank, queues: queues.max(1) as u64, names: FxHashMap::default() }
+        Self { selected, sink, blank, queues: queue_count(process), names: FxHashMap::default() }
     }
 
     fn read(mut self, progress: &Progress) -> Result<()> {
@@ -117,8 +127,7 @@ impl<'a> Reader<'a> {
             let key = kernel.kernel.map_or(0, |kernel| kernel.id.into());
             event.name = self.names.entry(key).or_insert_with(|| demangled(kernel.name));
             event.name_key = Some(key);
-            event.dispatch_id =
-                kernel.index.wrapping_mul(self.queues).wrapping_add(event.queue.into());
+            event.dispatch_id = dispatch_id(&kernel, self.queues);
         } else if let View::Marker(marker) = event.view {
             message = marker.text();
             event.name = if message.is_empty() { text } else { &message };

@@ -3,6 +3,7 @@
 
 mod api;
 mod before_launch;
+mod outputs;
 mod packets;
 mod record;
 mod thread_trace;

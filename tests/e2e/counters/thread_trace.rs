@@ -6,7 +6,7 @@ use ringtrace_trace::View;
 use std::collections::BTreeMap;
 
 /// By the kernel's index and the shader engine: the whole trace, and whether it was cut.
-fn traces(recording: &Recording) -> BTreeMap<(u64, u32), (Vec<u8>, bool)> {
+pub(super) fn traces(recording: &Recording) -> BTreeMap<(u64, u32), (Vec<u8>, bool)> {
     let mut traces: BTreeMap<_, (Vec<u8>, bool)> = BTreeMap::new();
     recording.collect::<()>(|record| {
         let View::ThreadTrace(piece) = record.view() else { return None };

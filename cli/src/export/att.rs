@@ -1,0 +1,142 @@
+//! `--format att`: thread traces and their code objects, named as AMD's decoder expects.
+
+use super::csv::file::{CsvFile, Text};
+use super::source::{dispatch_id, queue_count};
+use super::staging::Staging;
+use crate::filter::{Selected, Selection};
+use crate::overview::Overview;
+use crate::progress::Progress;
+use crate::say;
+use crate::text::demangled;
+use anyhow::{Result, ensure};
+use ringtrace_trace::view::ThreadTrace;
+use ringtrace_trace::{Process, View, code_objects};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+const COLUMNS: &str =
+    "Process_Id,Dispatch_Id,Kernel_Name,Shader_Engine,File,Bytes,Buffer_Full,Missing_Bytes";
+
+/// One shader engine's trace of one kernel.
+struct Written {
+    name: PathBuf,
+    kernel: String,
+    /// Its pieces up to the first that was dropped, after which none can be decoded.
+    bytes: u64,
+    total_bytes: u64,
+    buffer_full: bool,
+}
+
+struct Export<'a> {
+    staging: &'a Staging,
+    /// The process's own, within the export.
+    folder: PathBuf,
+    /// By dispatch and shader engine.
+    traces: BTreeMap<(u64, u32), Written>,
+}
+
+pub(super) fn write(
+    selection: &Selection<'_>,
+    trace: &Path,
+    staging: &Staging,
+) -> Result<Overview> {
+    let mut index = CsvFile::create(&staging.reserve("thread_traces.csv")?, COLUMNS)?;
+    let progress = Progress::new("exporting", selection.records);
+    let (mut overview, mut any) = (Overview::default(), false);
+    for selected in selection.processes() {
+        let selected = selected?;
+        let (process, info) = (&selected.process, selected.process.info());
+        let folder = format!("{}-{:016x}", info.pid, info.id).into();
+        let mut export = Export { staging, folder, traces: BTreeMap::new() };
+        export.add(&selected, trace, &progress)?;
+        for ((dispatch, engine), it) in &export.traces {
+            let (file, missing) = (it.name.display(), it.total_bytes.saturating_sub(it.bytes));
+            let (kernel, full) = (Text(&it.kernel), u8::from(it.buffer_full));
+            let row: [&dyn Display; 8] =
+                [&info.pid, dispatch, &kernel, engine, &file, &it.bytes, &full, &missing];
+            index.row(process, row)?;
+            if missing != 0 {
+                say(format_args!("{file} lacks its last {missing} bytes, which were not recorded"));
+            }
+        }
+        any |= !export.traces.is_empty();
+        overview.add(process);
+    }
+    ensure!(any, "there is no thread trace to export: record one with --att");
+    index.finish()?;
+    Ok(overview)
+}
+
+impl Export<'_> {
+    fn add(&mut self, selected: &Selected<'_>, trace: &Path, progress: &Progress) -> Result<()> {
+        let process = &selected.process;
+        let queues = queue_count(process);
+        let (mut loads, mut traced) = (Vec::new(), BTreeSet::new());
+        process.try_for_each(|record| -> Result<()> {
+            progress.advance(1);
+            match record.view() {
+                View::CodeObject(it) => {
+                    let ids = it.agent.zip(it.code_object).map(|(gpu, elf)| (gpu.id, elf.id));
+                    loads.extend(ids.map(|ids| (it.load, it.executable, ids)));
+                }
+                View::ThreadTrace(piece) if selected.keeps(&record) => {
+                    super::interrupt::check()?;
+                    let it = piece.dispatch;
+                    traced
+                        .extend(it.agent.zip(it.kernel).map(|(gpu, it)| (gpu.id, it.code_object)));
+                    self.append(dispatch_id(&it, queues), &piece)?;
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        // A trace's markers name every code object of its kernel's executable.
+        let homes = loads.iter().filter(|(_, _, ids)| traced.contains(ids));
+        let executables: BTreeSet<_> = homes.map(|&(_, executable, _)| executable).collect();
+        loads.retain(|(_, executable, _)| executables.contains(executable));
+        let loads: BTreeMap<_, _> = loads.into_iter().map(|(load, _, ids)| (load, ids)).collect();
+        loads.into_iter().try_for_each(|(load, ids)| self.code_object(process, trace, load, ids))
+    }
+
+    fn append(&mut self, dispatch: u64, piece: &ThreadTrace<'_>) -> Result<()> {
+        let (agent, engine) = (piece.dispatch.agent.map_or(0, |it| it.node), piece.shader_engine);
+        let written = self.traces.entry((dispatch, engine)).or_insert_with(|| Written {
+            name: self.folder.join(format!("{agent}_shader_engine_{engine}_{dispatch}.att")),
+            kernel: demangled(piece.dispatch.name),
+            bytes: 0,
+            total_bytes: piece.total_bytes,
+            buffer_full: piece.buffer_full,
+        });
+        let path = self.staging.reserve(&written.name)?;
+        let mut file = File::options().create(true).append(true).open(path)?;
+        if piece.offset == written.bytes {
+            file.write_all(piece.data)?;
+            written.bytes += piece.data.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// One that is not to be had is named, and the rest are still written.
+    fn code_object(
+        &self,
+        process: &Process,
+        trace: &Path,
+        load: u64,
+        (agent, object): (u32, u32),
+    ) -> Result<()> {
+        let catalog = process.catalog();
+        let Some((agent, object)) = catalog.agent(agent).zip(catalog.code_object(object)) else {
+            return Ok(());
+        };
+        let architecture: String = agent.name.chars().filter(char::is_ascii_alphanumeric).collect();
+        let name = self.folder.join(format!("{architecture}_code_object_id_{load}.out"));
+        match code_objects::read(trace, object) {
+            Ok(elf) => fs::write(self.staging.reserve(name)?, elf)?,
+            Err(error) => say(format_args!("left out {}: {error}", name.display())),
+        }
+        Ok(())
+    }
+}
