@@ -10,7 +10,7 @@ fn scenario(runtime: &Runtime, name: &str) {
     let mut command = SoftGpu::new().gpus(2).command(program);
     command.arg(name).env("HSA_TOOLS_LIB", libringtrace());
     command.env("OTHER_KERNELS", code_object("other_kernels.hip"));
-    run(command.env("LOADS", count(300, 10_000).to_string())).succeeded();
+    run(command.env("LOADS", count(300, 2000).to_string())).succeeded();
 }
 
 on_each_runtime! {

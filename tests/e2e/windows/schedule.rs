@@ -5,6 +5,9 @@ use ringtrace_trace::{View, clock};
 
 use super::*;
 
+const PAUSE: &str = "roctxProfilerPause";
+const RESUME: &str = "roctxProfilerResume";
+
 on_each_runtime! {
     fn a_delay_and_a_duration_bound_the_window(runtime) {
         let (recording, program) = (Recording::new(), Server::program(runtime));
@@ -37,5 +40,40 @@ on_each_runtime! {
         assert!(start.elapsed() >= Duration::from_millis(500) && recording.process().is_dormant());
         assert_eq!(recording.report()["kernels"][0]["symbol"], "alpha");
         assert_whole(&recording);
+    }
+
+    fn roctx_pauses_and_resumes_at_the_very_call(runtime) {
+        let steps = [
+            "launch 1 alpha",
+            PAUSE,
+            "launch 2 beta",
+            RESUME,
+            "launch 4 uses_lds",
+            "hold",
+            PAUSE,
+            "release",
+            "launch 8 beta",
+        ];
+        let record =
+            |options| Recording::of(&SoftGpu::new(), options, Server::program(runtime), &steps).0;
+        let recording = record(&[]);
+        assert_kernels(&recording, &[("alpha", 1), ("uses_lds", 4), ("soft_gpu_gate", 1)]);
+        assert_eq!(recording.report()["records"]["marker"], 3);
+        assert_whole(&recording);
+        assert_kernels(
+            &record(&["--paused", "--trace", "kernel"]),
+            &[("uses_lds", 4), ("soft_gpu_gate", 1)],
+        );
+        assert_kernels(&record(&["--delay", "1h"]), &[]);
+        assert_kernels(&record(&["--duration", "0"]), &[]);
+    }
+
+    fn an_attacher_outranks_a_pause(runtime) {
+        let (recording, mut server) = Server::record(runtime, &SoftGpu::new(), &["--paused"]);
+        let attacher = open_window(server.pid());
+        server.ask(PAUSE);
+        server.ask("launch 3 beta");
+        detach(attacher);
+        assert_kernels(&recording, &[("beta", 3)]);
     }
 }
