@@ -71,6 +71,8 @@ pub struct ActiveCall {
     callbacks: u32,
     correlation: u64,
     parent: u64,
+    /// For a HIP call, the one that it was made in.
+    hip_parent: u64,
     start: u64,
 }
 
@@ -82,12 +84,24 @@ impl ActiveCall {
         let interest = interest(kind, operation)?;
         let correlation = thread.new_correlation();
         let parent = thread.call.replace(correlation);
+        let hip_parent =
+            if kind == Kind::HIP_API { thread.hip_call.replace(correlation) } else { 0 };
         let mut callbacks = 0;
         if interest.callbacks() {
             callbacks = run_enter(thread, kind, operation, arguments);
         }
         let start = clock::now();
-        Some(Self { thread, interest, kind, operation, callbacks, correlation, parent, start })
+        Some(Self {
+            thread,
+            interest,
+            kind,
+            operation,
+            callbacks,
+            correlation,
+            parent,
+            hip_parent,
+            start,
+        })
     }
 
     /// The call's correlation id.
@@ -163,6 +177,9 @@ impl Drop for ActiveCall {
     #[inline]
     fn drop(&mut self) {
         self.thread.call.set(self.parent);
+        if self.kind == Kind::HIP_API {
+            self.thread.hip_call.set(self.hip_parent);
+        }
         if self.callbacks != 0
             && let Ok(mut entered) = self.thread.entered.try_borrow_mut()
         {

@@ -6,7 +6,7 @@
 use crate::callback::Callback;
 use crate::catalog::{Definition, KindInfo, OperationInfo};
 use crate::config::{Context, new_selection};
-use crate::lifecycle::{context_started, gather_finished_work, spawn_flusher};
+use crate::lifecycle::{gather_finished_work, reconfigured, spawn_flusher};
 use crate::service::{Service, new_id};
 use crate::sink::{Sink, check_interval};
 use crate::snapshot::Rule;
@@ -69,6 +69,7 @@ pub fn remove_callback(context: u64, kind: Kind) -> Result<(), Error> {
     let chooser = config.context(context)?.chooser.take_if(|_| kind == Kind::KERNEL_DISPATCH);
     let previous = service.retract(&config);
     drop((config, previous));
+    reconfigured();
     // Even if there is none: it may have been removed inside a callback, which could not wait.
     service.outwait_hooks();
     removed.into_iter().for_each(|rule| rule.to.remove());
@@ -112,7 +113,7 @@ pub fn start(context: u64) -> Result<(), Error> {
         *since = Some(service.next_generation());
         let previous = service.publish(&config);
         drop((config, previous));
-        context_started();
+        reconfigured();
     }
     Ok(())
 }
@@ -138,6 +139,7 @@ pub(crate) fn stop_without_waiting(context: u64) -> Result<(), Error> {
     if config.stop(context, service.next_generation())? {
         let previous = service.retract(&config);
         drop((config, previous));
+        reconfigured();
     }
     Ok(())
 }

@@ -169,12 +169,13 @@ impl Origin {
     }
 }
 
-/// The calling thread now, as the launcher of work that shares its call's correlation id.
+/// The calling thread now, as the launcher of work that shares its call's correlation id: that of
+/// the HIP call, if it is in a traced one, whatever HSA calls are traced inside it.
 #[inline]
 pub fn origin() -> Origin {
-    origin_with(|thread| match thread.call.get() {
-        0 => thread.new_correlation(),
-        call => call,
+    origin_with(|thread| match (thread.hip_call.get(), thread.call.get()) {
+        (0, 0) => thread.new_correlation(),
+        (0, call) | (call, _) => call,
     })
 }
 

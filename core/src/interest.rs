@@ -24,6 +24,9 @@ const GENERATION_AT: u32 = SOLE_BUFFER_AT + SOLE_BUFFER_IDS.ilog2();
 static TABLE: [[AtomicU64; Kind::OPERATION_LIMIT]; Kind::LIMIT] =
     [const { [const { AtomicU64::new(0) }; Kind::OPERATION_LIMIT] }; Kind::LIMIT];
 
+/// A bit for each built-in kind of which any operation is wanted. Written as the table is.
+static KINDS: AtomicU64 = AtomicU64::new(0);
+
 /// Proof that somebody wanted an operation when it began, and under which configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interest(NonZeroU64);
@@ -86,6 +89,17 @@ pub fn interest(kind: Kind, operation: u16) -> Option<Interest> {
     let word = TABLE.get(usize::from(kind.0))?.get(usize::from(operation))?;
     // Pairs with the release in `set`: a snapshot at least this new is visible.
     Interest::from_bits(word.load(Acquire))
+}
+
+/// Whether any running context wants any operation of these built-in kinds, in one load.
+#[inline]
+pub fn any_interest<const N: usize>(kinds: [Kind; N]) -> bool {
+    KINDS.load(Relaxed) & kinds.iter().fold(0, |bits, kind| bits | 1 << kind.0) != 0
+}
+
+pub(crate) fn set_kinds(wanted: impl Iterator<Item = Kind>) {
+    let built_in = wanted.filter(|kind| !kind.is_custom());
+    KINDS.store(built_in.fold(0, |bits, kind| bits | 1 << kind.0), Relaxed);
 }
 
 pub(crate) fn set(kind: Kind, operation: usize, interest: Option<Interest>) {

@@ -25,7 +25,7 @@ thread_local! {
 type Gatherer = fn(Option<Instant>) -> bool;
 
 static GATHERERS: boxcar::Vec<Gatherer> = boxcar::Vec::new();
-static LISTENERS: boxcar::Vec<fn()> = boxcar::Vec::new();
+static REVIEWS: boxcar::Vec<fn()> = boxcar::Vec::new();
 static RESTARTS: boxcar::Vec<fn()> = boxcar::Vec::new();
 
 /// Has every flush and stop call `gather`, which writes the records of work that has finished
@@ -38,13 +38,15 @@ pub(crate) fn gather_finished_work(deadline: Option<Instant>) -> bool {
     GATHERERS.iter().fold(true, |done, (_, gather)| gather(deadline) & done)
 }
 
-/// Has each start of a context call `listen`, for sources that are opened only once wanted.
-pub fn after_start(listen: fn()) {
-    LISTENERS.push(listen);
+/// Has every start and stop call `review`, with no lock held, before it returns. It is for hooks
+/// that cost something to keep in place while nobody wants them.
+pub fn after_reconfiguring(review: fn()) {
+    REVIEWS.push(review);
 }
 
-pub(crate) fn context_started() {
-    LISTENERS.iter().for_each(|(_, listen)| listen());
+pub(crate) fn reconfigured() {
+    let _errno = os::KeepErrno::save();
+    REVIEWS.iter().for_each(|(_, review)| _ = contain(review));
 }
 
 /// Has each forked child call `restart` at its first record.

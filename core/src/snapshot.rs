@@ -115,6 +115,8 @@ impl Snapshot {
                 interest::set(info.kind, operation, wanted);
             }
         }
+        let routed = self.routes.iter().zip(0..).filter(|(routes, _)| !routes.is_empty());
+        interest::set_kinds(routed.map(|(_, kind)| Kind(kind)));
     }
 
     /// Counts a record that began in generation `began` for each buffer that wanted it then, and

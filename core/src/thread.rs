@@ -42,6 +42,8 @@ pub(crate) struct Thread {
     pub(crate) in_watcher: Cell<bool>,
     /// The correlation id of the innermost traced call, or 0.
     pub(crate) call: Cell<u64>,
+    /// That of the innermost traced HIP call, or 0.
+    pub(crate) hip_call: Cell<u64>,
     /// The top of the stack of external ids, or 0.
     pub(crate) external: Cell<u64>,
     pub(crate) scope: Cell<Scope>,
@@ -141,6 +143,7 @@ impl Thread {
             in_callback: Cell::new(false),
             in_watcher: Cell::new(false),
             call: Cell::new(0),
+            hip_call: Cell::new(0),
             external: Cell::new(0),
             scope: Cell::default(),
             ranges: RefCell::default(),

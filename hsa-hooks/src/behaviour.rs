@@ -36,4 +36,5 @@ pub(crate) use crate::dispatch::signal_calls::{
     hsa_signal_destroy, hsa_signal_group_wait_any_relaxed, hsa_signal_group_wait_any_scacquire,
     hsa_signal_wait_relaxed, hsa_signal_wait_scacquire,
 };
+pub(crate) use crate::hip::hsa_init;
 pub(crate) use crate::install::hsa_shut_down;

@@ -2,7 +2,7 @@
 
 use crate::code_objects::{Executable, retire_all};
 use crate::state::{State, lock, with_state};
-use crate::{migration, profiling, real, roctx, scratch, wrappers};
+use crate::{dispatch, hip, migration, profiling, real, roctx, scratch, wrappers};
 use ringtrace_aql::abi::{Ptr, Status, constant};
 use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
@@ -25,7 +25,7 @@ pub fn declare_kinds() {
             hsa.operations.push(operation);
         }
         ringtrace_core::declare(hsa);
-        ringtrace_core::declare(crate::hip::kind());
+        ringtrace_core::declare(hip::kind());
     });
 }
 
@@ -73,7 +73,9 @@ pub unsafe fn set_api_table(
     contain(|| {
         // SAFETY: the caller's promise, for the string and for the first table.
         unsafe {
-            if CStr::from_ptr(name) == c"hsa" {
+            if hip::take_table(CStr::from_ptr(name), version, *tables) {
+                start();
+            } else if CStr::from_ptr(name) == c"hsa" {
                 install(*tables, "rocprofiler-register");
                 start();
             } else if CStr::from_ptr(name) == c"roctx" {
@@ -150,6 +152,7 @@ unsafe fn install(root: Ptr, route: &str) {
         // Publishes the saved functions and the state to threads that call through the slot.
         slot.store(wrappers::address(*function), Release);
     }
+    dispatch::described_queues::hook(slots_of(Table::Amd).unwrap_or_default());
 
     let mut runtime = Runtime::default();
     runtime.name = "HSA".into();
@@ -160,6 +163,7 @@ unsafe fn install(root: Ptr, route: &str) {
     // SAFETY: as for the other tables.
     scratch::install(tools.and_then(|table| Some(unsafe { open(table, Version::slots) }?.1)));
     migration::install(state);
+    hip::hook_loaded_library();
     static GATHERING: Once = Once::new();
     GATHERING.call_once(|| ringtrace_core::before_flush(profiling::gather));
 }

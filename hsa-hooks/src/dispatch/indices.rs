@@ -1,10 +1,11 @@
 //! The calls by which a thread reserves places in a queue. Each stamps them with its origin.
 
+use super::graph_nodes::packet_origin;
 use super::kernels_are_wanted;
 use crate::real;
 use crate::state::State;
 use ringtrace_aql::abi::{QueuePtr, constant};
-use ringtrace_core::{contain, origin, warn};
+use ringtrace_core::{contain, warn};
 use std::sync::Once;
 
 /// # Safety
@@ -18,7 +19,7 @@ unsafe fn stamp(queue: QueuePtr, first: u64, end: u64) {
     // SAFETY: the caller's promise.
     contain(|| unsafe {
         match state.dispatches.find(queue) {
-            Some(ours) => ours.stamps.write(first..end, &origin()),
+            Some(ours) => ours.stamps.write(first..end, &packet_origin(ours, &(first..end))),
             None if (*queue).features & constant::QUEUE_FEATURE_KERNEL_DISPATCH != 0 => {
                 warn_unseen()
             }

@@ -1,5 +1,6 @@
 //! The handler that sees each packet on its way to the GPU.
 
+use super::graph_nodes::Run;
 use super::harvest::Effort;
 use super::kernel_interest;
 use super::profiled::Launch;
@@ -118,6 +119,7 @@ pub(super) struct Launcher {
     tickets_made: usize,
     most_tickets: usize,
     kernels_traced: u64,
+    graph_run: Run,
     outgoing: Vec<Packet>,
     wrapper: Wrapper,
 }
@@ -135,6 +137,7 @@ impl Launcher {
             tickets_made: 0,
             most_tickets,
             kernels_traced: 0,
+            graph_run: Run::default(),
             outgoing: Vec::with_capacity(4),
             wrapper: Wrapper::default(),
         }
@@ -218,7 +221,7 @@ impl Launcher {
             range: origin.scope.range,
             stream: origin.scope.stream,
             graph: origin.scope.graph,
-            graph_node: origin.scope.graph_node,
+            graph_node: self.graph_run.node(origin),
         }
     }
 

@@ -7,6 +7,8 @@
 
 mod copies;
 pub(crate) mod copy_calls;
+pub(crate) mod described_queues;
+pub(crate) mod graph_nodes;
 mod harvest;
 pub(crate) mod indices;
 mod launch;

@@ -33,6 +33,29 @@ impl Request {
         unsafe { create(agent, size, kind, callback, data, scratch, lds, queue) }
     }
 
+    /// Makes the queue as an intercept queue with our handler, if that can be done.
+    ///
+    /// # Safety
+    /// The request is fit for `hsa_queue_create`.
+    pub(super) unsafe fn intercepted(self) -> Option<QueuePtr> {
+        // An earlier tool may answer with an intercept queue of its own, which we then share.
+        let ask_earlier = State::get().is_some_and(|state| state.dispatches.asks_earlier_tool());
+        let ways: [Create; 2] = [real::hsa_queue_create, real::hsa_amd_queue_intercept_create];
+        for &create in &ways[usize::from(!ask_earlier)..] {
+            let mut made: QueuePtr = std::ptr::null_mut();
+            // SAFETY: the caller's promise. After a success `made` is a queue that nobody has seen.
+            unsafe {
+                if self.can_be_intercepted() && self.send(create, (&raw mut made).cast()).is_ok() {
+                    if adopt(self, made) {
+                        return Some(made);
+                    }
+                    real::hsa_queue_destroy(made);
+                }
+            }
+        }
+        None
+    }
+
     /// A cooperative queue is one that all its users share, and an intercept queue would own it.
     fn can_be_intercepted(&self) -> bool {
         self.kind != constant::QUEUE_TYPE_COOPERATIVE
@@ -53,24 +76,13 @@ pub(crate) unsafe fn hsa_queue_create(
     queue: Ptr,
 ) -> Status {
     let request = Request { agent, size, kind, callback, data, scratch, lds };
-    // SAFETY: the program's own arguments, which both functions take. After a success `queue`
-    // holds a queue that nobody else has seen.
+    // SAFETY: the program's own arguments, which both functions take.
     unsafe {
-        // An earlier tool may answer with an intercept queue of its own, which we then share.
-        let ask_earlier = State::get().is_some_and(|state| state.dispatches.asks_earlier_tool());
-        let ways: [Create; 2] = [real::hsa_queue_create, real::hsa_amd_queue_intercept_create];
-        for &create in &ways[usize::from(!ask_earlier)..] {
-            let mut made: QueuePtr = std::ptr::null_mut();
-            if request.can_be_intercepted()
-                && !queue.is_null()
-                && request.send(create, (&raw mut made).cast()).is_ok()
-            {
-                if adopt(request, made) {
-                    queue.cast::<QueuePtr>().write(made);
-                    return Status::SUCCESS;
-                }
-                real::hsa_queue_destroy(made);
-            }
+        if !queue.is_null()
+            && let Some(made) = request.intercepted()
+        {
+            queue.cast::<QueuePtr>().write(made);
+            return Status::SUCCESS;
         }
         // Whatever went wrong, the program gets the answer that it would have had without us.
         request.send(real::hsa_queue_create, queue)

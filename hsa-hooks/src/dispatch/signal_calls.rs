@@ -44,7 +44,7 @@ pub(crate) unsafe fn hsa_amd_profiling_get_dispatch_time(
 /// before the program may crash on their results. A buffer's callback leaves them be: its thread
 /// cannot wait for room, and would drop their records.
 #[inline]
-fn after_wait() {
+pub(crate) fn after_wait() {
     if (kernels_are_wanted() || copies_are_wanted()) && !ringtrace_core::in_callback() {
         with_state(|state| state.dispatches.harvest(Effort::InPassing));
     }

@@ -6,6 +6,9 @@ use super::functions::hip_functions;
 use ringtrace_core::Kind;
 use ringtrace_core::catalog::{KindInfo, OperationInfo};
 
+/// The most arguments that a function has, and the most words that a record keeps of them.
+pub(super) const MAX_WORDS: usize = 16;
+
 /// The table that a function has a slot in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Table {
@@ -101,4 +104,28 @@ pub(crate) fn kind() -> KindInfo {
     (kind.kind, kind.name) = (Kind::HIP_API, "HIP_API".into());
     kind.operations = FUNCTIONS.iter().map(Info::describe).collect();
     kind
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn operation_numbers_stay_as_they_are() {
+        let kind = kind();
+        let number = |name| kind.operation(name);
+        assert_eq!(number("hipApiName"), Some(0));
+        assert_eq!(number("hipLaunchKernel"), Some(214));
+        assert_eq!(number("hipKernelGetFunction"), Some(516));
+        assert_eq!(number("hipChooseDeviceR0600"), Some(520));
+    }
+
+    #[test]
+    fn every_call_fits_the_hooks_arrays_and_has_all_its_offsets_or_none() {
+        for (info, operation) in FUNCTIONS.iter().zip(kind().operations) {
+            let count = info.arguments.len();
+            assert!(count.max(operation.recorded_arguments.len()) <= MAX_WORDS, "{}", info.name);
+            assert!(info.offsets.iter().all(|at| [0, count].contains(&at.len())), "{}", info.name);
+        }
+    }
 }

@@ -93,7 +93,7 @@ pub(crate) fn install(state: &State) {
     state.migrations.nodes.get_or_init(|| nodes.collect());
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| {
-        ringtrace_core::after_start(listen_if_wanted);
+        ringtrace_core::after_reconfiguring(listen_if_wanted);
         ringtrace_core::before_flush(|deadline| with_reader(deadline, Reader::drain));
         // SAFETY: the handler is a plain function of a library that is never unloaded. It runs
         // before the service's own, which is older.

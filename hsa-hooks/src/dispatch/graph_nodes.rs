@@ -1,0 +1,85 @@
+//! Numbering the kernels and copies of a graph's launch, in the order in which HIP submits them.
+//!
+//! Barriers come and go between replays, so they must not count. But a place is stamped before its
+//! packet is written, and the handler may run on any thread, in any order between queues. So the
+//! launching thread looks back at the places that it reserved last before it takes the next.
+
+use super::queue::Queue;
+use ringtrace_aql::Packet;
+use ringtrace_core::{Origin, origin, update_scope};
+use std::cell::Cell;
+use std::ops::Range;
+use std::ptr;
+
+/// Places that this thread reserved in a graph's launch, and has not counted.
+#[derive(Clone, Copy)]
+struct Reserved {
+    ring: (usize, u64),
+    first: u64,
+    end: u64,
+}
+
+thread_local!(static UNCOUNTED: Cell<Option<Reserved>> = const { Cell::new(None) });
+
+/// Forgets the last launch, whose queue may be gone.
+#[inline]
+pub(crate) fn begin_launch() {
+    UNCOUNTED.set(None);
+}
+
+/// The calling thread, as the launcher of whatever it is about to write at `packets`.
+#[inline]
+pub(super) fn packet_origin(queue: &Queue, packets: &Range<u64>) -> Origin {
+    let mut origin = origin();
+    if origin.scope.graph != 0 {
+        let reserved = Reserved { ring: queue.ring, first: packets.start, end: packets.end };
+        origin.scope.graph_node = advance(UNCOUNTED.replace(Some(reserved)), 0);
+    }
+    origin
+}
+
+/// Returns the number of the work that comes after `written`, and keeps `count` for it.
+fn advance(written: Option<Reserved>, count: u32) -> u32 {
+    let kernels = written.map_or(0, Reserved::kernels);
+    let taken = update_scope(|scope| {
+        let node = scope.graph_node.wrapping_add(kernels);
+        scope.graph_node = node.wrapping_add(count);
+        node
+    });
+    taken.unwrap_or(0)
+}
+
+impl Reserved {
+    /// The runtime has wiped the headers by now, but only a kernel has a workgroup size.
+    fn kernels(self) -> u32 {
+        let (base, size) = self.ring;
+        let ring = ptr::with_exposed_provenance::<Packet>(base);
+        // SAFETY: the place is in the ring of a queue that the launch is still using.
+        let is_kernel = |index: &u64| unsafe {
+            (&raw const (*ring.add((index & (size - 1)) as usize)).workgroup[0]).read_volatile()
+                != 0
+        };
+        (self.first..self.end).take(size as usize).filter(is_kernel).count() as u32
+    }
+}
+
+/// Tells apart the kernels of one reservation, which all have its first number in their stamps.
+#[derive(Default)]
+pub(super) struct Run {
+    /// The thread, tick and number in the last kernel's stamp.
+    stamp: (u32, u64, u32),
+    kernels: u32,
+}
+
+impl Run {
+    /// For each of a queue's kernels, in order.
+    #[inline]
+    pub(super) fn node(&mut self, origin: &Origin) -> u32 {
+        if origin.scope.graph == 0 {
+            return 0;
+        }
+        let stamp = (origin.thread, origin.tick, origin.scope.graph_node);
+        *self = Self { stamp, kernels: if self.stamp == stamp { self.kernels + 1 } else { 0 } };
+        origin.scope.graph_node.wrapping_add(self.kernels)
+    }
+}

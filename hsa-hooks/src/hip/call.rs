@@ -1,0 +1,153 @@
+//! One HIP call, by whichever route we learn of it: its record, and the stream and graph of the
+//! work that it starts.
+//!
+//! With direct dispatch, which is HIP's default, the calling thread writes every packet before the
+//! call returns: for graphs too, and behind a host callback. So the thread's scope is enough.
+
+use super::abi::Names;
+use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
+use super::{ids, work_is_wanted};
+use crate::dispatch::{graph_nodes, signal_calls};
+use ringtrace_core::{ActiveCall, Kind, contain, update_scope};
+use std::cell::Cell;
+use std::mem::replace;
+
+/// A call between its entry and its exit.
+pub(super) struct Entered {
+    info: &'static Info,
+    traced: Option<ActiveCall>,
+    outer: Option<OuterScope>,
+}
+
+impl Entered {
+    /// # Safety
+    /// `arguments` are those of a call of `operation` that is under way, or are none.
+    #[inline]
+    pub(super) unsafe fn begin(operation: u16, arguments: &[u64]) -> Self {
+        let info = &FUNCTIONS[usize::from(operation)];
+        // SAFETY: the caller's promise.
+        let target = contain(|| unsafe { target(info, arguments) }).flatten();
+        let traced = ActiveCall::begin(Kind::HIP_API, operation, arguments);
+        Self { info, traced, outer: target.and_then(OuterScope::enter) }
+    }
+
+    /// # Safety
+    /// `arguments` are the same as at the beginning, and the call has not yet returned to the program.
+    #[inline]
+    pub(super) unsafe fn end(self, arguments: &[u64], result: Option<i64>) {
+        drop(self.outer);
+        if let Some(traced) = self.traced {
+            let mut words = [0; MAX_WORDS];
+            // SAFETY: the caller's promise.
+            let count = unsafe { key_arguments(self.info, arguments, &mut words) };
+            traced.end(arguments, result, &words[..count]);
+        }
+        if self.info.role == Role::Wait {
+            signal_calls::after_wait();
+        }
+    }
+}
+
+/// Fills `words` with what the call's record keeps, and returns how many that is.
+///
+/// # Safety
+/// As for [`Entered::end`].
+#[inline]
+unsafe fn key_arguments(info: &Info, arguments: &[u64], words: &mut [u64; MAX_WORDS]) -> usize {
+    if !info.keeps_arguments() {
+        return 0;
+    }
+    let mut count = 0;
+    let mut keep = |word| {
+        words[count] = word;
+        count += 1;
+    };
+    for (argument, &word) in info.arguments.iter().zip(arguments) {
+        match argument.of_type.fields {
+            [] => keep(word),
+            // SAFETY: the word is the address of such a structure, which HIP uses too.
+            fields => fields.iter().for_each(|field| keep(unsafe { field.read(word) })),
+        }
+    }
+    count
+}
+
+/// Where a call's work goes.
+#[derive(Clone, Copy)]
+struct Target {
+    stream: u32,
+    graph: u32,
+    graph_node: u32,
+}
+
+/// `None` if the call starts no work, or nobody wants it.
+///
+/// # Safety
+/// As for [`Entered::begin`].
+#[inline]
+unsafe fn target(info: &Info, arguments: &[u64]) -> Option<Target> {
+    thread_local!(static CONFIGURED: Cell<Option<u64>> = const { Cell::new(None) });
+    if info.role != Role::Destroy && !work_is_wanted() || arguments.len() != info.arguments.len() {
+        return None;
+    }
+    let (mut stream, mut graph) = (None, None);
+    for (argument, &word) in info.arguments.iter().zip(arguments) {
+        match argument.of_type.names {
+            Names::Nothing => {}
+            Names::Stream => stream = Some(word),
+            Names::StreamInside => {
+                // SAFETY: the word is the address of such a structure, which HIP is about to read.
+                stream = Some(unsafe { argument.of_type.fields.last()?.read(word) })
+            }
+            Names::Graph => graph = Some(word),
+        }
+    }
+    let (stream, graph) = match info.role {
+        Role::Work => (stream.unwrap_or(0), graph),
+        Role::Configured => (CONFIGURED.take()?, None),
+        Role::Kept | Role::Wait | Role::Other => (stream?, None),
+        Role::Configure => {
+            CONFIGURED.set(stream);
+            return None;
+        }
+        Role::Destroy => {
+            stream.inspect(|&handle| ids::STREAMS.forget(handle));
+            graph.inspect(|&handle| ids::GRAPHS.forget(handle));
+            return None;
+        }
+    };
+    Some(Target {
+        stream: ids::stream(stream, info.name.ends_with("_spt")),
+        graph: graph.map_or(0, |handle| ids::GRAPHS.of(handle)),
+        graph_node: 0,
+    })
+}
+
+/// What the thread's scope was, and is again when this is dropped.
+struct OuterScope(Target);
+
+impl OuterScope {
+    #[inline]
+    fn enter(target: Target) -> Option<Self> {
+        if target.graph != 0 {
+            graph_nodes::begin_launch();
+        }
+        swap_scope(target).map(Self)
+    }
+}
+
+impl Drop for OuterScope {
+    #[inline]
+    fn drop(&mut self) {
+        swap_scope(self.0);
+    }
+}
+
+#[inline]
+fn swap_scope(target: Target) -> Option<Target> {
+    update_scope(|scope| Target {
+        stream: replace(&mut scope.stream, target.stream),
+        graph: replace(&mut scope.graph, target.graph),
+        graph_node: replace(&mut scope.graph_node, target.graph_node),
+    })
+}

@@ -1,0 +1,172 @@
+//! The two routes on which HIP calls us, at each end of its functions. Neither shows a result.
+
+use super::call::Entered;
+use super::calls_matter;
+use super::catalog::{FUNCTIONS, MAX_WORDS, Role};
+use ringtrace_aql::abi::Ptr;
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::c_int;
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// HIP's own ids are below this.
+pub(super) const ID_LIMIT: usize = 1024;
+
+/// Our operation number plus one, by HIP's id. Written before a callback is registered.
+static OPERATIONS: [AtomicU16; ID_LIMIT] = [const { AtomicU16::new(0) }; ID_LIMIT];
+
+/// The layout of `hip_api_data_t`, which has a correlation id first.
+const PHASE: usize = 8;
+const ARGUMENTS: usize = 16;
+const HIP_5_BYTES: usize = 832;
+/// In HIP 6.0 to 6.3, where the pointers to the enter and exit functions follow it.
+const HIP_6_FUNCTIONS: usize = 1536;
+
+const API_DOMAIN: u32 = 3;
+
+pub(super) fn map_id(id: u32, name: &[u8]) {
+    if let Some(operation) = FUNCTIONS.iter().position(|info| info.name.as_bytes() == name) {
+        OPERATIONS[id as usize].store(operation as u16 + 1, Relaxed);
+    }
+}
+
+/// The call that a thread is in. One is enough: the calls that HIP makes of its own functions are
+/// not the program's, and are passed over.
+struct Frame {
+    operation: Cell<Option<u16>>,
+    /// Never dropped, so that the thread's destructors may still call HIP.
+    entered: Cell<Option<ManuallyDrop<Entered>>>,
+    arguments: UnsafeCell<[u64; MAX_WORDS]>,
+    count: Cell<usize>,
+    /// The `hip_api_data_t` that HIP 5 borrows.
+    data: UnsafeCell<[u64; HIP_5_BYTES / 8]>,
+}
+
+thread_local! {
+    static FRAME: Frame = const {
+        Frame {
+            operation: Cell::new(None),
+            entered: Cell::new(None),
+            arguments: UnsafeCell::new([0; MAX_WORDS]),
+            count: Cell::new(0),
+            data: UnsafeCell::new([0; HIP_5_BYTES / 8]),
+        }
+    };
+}
+
+/// Takes the thread's frame for a call, if we are to follow it.
+#[inline]
+fn claim(id: u32) -> Option<u16> {
+    let operation = OPERATIONS.get(id as usize)?.load(Relaxed).checked_sub(1)?;
+    if !calls_matter() && FUNCTIONS[usize::from(operation)].role != Role::Destroy {
+        return None;
+    }
+    FRAME.with(|frame| {
+        frame.operation.get().is_none().then(|| frame.operation.set(Some(operation)))?;
+        Some(operation)
+    })
+}
+
+impl Frame {
+    /// # Safety
+    /// HIP has put the arguments of the call that has the frame in `data`, at `offsets`.
+    unsafe fn enter(
+        &self,
+        data: *const u8,
+        offsets: impl FnOnce(&[&'static [u16]]) -> Option<&'static [u16]>,
+    ) {
+        let Some(operation) = self.operation.get() else { return };
+        let info = &FUNCTIONS[usize::from(operation)];
+        let offsets = offsets(info.offsets).unwrap_or_default();
+        self.count.set(offsets.len());
+        // SAFETY: the caller's promise. Only the call that has the frame uses its arguments.
+        unsafe {
+            let words = &mut *self.arguments.get();
+            for ((word, argument), &offset) in words.iter_mut().zip(info.arguments).zip(offsets) {
+                *word = argument.of_type.width.read(data.add(ARGUMENTS + usize::from(offset)));
+            }
+            let entered = Entered::begin(operation, &words[..offsets.len()]);
+            self.entered.set(Some(ManuallyDrop::new(entered)));
+        }
+    }
+
+    fn exit(&self) {
+        if let Some(entered) = self.entered.take() {
+            // SAFETY: these are the arguments that `enter` read, and HIP has not yet returned.
+            unsafe {
+                let words = &*self.arguments.get();
+                ManuallyDrop::into_inner(entered).end(&words[..self.count.get()], None);
+            }
+        }
+    }
+}
+
+type PhaseFunction = unsafe extern "C" fn(u32, *mut u8);
+
+/// What HIP 6 asks before each call, and before each command. Zero means yes, which for a command
+/// would have HIP time it.
+///
+/// # Safety
+/// Only HIP 6.0 to 6.3 calls it.
+pub(super) unsafe extern "C" fn tracer(domain: u32, id: u32, data: *mut u8) -> c_int {
+    unsafe extern "C" fn enter(_id: u32, data: *mut u8) {
+        // SAFETY: HIP has just filled the arguments in.
+        FRAME.with(|frame| unsafe { frame.enter(data, |offsets| offsets.first().copied()) });
+    }
+    unsafe extern "C" fn exit(_id: u32, _data: *mut u8) {
+        FRAME.with(|frame| {
+            frame.exit();
+            frame.operation.set(None);
+        });
+    }
+    let Some(operation) = (domain == API_DOMAIN).then(|| claim(id)).flatten() else { return 1 };
+    let offsets = FUNCTIONS[usize::from(operation)].offsets;
+    let has_arguments = offsets.first().is_some_and(|offsets| !offsets.is_empty());
+    // HIP fills the arguments in only for an enter function, and leaks the strings among them.
+    let functions: [Option<PhaseFunction>; 2] = [has_arguments.then_some(enter), Some(exit)];
+    // SAFETY: `data` is HIP's structure, uninitialised. With no offsets, `enter` reads none of it.
+    unsafe {
+        data.cast::<u64>().write(0);
+        data.add(HIP_6_FUNCTIONS).cast::<[Option<PhaseFunction>; 2]>().write(functions);
+        if !has_arguments {
+            enter(id, data);
+        }
+    }
+    0
+}
+
+/// What HIP 5 calls first, with no `argument`, for the memory to put the arguments in. If it gets
+/// some, it calls this again last.
+pub(super) extern "C" fn activity(id: u32, _record: Ptr, _data: Ptr, argument: Ptr) -> Ptr {
+    if !argument.is_null() {
+        FRAME.with(|frame| {
+            frame.exit();
+            frame.operation.set(None);
+        });
+        return ptr::null_mut();
+    }
+    claim(id).map_or(ptr::null_mut(), |_| {
+        let data = FRAME.with(|frame| frame.data.get());
+        // SAFETY: the memory is the thread's, and no other call has it.
+        unsafe { data.byte_add(PHASE).cast::<u32>().write(0) };
+        data.cast()
+    })
+}
+
+/// What HIP 5 calls between those two: once with the arguments filled in, and once, which we pass
+/// over, at the end.
+///
+/// # Safety
+/// Only HIP 5.2 calls it.
+pub(super) unsafe extern "C" fn api(_domain: u32, _id: u32, data: *mut u8, _argument: Ptr) {
+    FRAME.with(|frame| {
+        // SAFETY: if the memory is ours, the call has the frame, and HIP has filled it in.
+        unsafe {
+            if data == frame.data.get().cast() && data.add(PHASE).cast::<u32>().read() == 0 {
+                frame.enter(data, |offsets| offsets.last().copied());
+            }
+        }
+    });
+}

@@ -1,0 +1,113 @@
+//! The copy of HIP that the program has loaded, under whatever name its packager gave it.
+
+use ringtrace_aql::abi::Ptr;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::sync::atomic::AtomicUsize;
+
+const DT_NULL: usize = 0;
+const DT_NEEDED: usize = 1;
+const DT_STRTAB: usize = 5;
+
+pub(super) struct Library {
+    handle: Ptr,
+    /// It hands its tables to whichever profiler rocprofiler-register finds.
+    pub(super) links_register: bool,
+    /// Its variables that start as zero.
+    pub(super) variables: &'static [AtomicUsize],
+}
+
+impl Library {
+    /// Finds HIP, and keeps it loaded for good.
+    pub(super) fn find() -> Option<Self> {
+        unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, found: Ptr) -> c_int {
+            // SAFETY: the loader describes a loaded object, and `found` is the variable below.
+            unsafe {
+                let path = CStr::from_ptr((*info).dlpi_name);
+                let file = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+                let is_hip = file.starts_with(b"libamdhip64");
+                if is_hip {
+                    *found.cast() = Some((path.to_owned(), *info));
+                }
+                is_hip.into()
+            }
+        }
+        let mut found: Option<(CString, libc::dl_phdr_info)> = None;
+        // SAFETY: `RTLD_NOLOAD` runs no constructor, and the handle keeps the headers mapped.
+        unsafe {
+            libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast());
+            let (path, info) = found?;
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            (!handle.is_null()).then(|| Self::read(handle, &info))
+        }
+    }
+
+    /// # Safety
+    /// `info` describes the object behind `handle`, which is never closed.
+    unsafe fn read(handle: Ptr, info: &libc::dl_phdr_info) -> Self {
+        let mut library = Self { handle, links_register: false, variables: &[] };
+        let base = info.dlpi_addr as usize;
+        // SAFETY: the caller's promise: the segments that the headers name are mapped.
+        unsafe {
+            for header in std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) {
+                let start = base + header.p_vaddr as usize;
+                if header.p_type == libc::PT_DYNAMIC {
+                    library.links_register = needs(base, start, b"librocprofiler-register");
+                } else if header.p_type == libc::PT_LOAD && header.p_memsz > header.p_filesz {
+                    let first =
+                        (start + header.p_filesz as usize).next_multiple_of(size_of::<usize>());
+                    let bytes = (start + header.p_memsz as usize).saturating_sub(first);
+                    let first = std::ptr::with_exposed_provenance(first);
+                    library.variables =
+                        std::slice::from_raw_parts(first, bytes / size_of::<usize>());
+                }
+            }
+        }
+        library
+    }
+
+    /// # Safety
+    /// `F` is the type of a pointer to the function called `name`.
+    pub(super) unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
+        // SAFETY: the handle is open; the rest is the caller's promise.
+        unsafe {
+            let address = libc::dlsym(self.handle, name.as_ptr());
+            if address.is_null() {
+                // The program's next `dlerror` is not to report our failure.
+                libc::dlerror();
+                return None;
+            }
+            Some(std::mem::transmute_copy::<Ptr, F>(&address))
+        }
+    }
+}
+
+/// Whether an object links a library whose name begins with `prefix`.
+///
+/// # Safety
+/// The object is loaded at `base`, with its dynamic section at `dynamic`.
+unsafe fn needs(base: usize, dynamic: usize, prefix: &[u8]) -> bool {
+    let first = std::ptr::with_exposed_provenance::<[usize; 2]>(dynamic);
+    // SAFETY: the section is pairs of a tag and a value, up to a null tag.
+    let entries =
+        (0..).map(|n| unsafe { first.add(n).read() }).take_while(|[tag, _]| *tag != DT_NULL);
+    let Some([_, strings]) = entries.clone().find(|[tag, _]| *tag == DT_STRTAB) else {
+        return false;
+    };
+    // glibc has added the base already, unless the section is read-only.
+    let strings = if strings < base { strings + base } else { strings };
+    entries.filter(|[tag, _]| *tag == DT_NEEDED).any(|[_, offset]| {
+        let name = std::ptr::with_exposed_provenance::<c_char>(strings + offset);
+        // SAFETY: the value is the offset of a string in the string table.
+        unsafe { CStr::from_ptr(name) }.to_bytes().starts_with(prefix)
+    })
+}
+
+/// The path of the library or program that holds the code at `address`.
+pub(super) fn holder_of(address: usize) -> Option<String> {
+    // SAFETY: `Dl_info` is plain data, and `dladdr` leaves a C string in it when it succeeds.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(std::ptr::without_provenance::<c_void>(address), &mut info) != 0;
+        found.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
+    }
+}

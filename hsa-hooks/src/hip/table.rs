@@ -1,0 +1,169 @@
+//! The dispatch tables that AMD's builds of HIP hand over through rocprofiler-register. This is
+//! the only route that shows results.
+
+use super::abi::*;
+use super::call::Entered;
+use super::catalog::{FUNCTIONS, Function, Role, Table};
+use super::functions::hip_functions;
+use super::{announce, calls_matter, refuse, slot};
+use ringtrace_core::warn;
+use std::ffi::{CStr, c_void};
+use std::ops::RangeInclusive;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+/// The major versions of HIP in which the tables are known only to have grown at their ends.
+const KNOWN_MAJORS: RangeInclusive<u64> = 6..=7;
+
+/// Written before the wrapper that uses it is put in the table.
+static SAVED: [AtomicPtr<c_void>; FUNCTIONS.len()] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; FUNCTIONS.len()];
+
+/// The tables that we have hooked, by [`Table`].
+static HOOKED: [AtomicPtr<c_void>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
+
+static REGISTER_KNOWS_US: AtomicBool = AtomicBool::new(false);
+
+/// Whether a HIP that links rocprofiler-register is going to bring its tables to us.
+pub(super) fn is_expected() -> bool {
+    REGISTER_KNOWS_US.load(Relaxed)
+}
+
+pub(super) fn is_hooked() -> bool {
+    !HOOKED[Table::Runtime as usize].load(Relaxed).is_null()
+}
+
+/// Hooks a table if it is one of HIP's, and returns whether it is.
+///
+/// # Safety
+/// The arguments are those that rocprofiler-register passes, with its first table.
+pub(crate) unsafe fn take_table(name: &CStr, version: u64, address: Ptr) -> bool {
+    REGISTER_KNOWS_US.store(true, Relaxed);
+    let table = match name.to_bytes() {
+        b"hip" if !address.is_null() => Table::Runtime,
+        b"hip_compiler" if !address.is_null() => Table::Compiler,
+        _ => return false,
+    };
+    ringtrace_core::pin_library();
+    crate::declare_kinds();
+    let (major, minor) = (version / 10_000, version / 100 % 100);
+    if !KNOWN_MAJORS.contains(&major) {
+        refuse(&format!("{major}.{minor}"));
+        return true;
+    }
+    match HOOKED[table as usize].compare_exchange(ptr::null_mut(), address, Relaxed, Relaxed) {
+        Ok(_) => {}
+        Err(first) if first == address => return true,
+        Err(_) => {
+            warn("the program has loaded a second copy of HIP, whose calls are not traced");
+            return true;
+        }
+    }
+
+    // SAFETY: a table is its size in bytes, and then pointers. It lasts as long as HIP does.
+    let slots: &[AtomicPtr<c_void>] = unsafe {
+        let count = (address.cast::<usize>().read() / size_of::<Ptr>()).saturating_sub(1);
+        std::slice::from_raw_parts(address.cast::<Ptr>().add(1).cast(), count)
+    };
+    let known = (0..FUNCTIONS.len()).filter(|&operation| FUNCTIONS[operation].table == table);
+    let mut hooked = 0;
+    for (slot, operation) in slots.iter().zip(known.clone()) {
+        let real = slot.load(Relaxed);
+        if !real.is_null() {
+            SAVED[operation].store(real, Relaxed);
+            // Publishes the saved function to threads that call through the slot.
+            slot.store(WRAPPERS[operation].0, Release);
+            hooked += 1;
+        }
+    }
+    if table == Table::Runtime {
+        slot::review();
+        announce(format!(
+            "{hooked} functions of HIP {major}.{minor}, through rocprofiler-register"
+        ));
+        if let newer @ 1.. = slots.len().saturating_sub(known.count()) {
+            warn(&format!(
+                "this HIP is newer than ringtrace: {newer} of its {} functions are not traced, and \
+                 the work that they start lacks its stream. A newer ringtrace may see them",
+                slots.len()
+            ));
+        }
+    }
+    true
+}
+
+/// A result as callbacks and records show it.
+trait Shown {
+    fn shown(&self) -> Option<i64>;
+}
+
+impl Shown for i32 {
+    fn shown(&self) -> Option<i64> {
+        Some((*self).into())
+    }
+}
+
+impl Shown for Ptr {
+    fn shown(&self) -> Option<i64> {
+        Some(*self as i64)
+    }
+}
+
+impl Shown for ChannelFormat {
+    fn shown(&self) -> Option<i64> {
+        None
+    }
+}
+
+/// The one copy of the traced path, which all wrappers share. It makes `call` exactly once.
+///
+/// # Safety
+/// `arguments` are those of that call.
+#[inline(never)]
+unsafe fn trace(function: Function, arguments: &[u64], call: &mut dyn FnMut() -> Option<i64>) {
+    // SAFETY: the caller's promise.
+    unsafe { Entered::begin(function as u16, arguments).end(arguments, call()) }
+}
+
+struct Wrapper(Ptr);
+
+// SAFETY: it is the address of a function.
+unsafe impl Sync for Wrapper {}
+
+macro_rules! wrappers {
+    ($($table:ident $role:ident fn $name:ident($($argument:ident: $type:ident),*) -> $result:ident
+        $(where $([$($offset:literal)*])+)?;)*) => {
+        $(#[allow(non_snake_case)]
+        unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+            type Signature = unsafe extern "C-unwind" fn($($type),*) -> $result;
+            #[inline(always)]
+            fn real() -> Signature {
+                // SAFETY: the address came from this function's slot.
+                unsafe { std::mem::transmute(SAVED[Function::$name as usize].load(Relaxed)) }
+            }
+            // Apart, so that a dormant call builds no stack frame.
+            #[inline(never)]
+            unsafe extern "C-unwind" fn traced($($argument: $type),*) -> $result {
+                let mut returned = std::mem::MaybeUninit::uninit();
+                // SAFETY: these are the program's own arguments to this function, and `trace`
+                // returns only after the closure has.
+                unsafe {
+                    let words = [$(types::$type.width.read((&raw const $argument).cast())),*];
+                    trace(Function::$name, &words, &mut || {
+                        returned.write(real()($($argument),*)).shown()
+                    });
+                    returned.assume_init()
+                }
+            }
+            let watched = matches!(Role::$role, Role::Destroy) || calls_matter();
+            // SAFETY: these are the program's own arguments to this function.
+            unsafe { if watched { traced($($argument),*) } else { real()($($argument),*) } }
+        })*
+
+        /// By operation number.
+        static WRAPPERS: &[Wrapper] = &[$(Wrapper($name as Ptr)),*];
+    };
+}
+
+hip_functions!(wrappers);
