@@ -29,7 +29,7 @@ pub(crate) use crate::dispatch::queue_calls::{
 };
 pub(crate) use crate::dispatch::relay::{
     hsa_amd_queue_cu_set_mask, hsa_amd_queue_intercept_register, hsa_amd_queue_set_priority,
-    hsa_queue_inactivate, hsa_queue_load_read_index_relaxed, hsa_queue_load_read_index_scacquire,
+    hsa_queue_inactivate, hsa_queue_load_read_index_scacquire,
 };
 pub(crate) use crate::dispatch::signal_calls::{
     hsa_amd_profiling_get_dispatch_time, hsa_amd_signal_wait_all, hsa_amd_signal_wait_any,
@@ -37,4 +37,7 @@ pub(crate) use crate::dispatch::signal_calls::{
     hsa_signal_wait_relaxed, hsa_signal_wait_scacquire,
 };
 pub(crate) use crate::hip::hsa_init;
+pub(crate) use crate::hip::mends::{
+    hsa_amd_signal_async_handler, hsa_queue_load_read_index_relaxed, hsa_signal_load_relaxed,
+};
 pub(crate) use crate::install::hsa_shut_down;

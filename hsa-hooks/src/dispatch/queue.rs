@@ -2,6 +2,7 @@
 
 use super::harvest::{Effort, Harvester};
 use super::launch::Launcher;
+use super::queue_calls::Request;
 use super::relay::Relay;
 use super::stamps::Stamps;
 use crate::real;
@@ -26,6 +27,8 @@ pub(super) struct Queue {
     pub(super) id: u32,
     pub(super) agent: Agent,
     pub(super) agent_id: u16,
+    /// The address of its maker's callback, which tells whose queue it is.
+    pub(super) error_callback: usize,
     pub(super) stamps: Stamps,
     pub(super) relay: Option<Relay>,
     /// Only the handler uses it, and the runtime calls that under a lock of the queue's.
@@ -52,11 +55,12 @@ unsafe impl Sync for Queue {}
 impl Queue {
     pub(super) fn new(
         state: &'static State,
-        agent: Agent,
+        request: &Request,
         address: u64,
         header: &QueueHeader,
         relay: Option<Relay>,
     ) -> Self {
+        let agent = request.agent;
         let mut info = catalog::Queue::default();
         info.agent = state.agents.find(agent).map_or(0, |agent| agent.id);
         (info.hsa_id, info.size) = (header.id, header.size);
@@ -72,6 +76,7 @@ impl Queue {
             id: define([Definition::Queue(info)])[0],
             agent,
             agent_id,
+            error_callback: request.callback.addr(),
             stamps: Stamps::new(header.size as usize),
             relay,
             launcher: UnsafeCell::new(Launcher::new(to_harvester, recycled, tickets)),

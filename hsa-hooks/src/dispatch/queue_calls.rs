@@ -125,7 +125,7 @@ unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
         } else {
             None
         };
-        let queue = Arc::new(Queue::new(state, request.agent, handle as u64, &*handle, relay));
+        let queue = Arc::new(Queue::new(state, &request, handle as u64, &*handle, relay));
         let data = Arc::as_ptr(&queue).cast_mut().cast();
         if !real::hsa_amd_queue_intercept_register(handle, handle_packets as Ptr, data).is_ok() {
             queue.relay.iter().for_each(|relay| relay.destroy());
@@ -158,6 +158,17 @@ pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {
         });
     }
     status
+}
+
+/// The address of the error callback that a queue was made with, or 0 if we know of none.
+///
+/// # Safety
+/// `queue` is live.
+#[inline]
+pub(crate) unsafe fn error_callback(queue: QueuePtr) -> usize {
+    // SAFETY: the caller's promise.
+    let ours = State::get().and_then(|state| unsafe { state.dispatches.find(queue) });
+    ours.map_or(0, |queue| queue.error_callback)
 }
 
 /// Profiling stays on, whatever the program says: without it the GPU writes no times.

@@ -2,6 +2,7 @@
 
 use ringtrace_aql::abi::Ptr;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 
 const DT_NULL: usize = 0;
@@ -12,6 +13,8 @@ pub(super) struct Library {
     handle: Ptr,
     /// It hands its tables to whichever profiler rocprofiler-register finds.
     pub(super) links_register: bool,
+    /// All that it occupies.
+    pub(super) addresses: Range<usize>,
     /// Its variables that start as zero.
     pub(super) variables: &'static [AtomicUsize],
 }
@@ -44,12 +47,14 @@ impl Library {
     /// # Safety
     /// `info` describes the object behind `handle`, which is never closed.
     unsafe fn read(handle: Ptr, info: &libc::dl_phdr_info) -> Self {
-        let mut library = Self { handle, links_register: false, variables: &[] };
         let base = info.dlpi_addr as usize;
+        let mut library =
+            Self { handle, links_register: false, addresses: base..base, variables: &[] };
         // SAFETY: the caller's promise: the segments that the headers name are mapped.
         unsafe {
             for header in std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) {
                 let start = base + header.p_vaddr as usize;
+                library.addresses.end = library.addresses.end.max(start + header.p_memsz as usize);
                 if header.p_type == libc::PT_DYNAMIC {
                     library.links_register = needs(base, start, b"librocprofiler-register");
                 } else if header.p_type == libc::PT_LOAD && header.p_memsz > header.p_filesz {

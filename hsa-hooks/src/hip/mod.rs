@@ -10,6 +10,7 @@ mod catalog;
 mod functions;
 mod ids;
 mod library;
+pub(crate) mod mends;
 mod slot;
 mod table;
 
@@ -51,8 +52,8 @@ fn announce(detail: String) {
     let is_on = |value: &str| value == "true" || value.parse().is_ok_and(|on: i64| on != 0);
     if std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| !is_on(&value)) {
         warn(
-            "with AMD_DIRECT_DISPATCH off, HIP's own threads submit its work, so kernels and \
-             copies lack their call, stream and graph. Unset it to see them",
+            "with AMD_DIRECT_DISPATCH off, HIP's own threads submit most work, so kernels \
+             and copies lack their call, stream and graph. Unset it to see them",
         );
     }
 }

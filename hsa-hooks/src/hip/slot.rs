@@ -6,10 +6,11 @@
 
 use super::callbacks::{self, ID_LIMIT};
 use super::library::{Library, holder_of};
-use super::{announce, calls_matter, ids, refuse, table};
+use super::{announce, calls_matter, ids, mends, refuse, table};
 use crate::state::lock;
 use ringtrace_core::warn;
 use std::ffi::{CStr, c_char, c_int};
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
@@ -40,6 +41,7 @@ struct Hip {
     route: Option<Route>,
     version: String,
     last_id: u32,
+    addresses: Range<usize>,
     variables: &'static [AtomicUsize],
     /// A forked child must leave HIP's locks, and ours, alone.
     process: u32,
@@ -151,8 +153,17 @@ impl Hip {
             None if HIP_5.0 == (count, last_id) => (paired, format!("HIP {}", HIP_5.1)),
             None => (None, format!("one that names {count} functions, with ids up to {last_id}")),
         };
-        let (variables, process) = (library.variables, std::process::id());
-        Some(Self { route, version, last_id, variables, process, tenancy: Mutex::default() })
+        let (addresses, variables) = (library.addresses.clone(), library.variables);
+        let process = std::process::id();
+        Some(Self {
+            route,
+            version,
+            last_id,
+            addresses,
+            variables,
+            process,
+            tenancy: Mutex::default(),
+        })
     }
 
     fn settle(&self, route: &Route, tenancy: &mut Tenancy) -> Option<News> {
@@ -182,6 +193,9 @@ impl Hip {
         };
         ids::STREAMS.forget_all();
         ids::GRAPHS.forget_all();
+        if matches!(route, Route::Paired { .. }) {
+            mends::switch_on(self.addresses.clone());
+        }
         self.register(route);
         tenancy.registered = true;
         Some(news)

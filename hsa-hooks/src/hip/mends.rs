@@ -1,0 +1,110 @@
+//! While a tool has a callback registered, HIP 5.2 times every command, and goes on timing those
+//! of the streams made meanwhile. That mode has two faults that would hang the program. Later
+//! releases mend both, and we do the same from outside.
+
+use crate::dispatch::{queue_calls, relay};
+use crate::real;
+use ringtrace_aql::abi::{Ptr, QueuePtr, Signal, Status};
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+const LESS_THAN: u32 = 2;
+const HELD_START: i64 = 2;
+
+/// How many signals a stream starts with, less one.
+const SPARE_SIGNALS: u64 = 31;
+
+/// Where HIP's code lies, once we have given it a callback.
+static AFFECTED: OnceLock<Range<usize>> = OnceLock::new();
+
+/// HIP's handler for a host callback.
+#[derive(Clone, Copy)]
+struct Handler {
+    function: unsafe extern "C-unwind" fn(i64, Ptr) -> bool,
+    argument: Ptr,
+    held: Signal,
+}
+
+thread_local!(static RUNNING: Cell<Option<Handler>> = const { Cell::new(None) });
+
+pub(super) fn switch_on(code: Range<usize>) {
+    AFFECTED.get_or_init(|| code);
+}
+
+/// Each timed command takes the next of its stream's signals, and waits if that is still in use.
+/// HIP adds signals when more packets are waiting than it has, which is too late: the 32nd launch
+/// behind a running kernel would block. This load serves only that count, so we let it lag.
+#[inline]
+pub(crate) unsafe fn hsa_queue_load_read_index_relaxed(queue: QueuePtr) -> u64 {
+    // SAFETY: the program's own call, on a live queue.
+    unsafe {
+        let index = relay::hsa_queue_load_read_index_relaxed(queue);
+        let is_hips =
+            AFFECTED.get().is_some_and(|code| code.contains(&queue_calls::error_callback(queue)));
+        // HIP only subtracts it from the write index, so it may wrap.
+        if is_hips { index.wrapping_sub(SPARE_SIGNALS) } else { index }
+    }
+}
+
+/// For a host callback, HIP holds the stream with a signal that starts at 2. The GPU takes it to 1,
+/// and HIP's handler runs the callback and takes it to 0. But first the handler waits for all its
+/// signals to be 0, this one included. So while the handler runs, a 1 in it reads as 0.
+pub(crate) unsafe fn hsa_amd_signal_async_handler(
+    signal: Signal,
+    condition: u32,
+    value: i64,
+    function: Ptr,
+    argument: Ptr,
+) -> Status {
+    let held = AFFECTED.get().filter(|code| code.contains(&function.addr())).and_then(|_| {
+        // A handler that finds earlier work unfinished registers itself again, on that work's signal.
+        let again = RUNNING.get().filter(|running| running.argument == argument);
+        let is_first = (condition, value) == (LESS_THAN, HELD_START);
+        again.map(|running| running.held).or(is_first.then_some(signal))
+    });
+    // SAFETY: the program's own call, or that with `run` in front of its handler.
+    unsafe {
+        let Some(held) = held else {
+            return real::hsa_amd_signal_async_handler(
+                signal, condition, value, function, argument,
+            );
+        };
+        let function =
+            std::mem::transmute::<Ptr, unsafe extern "C-unwind" fn(i64, Ptr) -> bool>(function);
+        let handler = Box::into_raw(Box::new(Handler { function, argument, held }));
+        let status = real::hsa_amd_signal_async_handler(
+            signal,
+            condition,
+            value,
+            run as Ptr,
+            handler.cast(),
+        );
+        if !status.is_ok() {
+            drop(Box::from_raw(handler));
+        }
+        status
+    }
+}
+
+unsafe extern "C-unwind" fn run(value: i64, boxed: *mut Handler) -> bool {
+    // SAFETY: the box is the one that was registered, and the runtime forgets it after a false.
+    unsafe {
+        let handler = *boxed;
+        let outer = RUNNING.replace(Some(handler));
+        let again = (handler.function)(value, handler.argument);
+        RUNNING.set(outer);
+        if !again {
+            drop(Box::from_raw(boxed));
+        }
+        again
+    }
+}
+
+#[inline]
+pub(crate) unsafe fn hsa_signal_load_relaxed(signal: Signal) -> i64 {
+    // SAFETY: the program's own call.
+    let value = unsafe { real::hsa_signal_load_relaxed(signal) };
+    let is_held = || RUNNING.get().is_some_and(|running| running.held.0 == signal.0);
+    if value == 1 && AFFECTED.get().is_some() && is_held() { 0 } else { value }
+}
