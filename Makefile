@@ -18,13 +18,14 @@ demo:
 	@scripts/demo
 
 test:
-	@scripts/install rust compilers rocm rocm6 roctx readers
+	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad
 	cargo test --locked --workspace
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 roctx readers
+	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad hip7_headers
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
+	cargo test --locked --workspace --release --test e2e -- --ignored hip::
 	scripts/weaken-orderings.sh
 
 bench:

@@ -8,6 +8,7 @@ mod dispatch;
 mod events;
 mod export;
 mod harness;
+mod hip;
 mod hsa_calls;
 mod reliability;
 mod report;

@@ -1,0 +1,139 @@
+//! The records and callbacks of HIP's calls.
+
+use std::collections::HashSet;
+
+use ringtrace_tests::{Recording, Runtime, count, run};
+use ringtrace_trace::catalog::Definition;
+use ringtrace_trace::{Kind, View};
+
+use super::{Route, gpu, hip_calls, lines, on_each_route, steps, work};
+
+/// The calls of the scenario `calls`, as its records should show them.
+fn expected_records(addresses: &[u64]) -> Vec<String> {
+    let &[device, host, stream, step] = addresses else { panic!("four addresses") };
+    let (upper, minus_two) = (device + 4096, -2i64 as u64);
+    let records = format!(
+        "hipMalloc *ptr={device} size=8192
+         hipStreamCreateWithFlags
+         hipMemcpy dst={device} src={host} sizeBytes=1000 kind=1
+         hipMemcpyAsync dst={host} src={device} sizeBytes=2000 kind=2 stream={stream}
+         hipMemsetAsync dst={device} value={minus_two} sizeBytes=64 stream={stream}
+         hipMemcpy2DAsync dst={device} dpitch=256 src={host} spitch=128 width=64 height=3 kind=1 \
+             stream={stream}
+         hipMemcpy3DAsync p.srcPtr.ptr={device} p.dstPtr.ptr={upper} p.extent.width=32 \
+             p.extent.height=4 p.extent.depth=2 p.kind=3 stream={stream}
+         hipMemcpyParam2DAsync pCopy.srcHost=0 pCopy.srcDevice={device} pCopy.dstHost=0 \
+             pCopy.dstDevice={upper} pCopy.WidthInBytes=48 pCopy.Height=5 stream={stream}
+         hipMemset3DAsync pitchedDevPtr.ptr={device} pitchedDevPtr.pitch=64 value=7 \
+             extent.width=64 extent.height=4 extent.depth=2 stream={stream}
+         __hipPushCallConfiguration
+         __hipPopCallConfiguration
+         hipLaunchKernel function_address={step} numBlocks.x=2 numBlocks.y=3 numBlocks.z=4 \
+             dimBlocks.x=8 dimBlocks.y=4 dimBlocks.z=2 sharedMemBytes=128 stream={stream}
+         hipSetDevice
+         hipStreamSynchronize
+         hipStreamDestroy
+         hipFree ptr={device}
+         hipMalloc *ptr=0 size=16"
+    );
+    records.lines().map(|line| line.trim().into()).collect()
+}
+
+fn shown_records(recording: &Recording) -> Vec<String> {
+    let show = |call: super::HipCall| {
+        let arguments = call.arguments.iter().filter(|(name, _)| name != "args");
+        arguments.fold(call.name, |line, (name, value)| format!("{line} {name}={value}"))
+    };
+    hip_calls(recording).into_iter().map(show).collect()
+}
+
+on_each_route! {
+    fn each_call_is_recorded_once_with_its_key_arguments(route) {
+        let (recording, finished) = route.record("hip", "calls");
+        assert_eq!(shown_records(&recording), expected_records(&finished.numbers("addresses")));
+
+        let calls = hip_calls(&recording);
+        assert!(calls.windows(2).all(|pair| pair[0].end_ns <= pair[1].start_ns));
+        assert_eq!(calls.iter().map(|call| call.correlation).collect::<HashSet<_>>().len(), 17);
+        let mut results = [route.table.then_some(0); 17];
+        (results[12], results[16]) = (route.table.then_some(101), route.table.then_some(1));
+        assert_eq!(calls.iter().map(|call| call.result).collect::<Vec<_>>(), results);
+
+        let process = recording.process();
+        let hooked = process.catalog().definitions(0).filter_map(|definition| match definition {
+            Definition::Runtime(runtime) if runtime.name == "HIP" => Some(&runtime.detail),
+            _ => None,
+        });
+        let expected = match (route.runtime.major(), route.table) {
+            (5, _) => "HIP 5.2, through hipRegisterApiCallback",
+            (_, false) => "HIP 6.3, through hipRegisterTracerCallback",
+            // The other eight slots are null.
+            (_, true) => "453 functions of HIP 6.3, through rocprofiler-register",
+        };
+        assert_eq!(hooked.collect::<Vec<_>>(), [expected]);
+
+        assert_eq!(recording.report()["records"]["hip"], 17);
+        let csv = std::fs::read_to_string(recording.export("csv").join("hip_api_trace.csv"));
+        let csv = csv.unwrap().replace('"', "");
+        let rows = csv.lines().skip(1).map(|row| row.split(',').collect::<Vec<_>>());
+        let rows: HashSet<_> = rows.map(|row| (row[1], row[4].parse().unwrap())).collect();
+        assert_eq!(rows, calls.iter().map(|call| (&call.name[..], call.correlation)).collect());
+    }
+
+    fn callbacks_get_named_arguments_at_both_ends(route) {
+        let finished = route.probe(Some("calls"), "calls");
+        let &[device, host, stream, step] = &finished.numbers("addresses")[..] else { panic!() };
+        let (entries, exits) = (lines(&finished, "Enter"), lines(&finished, "Exit"));
+        assert_eq!(entries.len(), 17, "{finished}");
+        assert_eq!(entries, exits.iter().map(|it| it.split(" ->").next().unwrap()).collect::<Vec<_>>());
+        assert!(entries[0].starts_with("hipMalloc ptr=") && entries[0].ends_with(" size=8192"));
+        let copy = format!("dst={host} src={device} sizeBytes=2000 kind=2 stream={stream}");
+        assert_eq!(entries[3], format!("hipMemcpyAsync {copy}"));
+        assert!(entries[11].starts_with(&format!("hipLaunchKernel function_address={step} numBlocks=")));
+        assert!(entries[11].ends_with(&format!(" sharedMemBytes=128 stream={stream}")));
+        assert_eq!(exits[12], format!("hipSetDevice deviceId=99{}", if route.table { " -> 101" } else { "" }));
+    }
+
+    fn work_has_the_id_of_its_hip_call_though_hsa_calls_are_traced_inside(route) {
+        let (recording, _) = route.record("hip,hsa,kernel,copy", "calls");
+        let calls = hip_calls(&recording);
+        let all = work(&recording, |_| true);
+        assert!(all.len() >= 4, "{all:?}");
+        for work in all {
+            let call = calls.iter().find(|call| call.correlation == work.correlation);
+            let call = call.unwrap_or_else(|| panic!("{work:?} has no call"));
+            assert!((call.start_ns..=call.end_ns).contains(&work.submitted_ns), "{work:?} {call:?}");
+            assert_eq!(work.stream, if call.name == "hipMemcpy" { 1 } else { 2 }, "{work:?}");
+        }
+        let launch = calls.iter().find(|call| call.name == "hipLaunchKernel").unwrap().correlation;
+        assert_eq!(steps(&recording).iter().map(|it| it.correlation).collect::<Vec<_>>(), [launch]);
+        let inside = recording.collect(|record| match record.view() {
+            View::Call(call) if record.kind() == Kind::HSA_API && call.parent == launch => {
+                Some(call.name.to_owned())
+            }
+            _ => None,
+        });
+        assert!(inside.iter().any(|name| name == "hsa_queue_add_write_index_screlease"));
+    }
+
+    fn tracing_starts_and_stops_while_another_thread_calls(route) {
+        let rounds = count(100, 2000);
+        let finished = route.probe(None, &format!("restarts {rounds}"));
+        for phase in ["Enter", "Exit"] {
+            let own = lines(&finished, phase).into_iter().filter(|it| it.starts_with("hipSetDevice"));
+            assert_eq!(own.count(), rounds);
+        }
+        assert_eq!(finished.stderr, "");
+    }
+}
+
+#[test]
+fn a_table_that_comes_after_the_callback_takes_over_from_it() {
+    let Some(runtime) = &Runtime::rocm6() else { return };
+    let (recording, route) = (Recording::new(), Route { runtime, table: true });
+    let mut command = recording.command(&gpu(), &["--trace", "hip"], route.program());
+    let finished = run(route.scenario(&mut command, "calls").env("HIP_TABLE", "late")).succeeded();
+    let mut expected = expected_records(&finished.numbers("addresses"));
+    expected.insert(0, "hipInit".into());
+    assert_eq!(shown_records(&recording), expected);
+}
