@@ -43,12 +43,12 @@ unsafe fn start(
     }
     let request = if copies_are_wanted() { with_state(describe).flatten() } else { None };
     // SAFETY: the caller's promise.
-    unsafe {
+    super::graph_nodes::as_copy(|| unsafe {
         match request {
             Some(request) => submit(request, signal, call),
             None => submit_untraced(signal, call),
         }
-    }
+    })
 }
 
 #[allow(clippy::too_many_arguments)]

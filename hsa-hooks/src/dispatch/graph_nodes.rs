@@ -5,6 +5,7 @@
 //! launching thread looks back at the places that it reserved last before it takes the next.
 
 use super::queue::Queue;
+use crate::hip::work_is_wanted;
 use ringtrace_aql::Packet;
 use ringtrace_core::{Origin, origin, update_scope};
 use std::cell::Cell;
@@ -36,6 +37,19 @@ pub(super) fn packet_origin(queue: &Queue, packets: &Range<u64>) -> Origin {
         origin.scope.graph_node = advance(UNCOUNTED.replace(Some(reserved)), 0);
     }
     origin
+}
+
+/// Submits a copy, with its number in the thread's scope if it is a part of a graph's launch. It
+/// takes one even if only kernels are traced, so that theirs do not depend on that.
+#[inline]
+pub(super) fn as_copy<R>(submit: impl FnOnce() -> R) -> R {
+    if !work_is_wanted() || update_scope(|scope| scope.graph).unwrap_or(0) == 0 {
+        return submit();
+    }
+    advance(UNCOUNTED.take(), 0);
+    let result = submit();
+    advance(None, 1);
+    result
 }
 
 /// Returns the number of the work that comes after `written`, and keeps `count` for it.

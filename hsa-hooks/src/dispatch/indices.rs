@@ -12,7 +12,8 @@ use std::sync::Once;
 /// `queue` is live.
 #[inline]
 unsafe fn stamp(queue: QueuePtr, first: u64, end: u64) {
-    if !kernels_are_wanted() {
+    // For copies too, whose numbers in a graph count the kernels before them.
+    if !crate::hip::work_is_wanted() {
         return;
     }
     let Some(state) = State::get() else { return };
@@ -20,7 +21,9 @@ unsafe fn stamp(queue: QueuePtr, first: u64, end: u64) {
     contain(|| unsafe {
         match state.dispatches.find(queue) {
             Some(ours) => ours.stamps.write(first..end, &packet_origin(ours, &(first..end))),
-            None if (*queue).features & constant::QUEUE_FEATURE_KERNEL_DISPATCH != 0 => {
+            None if (*queue).features & constant::QUEUE_FEATURE_KERNEL_DISPATCH != 0
+                && kernels_are_wanted() =>
+            {
                 warn_unseen()
             }
             None => {}
