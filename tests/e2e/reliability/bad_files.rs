@@ -1,7 +1,7 @@
 //! What the command makes of a real trace that has been harmed. `trace/tests/` tries every byte.
 
 use super::*;
-use ringtrace_tests::{count, on_each_runtime, ringtrace};
+use ringtrace_tests::{on_each_runtime, ringtrace};
 use std::fs;
 
 const CALLS: u64 = 5000;
@@ -19,14 +19,17 @@ fn sample(runtime: &Runtime) -> (Recording, PathBuf, Vec<u8>) {
 on_each_runtime! {
     fn a_cut_trace_gives_what_precedes_the_cut(runtime) {
         let (recording, segment, bytes) = sample(runtime);
-        let mut before = 0;
-        for length in (0..bytes.len()).step_by(count(211, 1)).chain([bytes.len() - 1]) {
-            fs::write(&segment, &bytes[..length]).unwrap();
-            let calls: u64 = sorted_counts(&recording.process()).iter().sum();
-            assert!(calls >= before, "cut at {length}");
-            before = calls;
-        }
-        assert_eq!((before, &recording.report()["complete"]), (CALLS, &false.into()));
+        let file = fs::File::options().write(true).open(segment).unwrap();
+        let calls_before = |cut: usize| {
+            file.set_len(cut as u64).unwrap();
+            sorted_counts(&recording.process()).iter().sum::<u64>()
+        };
+        assert_eq!(calls_before(bytes.len() - 1), CALLS);
+        assert_eq!(recording.report()["complete"], false);
+        let calls: Vec<_> = (0..bytes.len()).rev().step_by(211).map(calls_before).collect();
+        // A block holds at most one ring's 128 slots, and a step may pass over three.
+        assert!(calls.windows(2).all(|pair| (pair[1]..=pair[1] + 3 * 128).contains(&pair[0])));
+        assert_eq!(calls.last(), Some(&0));
     }
 
     fn a_damaged_block_is_skipped_and_reported(runtime) {

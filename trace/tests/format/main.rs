@@ -4,6 +4,7 @@ mod damage;
 mod folding;
 mod rolling;
 mod round_trip;
+mod version_1;
 
 use ringtrace_buffers::Slot;
 use ringtrace_core::catalog::{self, Catalog, Definition, Kernel, KindInfo, OperationInfo, Queue};
