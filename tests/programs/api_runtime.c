@@ -4,6 +4,7 @@
 #include "hsa_test.h"
 
 #define HSA RINGTRACE_KIND_HSA_API
+#define COPIES RINGTRACE_KIND_MEMORY_COPY
 #define KERNELS RINGTRACE_KIND_KERNEL_DISPATCH
 
 static hsa_queue_t *queue;
@@ -33,6 +34,7 @@ typedef struct {
     ringtrace_record_t records[256];
     ringtrace_dispatch_t kernels[256];
     ringtrace_api_call_t calls[256];
+    ringtrace_copy_t copies[256];
 } tool_t;
 
 static void keep(ringtrace_batch_t *batch, void *data) {
@@ -44,6 +46,8 @@ static void keep(ringtrace_batch_t *batch, void *data) {
         const ringtrace_record_t *copy = memcpy(&tool->records[at], record, sizeof *record);
         tool->kernels[at].size = sizeof(ringtrace_dispatch_t);
         tool->calls[at].size = sizeof(ringtrace_api_call_t);
+        tool->copies[at].size = sizeof(ringtrace_copy_t);
+        if (record->kind == COPIES) CHECK(ringtrace_record_copy(copy, &tool->copies[at]));
         if (record->kind == KERNELS) CHECK(ringtrace_record_dispatch(copy, &tool->kernels[at]));
         if (record->kind == HSA) CHECK(ringtrace_record_api_call(copy, &tool->calls[at]));
     }
@@ -164,6 +168,27 @@ static void external_ids(void) {
     const uint64_t expected[] = {7, 8, 7, 0};
     for (int i = 0; i < 4; i++)
         REQUIRE(tool->records[i].external_correlation == expected[tool->kernels[i].index]);
+}
+
+static void external_ids_of_copies(void) {
+    set_up();
+    tool_t *tool = new_tool();
+    ringtrace_operation_t upload = RINGTRACE_MEMORY_COPY_HOST_TO_DEVICE;
+    CHECK(ringtrace_context_route(tool->context, COPIES, &upload, 1, tool->buffer));
+    CHECK(ringtrace_context_start(tool->context));
+    void *host = host_memory(4096), *device = device_memory(0, 4096);
+    hsa_agent_t cpu = machine.cpu, gpu = machine.gpus[0];
+    hsa_signal_t go = new_signal(1), up = new_signal(1), down = new_signal(1);
+    CHECK(ringtrace_external_push(7));
+    CHECK(hsa_amd_memory_async_copy(device, gpu, host, cpu, 4096, 1, &go, up));
+    CHECK(hsa_amd_memory_async_copy(host, cpu, device, gpu, 4096, 1, &up, down));
+    CHECK(ringtrace_external_pop(NULL));
+    REQUIRE(flushed(tool) == 0);
+
+    hsa_signal_store_screlease(go, 0);
+    while (hsa_signal_load_scacquire(down) != 0) usleep(100);
+    REQUIRE(flushed(tool) == 1 && tool->records[0].external_correlation == 7);
+    REQUIRE(tool->copies[0].bytes == 4096 && tool->copies[0].source_address == (uintptr_t)host);
 }
 
 static void flush_and_stop(void) {
@@ -300,8 +325,9 @@ static void wait_in_buffer_callback(void) {
 
 int main(int argc, char **argv) {
     static const scenario_t scenarios[] = {
-        SCENARIO(callbacks),      SCENARIO(filters),   SCENARIO(external_ids),
-        SCENARIO(flush_and_stop), SCENARIO(join_late), SCENARIO(inside_sync_callback),
-        SCENARIO(inside_buffer_callback), SCENARIO(wait_in_buffer_callback), {NULL, NULL}};
+        SCENARIO(callbacks), SCENARIO(filters), SCENARIO(external_ids),
+        SCENARIO(external_ids_of_copies), SCENARIO(flush_and_stop), SCENARIO(join_late),
+        SCENARIO(inside_sync_callback), SCENARIO(inside_buffer_callback),
+        SCENARIO(wait_in_buffer_callback), {NULL, NULL}};
     run_scenario(scenarios, argc > 1 ? argv[1] : NULL);
 }

@@ -47,6 +47,19 @@ fn trace_has_every_kernel(recording: &Recording) {
     assert_eq!((&report["complete"], &report["dropped"]), (&true.into(), &0.into()));
 }
 
+/// Runs a workload with the histogram and the recorder, which must both see every kernel.
+fn stacked(program: PathBuf, recorder_is_first: bool) -> (Recording, Finished) {
+    // The runtime loads tools in the order of the list, which the shell sets after `record`.
+    let list = if recorder_is_first { "$HSA_TOOLS_LIB $1" } else { "$1 $HSA_TOOLS_LIB" };
+    let recording = Recording::new();
+    let mut command = recording.command(&gpu(), &["--trace", "all"], "sh");
+    command.arg("-c").arg(format!("HSA_TOOLS_LIB=\"{list}\" exec \"$0\""));
+    let finished = run(command.arg(program).arg(histogram())).succeeded();
+    histogram_has_every_kernel(&finished);
+    trace_has_every_kernel(&recording);
+    (recording, finished)
+}
+
 #[test]
 fn the_program_with_its_own_kind_needs_no_rocm() {
     let mut command = Command::new(example("ringtrace", "own_kind"));
@@ -69,16 +82,23 @@ on_each_runtime! {
     }
 
     fn the_histogram_and_the_recorder_both_see_every_kernel_in_either_order(runtime) {
-        // The runtime loads tools in the order of the list, which the shell sets after `record`.
-        for (list, recorder_is_first) in [("$1 $HSA_TOOLS_LIB", false), ("$HSA_TOOLS_LIB $1", true)] {
-            let (recording, program) = (Recording::new(), runtime.program("api_workload.c"));
-            let mut command = recording.command(&gpu(), &["--trace", "all"], "sh");
-            command.arg("-c").arg(format!("HSA_TOOLS_LIB=\"{list}\" exec \"$0\""));
-            histogram_has_every_kernel(&run(command.arg(program).arg(histogram())).succeeded());
-            trace_has_every_kernel(&recording);
+        for recorder_is_first in [false, true] {
+            let (recording, _) = stacked(runtime.program("api_workload.c"), recorder_is_first);
             // The first copy lies under the second, and so sees that one's calls.
             let calls = recording.collect(|record| Some(record.operation_name().to_owned()));
             assert_eq!(calls.contains(&"hsa_amd_queue_intercept_create".into()), recorder_is_first);
+        }
+    }
+
+    fn on_hip_both_see_every_kernel_and_the_second_names_what_it_lacks(runtime) {
+        for recorder_is_first in [false, true] {
+            let program = runtime.program("api_workload.hip");
+            let (recording, finished) = stacked(program, recorder_is_first);
+            let second = if recorder_is_first { "libkernel_histogram" } else { "libringtrace" };
+            let said = finished.stderr.split_once("HIP_API is not traced by ");
+            let named = said.and_then(|(_, rest)| rest.split(',').next());
+            assert!(named.is_some_and(|named| named.contains(second)), "{finished}");
+            assert_eq!(recording.report()["records"]["hip"] != 0, recorder_is_first);
         }
     }
 
@@ -99,6 +119,22 @@ on_each_runtime! {
         let call = "\nhsa_signal_create(initial_value=0x64, num_consumers=0, consumers=0, signal=";
         let (_, rest) = finished.stderr.split_once(call).unwrap_or_else(|| panic!("{finished}"));
         assert!(rest.lines().next().unwrap().contains(") = 0 in "), "{finished}");
+    }
+
+    fn the_tool_on_the_c_apis_page_works_beside_the_c_tracer(runtime) {
+        let page = std::fs::read_to_string(checkout().join("docs/c-api.md")).unwrap();
+        let code = page.split("```").find_map(|block| block.strip_prefix("c\n")).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let source = folder.path().join("tool.c");
+        std::fs::write(&source, code).unwrap();
+        let tool = linked(runtime, source, &["-shared", "-Werror"]);
+
+        let mut command = gpu().command(runtime.program("api_workload.c"));
+        let preload = std::env::join_paths([SoftGpu::library(), tool, api_tracer(runtime)]).unwrap();
+        command.env("LD_PRELOAD", preload).env("HSA_TOOLS_LIB", libringtrace());
+        let finished = run(&mut command).succeeded();
+        api_tracer_has_every_kernel(&finished);
+        assert_eq!(finished.stderr.matches(" took ").count(), 1000);
     }
 
     fn the_c_tracer_shares_the_recorders_library(runtime) {

@@ -28,6 +28,10 @@ on_each_runtime! {
         passes(runtime, "external_ids");
     }
 
+    fn external_ids_reach_copies_that_finish_later(runtime) {
+        passes(runtime, "external_ids_of_copies");
+    }
+
     fn flush_and_stop_take_in_finished_kernels_and_later_ones_are_counted(runtime) {
         passes(runtime, "flush_and_stop");
     }
