@@ -1,5 +1,5 @@
 # Each target installs what it lacks, and says so first.
-.PHONY: bench help demo test test-full loom lint header
+.PHONY: bench dist help demo test test-full loom lint header
 
 # Its own target folder, since the flag would rebuild everything else.
 WITH_LOOM = RUSTFLAGS='--cfg loom' CARGO_TARGET_DIR=target/loom
@@ -10,6 +10,7 @@ help:
 	@echo 'make test-full  run every test, optimised and at its full count'
 	@echo 'make loom       check the lock-free protocols with loom'
 	@echo 'make bench      measure what tracing costs, and print a table of ratios'
+	@echo 'make dist       build the release tarball'
 	@echo 'make lint       check formatting, clippy, shellcheck, and the library packages and their docs'
 	@echo 'make header     regenerate capi/include/ringtrace.h'
 
@@ -23,7 +24,7 @@ test:
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad hip7_headers
+	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad hip7_headers packaging
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
 	cargo test --locked --workspace --release --test e2e -- --ignored hip::
 	scripts/weaken-orderings.sh
@@ -32,6 +33,11 @@ bench:
 	@scripts/install rust compilers rocm rocm6
 	cargo bench --locked -p ringtrace-benches --bench overhead
 	cargo bench --locked -p ringtrace-benches --bench stop
+	cargo bench --locked -p ringtrace-benches --bench scale
+
+dist:
+	@scripts/install rust compilers
+	@scripts/dist
 
 loom:
 	@scripts/install rust compilers

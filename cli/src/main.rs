@@ -16,7 +16,7 @@ mod report;
 mod terminal;
 mod text;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -42,6 +42,8 @@ enum Command {
     Export(export::Arguments),
     /// List and search the hardware counters that `record --pmc` takes
     Counters(counters::Arguments),
+    /// Print a shell's completions for this command
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
         Command::Diff(arguments) => return diff::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
         Command::Counters(arguments) => counters::run(&arguments),
+        Command::Completions { shell } => print_completions(shell),
     };
     match done {
         Err(error) if !is_closed_pipe(&error) => {
@@ -60,6 +63,12 @@ fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "ringtrace", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// Whoever reads our output, such as `head`, has seen enough.

@@ -10,6 +10,7 @@ mod export;
 mod harness;
 mod hip;
 mod hsa_calls;
+mod install;
 mod reliability;
 mod report;
 mod soft_gpu;

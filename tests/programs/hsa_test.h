@@ -38,12 +38,18 @@ static inline hsa_status_t note_agent(hsa_agent_t agent, void *unused) {
     return hsa_amd_agent_iterate_memory_pools(agent, note_pool, &machine.vram[machine.gpu_count++]);
 }
 
+static inline void *host_memory(size_t bytes);
+static void *no_arguments;
+
 /* Initialises HSA and fills in `machine`. It may be called again after hsa_shut_down(). */
 static inline void start_hsa(void) {
     memset(&machine, 0, sizeof machine);
     CHECK(hsa_init());
     CHECK(hsa_iterate_agents(note_agent, NULL));
     REQUIRE(machine.gpu_count > 0);
+    /* A real GPU reads a kernel's arguments even when the test gives it none. */
+    const char *real_gpu = getenv("RINGTRACE_TEST_GPU");
+    no_arguments = real_gpu && *real_gpu ? host_memory(4096) : NULL;
 }
 
 /* Zeroed host memory that every GPU can reach. It serves for kernel arguments too. */
@@ -172,7 +178,7 @@ static inline hsa_kernel_dispatch_packet_t kernel_packet(kernel_t kernel, uint32
     packet.private_segment_size = kernel.scratch_bytes;
     packet.group_segment_size = kernel.lds_bytes;
     packet.kernel_object = kernel.object;
-    packet.kernarg_address = kernarg;
+    packet.kernarg_address = kernarg ? kernarg : no_arguments;
     packet.completion_signal = done;
     return packet;
 }

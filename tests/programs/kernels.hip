@@ -1,14 +1,16 @@
-// The code object that hsa_test.h loads. The stand-in runs none of this code.
+// The code object that hsa_test.h loads. The stand-in runs none of this code. A real GPU does,
+// and most launches pass no arguments, so `out` may be null.
 #include <hip/hip_runtime.h>
 
-extern "C" __global__ void alpha(int *out) { out[threadIdx.x] = 1; }
+extern "C" __global__ void alpha(int *out) { if (out) out[threadIdx.x] = 1; }
 
-extern "C" __global__ void beta(int *out) { out[threadIdx.x] = 2; }
+extern "C" __global__ void beta(int *out) { if (out) out[threadIdx.x] = 2; }
 
 // Its symbol is mangled: _Z5gammaPi.
-__global__ void gamma(int *out) { out[threadIdx.x] = 3; }
+__global__ void gamma(int *out) { if (out) out[threadIdx.x] = 3; }
 
 extern "C" __global__ void uses_lds(int *out) {
+    if (!out) return;
     __shared__ int shared[256];
     shared[threadIdx.x] = out[threadIdx.x];
     __syncthreads();
@@ -16,6 +18,7 @@ extern "C" __global__ void uses_lds(int *out) {
 }
 
 extern "C" __global__ void uses_scratch(int *out) {
+    if (!out) return;
     volatile int spilled[256];
     spilled[out[0]] = 1;
     out[1] = spilled[out[2]];

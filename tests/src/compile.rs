@@ -9,7 +9,7 @@ use std::process::Command;
 
 use crate::{Runtime, artifact, checkout, run};
 
-/// Builds the kernels of a `.hip` file in `tests/programs/` into a plain gfx90a ELF code object.
+/// Builds the kernels of a `.hip` file in `tests/programs/` into a plain ELF code object.
 pub fn code_object(source: impl AsRef<Path>) -> PathBuf {
     let source = programs().join(source);
     cached(hipcc().args(["--genco", "--no-gpu-bundle-output"]).arg(&source), &source, "co")
@@ -46,7 +46,8 @@ fn programs() -> PathBuf {
 fn hipcc() -> Command {
     let system = Runtime::find_system().expect("hipcc is missing: run `make test`");
     let mut command = Command::new(system.prefix().join("bin/hipcc"));
-    command.args(["--offload-arch=gfx90a", "-std=c++17", "-O2"]).arg(joined("-I", &programs()));
+    command.arg(format!("--offload-arch={}", crate::real_gpu().unwrap_or("gfx90a".into())));
+    command.args(["-std=c++17", "-O2"]).arg(joined("-I", &programs()));
     command
 }
 

@@ -18,6 +18,7 @@ mod artifact;
 mod compile;
 mod ledger;
 mod process;
+mod real_gpu;
 mod recording;
 mod runtime;
 mod server;
@@ -31,6 +32,7 @@ pub use artifact::{binary, example, library};
 pub use compile::code_object;
 pub use ledger::{Ledger, Packet, PacketKind, Time};
 pub use process::{Finished, Running, run, spawn};
+pub use real_gpu::{needs_stand_in, real_gpu, skippable};
 pub use recording::{Recording, ringtrace};
 pub use runtime::Runtime;
 pub use server::Server;
@@ -49,6 +51,18 @@ pub fn count(small: usize, full: usize) -> usize {
 /// Says that the current test lacks something and is skipped. With `CI=true` it fails instead.
 pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none_or(|ci| ci != "true"), "CI skips nothing: {reason}");
+    say_skipped(reason);
+}
+
+/// Whether to run a test that is too slow for `make test`. If not, it says that it was skipped.
+pub fn is_full_or_skipped() -> bool {
+    if !is_full() {
+        say_skipped("only `make test-full` runs it");
+    }
+    is_full()
+}
+
+fn say_skipped(reason: &str) {
     let thread = std::thread::current();
     let line = format!("SKIPPED {}: {reason}\n", thread.name().unwrap_or("a test"));
     // Unlike `eprintln!`, this is not hidden when the test passes.
@@ -71,12 +85,12 @@ macro_rules! on_each_runtime {
         mod $name {
             #[test]
             fn system() {
-                $crate::Runtime::system().inspect(super::$name);
+                $crate::skippable(|| $crate::Runtime::system().iter().for_each(super::$name));
             }
 
             #[test]
             fn rocm6() {
-                $crate::Runtime::rocm6().inspect(super::$name);
+                $crate::skippable(|| $crate::Runtime::rocm6().iter().for_each(super::$name));
             }
         }
     )*};

@@ -19,6 +19,7 @@ pub fn run(command: &mut Command) -> Finished {
 /// Starts a command in a process group of its own, with its output captured and no core dumps.
 #[track_caller]
 pub fn spawn(command: &mut Command) -> Running {
+    crate::real_gpu::check(command);
     let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
     command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).process_group(0);
     // SAFETY: both calls are plain system calls, which are safe between fork and exec.

@@ -61,7 +61,7 @@ impl Recording {
     pub fn command(&self, gpu: &SoftGpu, options: &[&str], program: impl AsRef<OsStr>) -> Command {
         let mut command = ringtrace();
         gpu.configure(&mut command).env(variable::RING_DIR, self.rings.path());
-        command.args(["record", "--soft-gpu", "-o"]).arg(self.folder()).args(options);
+        command.arg("record").args(gpu.record_flag()).arg("-o").arg(self.folder()).args(options);
         command.arg("--").arg(program);
         command
     }

@@ -6,9 +6,10 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::Ledger;
+use crate::{Ledger, needs_stand_in, real_gpu};
 
-/// A choice of the stand-in's settings.
+/// A choice of the stand-in's settings. On [a real GPU](real_gpu) the defaults stand for that GPU,
+/// and a test that asks for more is skipped.
 #[derive(Default)]
 pub struct SoftGpu {
     settings: Vec<(String, OsString)>,
@@ -23,11 +24,16 @@ impl SoftGpu {
 
     /// The path of `libringtrace_soft_gpu.so`, freshly built.
     pub fn library() -> PathBuf {
+        needs_stand_in("its library");
         crate::library("ringtrace-soft-gpu")
     }
 
     /// Sets `RINGTRACE_SOFT_GPU_{name}`.
     pub fn set(mut self, name: &str, value: impl ToString) -> Self {
+        let is_instant = matches!(name, "KERNEL_NS" | "WORKGROUP_NS") && value.to_string() == "0";
+        if !is_instant && !matches!(name, "CPU" | "SPIN_US") {
+            needs_stand_in(&format!("its setting {name}"));
+        }
         self.settings.push((format!("RINGTRACE_SOFT_GPU_{name}"), value.to_string().into()));
         self
     }
@@ -49,6 +55,7 @@ impl SoftGpu {
 
     /// Keeps a ledger, in a folder that lasts as long as `self`.
     pub fn with_ledger(mut self) -> Self {
+        needs_stand_in("its ledger");
         let folder = TempDir::new().unwrap();
         self.settings.push(("RINGTRACE_SOFT_GPU_LEDGER".into(), folder.path().into()));
         Self { ledger: Some(folder), ..self }
@@ -62,8 +69,15 @@ impl SoftGpu {
     /// A command that runs `program` with these settings and the stand-in preloaded.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        self.configure(&mut command).env("LD_PRELOAD", Self::library());
+        if real_gpu().is_none() {
+            self.configure(&mut command).env("LD_PRELOAD", Self::library());
+        }
         command
+    }
+
+    /// `--soft-gpu`, unless the tests are on a real GPU.
+    pub fn record_flag(&self) -> Option<&'static str> {
+        real_gpu().is_none().then_some("--soft-gpu")
     }
 
     /// What all processes with these settings have run so far.

@@ -1,0 +1,140 @@
+//! How fast `report` and the Perfetto export read a large trace, and in how much memory.
+//!
+//! The trace is a made-up training job of eight ranks. An argument gives its records in millions,
+//! instead of 100. The export of that many takes some gigabytes of the target folder's disk.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use ringtrace_benches::{Table, Target};
+use ringtrace_tests::ringtrace;
+use ringtrace_tests::synthetic::{Identity, Launch, Synthetic};
+
+const RANKS: u32 = 8;
+const LAYERS: u64 = 40;
+const KERNELS_IN_A_LAYER: u64 = 12;
+/// A kernel makes three records: the call, the submission and the dispatch.
+const RECORDS_IN_A_STEP: u64 = LAYERS * (3 * KERNELS_IN_A_LAYER + 2) + 7;
+
+struct Rank {
+    gpu: u16,
+    names: Vec<String>,
+    now_ns: u64,
+    random: u64,
+}
+
+impl Rank {
+    fn noise(&mut self, below: u64) -> u64 {
+        self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (self.random >> 33) % below
+    }
+
+    fn launch(&mut self, process: &mut Synthetic<'_>, name: usize, length_ns: u64) {
+        let called_ns = self.now_ns;
+        let correlation =
+            process.call("hipLaunchKernel", called_ns, called_ns + 900 + self.noise(200));
+        let launch = Launch {
+            gpu: self.gpu,
+            delay_ns: 4000 + self.noise(2000),
+            correlation,
+            ..process.launch()
+        };
+        let start_ns = called_ns + 500 + launch.delay_ns;
+        let end_ns = start_ns + length_ns + self.noise(length_ns / 4);
+        process.kernel_as(launch, &self.names[name], start_ns, end_ns);
+        self.now_ns += 12_000;
+    }
+
+    fn step(&mut self, process: &mut Synthetic<'_>) {
+        process.push("step", self.now_ns);
+        process.copy_in(1 << 20, self.now_ns, self.now_ns + 40_000);
+        for layer in 0..LAYERS {
+            process.push("layer", self.now_ns);
+            for kernel in 0..KERNELS_IN_A_LAYER {
+                let name =
+                    1 + (layer * KERNELS_IN_A_LAYER + kernel) as usize % (self.names.len() - 1);
+                self.launch(process, name, 2000 + 40 * name as u64);
+            }
+            process.pop(self.now_ns);
+        }
+        self.launch(process, 0, 300_000);
+        process.call("hipStreamSynchronize", self.now_ns, self.now_ns + 100_000);
+        self.now_ns += 100_000 + self.noise(500_000);
+        process.pop(self.now_ns);
+    }
+}
+
+fn write_trace(folder: &Path, records: u64) -> u64 {
+    let write_rank = |number: u32| {
+        let kernels = (0..200).map(|name| format!("_Z6kernelILi{name}EEvPf"));
+        let names = ["ncclDevKernel_Generic".into()].into_iter().chain(kernels).collect();
+        let mut rank =
+            Rank { gpu: number as u16, names, now_ns: 1_000_000_000, random: number.into() };
+        let who = Identity { pid: 100 + number, rank: Some(number), ..Identity::default() };
+        let steps = records.div_ceil(u64::from(RANKS) * RECORDS_IN_A_STEP);
+        Synthetic::write(folder, who, |process| (0..steps).for_each(|_| rank.step(process)))
+    };
+    (0..RANKS).map(write_rank).sum()
+}
+
+/// Runs a command, and gives its time by the wall, its time on a CPU, and its peak memory in MB.
+fn measure(command: &mut Command) -> (Duration, f64, f64) {
+    let start = Instant::now();
+    #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
+    let child = command.stdout(Stdio::null()).spawn().unwrap();
+    // SAFETY: both outputs are plain data, valid for the call.
+    let (status, usage) = unsafe {
+        let (mut status, mut usage) = (-1, std::mem::zeroed());
+        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        (status, usage)
+    };
+    assert_eq!(status, 0, "{command:?} failed");
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    (
+        start.elapsed(),
+        seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        usage.ru_maxrss as f64 * 1024e-6,
+    )
+}
+
+fn main() {
+    let millions = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(100u64);
+    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (mut report, mut export, trace) = (ringtrace(), ringtrace(), scratch.path().join("trace"));
+    report.arg("report").arg(&trace);
+    export
+        .arg("export")
+        .arg(&trace)
+        .args(["--format", "perfetto", "-o"])
+        .arg(scratch.path().join("out"));
+    let millions = write_trace(&trace, millions * 1_000_000) as f64 / 1e6;
+
+    let mut table = Table::default();
+    for (name, command, least) in
+        [("report", &mut report, 10.0), ("Perfetto export", &mut export, 2.0)]
+    {
+        let (wall, cpu_seconds, peak_mb) = measure(command);
+        let load = std::fs::read_to_string("/proc/loadavg").unwrap();
+        let detail = format!(
+            "{wall:.1?} at a load of {}; {:.2} M for each second on a CPU",
+            load.split(' ').next().unwrap(),
+            millions / cpu_seconds
+        );
+        table.add(
+            name,
+            millions / wall.as_secs_f64(),
+            "M records/s",
+            Target::AtLeast(least),
+            detail,
+        );
+        table.add(
+            name,
+            peak_mb,
+            "MB at the peak",
+            Target::AtMost(256.0),
+            format!("{millions:.0} M records"),
+        );
+    }
+    print!("{table}");
+}
