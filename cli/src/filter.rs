@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use regex_lite::Regex;
 use ringtrace_trace::{
     Error, Process, ProcessFiles, ProcessInfo, Record, Trace, UnfinishedKernel, View,
+    parse_duration,
 };
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -40,27 +41,31 @@ pub(crate) struct Filter {
     /// Only the kernels whose name, demangled or not, holds a match. Other records stay
     #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
     kernel: Option<Regex>,
+
+    /// Only the processes of this `record`. The others are not even loaded.
+    #[arg(skip)]
+    launch: Option<String>,
 }
 
-/// Nanoseconds, from a number and its unit.
+/// As [`parse_duration`], in nanoseconds.
 pub(crate) fn parse_time(text: &str) -> Result<u64, String> {
-    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 6e10)];
-    let with_unit = |(unit, ns): (&str, f64)| {
-        Some(text.strip_suffix(unit)?.trim_end().parse::<f64>().ok()? * ns)
-    };
-    let ns = units.into_iter().chain([("h", 3.6e12)]).find_map(with_unit);
-    let ns = ns.or((text == "0").then_some(0.0)).filter(|ns| ns.is_finite() && *ns >= 0.0);
-    ns.map(|ns| ns.round() as u64)
-        .ok_or_else(|| "give a number and one of ns, us, ms, s, m and h, such as 1.5s".into())
+    parse_duration(text).map(|time| time.as_nanos() as u64)
 }
 
 impl Filter {
+    pub(crate) fn of_launch(id: &str) -> Self {
+        Self { launch: Some(id.into()), ..Self::default() }
+    }
+
     /// Indexes every process, to find the one clock. It fails if the filter leaves no process.
     pub(crate) fn select<'a>(&'a self, trace: &'a Trace) -> Result<Selection<'a>> {
         let (from, to) = (self.from.unwrap_or(0), self.to.unwrap_or(u64::MAX));
         ensure!(from <= to, "--from ({}) is later than --to ({})", duration(from), duration(to));
-        let files: Vec<_> = trace.files().iter().filter(|it| self.keeps(it.info())).collect();
-        if let Some(first) = trace.files().first() {
+        let in_launch =
+            |it: &&ProcessFiles| self.launch.as_ref().is_none_or(|id| it.info().launch == *id);
+        let all = || trace.files().iter().filter(in_launch);
+        let files: Vec<_> = all().filter(|it| self.keeps(it.info())).collect();
+        if let Some(first) = all().next() {
             let example = label(first.info());
             ensure!(
                 !files.is_empty(),
@@ -69,8 +74,8 @@ impl Filter {
             );
         }
         let (mut clock, mut records, mut lasts) = (JobClock::default(), 0, Vec::new());
-        for process in trace.processes() {
-            let process = process?;
+        for files in all() {
+            let process = files.load()?;
             clock.add(&process);
             if self.keeps(process.info()) {
                 records += process.record_count();
@@ -238,20 +243,5 @@ impl Selected<'_> {
         }
         *verdicts[id]
             .get_or_insert_with(|| pattern.is_match(symbol) || pattern.is_match(&demangled(symbol)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::parse_time;
-
-    #[test]
-    fn a_time_needs_its_unit() {
-        let good =
-            ["0", "7ns", "1.5us", "200ms", "2 s", "1m"].map(|text| parse_time(text).unwrap());
-        assert_eq!(good, [0, 7, 1500, 200_000_000, 2_000_000_000, 60_000_000_000]);
-        for bad in ["", "5", "-1s", "infs", "NaNms", "1 week"] {
-            assert!(parse_time(bad).is_err(), "{bad}");
-        }
     }
 }

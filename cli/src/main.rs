@@ -3,8 +3,8 @@
 mod attach;
 mod counters;
 mod diff;
+mod doctor;
 mod export;
-#[allow(dead_code, reason = "its users are being written")]
 mod filter;
 mod job_clock;
 mod libraries;
@@ -38,6 +38,8 @@ enum Command {
     Report(report::Arguments),
     /// Show which kernels and ranges got slower or faster between two traces
     Diff(diff::Arguments),
+    /// Check the driver, the runtimes and this machine, and say how to fix what does not work
+    Doctor(doctor::Arguments),
     /// Convert a trace for other tools
     Export(export::Arguments),
     /// List and search the hardware counters that `record --pmc` takes
@@ -47,11 +49,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let done = match Arguments::parse().command {
-        Command::Record(arguments) => return record::run(&arguments),
+    let words = record::with_implied_record(std::env::args_os().collect());
+    let done = match Arguments::parse_from(words).command {
+        Command::Record(arguments) => return record::run(&arguments.with_aliases_applied()),
         Command::Attach(arguments) => attach::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Diff(arguments) => return diff::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
         Command::Counters(arguments) => counters::run(&arguments),
         Command::Completions { shell } => print_completions(shell),

@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-template <typename T> __global__ void scale(T *values) { values[threadIdx.x] *= 2; }
+template <typename T> __global__ void scale(T *values) { if (values) values[threadIdx.x] *= 2; }
 
 int main() {
     const size_t bytes = 1 << 20;

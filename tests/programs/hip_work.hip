@@ -10,7 +10,7 @@
 
 extern "C" const char *hipApiName(uint32_t id);
 
-extern "C" __global__ void step(int *out) { out[threadIdx.x] = 1; }
+extern "C" __global__ void step(int *out) { if (out) out[threadIdx.x] = 1; }
 
 extern "C" __global__ void soft_gpu_gate(volatile uint64_t *gate) {
     while (*gate == 0) {}

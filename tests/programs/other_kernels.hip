@@ -1,7 +1,7 @@
 // A second code object, beside kernels.hip. Every kernel's name begins with "other_".
 #include <hip/hip_runtime.h>
 
-extern "C" __global__ void other_first(int *out) { out[threadIdx.x] = 4; }
+extern "C" __global__ void other_first(int *out) { if (out) out[threadIdx.x] = 4; }
 
 // Has more values alive than the registers that it is allowed.
 extern "C" __global__ __attribute__((amdgpu_num_vgpr(12))) void other_spills(volatile int *out) {

@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-extern "C" __global__ void step(int *out) { out[threadIdx.x] = 1; }
+extern "C" __global__ void step(int *out) { if (out) out[threadIdx.x] = 1; }
 
 int main() {
     for (int number = 1, count; scanf("%d", &count) == 1; number++) {

@@ -19,7 +19,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const S: u64 = 1_000_000_000;
     let units =
         [("ms", S / 1000), ("", S), ("s", S), ("m", 60 * S), ("min", 60 * S), ("h", 3600 * S)];
-    amount(text, &units)
+    amount(text, &[&units[..], &[("ns", 1), ("us", 1000), ("µs", 1000)]].concat())
         .map(Duration::from_nanos)
         .ok_or("give a time such as 500ms, 2s, 1.5m or 1h".into())
 }

@@ -84,9 +84,19 @@ fn bytes(text: &str) -> Result<u64> {
 }
 
 impl MeasureArguments {
+    /// Sets `--kernel-regex`, and returns whether anything is measured.
+    pub(crate) fn choose_kernels(&mut self, pattern: String) -> bool {
+        self.kernel_regex = Some(pattern);
+        self.is_wanted()
+    }
+
+    fn is_wanted(&self) -> bool {
+        self.att || !self.pmc.is_empty() || self.input.is_some()
+    }
+
     /// For each run of the program, what tells the recorder what to measure. Empty if nothing is.
     pub(crate) fn passes(&self, soft_gpu: bool) -> Result<Vec<String>> {
-        if !self.att && self.pmc.is_empty() && self.input.is_none() {
+        if !self.is_wanted() {
             return Ok(Vec::new());
         }
         let filter = self.kernel_regex.as_deref().map(pattern::compile).transpose()?;

@@ -40,7 +40,7 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub(crate) enum Format {
     /// A timeline to open at ui.perfetto.dev
     Perfetto,
     /// A folder with a file for each kind and its statistics, in rocprofv3's columns
@@ -53,6 +53,16 @@ enum Format {
     CodeObjects,
     /// A folder with the thread traces of `record --att` and their code, for AMD's decoder
     Att,
+}
+
+/// As `ringtrace export` with these arguments.
+pub(crate) fn convert(
+    folder: PathBuf,
+    format: Format,
+    output: PathBuf,
+    filter: Filter,
+) -> Result<()> {
+    run(&Arguments { folder, format, output, filter })
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {

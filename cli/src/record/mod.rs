@@ -2,8 +2,11 @@
 
 mod child;
 mod folder;
+mod rocprofv3;
 mod unavailable;
 mod windows;
+
+pub(crate) use rocprofv3::with_implied_record;
 
 use crate::counters::MeasureArguments;
 use crate::overview::Overview;
@@ -23,10 +26,12 @@ const CANNOT_RECORD: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
+const DEFAULT_FOLDER: &str = "ringtrace-out";
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The trace's folder. The ranks of one job may share it
-    #[arg(short, long, value_name = "DIR", default_value = "ringtrace-out")]
+    #[arg(short, long, value_name = "DIR", default_value = DEFAULT_FOLDER)]
     output: PathBuf,
 
     /// What to record: any of kernel,copy,alloc,scratch,migration,hsa,hip,marker, or all
@@ -60,6 +65,24 @@ pub(crate) struct Arguments {
 
     #[command(flatten)]
     measure: MeasureArguments,
+
+    #[command(flatten)]
+    rocprofv3: rocprofv3::Arguments,
+}
+
+impl Arguments {
+    /// Puts what rocprofv3's flags say into our own.
+    pub(crate) fn with_aliases_applied(mut self) -> Self {
+        self.trace.extend(self.rocprofv3.lists());
+        self.output = self.rocprofv3.folder(&self.output);
+        if let Some(pattern) = self.rocprofv3.kernel_include_regex.take()
+            && !self.measure.choose_kernels(pattern)
+        {
+            say("--kernel-include-regex chooses only what --pmc and --att measure, so every \
+                 kernel is traced; `ringtrace report --kernel` and `export --kernel` choose later");
+        }
+        self
+    }
 }
 
 fn checked_list(list: &str) -> Result<String, UnknownCategory> {
@@ -97,6 +120,7 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
     if let Err(error) = summarise(&launch, arguments) {
         say(format_args!("{error:#}"));
     }
+    arguments.rocprofv3.conclude(&launch, &arguments.output);
     ringtrace_trace::sweep_rings(&RingFolder::parent_from_environment());
     child::end_like(status)
 }

@@ -61,7 +61,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     Ok(out.flush()?)
 }
 
-#[allow(dead_code, reason = "its user is being written")]
 /// The usual report, in one write to stderr so that other ranks' output cannot tear it.
 pub(crate) fn show_on_stderr(folder: &Path, filter: &Filter) -> Result<()> {
     let (summary, terminal) = (&Summary::of(folder, filter)?, &Terminal::of(&io::stderr(), false));

@@ -1,8 +1,10 @@
 //! `ringtrace record`, `report` and `export`, as a user runs them.
 
+mod doctor;
 mod folders;
 mod launch;
 mod outputs;
+mod rocprofv3;
 
 use ringtrace_tests::{Recording, Runtime, SoftGpu};
 use serde_json::Value;

@@ -224,7 +224,7 @@ fn a_kernel_filter_matches_either_form_of_the_name() {
 fn a_bad_filter_names_its_remedy() {
     let trace = filtered_trace();
     for (options, remedy) in [
-        (&["--from", "5"][..], "such as 1.5s"),
+        (&["--from", "5x"][..], "such as 500ms"),
         (&["--from", "2s", "--to", "1s"], "later than --to"),
         (&["--kernel", "("], "--kernel"),
         (&["--rank", "3"], "no process matches"),

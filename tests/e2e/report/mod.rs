@@ -4,6 +4,7 @@ mod diff;
 mod figures;
 mod hosts;
 mod screen;
+mod training;
 
 use ringtrace_tests::synthetic::{Identity, Launch, Synthetic};
 use ringtrace_tests::{Finished, ringtrace, run};
