@@ -1,5 +1,5 @@
 # Each target installs what it lacks, and says so first.
-.PHONY: bench dist help demo test test-full loom lint header
+.PHONY: bench dist help demo fuzz test test-full loom lint header
 
 # Its own target folder, since the flag would rebuild everything else.
 WITH_LOOM = RUSTFLAGS='--cfg loom' CARGO_TARGET_DIR=target/loom
@@ -9,6 +9,7 @@ help:
 	@echo 'make test       run every test, with stress tests at a small count'
 	@echo 'make test-full  run every test, optimised and at its full count'
 	@echo 'make loom       check the lock-free protocols with loom'
+	@echo 'make fuzz       run each fuzz target with ASan, for FUZZ_SECONDS (600)'
 	@echo 'make bench      measure what tracing costs, and print a table of ratios'
 	@echo 'make dist       build the release tarball'
 	@echo 'make lint       check formatting, clippy, shellcheck, and the library packages and their docs'
@@ -28,6 +29,10 @@ test-full:
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
 	cargo test --locked --workspace --release --test e2e -- --ignored hip::
 	scripts/weaken-orderings.sh
+	@$(MAKE) --no-print-directory fuzz
+
+fuzz:
+	@scripts/fuzz
 
 bench:
 	@scripts/install rust compilers rocm rocm6
