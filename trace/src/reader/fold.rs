@@ -10,7 +10,7 @@ use crate::block::{Header, Output, sort};
 use crate::ring_folder::{self, EXITED, NAMES, OWNER, Owner, PREFIX};
 use crate::{ProcessInfo, names, os};
 use memmap2::Mmap;
-use ringtrace_buffers::{RingFileError, RingImage, Slot};
+use ringtrace_buffers::{MAX_RECORD_SLOTS, Records, RingFileError, RingImage, Slot};
 use ringtrace_core::clock::{self, ClockSample, TickSource, Timeline};
 use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
@@ -119,7 +119,9 @@ impl DeadRings {
 
         let mut recovered = BTreeSet::new();
         let mut highest = index.rings.keys().next_back().copied().unwrap_or(0);
-        for (ring, _) in ring_folder::ring_files(&self.path) {
+        // A set, since a stray file may repeat a ring's number.
+        let rings = BTreeSet::from_iter(ring_folder::ring_files(&self.path).map(|(ring, _)| ring));
+        for ring in rings {
             highest = highest.max(ring);
             let known = index.rings.get(&ring).copied().unwrap_or_default();
             let Ok(bytes) = map(&self.path.join(format!("{ring}.ring"))) else { continue };
@@ -129,6 +131,9 @@ impl DeadRings {
                     if !slots.is_empty() || image.dropped > known.dropped {
                         let from = known.end.max(image.read);
                         out.records(ring, from, image.dropped, &slots, &timeline);
+                    }
+                    if image.write < known.end || !holds_whole_records(&slots) {
+                        continue;
                     }
                 }
                 Err(RingFileError::Unstarted) if known.end == 0 => {}
@@ -181,6 +186,12 @@ impl DeadRings {
             Err(error) => error.kind() != io::ErrorKind::NotFound,
         }
     }
+}
+
+/// False if a damaged length hides the records behind it.
+fn holds_whole_records(slots: &[Slot]) -> bool {
+    let mut records = Records::new(slots);
+    records.all(|record| record.len() <= MAX_RECORD_SLOTS) && records.rest().is_empty()
 }
 
 fn map(path: &Path) -> io::Result<Mmap> {

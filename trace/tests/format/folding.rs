@@ -5,6 +5,7 @@ use ringtrace_buffers::ring::{Storage, ring};
 use ringtrace_trace::{RingFolder, Status, sweep_rings};
 use std::fs;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use tempfile::TempDir;
 
 /// A process in the middle of its work: calls 0 to 9 are in the trace, though not yet released
@@ -126,6 +127,31 @@ fn a_missing_or_damaged_ring_is_not_called_recovered() {
         let process = only_process(victim.trace.path());
         assert_eq!((process.status(), ids(&process).len()), (Status::TailMissing, 10));
     }
+}
+
+#[test]
+fn a_ring_with_an_impossible_length_or_position_is_not_called_recovered() {
+    let (length_of_call_15, write_position) = (4096 + 15 * 64 + 4, 128);
+    let harms = [(length_of_call_15, 0, 15), (length_of_call_15, 100, 15), (write_position, 5, 10)];
+    for (at, value, records) in harms {
+        let victim = Victim::dead();
+        let ring = fs::File::options().write(true).open(victim.rings.join("1.ring")).unwrap();
+        ring.write_all_at(&[value], at).unwrap();
+        let process = only_process(victim.trace.path());
+        assert_eq!(
+            (process.status(), ids(&process)),
+            (Status::TailMissing, (0..records).collect())
+        );
+    }
+}
+
+#[test]
+fn a_stray_file_has_no_ring_read_twice() {
+    let victim = Victim::dead();
+    for name in ["01.ring", "+1.ring", "1.unkept"] {
+        fs::write(victim.rings.join(name), "").unwrap();
+    }
+    assert_recovered(victim.trace.path());
 }
 
 #[test]
