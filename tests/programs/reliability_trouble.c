@@ -19,6 +19,12 @@ ssize_t pwrite64(int fd, const void *bytes, size_t length, off64_t offset) {
     return syscall(SYS_pwrite64, fd, bytes, length, offset);
 }
 
+/* Code objects are written through this. */
+ssize_t write(int fd, const void *bytes, size_t length) {
+    while (disk_is_stuck && length > 4 && memcmp(bytes, "\177ELF", 4) == 0) usleep(1000);
+    return syscall(SYS_write, fd, bytes, length);
+}
+
 static void calls(void) {
     start_work();
     hsa_signal_t counter = new_counter();

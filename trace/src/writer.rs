@@ -54,6 +54,7 @@ pub struct Writer<'a> {
     drops_by_ring: BTreeMap<u32, u64>,
     records_in_earlier_segments: u64,
     lost: u64,
+    was_deleted: bool,
     output: Output,
     rolling: Option<Rolling<'a>>,
     /// `None` unless this process records in windows.
@@ -141,6 +142,7 @@ impl<'a> Writer<'a> {
             drops_by_ring: BTreeMap::new(),
             records_in_earlier_segments: 0,
             lost: 0,
+            was_deleted: false,
             output: Output::default(),
             rolling,
             dormant: None,
@@ -175,6 +177,11 @@ impl<'a> Writer<'a> {
     /// Records that could not be written, or whose segment was deleted.
     pub fn lost(&self) -> u64 {
         self.lost
+    }
+
+    /// Whether a write has found its segment deleted, and begun anew, since this was last asked.
+    pub fn take_deletion(&mut self) -> bool {
+        std::mem::take(&mut self.was_deleted)
     }
 
     /// Writes only the samples that are new, which may fit where the definitions would not.
@@ -255,7 +262,7 @@ impl<'a> Writer<'a> {
             }
             // Only the folder itself: if its parent has gone too, nobody wants this trace.
             drop(fs::create_dir(&self.folder));
-            return self.next_segment();
+            return self.next_segment().inspect(|()| self.was_deleted = true);
         }
         let length = self.segment.file.length();
         let most = self.rolling.as_ref().map_or(u64::MAX, |rolling| rolling.room.segment_bytes());

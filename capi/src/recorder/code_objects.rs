@@ -1,28 +1,130 @@
 //! Keeping the ELF files that only the program's memory has.
+//!
+//! A freeze waits until they are written, so that the trace has a kernel's code before it can be
+//! launched. Another thread does the writing, so that a freeze can give up on a stuck disk.
 
 use ringtrace::code_objects::{self, Change, LoadedCodeObject};
+use ringtrace::tool::spawn_untraced;
 use ringtrace::warn;
 use ringtrace_trace::{Room, code_objects as store};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeSet, VecDeque};
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{fs, io};
 
-/// Has each one written inside its freeze, and so before any of its kernels can be launched.
-pub(super) fn keep_all(folder: PathBuf, room: Option<&'static Room>) {
-    code_objects::watch(move |change, executable| {
-        for loaded in executable.code_objects.iter().filter(|_| change == Change::Created) {
-            if let Err(error) = keep(&folder, room, loaded) {
-                let folder = folder.display();
-                warn(&format!("some code objects could not be kept in {folder} ({error})"));
-            }
-        }
-    });
+/// A disk counts as stuck if it takes a second longer than it would at this rate.
+const LEAST_BYTES_PER_SECOND: f64 = 10e6;
+
+pub(super) struct Keeper {
+    folder: PathBuf,
+    room: Option<&'static Room>,
+    queue: Mutex<Queue>,
+    emptied: Condvar,
 }
 
-fn keep(folder: &Path, room: Option<&Room>, loaded: &LoadedCodeObject) -> io::Result<()> {
-    let object = loaded.code_object;
-    if object.file.is_some() || store::is_kept(folder, object) {
-        return Ok(());
+#[derive(Default)]
+struct Queue {
+    /// The first is being written. There is a writer exactly while this holds any.
+    waiting: VecDeque<Arc<LoadedCodeObject>>,
+    /// The catalog's ids of those that wait or have been written.
+    known: BTreeSet<u32>,
+    /// A freeze has given up, so none waits until the queue has emptied.
+    is_stuck: bool,
+}
+
+impl Keeper {
+    pub(super) fn new(folder: PathBuf, room: Option<&'static Room>) -> Self {
+        Self { folder, room, queue: Mutex::default(), emptied: Condvar::new() }
     }
-    let write = || store::keep(folder, object, &loaded.elf()?);
-    room.map_or_else(write, |room| room.spend_on_code_object(object.bytes, write))
+
+    /// Keeps those that are loaded now, and each later one.
+    pub(super) fn start(&'static self) {
+        code_objects::watch(|change, executable| {
+            let in_memory = |loaded: &Arc<LoadedCodeObject>| loaded.code_object.file.is_none();
+            if change == Change::Created && executable.code_objects.iter().any(in_memory) {
+                executable.code_objects.iter().for_each(|loaded| self.add(loaded));
+                self.wait_unless_stuck();
+            }
+        });
+    }
+
+    /// Writes those that are still loaded again, since the trace was deleted. It does not wait.
+    pub(super) fn restore(&'static self) {
+        self.queue().known.clear();
+        let mut live = Vec::new();
+        code_objects::for_each(|executable| live.extend_from_slice(&executable.code_objects));
+        live.iter().for_each(|loaded| self.add(loaded));
+    }
+
+    /// Waits for those that are not written yet, as the process exits.
+    pub(super) fn finish(&self, patience: Duration) {
+        if !self.wait(self.queue(), patience).waiting.is_empty() {
+            self.warn("the disk stood still");
+        }
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&'static self, loaded: &Arc<LoadedCodeObject>) {
+        let mut queue = self.queue();
+        if loaded.code_object.file.is_some() || !queue.known.insert(loaded.code_object.id) {
+            return;
+        }
+        queue.waiting.push_back(Arc::clone(loaded));
+        let needs_writer = queue.waiting.len() == 1;
+        drop(queue);
+        if needs_writer && spawn_untraced("ringtrace-keep", || self.write_all()).is_err() {
+            self.write_all();
+        }
+    }
+
+    fn wait_unless_stuck(&self) {
+        let queue = self.queue();
+        if !queue.is_stuck {
+            let bytes: u64 = queue.waiting.iter().map(|loaded| loaded.code_object.bytes).sum();
+            let patience = Duration::from_secs_f64(1.0 + bytes as f64 / LEAST_BYTES_PER_SECOND);
+            let mut queue = self.wait(queue, patience);
+            queue.is_stuck = !queue.waiting.is_empty();
+        }
+    }
+
+    fn wait<'a>(&self, queue: MutexGuard<'a, Queue>, patience: Duration) -> MutexGuard<'a, Queue> {
+        let waited = self.emptied.wait_timeout_while(queue, patience, |it| !it.waiting.is_empty());
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn write_all(&self) {
+        let mut queue = self.queue();
+        while let Some(loaded) = queue.waiting.front().cloned() {
+            drop(queue);
+            let written = self.write(&loaded).inspect_err(|error| self.warn(&error.to_string()));
+            queue = self.queue();
+            queue.waiting.pop_front();
+            if written.is_err() {
+                // Its next load tries again.
+                queue.known.remove(&loaded.code_object.id);
+            }
+        }
+        queue.is_stuck = false;
+        self.emptied.notify_all();
+    }
+
+    fn write(&self, loaded: &LoadedCodeObject) -> io::Result<()> {
+        let object = loaded.code_object;
+        if store::is_kept(&self.folder, object) {
+            return Ok(());
+        }
+        // It may have been deleted since the last records were written.
+        drop(fs::create_dir(&self.folder));
+        let write = || store::keep(&self.folder, object, &loaded.elf()?);
+        self.room.map_or_else(write, |room| room.spend_on_code_object(object.bytes, write))
+    }
+
+    fn warn(&self, cause: &str) {
+        let folder = self.folder.display();
+        warn(&format!("some code objects could not be kept in {folder} ({cause})"));
+    }
 }

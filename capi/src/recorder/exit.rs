@@ -6,9 +6,9 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// The longest that the last flush may hold up the exit. The service's own has come before it.
+/// The longest that the last writes may hold up the exit. The service's flush has come before.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 struct Recording {
@@ -50,6 +50,8 @@ extern "C" fn finish(_: *mut c_void) {
     let recording = unsafe { RECORDING.load(Acquire).as_ref() };
     let Some(recording) = recording.filter(|it| it.pid == std::process::id()) else { return };
     let _ = std::panic::catch_unwind(|| {
+        let start = Instant::now();
         recording.output.finish(recording.context.flush(PATIENCE).is_ok());
+        recording.output.code_objects.finish(PATIENCE.saturating_sub(start.elapsed()));
     });
 }

@@ -33,7 +33,7 @@ pub(crate) fn start() -> Result<(), String> {
     let (context, windows) = subscribe(&settings, output).map_err(|error| error.to_string())?;
     // For those that another thread made before the context started.
     output.keep_definitions();
-    code_objects::keep_all(settings.folder.clone(), output.room);
+    output.code_objects.start();
     exit::finish_at_exit(context, output);
     settings.measurement.into_iter().for_each(|measurement| measure::add(context, measurement));
     windows.begin(settings.plan, &settings.folder)

@@ -1,6 +1,7 @@
-//! Where one process's records and names go. Between its start and its exit, only the flusher
-//! touches the trace, so a slow disk holds up no thread of the program's beyond a full ring.
+//! Where one process's records and names go. Between its start and its exit, only our own
+//! threads touch the trace, so a stuck disk holds up no thread of the program's for long.
 
+use super::code_objects::Keeper;
 use super::settings::Settings;
 use ringtrace::clock::{self, ClockSample};
 use ringtrace::{Batch, catalog, warn};
@@ -24,8 +25,7 @@ pub(super) struct Output {
     trace: Mutex<Option<TraceFile>>,
     /// Locked after `trace`, and never held across a write to it.
     rings: Mutex<Option<RingFolder>>,
-    /// A flight recorder's share of the folder.
-    pub(super) room: Option<&'static Room>,
+    pub(super) code_objects: Keeper,
     dormant: AtomicBool,
 }
 
@@ -69,10 +69,10 @@ impl Output {
             rings.release_definitions(trace.writer.definitions_written());
         }
         Ok(Self {
+            code_objects: Keeper::new(folder.clone(), room),
             folder,
             trace: Mutex::new(Some(trace)),
             rings: Mutex::new(rings),
-            room,
             dormant: AtomicBool::new(false),
         })
     }
@@ -107,7 +107,7 @@ impl Output {
     }
 
     /// The buffer's callback. The batch's slots are released when it returns.
-    pub(super) fn write(&self, batch: &Batch<'_>) {
+    pub(super) fn write(&'static self, batch: &Batch<'_>) {
         let mut guard = locked(&self.trace);
         let Some(trace) = guard.as_mut() else { return };
         let definitions_before = trace.writer.definitions_written();
@@ -117,6 +117,7 @@ impl Output {
         let (definitions, lost) = (trace.writer.definitions_written(), trace.writer.lost());
         let new_ring = batch.ring() > trace.rings_seen;
         trace.rings_seen = trace.rings_seen.max(batch.ring());
+        let was_deleted = trace.writer.take_deletion();
         drop(guard);
 
         let mut ring_has_file = true;
@@ -138,10 +139,13 @@ impl Output {
         if lost != lost_before {
             self.warn_of_loss(written);
         }
+        if was_deleted {
+            self.code_objects.restore();
+        }
     }
 
     /// Ends the trace and deletes the rings. If the trace cannot be ended, they stay for a reader.
-    pub(super) fn finish(&self, is_flushed: bool) {
+    pub(super) fn finish(&'static self, is_flushed: bool) {
         locked(&self.rings).iter().for_each(RingFolder::mark_exited);
         if !is_flushed {
             return;
@@ -158,6 +162,9 @@ impl Output {
         }
         if trace.writer.lost() != lost_before {
             self.warn_of_loss(finished);
+        }
+        if trace.writer.take_deletion() {
+            self.code_objects.restore();
         }
     }
 

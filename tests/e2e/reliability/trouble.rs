@@ -1,7 +1,8 @@
 //! Disks that are full, slow, stuck or emptied, and a tmpfs without room.
 
 use super::*;
-use ringtrace_tests::{Finished, on_each_runtime, spawn};
+use crate::code_objects::traces::exported_elf;
+use ringtrace_tests::{Finished, code_object, on_each_runtime, spawn};
 use std::fs;
 use std::process::Stdio;
 
@@ -39,6 +40,10 @@ on_each_runtime! {
         assert!(finished.numbers("longest")[0] >= 900_000_000, "it should wait before it drops");
         assert_says(&finished.stderr, "dropped");
         assert_loss_is_counted(&recording, CALLS);
+        let process = recording.process();
+        let is_kept = |object| ringtrace_trace::code_objects::is_kept(&recording.folder(), object);
+        let kept: Vec<_> = process.catalog().code_objects().map(is_kept).collect();
+        assert_eq!(kept, [true; 2], "the second was loaded while the disk stood still");
     }
 
     fn on_full_drop_never_waits(runtime) {
@@ -53,6 +58,7 @@ on_each_runtime! {
         assert_says(&finished.stderr, "dropped");
         assert_loss_is_counted(&recording, CALLS);
         assert_eq!(recording.process().status(), Status::Exited);
+        assert_says(&finished.stderr, "some code objects could not be kept");
     }
 
     fn a_full_disk_is_counted_and_shown(runtime) {
@@ -87,6 +93,8 @@ on_each_runtime! {
         assert_loss_is_counted(&recording, 2000);
         let kernels = &recording.report()["kernels"][0];
         assert_eq!((&kernels["name"], &kernels["calls"]), (&"alpha".into(), &10.into()));
+        let elf = exported_elf(&recording.export("code-objects"), "alpha");
+        assert!(elf == fs::read(code_object("kernels.hip")).unwrap());
     }
 
     fn a_containers_small_tmpfs_is_neither_overrun_nor_taken_from_the_program(runtime) {
