@@ -1,5 +1,6 @@
 //! Never lose a trace, never harm the program. `docs/reliability.md` makes the promises.
 
+mod absurd_files;
 mod bad_files;
 mod bounds;
 mod company;
