@@ -81,6 +81,14 @@ impl Reader {
         light_fence();
         work(&section)
     }
+
+    /// Ends the section that this thread is in, if any, so that waiters need not wait for it.
+    ///
+    /// # Safety
+    /// The thread never returns to that section's work.
+    pub unsafe fn abandon_section(&self) {
+        drop(Section { reader: self, after: self.sequence.load(Relaxed).next_multiple_of(2) });
+    }
 }
 
 impl Drop for Reader {

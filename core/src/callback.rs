@@ -32,6 +32,7 @@ impl<F: ?Sized> Callback<F> {
         if crate::in_callback() {
             self.function.revoke();
         } else {
+            crate::thread::abandon_interrupted_hook();
             drop(self.function.take());
         }
     }

@@ -232,6 +232,7 @@ pub fn destroy_buffer(buffer: u64) -> Result<(), Error> {
     let sink = config.remove_sink(buffer)?;
     let previous = service.publish(&config);
     drop((config, previous));
+    crate::thread::abandon_interrupted_hook();
     service.readers.wait(None);
     // SAFETY: no snapshot with a route to it is current, the sections that could have seen an
     // older one have ended, and only we took it out of the configuration.

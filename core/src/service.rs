@@ -158,6 +158,7 @@ impl Service {
     /// Waits until no hook uses what has been retracted. If that is known already it waits for
     /// nobody, so that one tool's slow callback holds up no other's flush.
     pub(crate) fn settle(&self, deadline: Option<Instant>) -> bool {
+        crate::thread::abandon_interrupted_hook();
         let retracted = self.retracted.load(Acquire);
         // Pairs with the release below: the sections that another thread outwaited are over for us.
         if self.settled.load(Acquire) < retracted {

@@ -133,6 +133,15 @@ pub(crate) fn abandon() {
     }
 }
 
+/// Call before waiting out a grace period. Outside a callback, only a signal handler can be in a
+/// section of this thread's, and would wait for itself. Many handlers call `exit`, which leads here.
+pub(crate) fn abandon_interrupted_hook() {
+    if let Some(thread) = existing().filter(|thread| !thread.in_callback.get()) {
+        // SAFETY: whatever waits also takes locks, so it is no call for a handler that returns.
+        unsafe { thread.reader.abandon_section() };
+    }
+}
+
 impl Thread {
     fn new(service: &'static Service) -> Self {
         let snapshot = service.snapshot.load_full();
