@@ -149,7 +149,9 @@ pub(crate) fn reserve(file: &std::fs::File, bytes: usize) -> io::Result<()> {
     loop {
         // SAFETY: the descriptor is open for the whole call.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, bytes as libc::off_t) } {
-            0 => return Ok(()),
+            // Again, since other threads and processes may have taken theirs meanwhile.
+            0 if leaves_room(file, 0) => return Ok(()),
+            0 => return Err(io::ErrorKind::StorageFull.into()),
             libc::EINTR => {}
             code => return Err(io::Error::from_raw_os_error(code)),
         }
