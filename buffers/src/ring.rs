@@ -9,8 +9,9 @@ use crate::slot::{Header, Records, Slot};
 pub use crate::storage::Storage;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// How far ahead the producer takes a slot's cache line back from the consumer.
-const PREFETCH_SLOTS: usize = 8;
+/// How far ahead the producer takes a slot's cache line back from the consumer. From a core that
+/// shares no cache with ours, that takes as long as some twenty short records.
+const PREFETCH_SLOTS: usize = 32;
 
 /// Splits fresh storage into its two ends.
 pub fn ring(storage: Storage) -> (Producer, Consumer) {
@@ -69,6 +70,9 @@ impl Producer {
         // SAFETY: slots below `limit` are ours, and end before the ring does.
         fill(unsafe { self.storage.slots_mut(first..first + slots) });
         self.storage.prefetch(first + PREFETCH_SLOTS);
+        if slots > 1 {
+            self.storage.prefetch(first + PREFETCH_SLOTS + 1);
+        }
         self.write = write;
         // Pairs with the acquire in `Consumer::refresh`: the whole record appears at once.
         self.storage.word::<WRITE_AT>().store(write, Release);

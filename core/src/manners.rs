@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 static SWITCHED_OFF: AtomicBool = AtomicBool::new(false);
 
 /// Runs our own code at a C boundary. A panic gives `None` and switches tracing off for good.
-#[inline]
+#[inline(always)]
 pub fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(work)).map_err(switch_off).ok()
 }

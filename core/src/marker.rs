@@ -1,10 +1,11 @@
 //! Marker records, and each thread's stack of pushed ranges. The stack is kept whether or not
 //! anything is traced, so that tracing can start and stop inside a range.
 
+use crate::emit::emit_on;
 use crate::operations::marker::{RANGE_POP, RANGE_PUSH};
 use crate::thread::{self, Thread};
-use crate::wire::{self, MAX_MESSAGE, flag};
-use crate::{ActiveCall, Kind, Scope, interest};
+use crate::wire::{self, Head, MAX_MESSAGE, flag};
+use crate::{ActiveCall, Kind, Scope, clock, interest};
 
 /// Ranges that are pushed deeper than this are recorded, but their pops name no range.
 const MAX_DEPTH: usize = 1 << 16;
@@ -33,7 +34,7 @@ impl<'a, M: FnOnce() -> &'a [u8]> Marker<'a, M> {
         if interest(Kind::MARKER_API, operation).is_some()
             && let Some(thread) = thread::current()
         {
-            self.write(operation, id, thread.scope.get().range);
+            self.write(thread, operation, id, thread.scope.get().range);
         }
     }
 
@@ -51,7 +52,7 @@ impl<'a, M: FnOnce() -> &'a [u8]> Marker<'a, M> {
                 ranges.too_deep += 1;
             }
         }
-        self.write(RANGE_PUSH, id, outer);
+        self.write(thread, RANGE_PUSH, id, outer);
     }
 
     /// Closes this thread's innermost range, if it has one.
@@ -66,15 +67,35 @@ impl<'a, M: FnOnce() -> &'a [u8]> Marker<'a, M> {
                 id = enter(thread, outer);
             }
         }
-        self.write(RANGE_POP, id, thread.scope.get().range);
+        self.write(thread, RANGE_POP, id, thread.scope.get().range);
     }
 
-    #[inline]
-    fn write(self, operation: u16, id: u64, outer: u64) {
+    /// The usual case, as [`PlainCall`](crate::PlainCall) is for calls, needs no [`ActiveCall`].
+    #[inline(always)]
+    fn write(self, thread: &Thread, operation: u16, id: u64, outer: u64) {
+        let Some(wanted) = interest(Kind::MARKER_API, operation) else { return };
+        let fields = wire::Marker { id, outer };
+        if !wanted.is_plain() || thread.untraced.get() {
+            return self.write_as_call(operation, fields);
+        }
+        let (tick, (message, flags)) = (clock::tsc(), cut((self.message)()));
+        let head = Head {
+            thread: thread.id,
+            correlation: thread.new_correlation(),
+            external: thread.external.get(),
+            start: tick,
+            end: tick,
+            ..Head::new(Kind::MARKER_API, operation, flags)
+        };
+        emit_on(thread, wanted, head, &fields, message);
+    }
+
+    #[inline(never)]
+    fn write_as_call(self, operation: u16, fields: wire::Marker) {
         let Self { arguments, result, message } = self;
         let Some(call) = ActiveCall::begin(Kind::MARKER_API, operation, arguments) else { return };
         let (message, flags) = cut(message());
-        call.end_at_once(arguments, result, flags, &wire::Marker { id, outer }, message);
+        call.end_at_once(arguments, result, flags, &fields, message);
     }
 }
 

@@ -10,12 +10,19 @@ use std::sync::Once;
 
 /// # Safety
 /// `queue` is live.
-#[inline]
+#[inline(always)]
 unsafe fn stamp(queue: QueuePtr, first: u64, end: u64) {
     // For copies too, whose numbers in a graph count the kernels before them.
-    if !crate::hip::work_is_wanted() {
-        return;
+    if crate::hip::work_is_wanted() {
+        // SAFETY: the caller's promise.
+        unsafe { write_stamps(queue, first, end) }
     }
+}
+
+/// # Safety
+/// `queue` is live.
+#[inline(never)]
+unsafe fn write_stamps(queue: QueuePtr, first: u64, end: u64) {
     let Some(state) = State::get() else { return };
     // SAFETY: the caller's promise.
     contain(|| unsafe {

@@ -2,10 +2,10 @@
 
 use super::graph_nodes::Run;
 use super::harvest::Effort;
-use super::kernel_interest;
 use super::profiled::Launch;
 use super::queue::Queue;
 use super::ticket::{Ticket, Unfinished};
+use super::{kernel_interest, kernels_are_wanted};
 use crate::profiling::Wrapper;
 use crate::real;
 use crate::state::lock;
@@ -24,6 +24,30 @@ const LEAST_GROWTH: usize = 64;
 /// # Safety
 /// Only the runtime calls it, under the queue's lock, with the [`Queue`] that was registered.
 pub(super) unsafe extern "C-unwind" fn handle_packets(
+    packets: *const Packet,
+    count: u64,
+    first_index: u64,
+    queue: Ptr,
+    writer: PacketWriter,
+) {
+    // SAFETY: the caller's promise. The packets go on exactly once, from inside the handler.
+    unsafe {
+        let ours = &*queue.cast::<Queue>();
+        if (Batch { queue: ours, packets, count, first_index }).is_of_no_concern() {
+            ours.stamps.release_before(first_index + count);
+            writer(packets, count);
+        } else {
+            rewrite_packets(packets, count, first_index, queue, writer);
+        }
+    }
+}
+
+/// Apart, so that a dormant launch builds no stack frame.
+///
+/// # Safety
+/// As for [`handle_packets`].
+#[inline(never)]
+unsafe fn rewrite_packets(
     packets: *const Packet,
     count: u64,
     first_index: u64,
@@ -80,6 +104,20 @@ impl Batch<'_> {
     #[inline]
     fn is_in_place(&self) -> bool {
         self.packets == self.program_slot(self.first_index)
+    }
+
+    /// Whether the batch can go on where it lies, with nothing to trace and no signal to note.
+    #[inline]
+    fn is_of_no_concern(&self) -> bool {
+        let size = self.queue.ring.1;
+        // SAFETY: the runtime lends us `count` packets, which by then are known not to wrap.
+        let has_signal = |at| unsafe { (*self.packets.add(at)).completion_signal.0 != 0 };
+        !kernels_are_wanted()
+            && !profile::is_active()
+            && self.queue.relay.is_none()
+            && self.is_in_place()
+            && (self.first_index & (size - 1)) + self.count <= size
+            && !(0..self.count as usize).any(has_signal)
     }
 
     #[inline]
@@ -205,7 +243,7 @@ impl Launcher {
         queue.stamps.release_before(next_index.max(in_place_end));
     }
 
-    #[inline]
+    #[inline(always)]
     fn describe(&mut self, queue: &Queue, kernel: &Packet, origin: &Origin) -> wire::Dispatch {
         self.kernels_traced += 1;
         wire::Dispatch {
@@ -226,7 +264,7 @@ impl Launcher {
     }
 
     /// Sends `kernel` on with a ticket. If there is none, records it as untimed and returns false.
-    #[inline]
+    #[inline(always)]
     fn time(&mut self, queue: &Queue, kernel: &mut Packet, record: Unfinished) -> bool {
         let Some(mut ticket) = self.recycled.pop().ok().or_else(|| self.find_ticket(queue)) else {
             record.finish(None, 0);

@@ -161,10 +161,16 @@ macro_rules! read_indices {
     ($($name:ident)*) => {$(
         #[inline]
         pub(crate) unsafe fn $name(queue: QueuePtr) -> u64 {
-            // SAFETY: the program's own call, on a live queue.
-            let (forwarded, relay) = unsafe { (real::$name(queue), relay_of(queue)) };
-            // A slot of the program's is free only when the runtime has finished with it too.
-            relay.map_or(forwarded, |relay| relay.read_index().min(forwarded))
+            #[inline(never)]
+            unsafe fn relayed(queue: QueuePtr) -> u64 {
+                // SAFETY: the program's own call, on a live queue.
+                let (forwarded, relay) = unsafe { (real::$name(queue), relay_of(queue)) };
+                // A slot of the program's is free only when the runtime has finished with it too.
+                relay.map_or(forwarded, |relay| relay.read_index().min(forwarded))
+            }
+            let has_relays = State::get().is_some_and(|it| it.dispatches.needs_relay.load(Relaxed));
+            // SAFETY: as above.
+            unsafe { if has_relays { relayed(queue) } else { real::$name(queue) } }
         }
     )*};
 }

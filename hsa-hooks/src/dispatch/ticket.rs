@@ -71,7 +71,7 @@ impl Ticket {
     ///
     /// # Safety
     /// The ticket's queue is open, and the kernel's signal is zero or live.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn attach(
         &mut self,
         kernel: &mut Packet,

@@ -41,21 +41,27 @@ unsafe fn record(operation: u16, arguments: &[u64], result: Option<i64>, numberi
     let [first, second] = [0, 1].map(|place| arguments.get(place).copied().unwrap_or(0));
     let text = if matches!(operation, RANGE_STOP | PAUSE | RESUME) { 0 } else { first };
     // SAFETY: the caller's promise: where there is a message, it is the first argument.
-    let marker = Marker { arguments, result, message: || unsafe { message(text) } };
+    let marker = Marker { arguments, result, message: move || unsafe { message(text) } };
     let range = |id: u64| if id == 0 { 0 } else { numbering as u64 + id % (1 << 48) };
     let _errno = KeepErrno::save();
-    contain(|| match operation {
-        RANGE_PUSH => marker.push(),
-        RANGE_POP => marker.pop(),
-        RANGE_START => marker.record(operation, range(result.unwrap_or(0) as u64)),
-        RANGE_STOP => marker.record(operation, range(first)),
-        PAUSE | RESUME => marker.record(operation, first),
-        // SAFETY: the call takes no arguments and cannot fail.
-        NAME_THREAD => marker.record(operation, unsafe { libc::syscall(libc::SYS_gettid) } as u64),
-        // SAFETY: the caller's promise.
-        NAME_AGENT => marker.record(operation, unsafe { agent_id(second) }),
-        _ => marker.record(operation, second),
-    });
+    // The two that are frequent get closures of their own, in which the operation is a constant.
+    match operation {
+        RANGE_PUSH => contain(|| marker.push()),
+        RANGE_POP => contain(|| Marker { arguments, result, message: || &[][..] }.pop()),
+        _ => contain(|| {
+            let id = match operation {
+                RANGE_START => range(result.unwrap_or(0) as u64),
+                RANGE_STOP => range(first),
+                PAUSE | RESUME => first,
+                // SAFETY: the call takes no arguments and cannot fail.
+                NAME_THREAD => unsafe { libc::syscall(libc::SYS_gettid) as u64 },
+                // SAFETY: the caller's promise.
+                NAME_AGENT => unsafe { agent_id(second) },
+                _ => second,
+            };
+            marker.record(operation, id);
+        }),
+    };
 }
 
 /// Enough of a message to tell whether it is too long.
