@@ -77,9 +77,8 @@ static void pair_across_queues(void) {
     run_one(first, alpha, 9);
 }
 
-/* Says all on stdout, and gives up on the pair when its input ends. */
+/* Gives up on the pair when its input ends. */
 static void pair_in_one_queue(void) {
-    REQUIRE(dup2(1, 2) == 2);
     hsa_queue_t *queue = new_queue(0, 64);
     gate_t *waits = new_gate();
     launch_pair(queue, queue, waits);

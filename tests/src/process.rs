@@ -72,6 +72,13 @@ impl Running {
         stdout
     }
 
+    /// Waits until `text` appears on its standard error.
+    #[track_caller]
+    pub fn wait_for_warning(&mut self, text: &str) {
+        poll(TIMEOUT, || read(&self.stderr).contains(text) || self.has_ended());
+        assert!(read(&self.stderr).contains(text), "{text:?} was never said by {}", self.end());
+    }
+
     /// Waits for the process, then kills what is left of its group. Fails after three minutes.
     #[track_caller]
     pub fn finish(self) -> Finished {

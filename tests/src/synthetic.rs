@@ -167,15 +167,17 @@ impl Synthetic<'_> {
     }
 
     /// A counter's value for a call of a kernel.
-    pub fn counter(&mut self, kernel: &str, at_ns: u64, name: &str, value: f64) {
+    pub fn counter(&mut self, launch: Launch, kernel: &str, at_ns: u64, name: &str, value: f64) {
         let counter = *self.counter_ids.entry(name.into()).or_insert_with(|| {
             let mut counter = Counter::default();
             counter.name = name.into();
             catalog::add(self.catalog, Definition::Counter(counter)).unwrap()
         });
-        let dispatch = self.fields(self.launch(), kernel, at_ns);
+        let dispatch = self.fields(launch, kernel, at_ns);
         let fields = wire::CounterValue { dispatch, value, counter, reserved: 0 };
-        self.add(POLLER, host_head(Kind::COUNTER, 0, at_ns, at_ns), &[bytemuck::bytes_of(&fields)]);
+        let head =
+            Head { correlation: launch.correlation, ..host_head(Kind::COUNTER, 0, at_ns, at_ns) };
+        self.add(POLLER, head, &[bytemuck::bytes_of(&fields)]);
     }
 
     /// A call of `hipLaunchKernel`, `hipMalloc`, `hipMemcpy` or `hipStreamSynchronize`. Returns its id.

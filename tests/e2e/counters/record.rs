@@ -129,7 +129,7 @@ on_each_runtime! {
         let mut command = recording.command(&SoftGpu::new(), &WAVES, program);
         command.arg("pair_in_one_queue").env(PATIENCE, "200").stdin(Stdio::piped());
         let mut running = spawn(&mut command);
-        running.wait_for("still running in the same queue");
+        running.wait_for_warning("still running in the same queue");
         drop(running.stdin());
         running.finish().succeeded();
     }

@@ -30,7 +30,7 @@ fn every_kind(it: &mut Synthetic<'_>) {
     it.inner_call(77, 5100, 5200);
     let correlation = it.call("hipLaunchKernel", 5000, 6000);
     let launch = Launch { correlation, delay_ns: 4500, graph: 3, ..it.launch() };
-    it.counter("_Z5scaleIfEvPT_i", 10_000, "SQ_WAVES", 64.5);
+    it.counter(launch, "_Z5scaleIfEvPT_i", 10_000, "SQ_WAVES", 64.5);
     it.kernel_as(launch, "_Z5scaleIfEvPT_i", 10_000, 12_000);
     it.kernel_as(Launch { delay_ns: 7400, ..launch }, "_Z5scaleIfEvPT_i", 13_000, 17_000);
     it.pop(7000);

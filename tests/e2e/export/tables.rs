@@ -70,7 +70,7 @@ fn csv_files_begin_with_rocprofv3s_columns() {
             "Correlation_Id,Dispatch_Id,Agent_Id,Queue_Id,Process_Id,Thread_Id,Grid_Size,Kernel_Id,\
              Kernel_Name,Workgroup_Size,LDS_Block_Size,Scratch_Size,VGPR_Count,Accum_VGPR_Count,\
              SGPR_Count,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp",
-            "0,2,Agent 1,2,100,100,4096,1,void scale<float>(float*, int),256,0,0,0,0,0,SQ_WAVES,64.5,",
+            "3,2,Agent 1,2,100,100,4096,1,void scale<float>(float*, int),256,0,0,0,0,0,SQ_WAVES,64.5,",
         ),
         ("agent_info", "Node_Id,Logical_Node_Id,Agent_Type", "1,1,GPU,"),
         (
@@ -154,7 +154,7 @@ fn queries_written_for_rocpd_carry_over() {
     let views = ask("sqlite", &path, &["SELECT name FROM sqlite_master WHERE type = 'view'"]);
     let names = views[0].as_array().unwrap().iter().map(|row| row[0].as_str().unwrap());
     let queries: Vec<_> = names.map(|name| format!("SELECT * FROM {name}")).collect();
-    assert_eq!(ask("sqlite", &path, &queries.iter().map(|it| &**it).collect::<Vec<_>>()).len(), 20);
+    assert_eq!(ask("sqlite", &path, &queries.iter().map(|it| &**it).collect::<Vec<_>>()).len(), 21);
 }
 
 #[test]

@@ -169,8 +169,8 @@ fn counters_stand_beside_their_kernel() {
         process.kernel("uncounted", T, T + 5);
         for waves in [1000.0, 3000.0] {
             process.kernel("gemm", T, T + 10);
-            process.counter("gemm", T, "SQ_WAVES", waves);
-            process.counter("gemm", T, "L2CacheHit", 87.5);
+            process.counter(process.launch(), "gemm", T, "SQ_WAVES", waves);
+            process.counter(process.launch(), "gemm", T, "L2CacheHit", 87.5);
         }
     });
     let counters = &report(&trace, &[])["kernels"][0]["counters"];

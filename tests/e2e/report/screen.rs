@@ -18,7 +18,7 @@ fn trace() -> TempDir {
         process.push(ODD, T);
         process.kernel(LONG, T, T + 3 * MS);
         process.kernel(ODD, T + 7 * MS, T + 8 * MS);
-        process.counter(ODD, T, ODD, 1.0);
+        process.counter(process.launch(), ODD, T, ODD, 1.0);
         process.unfinished_kernel(ODD, T + 8 * MS);
         process.pop(T + 8 * MS);
     });
