@@ -12,7 +12,7 @@ help:
 	@echo 'make fuzz       run each fuzz target with ASan, for FUZZ_SECONDS (600)'
 	@echo 'make bench      measure what tracing costs, and print a table of ratios'
 	@echo 'make dist       build the release tarball'
-	@echo 'make lint       check formatting, clippy, shellcheck, and the library packages and their docs'
+	@echo 'make lint       check formatting, clippy, the scripts, and the library packages and their docs'
 	@echo 'make header     regenerate capi/include/ringtrace.h'
 
 demo:
@@ -20,12 +20,12 @@ demo:
 	@scripts/demo
 
 test:
-	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad
+	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad probes
 	cargo test --locked --workspace
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad hip7_headers packaging
+	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad probes hip7_headers packaging
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
 	cargo test --locked --workspace --release --test e2e -- --ignored hip::
 	scripts/weaken-orderings.sh
@@ -35,7 +35,7 @@ fuzz:
 	@scripts/fuzz
 
 bench:
-	@scripts/install rust compilers rocm rocm6
+	@scripts/install rust compilers rocm rocm6 lttng
 	cargo bench --locked -p ringtrace-benches --bench overhead
 	cargo bench --locked -p ringtrace-benches --bench stop
 	cargo bench --locked -p ringtrace-benches --bench scale
@@ -54,7 +54,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(WITH_LOOM) cargo clippy --locked -p ringtrace-loom-tests --all-targets -- -D warnings
 	scripts/check-packages
-	shellcheck -x $$(grep -rlE '^#!.*[ /](ba)?sh$$' scripts .ci) scripts/common.sh
+	scripts/lint-scripts
 
 header:
 	@scripts/install rust compilers

@@ -3,10 +3,10 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sched.h>
 #include <x86intrin.h>
 
 #include "hsa_test.h"
+#include "pin.h"
 
 enum { BURST = 1000, MOST_THREADS = 2 };
 
@@ -14,13 +14,6 @@ static hsa_queue_t *queue;
 static kernel_t alpha;
 static hsa_signal_t probe, counter, own[BURST];
 static long count;
-
-static void pin(int cpu) {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    CPU_SET(cpu, &set);
-    sched_setaffinity(0, sizeof set, &set);
-}
 
 static uint64_t calls(void) {
     uint64_t start = boottime_ns();
@@ -96,6 +89,29 @@ static uint64_t enqueue(void) { return in_bursts(without_signals); }
 static uint64_t enqueue_own(void) { return in_bursts(with_own_signals); }
 static uint64_t enqueue_shared(void) { return in_bursts(with_one_signal); }
 static uint64_t enqueue_graph(void) { return in_bursts(at_once); }
+
+__attribute__((noipa)) static void held_kernels(long kernels) { without_signals(kernels); }
+
+/* No kernel finishes during its burst, so every burst takes the same instructions. */
+static void behind_a_barrier(long kernels) {
+    barrier(queue, own[0], NO_SIGNAL);
+    held_kernels(kernels);
+    hsa_signal_store_screlease(own[0], 0);
+}
+
+static uint64_t enqueue_held(void) { return in_bursts(behind_a_barrier); }
+
+/* Bursts in which the program itself makes no system call. */
+static uint64_t enqueue_spinning(void) {
+    uint64_t start = boottime_ns();
+    for (long left = count; left > 0; left -= BURST) {
+        hsa_signal_silent_store_relaxed(counter, 1);
+        without_signals(left < BURST ? left : BURST);
+        barrier(queue, NO_SIGNAL, counter);
+        while (hsa_signal_load_scacquire(counter) != 0) _mm_pause();
+    }
+    return boottime_ns() - start;
+}
 
 static uint64_t sustained(void) {
     uint64_t start = boottime_ns();
@@ -175,7 +191,8 @@ int main(void) {
         job_t run;
     } jobs[] = {JOB(calls),         JOB(slow_call),      JOB(ranges),    JOB(enqueue),
                 JOB(enqueue_own),   JOB(enqueue_shared), JOB(sustained), JOB(idle),
-                JOB(enqueue_graph), JOB(resident),       JOB(idle_behind_a_kernel)};
+                JOB(enqueue_graph), JOB(enqueue_held),   JOB(resident),  JOB(enqueue_spinning),
+                JOB(idle_behind_a_kernel)};
     start_hsa();
     alpha = find_kernel(load_kernels(0), 0, "alpha");
     queue = new_queue(0, 4096);

@@ -1,6 +1,7 @@
 //! What the benchmarks share. Absolute times drift from run to run, so each figure is a ratio of
 //! contenders that took turns in the same run.
 
+mod setup;
 mod subject;
 mod table;
 
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode};
 
+pub use setup::{Kind, Setup};
 pub use subject::{Subject, program};
 pub use table::{Table, Target};
 

@@ -3,75 +3,92 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use ringtrace_benches::{Subject, program};
-use ringtrace_tests::{Recording, Runtime, SoftGpu, checkout, library};
+use ringtrace_tests::{Recording, Runtime, SoftGpu, checkout, optimised_library};
 
-/// The numbers of `ringtrace.h`.
+use crate::{Subject, program};
+
+/// What the counting tracer asks for, by the numbers of `ringtrace.h`.
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub enum Kind {
+    /// `HSA_API`
     HsaCalls = 1,
+    /// `MARKER_API`
     Markers = 3,
+    /// `KERNEL_DISPATCH`
     Kernels = 5,
 }
 
-pub(crate) struct Setup {
-    pub(crate) runtime: Runtime,
+/// The subject, built for one runtime.
+pub struct Setup {
+    /// That runtime.
+    pub runtime: Runtime,
     gpu: SoftGpu,
     subject: PathBuf,
 }
 
 impl Setup {
-    pub(crate) fn new(runtime: Runtime) -> Self {
+    /// Builds the subject.
+    pub fn new(runtime: Runtime) -> Self {
         // The subject's main thread takes the first CPU.
         let gpu = SoftGpu::new().kernel_ns(0).workgroup_ns(0).set("CPU", 1);
         Self { subject: runtime.program(program("subject.c")), gpu, runtime }
     }
 
-    pub(crate) fn untraced_command(&self) -> Command {
+    /// With no tool.
+    pub fn untraced_command(&self) -> Command {
         self.gpu.command(&self.subject)
     }
 
-    pub(crate) fn untraced(&self) -> Subject {
+    /// Starts [`untraced_command`](Self::untraced_command).
+    pub fn untraced(&self) -> Subject {
         Subject::start(&mut self.untraced_command())
     }
 
-    fn with_tool(&self, tool: PathBuf) -> Subject {
-        Subject::start(self.untraced_command().env("HSA_TOOLS_LIB", tool))
+    fn tool_command(&self, tool: PathBuf) -> Command {
+        let mut command = self.untraced_command();
+        command.env("HSA_TOOLS_LIB", tool);
+        command
     }
 
-    pub(crate) fn pass_through(&self) -> Subject {
-        self.with_tool(self.runtime.program_with(program("pass_through.cpp"), &["-shared"]))
+    /// With intercept queues whose handler does nothing.
+    pub fn pass_through_command(&self) -> Command {
+        self.tool_command(self.runtime.program_with(program("pass_through.cpp"), &["-shared"]))
     }
 
     /// With a tracer that counts `kind`, and is `on`, `off` or `stopped`.
-    pub(crate) fn counting_command(&self, kind: Kind, mode: &str) -> Command {
-        let ringtrace = library("ringtrace-capi");
+    pub fn counting_command(&self, kind: Kind, mode: &str) -> Command {
+        let ringtrace = optimised_library("ringtrace-capi");
         let include = format!("-I{}", checkout().join("capi/include").display());
         let flags = ["-shared", &include, ringtrace.to_str().unwrap()];
         let tracer = self.runtime.program_with(program("counting.c"), &flags);
         let preload = std::env::join_paths([&SoftGpu::library(), &ringtrace, &tracer]).unwrap();
-        let mut command = self.untraced_command();
-        command.env("LD_PRELOAD", preload).env("HSA_TOOLS_LIB", ringtrace);
+        let mut command = self.tool_command(ringtrace);
+        command.env("LD_PRELOAD", preload);
         command.env("COUNTING", mode).env("COUNTING_KIND", (kind as u8).to_string());
         command
     }
 
-    pub(crate) fn counting(&self, kind: Kind, mode: &str) -> Subject {
+    /// Starts [`counting_command`](Self::counting_command).
+    pub fn counting(&self, kind: Kind, mode: &str) -> Subject {
         Subject::start(&mut self.counting_command(kind, mode))
     }
 
-    pub(crate) fn recorded(&self, recording: &Recording, options: &[&str]) -> Subject {
+    /// Starts it under `ringtrace record` with these options.
+    pub fn recorded(&self, recording: &Recording, options: &[&str]) -> Subject {
         Subject::start(recording.command(&self.gpu, options, &self.subject).stderr(Stdio::null()))
     }
 
-    /// The tools that `RINGTRACE_BENCH_PEERS` names, as `NAME=PATH,NAME=PATH`.
-    pub(crate) fn peers(&self) -> Vec<(String, Subject)> {
-        let peers = std::env::var("RINGTRACE_BENCH_PEERS").unwrap_or_default();
-        let start = |peer: &str| {
-            let (name, path) =
-                peer.split_once('=').expect("RINGTRACE_BENCH_PEERS takes NAME=PATH,NAME=PATH");
-            (name.into(), self.with_tool(path.into()))
-        };
-        peers.split(',').filter(|peer| !peer.is_empty()).map(start).collect()
+    /// Starts it, in turn, with each tool that `variable` names, as `NAME=PATH,NAME=PATH`.
+    pub fn peers(&self, variable: &str) -> impl Iterator<Item = (String, Subject)> {
+        let peers = std::env::var(variable).unwrap_or_default();
+        let peers: Vec<_> = peers.split_terminator(',').map(String::from).collect();
+        peers.into_iter().map(move |peer| {
+            let (name, path) = peer
+                .split_once('=')
+                .unwrap_or_else(|| panic!("{variable} takes NAME=PATH,NAME=PATH"));
+            // The runtime would run on without it, and the peer would seem to cost nothing.
+            assert!(PathBuf::from(path).is_file(), "{variable} names {path}, which is no file");
+            (name.into(), Subject::start(&mut self.tool_command(path.into())))
+        })
     }
 }

@@ -16,6 +16,11 @@ pub fn library(package: &str) -> PathBuf {
     build(package, &["--lib"])
 }
 
+/// The same as it is shipped, whatever the running test's profile.
+pub fn optimised_library(package: &str) -> PathBuf {
+    build(package, &["--lib", "--release"])
+}
+
 /// A binary of a package, such as `ringtrace` of `ringtrace-cli`.
 pub fn binary(package: &str, name: &str) -> PathBuf {
     build(package, &["--bin", name])
@@ -51,7 +56,10 @@ fn cargo_build(package: &str, target: &[&str]) -> PathBuf {
     let profile = folder.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(checkout()).args(["build", "--message-format=json-render-diagnostics"]);
-    cargo.args(["-p", package]).args(target).arg("--profile").arg(profile);
+    cargo.args(["-p", package]).args(target);
+    if !target.contains(&"--release") {
+        cargo.arg("--profile").arg(profile);
+    }
     cargo.arg("--target-dir").arg(target_dir());
     // These describe the test's own package, and would make build scripts that watch them rerun.
     for (name, _) in std::env::vars_os() {

@@ -28,7 +28,7 @@ pub mod synthetic;
 use std::io::Write;
 use std::path::Path;
 
-pub use artifact::{binary, example, library};
+pub use artifact::{binary, example, library, optimised_library};
 pub use compile::code_object;
 pub use ledger::{Ledger, Packet, PacketKind, Time};
 pub use process::{Finished, Running, run, spawn};

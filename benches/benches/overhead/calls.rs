@@ -1,11 +1,11 @@
 //! A traced call: `hsa_signal_load_relaxed`, which by itself costs next to nothing.
 
 use criterion::Criterion;
-use ringtrace_benches::{Rounds, Subject, Table, Target, take_turns};
+use ringtrace_benches::{Contender, Kind, Rounds, Setup, Subject, Table, Target, take_turns};
 use ringtrace_tests::Recording;
 
 use crate::floor::Floor;
-use crate::setup::{Kind, Setup};
+use crate::lttng::Lttng;
 
 /// How many calls go to disk in all, at least.
 const RECORDED_CALLS: u64 = 100_000_000;
@@ -17,8 +17,11 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
     row.over_floor("HSA call, 2 threads", &mut counting, "calls", 2, Target::AtMost(1.2));
     row.over_floor("HSA call, p99.9", &mut counting, "slow_call", 1, Target::AtMost(5.0));
     drop(counting);
-    for (name, mut peer) in setup.peers() {
-        row.over_floor(&format!("HSA call, {name}"), &mut peer, "calls", 1, Target::None);
+    for (name, mut peer) in setup.peers("RINGTRACE_BENCH_PEERS") {
+        for (threads, words) in [(1, "1 thread"), (2, "2 threads")] {
+            let path = format!("HSA call, {words}, {name}");
+            row.over_floor(&path, &mut peer, "calls", threads, Target::None);
+        }
     }
     let mut markers = setup.counting(Kind::Markers, "on");
     markers.time("ranges", 1, 1);
@@ -65,7 +68,14 @@ impl Row<'_> {
         {
             return;
         }
-        subject.time("calls", RECORDED_CALLS, 1);
+        self.against_lttng(setup, &mut subject);
+        let mut floor = Floor::new(1);
+        let [traced, floor] =
+            [subject.time("calls", RECORDED_CALLS, 1), floor.time(RECORDED_CALLS)]
+                .map(|ns| ns as f64 / RECORDED_CALLS as f64);
+        let (path, detail) =
+            ("The same, 100 million in one go", format!("{traced:.1} ns, floor {floor:.1}"));
+        self.table.add(path, traced / floor, "× floor", Target::AtMost(1.5), detail);
         drop(subject);
         let process = recording.process();
         let (calls, lost) = (process.record_count(), process.dropped());
@@ -73,6 +83,15 @@ impl Row<'_> {
         let bytes = process.bytes() as f64 / calls as f64;
         let detail = format!("{} million calls, none lost", calls / 1_000_000);
         self.table.add("HSA call on disk", bytes, "bytes", Target::AtMost(8.0), detail);
+    }
+
+    fn against_lttng(&mut self, setup: &Setup, recorded: &mut Subject) {
+        let (mut lttng, path) = (Lttng::start(setup), format!("{} tracepoint", Lttng::name()));
+        let mut ours = |count| recorded.time("calls", count, 1);
+        let contenders: &mut [Contender<'_>] = &mut [&mut ours, &mut |count| lttng.time(count)];
+        let Some(rounds) = take_turns(self.criterion, "calls", &path, contenders) else { return };
+        let detail = format!("{:.1} ns, ours {:.1}", rounds.ns(1), rounds.ns(0));
+        self.table.add(&path, rounds.ratio(1, 0), "× ours", Target::AtLeast(3.0), detail);
     }
 
     fn not_tracing(&mut self, setup: &Setup, path: &str, mode: &str) {

@@ -4,10 +4,8 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use criterion::Criterion;
-use ringtrace_benches::{Subject, Table, Target, take_turns};
+use ringtrace_benches::{Kind, Setup, Subject, Table, Target, take_turns};
 use ringtrace_tests::{Recording, library, run};
-
-use crate::setup::{Kind, Setup};
 
 const IDLE_US: u64 = 2_000_000;
 const MB: f64 = 1e6;

@@ -1,14 +1,12 @@
 //! Enqueueing a kernel, against an intercept queue whose handler does nothing.
 
 use criterion::Criterion;
-use ringtrace_benches::{Subject, Table, Target, take_turns};
-
-use crate::setup::{Kind, Setup};
+use ringtrace_benches::{Kind, Setup, Subject, Table, Target, take_turns};
 
 /// The targets hold only where `judged`; the rest is shown beside them.
 pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setup, judged: bool) {
     let rocm = setup.runtime.major();
-    let mut pass_through = setup.pass_through();
+    let mut pass_through = Subject::start(&mut setup.pass_through_command());
     let mut row = |path: &str, subject: &mut Subject, job: &str, target: Target| {
         let path = format!("{path}, ROCm {rocm}");
         let mut contenders =
@@ -38,7 +36,9 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
         "enqueue",
         Target::AtMost(1.1),
     );
-    for (name, mut peer) in setup.peers().into_iter().filter(|_| judged) {
-        row(&format!("Enqueue, {name}"), &mut peer, "enqueue", Target::None);
+    if judged {
+        for (name, mut peer) in setup.peers("RINGTRACE_BENCH_KERNEL_PEERS") {
+            row(&format!("Enqueue, {name}"), &mut peer, "enqueue", Target::None);
+        }
     }
 }

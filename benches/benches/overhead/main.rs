@@ -4,13 +4,11 @@ mod calls;
 mod floor;
 mod footprint;
 mod kernels;
+mod lttng;
 mod rings;
-mod setup;
 
-use ringtrace_benches::Table;
+use ringtrace_benches::{Setup, Table};
 use ringtrace_tests::Runtime;
-
-use setup::Setup;
 
 fn main() {
     let mut criterion = ringtrace_benches::criterion();

@@ -1,0 +1,7 @@
+module.exports = [
+  require('@eslint/js').configs.recommended,
+  {
+    languageOptions: { globals: require('globals').node },
+    rules: { 'no-unused-vars': ['error', { argsIgnorePattern: '^_' }] },
+  },
+];
