@@ -1,7 +1,7 @@
 //! The flight recorder: what a cut keeps, and what it may delete.
 
 use super::*;
-use ringtrace_trace::{Room, Status, Unfinished};
+use ringtrace_trace::{Room, Status, Unfinished, code_objects};
 
 const LIMIT: u64 = 1_000_000;
 
@@ -43,6 +43,22 @@ fn the_newest_records_are_kept_without_a_gap_and_a_reader_keeps_what_it_opened()
         assert!(opened.is_trimmed() && opened.damage().is_empty() && opened.dropped() == 0);
         assert!(opened.bytes() > LIMIT / 2);
     });
+}
+
+#[test]
+fn code_objects_take_at_most_half_of_the_room() {
+    let folder = tempfile::tempdir().unwrap();
+    let room = Room::new(folder.path(), &ProcessInfo::current(), LIMIT);
+    let keep = |filling: u8| {
+        let elf = [filling; 200_000];
+        let object = catalog::CodeObject::of(&elf, "memory://1");
+        let write = || code_objects::keep(folder.path(), &object, &elf);
+        let refusal = room.spend_on_code_object(object.bytes, write).err();
+        assert_eq!(code_objects::is_kept(folder.path(), &object), refusal.is_none());
+        refusal.map(|error| error.to_string())
+    };
+    let full = "code objects fill half of --max-size; raise it";
+    assert_eq!([1, 2, 3].map(keep), [None, None, Some(full.into())]);
 }
 
 #[test]
