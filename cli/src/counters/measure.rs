@@ -1,7 +1,7 @@
 //! The options of `record` that ask for counters or a thread trace, checked and planned into
 //! passes before anything is launched.
 
-use super::{DefinitionsFile, as_text, gpus, input, pattern};
+use super::{DefinitionsFile, as_text, gpus, input, pattern, qualifiers};
 use crate::{libraries, say};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ringtrace_aql::counters::{Counter, Definitions, Event, Shape, plan_passes};
@@ -139,6 +139,11 @@ impl MeasureArguments {
             notes.iter().for_each(|note| say(format_args!("{}, {note}", path.display())));
             names.extend(listed);
         }
+        let (mut names, on_device): (Vec<_>, Vec<_>) =
+            names.iter().map(|written| qualifiers::plain_name(written)).unzip();
+        if on_device.contains(&true) {
+            say("`:device=` is not followed, so every GPU is counted; use ROCR_VISIBLE_DEVICES");
+        }
         let mut seen = BTreeSet::new();
         names.retain(|name| seen.insert(name.clone()));
         ensure!(!names.is_empty(), "--pmc names no counter: `ringtrace counters` lists them");
@@ -193,7 +198,8 @@ struct Model {
 }
 
 impl Model {
-    fn new(library: &Library, definitions: Definitions, names: &[String]) -> Result<Self> {
+    fn new(library: &Library, mut definitions: Definitions, names: &[String]) -> Result<Self> {
+        names.iter().try_for_each(|name| qualifiers::define_instance(&mut definitions, name))?;
         let counters: Result<_, _> = names.iter().map(|it| definitions.find(it).cloned()).collect();
         let counters = counters?;
         let gpu = Gpu::register(library, Shape::nominal(definitions.architecture()))?;

@@ -5,6 +5,7 @@ mod gpus;
 mod input;
 mod measure;
 mod pattern;
+mod qualifiers;
 mod yaml;
 
 pub(crate) use measure::MeasureArguments;

@@ -146,6 +146,8 @@ fn every_pass_starts_with_the_signals_that_the_program_would_have() {
 fn mistakes_are_named_before_the_launch() {
     for (options, reason) in [
         ("--pmc SQ_WAVES,TCC_HITS", "no counter \"TCC_HITS\": did you mean TCC_HIT?"),
+        ("--pmc TCC_HITS[3]", "no counter \"TCC_HITS\": did you mean TCC_HIT?"),
+        ("--pmc TCC_HIT[x]", "no counter \"TCC_HIT[x]\""),
         ("--pmc ,", "names no counter"),
         ("-i /nonexistent/list.txt", "cannot use /nonexistent/list.txt"),
         ("--pmc SQ_WAVES --kernel-regex gemm(", "unclosed group"),

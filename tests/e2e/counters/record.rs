@@ -48,6 +48,17 @@ on_each_runtime! {
         assert_eq!(kernels(true), kernels(false), "a counter has its kernel's identity and times");
     }
 
+    fn rocprofs_qualifiers_pick_an_instance_or_earn_a_note(runtime) {
+        let options = ["--pmc", "tcc_hit[0],TCC_HIT_instance5,SQ_WAVES:device=7"];
+        let (recording, finished) = record(runtime, &SoftGpu::new(), &options, &["four"], None);
+        let counts = |name| values(&recording, name).into_iter().map(|it| it.1).collect::<Vec<_>>();
+        // Waves are dealt out among 32 instances, and each makes 3 hits.
+        assert_eq!(counts("TCC_HIT_instance0"), [3, 3, 66, 3]);
+        assert_eq!(counts("TCC_HIT_instance5"), [3, 0, 66, 0]);
+        assert_eq!(values(&recording, "SQ_WAVES"), named(&FOUR));
+        assert_eq!(finished.stderr.matches("`:device=` is not followed").count(), 1);
+    }
+
     fn a_shutdown_loses_no_result_and_a_second_runtime_is_not_measured(runtime) {
         for scenario in ["shut_down", "restart"] {
             let (recording, finished) = record(runtime, &SoftGpu::new(), &WAVES, &[scenario], None);
