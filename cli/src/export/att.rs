@@ -1,5 +1,6 @@
 //! `--format att`: thread traces and their code objects, named as AMD's decoder expects.
 
+use super::columns::Cell;
 use super::csv::file::{CsvFile, Text};
 use super::source::{dispatch_id, queue_count};
 use super::staging::Staging;
@@ -20,6 +21,19 @@ use std::path::{Path, PathBuf};
 const COLUMNS: &str =
     "Process_Id,Dispatch_Id,Kernel_Name,Shader_Engine,File,Bytes,Buffer_Full,Missing_Bytes";
 
+/// What the decoder is told of each code object, beside its bytes.
+const CODE_OBJECT_COLUMNS: &str = "Process_Id,Code_Object_Id,File,Load_Address,Load_Size";
+
+/// One load of a code object onto a GPU.
+struct Load {
+    executable: u64,
+    /// The catalog's ids of the GPU and of the code object.
+    ids: (u32, u32),
+    /// The place of the ELF's address 0, as in the trace's markers.
+    address: u64,
+    bytes: u64,
+}
+
 /// One shader engine's trace of one kernel.
 struct Written {
     name: PathBuf,
@@ -36,6 +50,7 @@ struct Export<'a> {
     folder: PathBuf,
     /// By dispatch and shader engine.
     traces: BTreeMap<(u64, u32), Written>,
+    code_objects: &'a mut CsvFile,
 }
 
 pub(super) fn write(
@@ -44,13 +59,15 @@ pub(super) fn write(
     staging: &Staging,
 ) -> Result<Overview> {
     let mut index = CsvFile::create(&staging.reserve("thread_traces.csv")?, COLUMNS)?;
+    let mut loads = CsvFile::create(&staging.reserve("code_objects.csv")?, CODE_OBJECT_COLUMNS)?;
     let progress = Progress::new("exporting", selection.records);
     let (mut overview, mut any) = (Overview::default(), false);
     for selected in selection.processes() {
         let selected = selected?;
         let (process, info) = (&selected.process, selected.process.info());
         let folder = format!("{}-{:016x}", info.pid, info.id).into();
-        let mut export = Export { staging, folder, traces: BTreeMap::new() };
+        let mut export =
+            Export { staging, folder, traces: BTreeMap::new(), code_objects: &mut loads };
         export.add(&selected, trace, &progress)?;
         for ((dispatch, engine), it) in &export.traces {
             let (file, missing) = (it.name.display(), it.total_bytes.saturating_sub(it.bytes));
@@ -67,6 +84,7 @@ pub(super) fn write(
     }
     ensure!(any, "there is no thread trace to export: record one with --att");
     index.finish()?;
+    loads.finish()?;
     Ok(overview)
 }
 
@@ -74,13 +92,15 @@ impl Export<'_> {
     fn add(&mut self, selected: &Selected<'_>, trace: &Path, progress: &Progress) -> Result<()> {
         let process = &selected.process;
         let queues = queue_count(process);
-        let (mut loads, mut traced) = (Vec::new(), BTreeSet::new());
+        let (mut loads, mut traced) = (BTreeMap::new(), BTreeSet::new());
         process.try_for_each(|record| -> Result<()> {
             progress.advance(1);
             match record.view() {
                 View::CodeObject(it) => {
                     let ids = it.agent.zip(it.code_object).map(|(gpu, elf)| (gpu.id, elf.id));
-                    loads.extend(ids.map(|ids| (it.load, it.executable, ids)));
+                    let (executable, address, bytes) = (it.executable, it.delta as u64, it.size);
+                    loads
+                        .extend(ids.map(|ids| (it.load, Load { executable, ids, address, bytes })));
                 }
                 View::ThreadTrace(piece) if selected.keeps(&record) => {
                     super::interrupt::check()?;
@@ -94,11 +114,10 @@ impl Export<'_> {
             Ok(())
         })?;
         // A trace's markers name every code object of its kernel's executable.
-        let homes = loads.iter().filter(|(_, _, ids)| traced.contains(ids));
-        let executables: BTreeSet<_> = homes.map(|&(_, executable, _)| executable).collect();
-        loads.retain(|(_, executable, _)| executables.contains(executable));
-        let loads: BTreeMap<_, _> = loads.into_iter().map(|(load, _, ids)| (load, ids)).collect();
-        loads.into_iter().try_for_each(|(load, ids)| self.code_object(process, trace, load, ids))
+        let homes = loads.values().filter(|load| traced.contains(&load.ids));
+        let executables: BTreeSet<_> = homes.map(|load| load.executable).collect();
+        loads.retain(|_, load| executables.contains(&load.executable));
+        loads.iter().try_for_each(|(&id, load)| self.code_object(process, trace, id, load))
     }
 
     fn append(&mut self, dispatch: u64, piece: &ThreadTrace<'_>) -> Result<()> {
@@ -120,21 +139,21 @@ impl Export<'_> {
     }
 
     /// One that is not to be had is named, and the rest are still written.
-    fn code_object(
-        &self,
-        process: &Process,
-        trace: &Path,
-        load: u64,
-        (agent, object): (u32, u32),
-    ) -> Result<()> {
-        let catalog = process.catalog();
+    fn code_object(&mut self, process: &Process, trace: &Path, id: u64, load: &Load) -> Result<()> {
+        let (catalog, (agent, object)) = (process.catalog(), load.ids);
         let Some((agent, object)) = catalog.agent(agent).zip(catalog.code_object(object)) else {
             return Ok(());
         };
         let architecture: String = agent.name.chars().filter(char::is_ascii_alphanumeric).collect();
-        let name = self.folder.join(format!("{architecture}_code_object_id_{load}.out"));
+        let name = self.folder.join(format!("{architecture}_code_object_id_{id}.out"));
         match code_objects::read(trace, object) {
-            Ok(elf) => fs::write(self.staging.reserve(name)?, elf)?,
+            Ok(elf) => {
+                fs::write(self.staging.reserve(&name)?, elf)?;
+                let (file, address) = (name.display(), Cell::Address(load.address));
+                let row: [&dyn Display; 5] =
+                    [&process.info().pid, &id, &file, &address, &load.bytes];
+                self.code_objects.row(process, row)?;
+            }
             Err(error) => say(format_args!("left out {}: {error}", name.display())),
         }
         Ok(())

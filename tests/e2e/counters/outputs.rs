@@ -2,6 +2,7 @@
 
 use super::record;
 use ringtrace_tests::{SoftGpu, code_object, on_each_runtime};
+use ringtrace_trace::View;
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
@@ -55,5 +56,13 @@ on_each_runtime! {
             let elf = fs::read(file.with_file_name("gfx90a_code_object_id_1.out")).unwrap();
             assert_eq!(elf, fs::read(code_object("kernels.hip")).unwrap());
         }
+
+        let loaded = recording.collect(|record| match record.view() {
+            View::CodeObject(it) => Some([it.load.to_string(), format!("{:#018x}", it.delta), it.size.to_string()]),
+            _ => None,
+        });
+        let [listed] = &rows(&folder.join("code_objects.csv"))[..] else { panic!("one code object") };
+        assert_eq!(["Code_Object_Id", "Load_Address", "Load_Size"].map(|it| listed[it].clone()), loaded[0]);
+        assert!(folder.join(&listed["File"]).is_file());
     }
 }
