@@ -5,7 +5,18 @@
 
 #include "check.h"
 
+/* Through AMD's own library, if RINGTRACE_TEST_REGISTER names it. */
 static inline void hand_over(const char *name, uint64_t version, void *table) {
+    const char *path = getenv("RINGTRACE_TEST_REGISTER");
+    if (path) {
+        typedef int (*enter_t)(const char *, void *, uint32_t, void **, uint64_t, uint64_t *);
+        void *library = dlopen(path, RTLD_NOW);
+        REQUIRE(library);
+        enter_t enter = (enter_t)dlsym(library, "rocprofiler_register_library_api_table");
+        uint64_t id;
+        CHECK(enter(name, NULL, version, &table, 1, &id));
+        return;
+    }
     typedef int (*set_table_t)(const char *, uint64_t, uint64_t, void **, uint64_t);
     set_table_t set_table = (set_table_t)dlsym(RTLD_DEFAULT, "rocprofiler_set_api_table");
     REQUIRE(set_table);

@@ -106,17 +106,6 @@ fn bad_definitions_are_refused_with_the_reason() {
 }
 
 #[test]
-#[ignore = "needs RINGTRACE_COUNTER_DEFS to name AMD's counter_defs.yaml"]
-fn every_definition_of_amds_is_usable() {
-    let text = fs::read_to_string(std::env::var_os("RINGTRACE_COUNTER_DEFS").unwrap()).unwrap();
-    assert!(text.contains("FETCH_SIZE"));
-    for architecture in ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
-        let all = run(ringtrace().args(["counters", "--gpu", architecture])).succeeded().stdout;
-        assert!(all.contains("SQ_WAVES_sum") && !all.contains("Unusable"), "{architecture}");
-    }
-}
-
-#[test]
 fn too_many_counters_print_their_passes_and_stop() {
     let list = "SQ_WAVES,SQ_BUSY_CYCLES,SQ_INSTS_VALU,SQ_INSTS_MFMA,SQ_INSTS_SALU,SQ_INSTS_SMEM,\
                 SQ_INSTS_LDS,SQ_INSTS_VMEM_RD,SQ_INSTS_VMEM_WR,sq_waves";

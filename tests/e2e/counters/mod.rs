@@ -1,6 +1,7 @@
 //! Counters and thread trace. With `RINGTRACE_AQLPROFILE` set, the same tests use that library in
 //! place of the stand-in's.
 
+mod amds_definitions;
 mod api;
 mod before_launch;
 mod outputs;

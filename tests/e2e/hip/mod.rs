@@ -89,6 +89,7 @@ fn probed(program: &Path, first: Option<&str>) -> Command {
     let preloaded = format!("{} {}", SoftGpu::library().display(), probe_library().display());
     let mut command = gpu().command(program);
     command.env("LD_PRELOAD", preloaded).env("HSA_TOOLS_LIB", probe_library());
+    command.env("ROCPROFILER_REGISTER_LIBRARY", probe_library());
     command.envs(first.map(|name| ("HIP_PROBE", name)));
     command
 }
