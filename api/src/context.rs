@@ -1,6 +1,6 @@
 //! The handle of a context.
 
-use crate::{Buffer, Call, Dispatch, Error, Kind, Profile, Record};
+use crate::{Buffer, Call, Dispatch, Error, Kind, Profile, Record, Work};
 use ringtrace_core::{control, profile};
 use std::time::Duration;
 
@@ -115,6 +115,24 @@ impl Context {
             choose(record, kernel).map(Profile::to_raw)
         };
         profile::add_chooser(self.0, Box::new(raw))
+    }
+
+    /// Calls `callback` as each kernel, copy, allocation, free or change of scratch memory begins
+    /// that any running context will get a record of. It may give that record another external id.
+    ///
+    /// It runs on the thread that submits the work, which for a kernel need not be the one that
+    /// launched it. It must launch nothing itself.
+    ///
+    /// ```
+    /// let context = ringtrace::Context::new();
+    /// context.on_work(|work| work.external_correlation = u64::from(work.thread))?;
+    /// # Ok::<(), ringtrace::Error>(())
+    /// ```
+    pub fn on_work(
+        self,
+        callback: impl Fn(&mut Work) + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        ringtrace_core::add_work_callback(self.0, Box::new(callback))
     }
 
     /// Removes the callback for `kind`, if there is one, even while the context runs. When this

@@ -41,12 +41,12 @@ pub use context::Context;
 pub use custom::{CustomKind, RawKind, RawSpan, Span};
 pub use external::ExternalCorrelation;
 pub use ringtrace_core::catalog::{
-    Agent, Catalog, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue,
-    Runtime, Unavailable,
+    Agent, ArgumentType, Catalog, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo,
+    Queue, Runtime, Unavailable,
 };
 pub use ringtrace_core::view::*;
 pub use ringtrace_core::{
-    Batch, BufferOptions, BufferStats, Call, Error, Kind, OnFull, Phase, Record, Records,
+    Batch, BufferOptions, BufferStats, Call, Error, Kind, OnFull, Phase, Record, Records, Work,
     operations, unrecorded,
 };
 pub use ringtrace_hsa_hooks::profiling::{Profile, ProfileError, ThreadTraceOptions};

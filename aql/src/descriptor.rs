@@ -9,7 +9,10 @@ pub struct KernelDescriptor {
     segment_bytes: [u32; 2],
     /// The size of the kernel's arguments.
     pub kernarg_bytes: u32,
-    entry_and_reserved: [u32; 8],
+    reserved_before_entry: u32,
+    /// From the descriptor to the kernel's first instruction, in bytes.
+    pub entry_offset: i64,
+    reserved_after_entry: [u32; 5],
     resources_3: u32,
     resources_1: u32,
     resources_2: u32,

@@ -32,6 +32,8 @@ pub struct Call<'a> {
     pub thread: u32,
     /// The id that the call's record has, and the work that it launches.
     pub correlation: u64,
+    /// The correlation id of the traced call that it was made in, or 0.
+    pub parent: u64,
     /// The thread's external correlation id, or 0.
     pub external_correlation: u64,
     /// The arguments, each widened to 64 bits. A structure passed by value appears as its
@@ -88,7 +90,7 @@ impl ActiveCall {
             if kind == Kind::HIP_API { thread.hip_call.replace(correlation) } else { 0 };
         let mut callbacks = 0;
         if interest.callbacks() {
-            callbacks = run_enter(thread, kind, operation, arguments);
+            callbacks = run_enter(thread, kind, operation, parent, arguments);
         }
         let start = clock::now();
         Some(Self {
@@ -168,7 +170,7 @@ impl ActiveCall {
             emit_on(thread, interest, head, fields, tail);
         }
         if callbacks != 0 {
-            run_exit(thread, kind, operation, arguments, result, callbacks as usize);
+            run_exit(thread, kind, operation, self.parent, arguments, result, callbacks as usize);
         }
     }
 }
@@ -189,13 +191,20 @@ impl Drop for ActiveCall {
     }
 }
 
-fn describe<'a>(thread: &Thread, kind: Kind, operation: u16, arguments: &'a [u64]) -> Call<'a> {
+fn describe<'a>(
+    thread: &Thread,
+    kind: Kind,
+    operation: u16,
+    parent: u64,
+    arguments: &'a [u64],
+) -> Call<'a> {
     Call {
         kind,
         operation,
         phase: Phase::Enter,
         thread: thread.id,
         correlation: thread.call.get(),
+        parent,
         external_correlation: thread.external.get(),
         arguments,
         result: None,
@@ -205,7 +214,7 @@ fn describe<'a>(thread: &Thread, kind: Kind, operation: u16, arguments: &'a [u64
 
 /// Returns how many callbacks it entered.
 #[inline(never)]
-fn run_enter(thread: &Thread, kind: Kind, operation: u16, arguments: &[u64]) -> u32 {
+fn run_enter(thread: &Thread, kind: Kind, operation: u16, parent: u64, arguments: &[u64]) -> u32 {
     // Calls made inside a callback are untraced, so only a signal handler can find this busy.
     let Ok(mut entered) = thread.entered.try_borrow_mut() else { return 0 };
     let outer = entered.len();
@@ -216,7 +225,7 @@ fn run_enter(thread: &Thread, kind: Kind, operation: u16, arguments: &[u64]) -> 
             for Listener { callback, since } in
                 snapshot.route(kind, operation).iter().flat_map(|route| &route.callbacks)
             {
-                let mut call = describe(thread, kind, operation, arguments);
+                let mut call = describe(thread, kind, operation, parent, arguments);
                 callback.run(thread, section, |callback| callback(&mut call));
                 entered
                     .push(Entered { listener: (callback.id, *since), user_data: call.user_data });
@@ -232,6 +241,7 @@ fn run_exit(
     thread: &Thread,
     kind: Kind,
     operation: u16,
+    parent: u64,
     arguments: &[u64],
     result: Option<i64>,
     count: usize,
@@ -244,7 +254,7 @@ fn run_exit(
             for &Entered { listener, user_data } in entered.iter().rev().take(count) {
                 let same = |now: &&Listener| (now.callback.id, now.since) == listener;
                 if let Some(Listener { callback, .. }) = wanted.iter().find(same) {
-                    let entering = describe(thread, kind, operation, arguments);
+                    let entering = describe(thread, kind, operation, parent, arguments);
                     let mut call = Call { phase: Phase::Exit, result, user_data, ..entering };
                     callback.run(thread, section, |callback| callback(&mut call));
                 }

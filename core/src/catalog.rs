@@ -34,8 +34,41 @@ pub struct OperationInfo {
     pub name: String,
     /// The names of the arguments that callbacks get, in order.
     pub arguments: Vec<&'static str>,
+    /// Their C types, in the same order. A trace does not keep them.
+    pub argument_types: Vec<ArgumentType>,
     /// The names of the arguments that records keep, in order.
     pub recorded_arguments: Vec<String>,
+}
+
+/// The C type of an argument, as far as it decides how the value is laid out and read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ArgumentType {
+    /// An unsigned integer or a handle, of this many bytes.
+    Unsigned(u8),
+    /// A signed integer, of this many bytes.
+    Signed(u8),
+    /// A `float`, which callbacks get as its bits.
+    Float,
+    /// A pointer.
+    Pointer,
+    /// A marker's message: null, or a C string.
+    Text,
+    /// A structure that is passed by value, which callbacks get as its address.
+    Structure {
+        /// Its size.
+        bytes: u8,
+        /// Its alignment.
+        alignment: u8,
+    },
+}
+
+impl ArgumentType {
+    /// The type of a structure that is laid out as `T` is.
+    #[doc(hidden)]
+    pub const fn structure<T>() -> Self {
+        Self::Structure { bytes: size_of::<T>() as u8, alignment: align_of::<T>() as u8 }
+    }
 }
 
 impl OperationInfo {

@@ -4,6 +4,7 @@ use crate::callback::{CallCallback, DefinitionCallback};
 use crate::profile::Chooser;
 use crate::sink::Sink;
 use crate::snapshot::{EndedRoute, Rule, Snapshot};
+use crate::work::WorkCallback;
 use crate::{Error, Kind};
 use ringtrace_buffers::Flusher;
 use std::collections::{BTreeMap, VecDeque};
@@ -22,6 +23,7 @@ pub(crate) struct Context {
     pub(crate) callbacks: Vec<Rule<CallCallback>>,
     pub(crate) watcher: Option<Arc<DefinitionCallback>>,
     pub(crate) chooser: Option<Arc<Chooser>>,
+    pub(crate) work_callback: Option<Arc<WorkCallback>>,
     /// The generation that started it, while it runs.
     pub(crate) since: Option<u64>,
     pub(crate) outlives_exit: bool,
@@ -112,6 +114,7 @@ impl Config {
             context.callbacks.iter().for_each(|rule| snapshot.add_callback(rule, since));
             snapshot.watchers.extend(context.watcher.clone());
             snapshot.choosers.extend(context.chooser.clone());
+            snapshot.work_callbacks.extend(context.work_callback.clone());
         }
         snapshot
     }

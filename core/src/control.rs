@@ -159,6 +159,7 @@ pub fn destroy_context(context: u64) -> Result<(), Error> {
     removed.callbacks.iter().for_each(|rule| rule.to.remove());
     removed.watcher.iter().for_each(|watcher| watcher.remove());
     removed.chooser.iter().for_each(|chooser| chooser.remove());
+    removed.work_callback.iter().for_each(|callback| callback.remove());
     Ok(())
 }
 

@@ -28,6 +28,7 @@ mod thread;
 mod thread_word;
 pub mod view;
 pub mod wire;
+mod work;
 
 pub use call::{ActiveCall, Call, Phase};
 pub use emit::{
@@ -45,3 +46,4 @@ pub use ringtrace_buffers::os::KeepErrno;
 pub use ringtrace_buffers::{Event, Slot};
 pub use service::{declare, define, live_catalog, unavailable};
 pub use sink::{Batch, BufferOptions, BufferStats, OnFull};
+pub use work::{Work, add_work_callback};

@@ -1,6 +1,7 @@
 //! Marker records, and each thread's stack of pushed ranges. The stack is kept whether or not
 //! anything is traced, so that tracing can start and stop inside a range.
 
+use crate::catalog::ArgumentType;
 use crate::emit::emit_on;
 use crate::operations::marker::{RANGE_POP, RANGE_PUSH};
 use crate::thread::{self, Thread};
@@ -115,17 +116,18 @@ fn cut(message: &[u8]) -> (&[u8], u16) {
     (&message[..boundary.unwrap_or(MAX_MESSAGE)], flag::TRUNCATED)
 }
 
-/// The names of an operation's arguments, as in `roctx.h`.
-pub(crate) fn arguments(operation: u16) -> &'static [&'static str] {
+/// An operation's arguments, named as in `roctx.h`.
+pub(crate) fn arguments(operation: u16) -> &'static [(&'static str, ArgumentType)] {
     use crate::operations::marker::*;
+    use ArgumentType::{Pointer, Signed, Text, Unsigned};
     match operation {
-        MARK | RANGE_PUSH | RANGE_START => &["message"],
-        RANGE_STOP => &["id"],
-        PAUSE | RESUME => &["tid"],
-        NAME_THREAD => &["name"],
-        NAME_AGENT => &["name", "agent"],
-        NAME_DEVICE => &["name", "device_id"],
-        NAME_STREAM => &["name", "stream"],
+        MARK | RANGE_PUSH | RANGE_START => &[("message", Text)],
+        RANGE_STOP => &[("id", Unsigned(8))],
+        PAUSE | RESUME => &[("tid", Unsigned(8))],
+        NAME_THREAD => &[("name", Text)],
+        NAME_AGENT => &[("name", Text), ("agent", Pointer)],
+        NAME_DEVICE => &[("name", Text), ("device_id", Signed(4))],
+        NAME_STREAM => &[("name", Text), ("stream", Pointer)],
         _ => &[],
     }
 }

@@ -28,7 +28,8 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     for mut info in kind::fixed_kinds() {
         if info.kind == Kind::MARKER_API {
             for (number, operation) in (0..).zip(&mut info.operations) {
-                operation.arguments = marker::arguments(number).into();
+                (operation.arguments, operation.argument_types) =
+                    marker::arguments(number).iter().copied().unzip();
             }
         }
         catalog::add(&catalog, Definition::Kind(info));

@@ -5,6 +5,7 @@ use crate::callback::{CallCallback, DefinitionCallback};
 use crate::interest::{self, Interest};
 use crate::profile::{self, Chooser};
 use crate::sink::Sink;
+use crate::work::{self, WorkCallback};
 use ringtrace_buffers::Buffer;
 use std::ops::Range;
 use std::sync::Arc;
@@ -57,6 +58,7 @@ pub(crate) struct Snapshot {
     routes: Vec<Vec<Route>>,
     pub(crate) watchers: Vec<Arc<DefinitionCallback>>,
     pub(crate) choosers: Vec<Arc<Chooser>>,
+    pub(crate) work_callbacks: Vec<Arc<WorkCallback>>,
     pub(crate) ended: Vec<EndedRoute>,
 }
 
@@ -101,6 +103,7 @@ impl Snapshot {
     /// Makes the hooks' table of interests say what this snapshot does.
     pub(crate) fn announce(&self) {
         profile::announce(!self.choosers.is_empty());
+        work::announce(!self.work_callbacks.is_empty());
         for info in crate::live_catalog().kinds() {
             for operation in 0..info.operations.len() {
                 let wanted = self.route(info.kind, operation as u16).and_then(|route| {

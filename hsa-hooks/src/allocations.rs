@@ -39,7 +39,9 @@ struct Traced(Interest, u16, Origin);
 impl Traced {
     fn begin(operation: u16) -> Option<Self> {
         let began = interest(Kind::MEMORY_ALLOCATION, operation)?;
-        with_state(|_| Self(began, operation, origin()))
+        with_state(|_| {
+            Self(began, operation, origin().begin_work(Kind::MEMORY_ALLOCATION, operation))
+        })
     }
 
     fn end(self, address: u64, Block { bytes, agent, .. }: Block) {

@@ -19,9 +19,10 @@ pub fn declare_kinds() {
     DECLARED.call_once(|| {
         let mut hsa = KindInfo::default();
         (hsa.kind, hsa.name) = (Kind::HSA_API, "HSA_API".into());
-        for function in FUNCTIONS {
+        for (function, &types) in FUNCTIONS.iter().zip(wrappers::ARGUMENT_TYPES) {
             let mut operation = OperationInfo::named(function.name);
             operation.arguments = function.arguments.into();
+            operation.argument_types = types.into();
             hsa.operations.push(operation);
         }
         ringtrace_core::declare(hsa);

@@ -79,7 +79,8 @@ unsafe extern "C-unwind" fn handle<const SLOT: usize>(event: *const Event) -> St
 }
 
 fn start(operation: u16) {
-    let traced = interest(Kind::SCRATCH_MEMORY, operation).map(|began| (began, own_origin()));
+    let origin = || own_origin().begin_work(Kind::SCRATCH_MEMORY, operation);
+    let traced = interest(Kind::SCRATCH_MEMORY, operation).map(|began| (began, origin()));
     UNDER_WAY.with(|calls| calls[usize::from(operation)].set(traced));
 }
 

@@ -4,10 +4,13 @@
 use crate::behaviour;
 use ringtrace_aql::abi::*;
 use ringtrace_aql::table::Function;
+use ringtrace_core::catalog::ArgumentType::{self, Pointer, Signed, Unsigned};
 use ringtrace_core::{ActiveCall, Interest, Kind, PlainCall, interest};
 
 /// An argument or result as callbacks and records show it.
 pub(crate) trait Word {
+    const TYPE: ArgumentType;
+
     fn word(&self) -> u64;
 
     fn as_result(&self) -> Option<i64> {
@@ -16,8 +19,10 @@ pub(crate) trait Word {
 }
 
 macro_rules! words {
-    ($($($type:ty),* => |$value:ident| $word:expr;)*) => {$($(
+    ($($($type:ty),* => $c_type:expr, |$value:ident| $word:expr;)*) => {$($(
         impl Word for $type {
+            const TYPE: ArgumentType = $c_type;
+
             #[inline]
             #[allow(clippy::unnecessary_cast)]
             fn word(&self) -> u64 {
@@ -29,12 +34,16 @@ macro_rules! words {
 }
 
 words! {
-    bool, u16, u32, i32, u64, i64, usize, Ptr, QueuePtr, *const u8, *const i8 => |value| *value;
-    Status, Agent, Signal, Executable, Handle => |value| value.0;
-    ControlDirectives => |value| std::ptr::from_ref(value);
+    bool, u16, u32, u64, usize => Unsigned(size_of::<Self>() as u8), |value| *value;
+    i32, i64 => Signed(size_of::<Self>() as u8), |value| *value;
+    Ptr, QueuePtr, *const u8, *const i8 => Pointer, |value| *value;
+    Status, Agent, Signal, Executable, Handle => Unsigned(size_of::<Self>() as u8), |value| value.0;
+    ControlDirectives => ArgumentType::structure::<Self>(), |value| std::ptr::from_ref(value);
 }
 
 impl Word for () {
+    const TYPE: ArgumentType = Unsigned(0);
+
     fn word(&self) -> u64 {
         0
     }
@@ -102,6 +111,9 @@ macro_rules! wrappers {
                 }
             }
         })*
+
+        /// By operation number.
+        pub(crate) const ARGUMENT_TYPES: &[&[ArgumentType]] = &[$(&[$(<$type>::TYPE),*]),*];
 
         /// Our wrapper of `function`.
         pub(crate) fn address(function: Function) -> Ptr {

@@ -30,6 +30,7 @@ pub(super) fn define_all(
         Some(KernelSymbol {
             handle: symbol.0.0,
             kernel_object,
+            entry_offset: loader.descriptor(kernel_object).map_or(0, |found| found.entry_offset),
             kernel: live_catalog().kernel(id)?,
             kernarg_alignment: number(constant::EXECUTABLE_SYMBOL_INFO_KERNARG_ALIGNMENT),
             lds_bytes: number(constant::EXECUTABLE_SYMBOL_INFO_GROUP_SEGMENT_SIZE),

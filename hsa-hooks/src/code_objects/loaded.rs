@@ -32,6 +32,9 @@ pub struct LoadedCodeObject {
     pub code_object: &'static CodeObject,
     /// Where the runtime says that it came from: a `file://` or a `memory://` URI.
     pub uri: String,
+    /// The host address from which the runtime read the ELF. The program may have freed it since;
+    /// [`elf`](Self::elf) is always safe.
+    pub elf_address: u64,
     /// The GPU address at which it begins.
     pub base: u64,
     /// The bytes that it takes there.
@@ -77,6 +80,8 @@ pub struct KernelSymbol {
     pub kernel_object: u64,
     /// Its name and registers: the entry that its dispatches show.
     pub kernel: &'static Kernel,
+    /// From that address to its first instruction, in bytes, or 0 if that is unknown.
+    pub entry_offset: i64,
     /// The alignment of its arguments.
     pub kernarg_alignment: u32,
     /// Static local memory of a workgroup.

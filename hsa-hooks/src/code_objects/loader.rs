@@ -96,6 +96,7 @@ impl Loader {
             agent_handle,
             code_object,
             uri,
+            elf_address: start as u64,
             base: word(info::LOAD_BASE)?,
             size: word(info::LOAD_SIZE)?,
             delta: word(info::LOAD_DELTA)? as i64,

@@ -179,7 +179,7 @@ unsafe fn prepare(state: &'static State, request: Request, signal: Signal) -> Op
     let began = interest(Kind::MEMORY_COPY, direction)?;
     let (copies, history) = (&state.dispatches.copies, state.dispatches.signals.history(signal));
     copies.turn_profiling_on();
-    let origin = origin();
+    let origin = origin().begin_work(Kind::MEMORY_COPY, direction);
     fields.bounds.submitted = origin.tick;
     (fields.range, fields.stream) = (origin.scope.range, origin.scope.stream);
     (fields.graph, fields.graph_node) = (origin.scope.graph, origin.scope.graph_node);

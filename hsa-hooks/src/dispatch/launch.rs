@@ -206,8 +206,11 @@ impl Launcher {
                 let index = batch.index_of(&packet, position, next_index);
                 next_index = index.map_or(next_index, |index| index + 1);
                 let origin = index.and_then(|index| queue.stamps.read(index));
-                let origin =
+                let mut origin =
                     origin.unwrap_or_else(|| Origin { tick: clock::now(), ..Origin::default() });
+                if wanted.1.is_some() {
+                    origin = origin.begin_work(Kind::KERNEL_DISPATCH, dispatch::COMPLETE);
+                }
                 let fields = self.describe(queue, &packet, &origin);
                 let head = origin.head(Kind::KERNEL_SUBMIT, submit::SUBMIT, 0);
                 note(Launch {

@@ -1,6 +1,7 @@
 //! The types of HIP's arguments, and what records keep of each.
 
 pub(super) use ringtrace_aql::abi::Ptr;
+use ringtrace_core::catalog::ArgumentType;
 
 /// A `hipStream_t`.
 pub(super) type Stream = Ptr;
@@ -89,8 +90,33 @@ pub(super) enum Names {
     Graph,
 }
 
+/// How tracers are told that a type is laid out.
+trait CType {
+    const C_TYPE: ArgumentType;
+}
+
+macro_rules! c_types {
+    ($($($type:ty),* => $c_type:expr;)*) => {$($(
+        impl CType for $type {
+            const C_TYPE: ArgumentType = $c_type;
+        }
+    )*)*};
+}
+
+c_types! {
+    u8, u16, u32, u64, usize => ArgumentType::Unsigned(size_of::<Self>() as u8);
+    i32 => ArgumentType::Signed(4);
+    f32 => ArgumentType::Float;
+    Ptr => ArgumentType::Pointer;
+}
+
+impl<T> CType for ByValue<T> {
+    const C_TYPE: ArgumentType = ArgumentType::structure::<T>();
+}
+
 /// What we know of an argument's type.
 pub(super) struct Type {
+    pub(super) c_type: ArgumentType,
     pub(super) width: Width,
     pub(super) names: Names,
     /// If there are any, records keep these in place of the argument.
@@ -102,15 +128,20 @@ macro_rules! types {
         /// A [`Type`] under the name of each type in the list of functions.
         #[allow(non_upper_case_globals)]
         pub(super) mod types {
-            use super::{Field, Names, Type, Width};
-            $(types! { @same $($type)+ = Type {
-                width: Width::$width,
-                names: Names::$names,
-                fields: &[$(Field { name: $field, offset: $offset, width: Width::$size }),*],
-            } })*
+            use super::*;
+            $(types! { @same $($type)+ = $width $names
+                &[$(Field { name: $field, offset: $offset, width: Width::$size }),*]
+            })*
         }
     };
-    (@same $($type:ident)+ = $value:expr) => { $(pub(in crate::hip) const $type: Type = $value;)+ };
+    (@same $($type:ident)+ = $width:ident $names:ident $fields:expr) => {$(
+        pub(in crate::hip) const $type: Type = Type {
+            c_type: <$type>::C_TYPE,
+            width: Width::$width,
+            names: Names::$names,
+            fields: $fields,
+        };
+    )+};
 }
 
 types! {

@@ -84,6 +84,7 @@ impl Info {
         for argument in self.arguments {
             let name = argument.name.trim_start_matches("r#");
             operation.arguments.push(name);
+            operation.argument_types.push(argument.of_type.c_type);
             if !self.keeps_arguments() {
                 continue;
             }

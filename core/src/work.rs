@@ -1,0 +1,76 @@
+//! Showing tracers each piece of work that is not a call, as it begins.
+
+use crate::callback::Callback;
+use crate::service::{Service, new_id};
+use crate::{Error, Kind, Origin, thread};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A kernel, copy, allocation or change of scratch memory that is about to begin.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Work {
+    /// The kind of the record that it will get.
+    pub kind: Kind,
+    /// That record's operation.
+    pub operation: u16,
+    /// The id of the thread that asked for it, or 0 if that is unknown.
+    pub thread: u32,
+    /// Its record's correlation id.
+    pub correlation: u64,
+    /// Its record's external correlation id. The callback may put another here.
+    pub external_correlation: u64,
+}
+
+pub(crate) type WorkCallback = Callback<dyn Fn(&mut Work) + Send + Sync>;
+
+/// Whether a running context has such a callback. It is only a hint: the snapshot decides.
+static ANY_CALLBACK: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn announce(any_callback: bool) {
+    ANY_CALLBACK.store(any_callback, Relaxed);
+}
+
+/// Has a context show each piece of work to `callback`.
+pub fn add_work_callback(
+    context: u64,
+    callback: Box<dyn Fn(&mut Work) + Send + Sync>,
+) -> Result<(), Error> {
+    let service = Service::get();
+    let mut config = service.config();
+    let slot = &mut config.stopped_context(context)?.work_callback;
+    if slot.is_some() {
+        return Err(Error::AlreadyConfigured);
+    }
+    *slot = Some(Arc::new(Callback::new(new_id(), &service.readers, callback)));
+    Ok(())
+}
+
+impl Origin {
+    /// Shows the work that comes from here to the tracers, and takes the external id that they leave.
+    #[inline]
+    #[must_use]
+    pub fn begin_work(mut self, kind: Kind, operation: u16) -> Self {
+        if ANY_CALLBACK.load(Relaxed) {
+            let Self { thread, correlation, external: external_correlation, .. } = self;
+            self.external =
+                show(Work { kind, operation, thread, correlation, external_correlation });
+        }
+        self
+    }
+}
+
+#[inline(never)]
+fn show(mut work: Work) -> u64 {
+    if let Some(thread) = thread::current() {
+        thread.reader.enter(|section| {
+            let snapshot = thread.with_cache(section, |cache| Rc::clone(&cache.snapshot));
+            for callback in snapshot.iter().flat_map(|snapshot| &snapshot.work_callbacks) {
+                callback.run(thread, section, |callback| callback(&mut work));
+            }
+        });
+    }
+    work.external_correlation
+}
