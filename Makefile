@@ -25,9 +25,9 @@ test:
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad probes hip7_headers packaging
+	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad probes hip7_headers triton packaging
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
-	cargo test --locked --workspace --release --test e2e -- --ignored hip::
+	cargo test --locked --workspace --release --lib --test e2e -- --ignored hip:: sdk:: abi::
 	scripts/weaken-orderings.sh
 	@$(MAKE) --no-print-directory fuzz
 

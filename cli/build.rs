@@ -7,8 +7,9 @@ use std::process::Command;
 use std::{env, fs};
 
 /// A package, its library, and the variable in which the command finds the library's hash.
-const LIBRARIES: [(&str, &str, &str); 2] = [
+const LIBRARIES: [(&str, &str, &str); 3] = [
     ("ringtrace-capi", "libringtrace.so", "RECORDER_HASH"),
+    ("ringtrace-sdk-compat", "libringtrace_sdk_compat.so", "SDK_HASH"),
     ("ringtrace-soft-gpu", "libringtrace_soft_gpu.so", "SOFT_GPU_HASH"),
 ];
 

@@ -16,15 +16,20 @@ pub(crate) struct Library {
 
 macro_rules! embedded {
     ($name:literal, $hash:literal) => {
+        embedded!($name as $name, $hash)
+    };
+    ($built:literal as $name:literal, $hash:literal) => {
         Library {
             name: $name,
             hash: env!($hash),
-            bytes: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
+            bytes: include_bytes!(concat!(env!("OUT_DIR"), "/", $built)),
         }
     };
 }
 
 pub(crate) static RECORDER: Library = embedded!("libringtrace.so", "RECORDER_HASH");
+pub(crate) static SDK: Library =
+    embedded!("libringtrace_sdk_compat.so" as "librocprofiler-sdk.so.1", "SDK_HASH");
 pub(crate) static SOFT_GPU: Library = embedded!("libringtrace_soft_gpu.so", "SOFT_GPU_HASH");
 
 impl Library {

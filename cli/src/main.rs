@@ -9,10 +9,12 @@ mod filter;
 mod job_clock;
 mod libraries;
 mod overview;
+mod preload;
 mod progress;
 mod ranges;
 mod record;
 mod report;
+mod run;
 mod terminal;
 mod text;
 
@@ -34,6 +36,8 @@ enum Command {
     Record(Box<record::Arguments>),
     /// Record a window of a program that was started with `record --paused`
     Attach(attach::Arguments),
+    /// Run a program whose own tracer uses rocprofiler-sdk, with ringtrace in the SDK's place
+    Run(run::Arguments),
     /// Show where a trace's time went, and anything that was lost or left unfinished
     Report(report::Arguments),
     /// Show which kernels and ranges got slower or faster between two traces
@@ -53,6 +57,7 @@ fn main() -> ExitCode {
     let done = match Arguments::parse_from(words).command {
         Command::Record(arguments) => return record::run(&arguments.with_aliases_applied()),
         Command::Attach(arguments) => attach::run(&arguments),
+        Command::Run(arguments) => return run::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Diff(arguments) => return diff::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),

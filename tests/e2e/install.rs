@@ -114,6 +114,8 @@ fn the_tarball_records_links_and_completes() {
          cc tracer.c $(pkg-config --cflags --libs ringtrace) -o tracer; ./tracer",
     );
     shell("cmake -B build -DCMAKE_PREFIX_PATH=$PWD/unpacked; cmake --build build; build/tracer");
+    let sdk = shell("cd unpacked/lib; readelf -d ringtrace/sdk-compat/librocprofiler-sdk.so; ls");
+    assert_eq!(sdk.matches("librocprofiler-sdk.so.1").count(), 1, "its soname, and not in lib/");
     let completed = shell(
         ". unpacked/share/bash-completion/completions/ringtrace
          COMP_WORDS=(ringtrace doc) COMP_CWORD=1; _ringtrace ringtrace doc ringtrace; echo $COMPREPLY",

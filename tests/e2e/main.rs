@@ -13,5 +13,6 @@ mod hsa_calls;
 mod install;
 mod reliability;
 mod report;
+mod sdk;
 mod soft_gpu;
 mod windows;

@@ -6,6 +6,7 @@ mod footprint;
 mod kernels;
 mod lttng;
 mod rings;
+mod sdk;
 
 use ringtrace_benches::{Setup, Table};
 use ringtrace_tests::Runtime;
@@ -17,6 +18,7 @@ fn main() {
     let older = Setup::new(Runtime::system().expect("the benchmarks need the machine's ROCm"));
 
     calls::measure(&mut criterion, &mut table, &newer);
+    sdk::measure(&mut criterion, &mut table, &newer);
     kernels::measure(&mut criterion, &mut table, &newer, true);
     kernels::measure(&mut criterion, &mut table, &older, false);
     rings::measure(&mut criterion, &mut table);

@@ -10,21 +10,16 @@ pub(crate) use rocprofv3::with_implied_record;
 
 use crate::counters::MeasureArguments;
 use crate::overview::Overview;
+use crate::preload::{self, cannot_prepare, cannot_start};
 use crate::text::{counted, size};
 use crate::{libraries, say};
 use anyhow::Result;
 use folder::Launch;
 use ringtrace_trace::{Category, RingFolder, Trace, UnknownCategory, variable};
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use unavailable::Unavailable;
-
-/// Our own failures, numbered as by `env` and `timeout` so that they stand out from the program's.
-const CANNOT_RECORD: u8 = 125;
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
 
 const DEFAULT_FOLDER: &str = "ringtrace-out";
 
@@ -91,30 +86,19 @@ fn checked_list(list: &str) -> Result<String, UnknownCategory> {
 
 /// Ends as the program did.
 pub(crate) fn run(arguments: &Arguments) -> ExitCode {
-    let fail = |code: u8, message: String| {
-        say(message);
-        ExitCode::from(code)
-    };
     let program = Path::new(&arguments.command[0]);
-    let cannot_start = |error: std::io::Error| match error.kind() {
-        std::io::ErrorKind::NotFound => {
-            let remedy = "check its name, or give its path (such as ./program)";
-            fail(NOT_FOUND, format!("cannot run {}: not found; {remedy}", program.display()))
-        }
-        _ => fail(CANNOT_RUN, format!("cannot run {}: {error}", program.display())),
-    };
     if let Err(error) = child::check_program(program) {
-        return cannot_start(error);
+        return cannot_start(program, &error);
     }
     let (commands, launch) = match prepare(arguments) {
         Ok(prepared) => prepared,
-        Err(error) => return fail(CANNOT_RECORD, format!("{error:#}")),
+        Err(error) => return cannot_prepare(&error),
     };
     let status = match run_passes(arguments, commands) {
         Ok(status) => status,
         Err(error) => {
             launch.withdraw();
-            return cannot_start(error);
+            return cannot_start(program, &error);
         }
     };
     if let Err(error) = summarise(&launch, arguments) {
@@ -164,39 +148,13 @@ fn command(
     recorder: &PathBuf,
     soft_gpu: Option<&PathBuf>,
 ) -> Command {
-    let mut command = Command::new(&arguments.command[0]);
-    command.args(&arguments.command[1..]);
-    command.env("LD_PRELOAD", extended("LD_PRELOAD", ":", soft_gpu.into_iter().chain([recorder])));
-    command.env("HSA_TOOLS_LIB", extended("HSA_TOOLS_LIB", " ", [recorder]));
-    // Where rocprofiler-register hands the tables to a profiler, the runtime would otherwise
-    // skip HSA_TOOLS_LIB.
-    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
-    if std::env::var_os("ROCPROFILER_REGISTER_LIBRARY").is_none_or(|path| path.is_empty()) {
-        command.env("ROCPROFILER_REGISTER_LIBRARY", recorder);
-    }
+    let mut command = preload::command(&arguments.command, recorder, soft_gpu);
     command.env(variable::OUTPUT, &launch.folder);
     command.env(variable::RUN, &launch.run).env(variable::LAUNCH, &launch.id);
     command.env(variable::TRACE, arguments.trace.join(","));
     command.env(variable::ON_FULL, &arguments.on_full);
     command.env(variable::RING_KIB, arguments.ring_kib.to_string());
     command
-}
-
-/// A variable's list of libraries, with those that it lacks at the end. A sanitizer's runtime
-/// must stay first.
-fn extended<'a>(
-    variable: &str,
-    separator: &str,
-    libraries: impl IntoIterator<Item = &'a PathBuf>,
-) -> OsString {
-    let mut list = std::env::var_os(variable).unwrap_or_default();
-    for library in libraries.into_iter().map(|path| path.as_os_str()) {
-        if !list.as_bytes().split(|byte| b" :".contains(byte)).any(|it| it == library.as_bytes()) {
-            list.push(if list.is_empty() { "" } else { separator });
-            list.push(library);
-        }
-    }
-    list
 }
 
 /// Folds in the rings of this launch's dead processes, and says what was recorded.

@@ -1,0 +1,61 @@
+//! Starting a program with one of our libraries in it.
+
+use crate::say;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+/// Our own failures, numbered as by `env` and `timeout` so that they stand out from the program's.
+const CANNOT_PREPARE: u8 = 125;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub(crate) fn cannot_prepare(error: &anyhow::Error) -> ExitCode {
+    say(format_args!("{error:#}"));
+    ExitCode::from(CANNOT_PREPARE)
+}
+
+pub(crate) fn cannot_start(program: &Path, error: &io::Error) -> ExitCode {
+    let program = program.display();
+    if error.kind() == io::ErrorKind::NotFound {
+        let remedy = "check its name, or give its path (such as ./program)";
+        say(format_args!("cannot run {program}: not found; {remedy}"));
+        return ExitCode::from(NOT_FOUND);
+    }
+    say(format_args!("cannot run {program}: {error}"));
+    ExitCode::from(CANNOT_RUN)
+}
+
+/// The program and arguments in `words`, with `tool` on every route by which a runtime finds one.
+pub(crate) fn command(words: &[OsString], tool: &PathBuf, soft_gpu: Option<&PathBuf>) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command.env("LD_PRELOAD", extended("LD_PRELOAD", ":", soft_gpu.into_iter().chain([tool])));
+    command.env("HSA_TOOLS_LIB", extended("HSA_TOOLS_LIB", " ", [tool]));
+    // Where rocprofiler-register hands the tables to a profiler, the runtime would otherwise
+    // skip HSA_TOOLS_LIB.
+    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+    if std::env::var_os("ROCPROFILER_REGISTER_LIBRARY").is_none_or(|path| path.is_empty()) {
+        command.env("ROCPROFILER_REGISTER_LIBRARY", tool);
+    }
+    command
+}
+
+/// A variable's list of libraries, with those that it lacks at the end. A sanitizer's runtime
+/// must stay first.
+fn extended<'a>(
+    variable: &str,
+    separator: &str,
+    libraries: impl IntoIterator<Item = &'a PathBuf>,
+) -> OsString {
+    let mut list = std::env::var_os(variable).unwrap_or_default();
+    for library in libraries.into_iter().map(|path| path.as_os_str()) {
+        if !list.as_bytes().split(|byte| b" :".contains(byte)).any(|it| it == library.as_bytes()) {
+            list.push(if list.is_empty() { "" } else { separator });
+            list.push(library);
+        }
+    }
+    list
+}

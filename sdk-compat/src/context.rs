@@ -1,0 +1,174 @@
+//! A client's context: the services that it asked for, and whether they run.
+
+use crate::abi::{Status, buffer_kind, callback_kind, status};
+use crate::boundary::{Outcome, entry, required, status_of};
+use crate::retirement::Ledger;
+use crate::services::{BufferService, CallbackService};
+use crate::stream::Stream;
+use crate::{buffer, code_objects, external, registration, threads};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// A context's handle is its place here, plus one.
+static CONTEXTS: boxcar::Vec<Context> = boxcar::Vec::new();
+
+pub(crate) struct Context {
+    pub(crate) id: u64,
+    client: u32,
+    /// By callback kind.
+    pub(crate) callbacks: [OnceLock<CallbackService>; callback_kind::NAMES.len()],
+    /// By buffer kind.
+    pub(crate) buffered: [OnceLock<BufferService>; buffer_kind::NAMES.len()],
+    pub(crate) external: external::Ids,
+    pub(crate) ledger: Ledger,
+    pub(crate) streams: boxcar::Vec<Stream>,
+    /// Set when the clients have initialised. They start in this order.
+    pub(crate) parts: OnceLock<Vec<ringtrace::Context>>,
+    wish_to_run: AtomicBool,
+    /// Its client is being finalised, so it may not start again.
+    retired: AtomicBool,
+    /// Its client is gone.
+    closed: AtomicBool,
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Context> {
+    CONTEXTS.iter().map(|(_, context)| context)
+}
+
+pub(crate) fn of_client(client: u32) -> impl Iterator<Item = &'static Context> {
+    all().filter(move |context| context.client == client)
+}
+
+pub(crate) fn find(id: u64) -> Outcome<&'static Context> {
+    let found = CONTEXTS.get((id as usize).wrapping_sub(1));
+    found.filter(|_| !registration::is_forked_child()).ok_or(status::ERROR_CONTEXT_NOT_FOUND)
+}
+
+impl Context {
+    fn new(id: u64, client: u32) -> Self {
+        Self {
+            id,
+            client,
+            callbacks: [const { OnceLock::new() }; callback_kind::NAMES.len()],
+            buffered: [const { OnceLock::new() }; buffer_kind::NAMES.len()],
+            external: external::Ids::default(),
+            ledger: Ledger::default(),
+            streams: boxcar::Vec::new(),
+            parts: OnceLock::new(),
+            wish_to_run: AtomicBool::new(false),
+            retired: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn streams(&self) -> impl Iterator<Item = &Stream> {
+        self.streams.iter().map(|(_, stream)| stream)
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        // Pairs with the store in `wish`, so that the last to act on the parts sees the last wish.
+        self.wish_to_run.load(SeqCst) && !self.retired.load(SeqCst)
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+
+    fn wish(&'static self, to_run: bool) -> Outcome {
+        // Pairs with the load in `is_running`.
+        self.wish_to_run.store(to_run, SeqCst);
+        self.apply_wish()
+    }
+
+    /// Starts or stops the parts. No lock orders this, since a stop waits for callbacks, which may
+    /// themselves start and stop. So it goes on until the wish has stood still.
+    fn apply_wish(&'static self) -> Outcome {
+        let Some(parts) = self.parts.get() else { return Ok(()) };
+        loop {
+            let to_run = self.is_running();
+            if to_run {
+                code_objects::announce_all(self);
+                parts.iter().try_for_each(|part| part.start()).map_err(status_of)?;
+            } else {
+                parts.iter().rev().try_for_each(|part| part.stop()).map_err(status_of)?;
+            }
+            if self.is_running() == to_run {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Does what the client asked for before there was anything to start.
+    pub(crate) fn follow_wish(&'static self) {
+        // The parts are never destroyed, so this cannot fail.
+        let _ = self.apply_wish();
+    }
+
+    /// Stops the context for good.
+    pub(crate) fn retire(&'static self) {
+        // Pairs with the load in `is_running`.
+        self.retired.store(true, SeqCst);
+        self.follow_wish();
+    }
+
+    /// Delivers all that it has recorded. Inside a callback, where it cannot, it does nothing.
+    pub(crate) fn flush(&'static self) {
+        if !threads::has_turn() && self.streams().try_for_each(Stream::flush).is_ok() {
+            self.retire_ids();
+        }
+    }
+
+    /// After this, none of its callbacks is entered, and its buffers are gone.
+    pub(crate) fn close(&'static self) {
+        self.closed.store(true, Relaxed);
+        self.retire();
+        buffer::of_client(self.client).for_each(|buffer| buffer.close());
+        // This outwaits a delivery that began before.
+        self.flush();
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_create_context(id: Option<&mut u64>) -> Status {
+    entry(|| {
+        let id = required(id)?;
+        if *id != 0 {
+            return Err(status::ERROR_CONTEXT_ID_NOT_ZERO);
+        }
+        let client = registration::unlocked()?;
+        *id = CONTEXTS.push_with(|place| Context::new(place as u64 + 1, client)) as u64 + 1;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_start_context(id: u64) -> Status {
+    entry(|| match find(id)? {
+        context if context.retired.load(Relaxed) => Err(status::ERROR_CONFIGURATION_LOCKED),
+        context => context.wish(true),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_stop_context(id: u64) -> Status {
+    entry(|| find(id)?.wish(false))
+}
+
+fn answer(id: u64, place: Option<&mut i32>, holds: fn(&Context) -> bool) -> Status {
+    entry(|| {
+        let found = find(id);
+        *required(place)? = found.is_ok_and(holds).into();
+        found.map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_context_is_active(id: u64, active: Option<&mut i32>) -> Status {
+    answer(id, active, Context::is_running)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_context_is_valid(id: u64, valid: Option<&mut i32>) -> Status {
+    answer(id, valid, |_| true)
+}

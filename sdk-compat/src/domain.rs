@@ -1,0 +1,246 @@
+//! The SDK's kinds and operations, and which of ringtrace's each one is.
+
+use crate::abi::{self, buffer_kind, callback_kind, request_kind};
+use crate::arguments::{self, Argument};
+use crate::boundary::lasting;
+use ringtrace::{Kind, OperationInfo, operations};
+use std::ffi::CStr;
+use std::sync::LazyLock;
+
+/// One thing that can be traced. The SDK numbers it differently for each service, and 0 means that
+/// the service does not offer it.
+pub(crate) struct Domain {
+    pub(crate) buffered: u32,
+    /// The buffered kind whose records carry arguments.
+    pub(crate) extended: u32,
+    pub(crate) callback: u32,
+    pub(crate) request: u32,
+    /// By the SDK's number.
+    pub(crate) operations: Vec<Operation>,
+}
+
+impl Domain {
+    pub(crate) fn is_calls(&self) -> bool {
+        (callback_kind::HSA_CORE_API..=callback_kind::MARKER_NAME_API).contains(&self.callback)
+    }
+}
+
+pub(crate) struct Operation {
+    pub(crate) name: &'static CStr,
+    pub(crate) arguments: Vec<Argument>,
+}
+
+/// One of ringtrace's operations, in the SDK's terms.
+#[derive(Clone, Copy)]
+pub(crate) struct Traced {
+    pub(crate) domain: &'static Domain,
+    pub(crate) operation: u32,
+}
+
+impl Traced {
+    pub(crate) fn arguments(self) -> &'static [Argument] {
+        &self.domain.operations[self.operation as usize].arguments
+    }
+}
+
+/// The kinds of ringtrace that the SDK's buffers and callbacks are fed from.
+pub(crate) const KINDS: [Kind; 7] = [
+    Kind::HSA_API,
+    Kind::HIP_API,
+    Kind::MARKER_API,
+    Kind::KERNEL_DISPATCH,
+    Kind::MEMORY_COPY,
+    Kind::MEMORY_ALLOCATION,
+    Kind::SCRATCH_MEMORY,
+];
+
+/// Functions that HIP's callbacks know by another name than its table does.
+const HIP_ALIASES: [(&str, &str); 2] = [
+    ("hipGetDeviceProperties", "hipGetDevicePropertiesR0000"),
+    ("hipChooseDeviceR0600", "hipChooseDevice"),
+];
+
+const HIP_COMPILER: [&str; 9] = [
+    "__hipPopCallConfiguration",
+    "__hipPushCallConfiguration",
+    "__hipRegisterFatBinary",
+    "__hipRegisterFunction",
+    "__hipRegisterManagedVar",
+    "__hipRegisterSurface",
+    "__hipRegisterTexture",
+    "__hipRegisterVar",
+    "__hipUnregisterFatBinary",
+];
+const MARKER_CORE: [&str; 6] = [
+    "roctxMarkA",
+    "roctxRangePushA",
+    "roctxRangePop",
+    "roctxRangeStartA",
+    "roctxRangeStop",
+    "roctxGetThreadId",
+];
+const MARKER_CONTROL: [&str; 2] = ["roctxProfilerPause", "roctxProfilerResume"];
+const MARKER_NAME: [&str; 4] =
+    ["roctxNameOsThread", "roctxNameHsaAgent", "roctxNameHipDevice", "roctxNameHipStream"];
+
+fn infos(kind: Kind) -> &'static [OperationInfo] {
+    ringtrace::catalog().kind(kind).map_or(&[], |info| &info.operations)
+}
+
+/// The SDK numbers the functions of a runtime's table by their slots, and so in our order.
+fn table(kind: Kind, belongs: impl Fn(&str) -> bool) -> Vec<Operation> {
+    let names: Vec<_> = infos(kind).iter().map(|info| info.name.as_str()).collect();
+    functions(kind, &names.into_iter().filter(|name| belongs(name)).collect::<Vec<_>>())
+}
+
+fn functions(kind: Kind, names: &[&str]) -> Vec<Operation> {
+    let describe = |name: &&str| {
+        let info = infos(kind).iter().find(|info| info.name == *name);
+        let arguments = info.map(arguments::lay_out).unwrap_or_default();
+        Operation { name: lasting(name), arguments }
+    };
+    names.iter().map(describe).collect()
+}
+
+fn members(prefix: &str, names: &[&str]) -> Vec<Operation> {
+    let describe =
+        |name| Operation { name: lasting(&format!("{prefix}{name}")), arguments: Vec::new() };
+    names.iter().map(describe).collect()
+}
+
+static DOMAINS: LazyLock<Vec<Domain>> = LazyLock::new(|| {
+    macro_rules! domain {
+        ($name:ident $(and $extended:ident)?, $operations:expr) => {
+            Domain {
+                buffered: buffer_kind::$name,
+                extended: 0 $(+ buffer_kind::$extended)?,
+                callback: callback_kind::$name,
+                request: request_kind::$name,
+                operations: $operations,
+            }
+        };
+    }
+    macro_rules! members {
+        ($module:ident) => {
+            members(abi::$module::PREFIX, abi::$module::NAMES)
+        };
+    }
+    let hsa = |prefixes: &[&str], has: bool| {
+        table(Kind::HSA_API, |name| prefixes.iter().any(|it| name.starts_with(it)) == has)
+    };
+    let is_in_hips_table = |name: &str| {
+        !HIP_COMPILER.contains(&name) && HIP_ALIASES.iter().all(|(alias, _)| *alias != name)
+    };
+    let none = || Domain { buffered: 0, extended: 0, callback: 0, request: 0, operations: vec![] };
+    vec![
+        domain!(HSA_CORE_API, hsa(&["hsa_amd_", "hsa_ext_"], false)),
+        domain!(HSA_AMD_EXT_API, hsa(&["hsa_amd_"], true)),
+        domain!(HSA_IMAGE_EXT_API, hsa(&["hsa_ext_image_", "hsa_ext_sampler_"], true)),
+        domain!(HSA_FINALIZE_EXT_API, hsa(&["hsa_ext_program_"], true)),
+        domain!(HIP_RUNTIME_API and HIP_RUNTIME_API_EXT, table(Kind::HIP_API, is_in_hips_table)),
+        domain!(HIP_COMPILER_API and HIP_COMPILER_API_EXT, functions(Kind::HIP_API, &HIP_COMPILER)),
+        domain!(MARKER_CORE_API, functions(Kind::MARKER_API, &MARKER_CORE)),
+        domain!(MARKER_CONTROL_API, functions(Kind::MARKER_API, &MARKER_CONTROL)),
+        domain!(MARKER_NAME_API, functions(Kind::MARKER_API, &MARKER_NAME)),
+        domain!(KERNEL_DISPATCH, members!(dispatch)),
+        domain!(MEMORY_COPY, members!(copy)),
+        domain!(MEMORY_ALLOCATION, members!(allocation)),
+        domain!(SCRATCH_MEMORY, members!(scratch)),
+        Domain {
+            callback: callback_kind::CODE_OBJECT,
+            operations: members!(code_object),
+            ..none()
+        },
+        Domain { buffered: buffer_kind::CORRELATION_ID_RETIREMENT, ..none() },
+    ]
+});
+
+/// The SDK's name for one of our operations.
+fn sdk_name(kind: Kind, number: u16, name: &str) -> String {
+    match kind {
+        Kind::KERNEL_DISPATCH => format!("{}{name}", abi::dispatch::PREFIX),
+        Kind::MEMORY_COPY => format!("{}{name}", abi::copy::PREFIX),
+        Kind::MEMORY_ALLOCATION => format!("{}{name}", abi::allocation::PREFIX),
+        Kind::SCRATCH_MEMORY if number == operations::scratch::ALLOCATE => {
+            format!("{}ALLOC", abi::scratch::PREFIX)
+        }
+        Kind::SCRATCH_MEMORY => format!("{}{name}", abi::scratch::PREFIX),
+        _ => HIP_ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |it| it.1).into(),
+    }
+}
+
+/// By our kind, then by our operation.
+static TRANSLATIONS: LazyLock<Vec<Vec<Option<Traced>>>> = LazyLock::new(|| {
+    let mut by_name = std::collections::HashMap::new();
+    for domain in DOMAINS.iter() {
+        for (known, operation) in domain.operations.iter().zip(0..) {
+            by_name.insert(known.name.to_bytes(), Traced { domain, operation });
+        }
+    }
+    let of_kind = |kind| {
+        let named = infos(kind).iter().zip(0..).map(|(info, at)| sdk_name(kind, at, &info.name));
+        named.map(|name| by_name.get(name.as_bytes()).copied()).collect()
+    };
+    let last = KINDS.iter().map(|kind| kind.0).max().unwrap_or(0);
+    (0..=last).map(Kind).map(of_kind).collect()
+});
+
+#[inline]
+pub(crate) fn translate(kind: Kind, operation: u16) -> Option<Traced> {
+    *TRANSLATIONS.get(usize::from(kind.0))?.get(usize::from(operation))?
+}
+
+/// Our numbers for the operations of `kind` that are `wanted`.
+pub(crate) fn select(kind: Kind, wanted: impl Fn(Traced) -> bool) -> Vec<u16> {
+    (0..infos(kind).len() as u16).filter(|&at| translate(kind, at).is_some_and(&wanted)).collect()
+}
+
+/// One of the SDK's three numberings of the kinds.
+#[derive(Clone, Copy)]
+pub(crate) enum Numbering {
+    Buffered,
+    Callback,
+    Request,
+}
+
+impl Numbering {
+    pub(crate) fn names(self) -> &'static [&'static str] {
+        match self {
+            Self::Buffered => buffer_kind::NAMES,
+            Self::Callback => callback_kind::NAMES,
+            Self::Request => request_kind::NAMES,
+        }
+    }
+
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Buffered => buffer_kind::PREFIX,
+            Self::Callback => callback_kind::PREFIX,
+            Self::Request => request_kind::PREFIX,
+        }
+    }
+
+    /// `None` for a kind that we do not trace.
+    pub(crate) fn domain(self, kind: u32) -> Option<&'static Domain> {
+        let has_it = |domain: &&Domain| match self {
+            Self::Buffered => [domain.buffered, domain.extended].contains(&kind),
+            Self::Callback => domain.callback == kind,
+            Self::Request => domain.request == kind,
+        };
+        DOMAINS.iter().find(has_it).filter(|_| kind != 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_operation_of_ours_has_a_place_in_the_sdk() {
+        for kind in KINDS {
+            assert_eq!(select(kind, |_| true).len(), infos(kind).len(), "{kind:?}");
+        }
+        let free = translate(Kind::MEMORY_ALLOCATION, operations::allocation::FREE).unwrap();
+        assert_eq!((free.domain.buffered, free.operation), (16, 3));
+    }
+}

@@ -1,0 +1,105 @@
+//! Telling a client that no more records will carry a correlation id. It costs a lock for each
+//! call and piece of work, so it is done only for a context that asks.
+
+use crate::abi::buffer_kind::CORRELATION_ID_RETIREMENT;
+use crate::abi::{RetirementRecord, sized};
+use crate::boundary::lock;
+use crate::buffer::Buffer;
+use crate::context::Context;
+use crate::convert::Converted;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Mutex;
+
+/// A context that has only callbacks has no flusher, so its calls retire this many ids at a time.
+const BACKLOG: usize = 1024;
+
+#[derive(Default)]
+pub(crate) struct Ledger(Mutex<Accounts>);
+
+#[derive(Default)]
+struct Accounts {
+    by_id: HashMap<u64, Account>,
+    /// The ids that have come to owe nothing since the last retirement.
+    cleared: Vec<u64>,
+}
+
+#[derive(Default)]
+struct Account {
+    /// The records that are still to be delivered, and the call if it is under way.
+    owed: u32,
+    /// The client has been shown the id.
+    is_known: bool,
+}
+
+impl Ledger {
+    /// Keeps `id` from being retired until a record of it is settled, or its call ends.
+    pub(crate) fn hold(&self, id: u64) {
+        lock(&self.0).by_id.entry(id).or_default().owed += 1;
+    }
+}
+
+impl Accounts {
+    fn release(&mut self, id: u64, is_known: bool) {
+        let account = self.by_id.entry(id).or_default();
+        account.owed = account.owed.saturating_sub(1);
+        account.is_known |= is_known;
+        match account {
+            Account { owed: 1.., .. } => {}
+            Account { is_known: true, .. } if id != 0 => self.cleared.push(id),
+            _ => _ = self.by_id.remove(&id),
+        }
+    }
+
+    /// Closes the accounts that were cleared, unless more work has come for them.
+    fn close_cleared(&mut self) -> Converted {
+        let (mut records, timestamp) = (Converted::default(), ringtrace::clock::boottime_ns());
+        for id in self.cleared.drain(..) {
+            if let Entry::Occupied(account) = self.by_id.entry(id)
+                && account.get().owed == 0
+            {
+                account.remove();
+                let kind = CORRELATION_ID_RETIREMENT;
+                let record =
+                    RetirementRecord { kind, timestamp, internal_correlation_id: id, ..sized() };
+                records.push(kind, record);
+            }
+        }
+        records
+    }
+}
+
+impl Context {
+    #[inline]
+    pub(crate) fn retirement_buffer(&self) -> Option<&'static Buffer> {
+        self.buffered[CORRELATION_ID_RETIREMENT as usize].get().map(|service| service.buffer)
+    }
+
+    /// Notes that records with these ids have been delivered. The ids that this clears wait for the
+    /// next delivery or flush, since another thread may submit a kernel after its launch returns.
+    pub(crate) fn settle(&self, ids: &[u64]) {
+        if self.retirement_buffer().is_some() {
+            self.retire_ids();
+            let mut accounts = lock(&self.ledger.0);
+            ids.iter().for_each(|&id| accounts.release(id, true));
+        }
+    }
+
+    /// Notes that a call has returned. `is_known` says whether a callback showed it.
+    pub(crate) fn end_call(&self, id: u64, is_known: bool) {
+        let mut accounts = lock(&self.ledger.0);
+        accounts.release(id, is_known);
+        let is_due = accounts.cleared.len() >= BACKLOG && self.streams.is_empty();
+        drop(accounts);
+        if is_due {
+            self.retire_ids();
+        }
+    }
+
+    pub(crate) fn retire_ids(&self) {
+        if let Some(buffer) = self.retirement_buffer() {
+            let mut records = lock(&self.ledger.0).close_cleared();
+            buffer.deliver(&mut records);
+        }
+    }
+}

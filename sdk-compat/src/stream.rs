@@ -1,0 +1,144 @@
+//! The records of one context on their way to one buffer, or to its callbacks about work.
+
+use crate::abi::{callback_kind, dispatch};
+use crate::boundary::{Outcome, lock, status_of};
+use crate::buffer::Buffer;
+use crate::context::Context;
+use crate::convert::{Converted, Source};
+use crate::domain::{Traced, translate};
+use crate::{external, work_callbacks};
+use ringtrace::{Batch, Record};
+use std::collections::HashMap;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+pub(crate) struct Stream {
+    context: &'static Context,
+    /// `None` if the records become callbacks.
+    pub(crate) buffer: Option<&'static Buffer>,
+    pub(crate) rings: OnceLock<ringtrace::Buffer>,
+    pub(crate) external: external::Promised,
+    /// By correlation id, the calls whose records are still to come, each with the records of its
+    /// work that came first. Kept only if the context retires ids: such a client joins work to
+    /// the call that it has already seen.
+    awaited_calls: Mutex<HashMap<u64, Converted>>,
+}
+
+/// What a flusher keeps from one batch to the next.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    records: Converted,
+    /// The correlation id of each, if the context retires ids.
+    settled: Vec<u64>,
+}
+
+impl Outbox {
+    fn take_in(&mut self, correlation: u64, held: &Converted) {
+        self.records.append(held);
+        self.settled.extend(std::iter::repeat_n(correlation, held.len()));
+    }
+}
+
+impl Stream {
+    pub(crate) fn new(context: &'static Context, buffer: Option<&'static Buffer>) -> Self {
+        Self {
+            context,
+            buffer,
+            rings: OnceLock::new(),
+            external: external::Promised::default(),
+            awaited_calls: Mutex::default(),
+        }
+    }
+
+    /// The buffer kinds that an operation's record becomes here.
+    #[inline]
+    fn kinds(&self, traced: Traced) -> impl Iterator<Item = u32> {
+        let id = self.buffer.map(|buffer| buffer.id);
+        [traced.domain.buffered, traced.domain.extended].into_iter().filter(move |&kind| {
+            self.context.buffer_for(kind, traced.operation).is_some_and(|it| Some(it.id) == id)
+        })
+    }
+
+    pub(crate) fn wants(&self, traced: Traced) -> bool {
+        if self.buffer.is_some() {
+            return self.kinds(traced).next().is_some();
+        }
+        let kind = traced.domain.callback;
+        let service = self.context.callback_for(kind).filter(|_| !traced.domain.is_calls());
+        service.is_some_and(|service| {
+            service.operations.has(traced.operation)
+                || kind == callback_kind::KERNEL_DISPATCH
+                    && service.operations.has(dispatch::ENQUEUE)
+        })
+    }
+
+    pub(crate) fn await_call(&self, correlation: u64) {
+        lock(&self.awaited_calls).entry(correlation).or_default();
+    }
+
+    pub(crate) fn receive(&self, batch: &Batch<'_>, outbox: &mut Outbox) {
+        let retires = self.context.retirement_buffer().is_some();
+        for record in batch.records() {
+            let Some(source) = self.source(&record) else { continue };
+            match self.buffer {
+                None => self.call_back(source, outbox),
+                Some(_) if retires => self.convert_in_order(source, outbox),
+                Some(_) => self.convert(source, &mut outbox.records),
+            }
+        }
+        self.buffer.inspect(|buffer| buffer.count_dropped(batch.dropped()));
+        self.deliver(outbox);
+    }
+
+    #[inline]
+    fn source<'a>(&self, record: &'a Record<'a>) -> Option<Source<'a>> {
+        let traced = translate(record.kind(), record.operation())?;
+        Some(Source { record, traced, external: self.external.of(self.context, record, traced) })
+    }
+
+    #[inline]
+    fn convert(&self, source: Source<'_>, out: &mut Converted) {
+        self.kinds(source.traced).for_each(|kind| source.convert(kind, out));
+    }
+
+    fn convert_in_order(&self, source: Source<'_>, outbox: &mut Outbox) {
+        let (correlation, is_call) = (source.record.correlation(), source.traced.domain.is_calls());
+        let mut awaited = lock(&self.awaited_calls);
+        if let Some(held) = awaited.get_mut(&correlation).filter(|_| !is_call) {
+            return self.convert(source, held);
+        }
+        self.convert(source, &mut outbox.records);
+        outbox.settled.push(correlation);
+        awaited.remove(&correlation).inspect(|held| outbox.take_in(correlation, held));
+    }
+
+    fn call_back(&self, source: Source<'_>, outbox: &mut Outbox) {
+        let service = self.context.callback_for(source.traced.domain.callback);
+        if let Some(service) = service.filter(|_| !self.context.is_closed()) {
+            work_callbacks::call(service, source);
+            outbox.settled.push(source.record.correlation());
+        }
+    }
+
+    fn deliver(&self, outbox: &mut Outbox) {
+        self.buffer.inspect(|buffer| buffer.deliver(&mut outbox.records));
+        outbox.records.clear();
+        self.context.settle(&outbox.settled);
+        outbox.settled.clear();
+    }
+
+    /// Delivers every record so far, even those whose call has not returned.
+    pub(crate) fn flush(&self) -> Outcome {
+        let Some(rings) = self.rings.get() else { return Ok(()) };
+        rings.flush(Duration::MAX).map_err(status_of)?;
+        if self.context.retirement_buffer().is_some() {
+            let mut outbox = Outbox::default();
+            for (&correlation, held) in lock(&self.awaited_calls).iter_mut() {
+                outbox.take_in(correlation, held);
+                held.clear();
+            }
+            self.deliver(&mut outbox);
+        }
+        Ok(())
+    }
+}

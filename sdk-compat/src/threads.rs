@@ -1,0 +1,90 @@
+//! Callback threads. The SDK promises that the buffers of one are never delivered at once, so each
+//! is a turn that its buffers take; the threads themselves are ringtrace's flushers.
+
+use crate::abi::{self, Data, Status, status};
+use crate::boundary::{Outcome, entry, lock, required};
+use crate::{buffer, registration};
+use std::cell::Cell;
+use std::sync::Mutex;
+
+type Notice = unsafe extern "C-unwind" fn(u32, Data);
+
+/// The thread of the buffers that are assigned none.
+pub(crate) const DEFAULT: u64 = 0;
+
+static DEFAULT_TURN: Mutex<()> = Mutex::new(());
+
+/// A created thread's handle is its place here, plus one.
+static TURNS: boxcar::Vec<Mutex<()>> = boxcar::Vec::new();
+
+/// Whom to tell before a thread is started, and whom afterwards.
+static NOTICES: boxcar::Vec<([Option<Notice>; 2], Data)> = boxcar::Vec::new();
+
+thread_local!(static HAS_TURN: Cell<bool> = const { Cell::new(false) });
+
+fn turn(thread: u64) -> Outcome<&'static Mutex<()>> {
+    match thread {
+        DEFAULT => Ok(&DEFAULT_TURN),
+        _ => TURNS.get(thread as usize - 1).ok_or(status::ERROR_THREAD_NOT_FOUND),
+    }
+}
+
+/// Whether this thread is in a buffer's callback.
+pub(crate) fn has_turn() -> bool {
+    HAS_TURN.get()
+}
+
+pub(crate) fn in_turn(thread: u64, deliver: impl FnOnce()) {
+    let _turn = turn(thread).map(lock);
+    HAS_TURN.set(true);
+    deliver();
+    HAS_TURN.set(false);
+}
+
+/// Runs `start`, which starts a thread, between the clients' notices.
+pub(crate) fn announced<R>(start: impl FnOnce() -> R) -> R {
+    let tell = |moment: usize| {
+        for (_, (notices, data)) in &NOTICES {
+            // SAFETY: it is the client's function, with its own data.
+            notices[moment].inspect(|notice| unsafe { notice(abi::LIBRARY, *data) });
+        }
+    };
+    tell(0);
+    let started = start();
+    tell(1);
+    started
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_at_internal_thread_create(
+    before: Option<Notice>,
+    after: Option<Notice>,
+    libraries: u32,
+    data: Data,
+) -> Status {
+    entry(|| {
+        if libraries & abi::LIBRARY != 0 {
+            NOTICES.push(([before, after], data));
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_create_callback_thread(thread: Option<&mut u64>) -> Status {
+    entry(|| {
+        let thread = required(thread)?;
+        registration::unlocked()?;
+        *thread = TURNS.push(Mutex::new(())) as u64 + 1;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_assign_callback_thread(buffer: u64, thread: u64) -> Status {
+    entry(|| {
+        registration::unlocked()?;
+        turn(thread)?;
+        buffer::find(buffer).map(|buffer| buffer.assign(thread))
+    })
+}

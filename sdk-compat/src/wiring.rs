@@ -1,0 +1,109 @@
+//! Building what the clients asked for out of ringtrace's contexts and buffers.
+
+use crate::buffer::Buffer;
+use crate::context::{self, Context};
+use crate::domain::{KINDS, select, translate};
+use crate::external::{self, Key};
+use crate::stream::{Outbox, Stream};
+use crate::{code_objects, threads};
+use ringtrace::{BufferOptions, Error, Work};
+
+/// Runs once, when the last client has initialised. It starts none of their contexts.
+pub(crate) fn build() {
+    code_objects::watch();
+    let mut has_shared_flusher = false;
+    let built = watch_work().and_then(|()| {
+        context::all().try_for_each(|context| {
+            let parts = parts_of(context, &mut has_shared_flusher)?;
+            context.parts.get_or_init(|| parts);
+            Ok(())
+        })
+    });
+    if let Err(error) = built {
+        ringtrace::warn(&format!("rocprofiler-sdk's clients will get no records: {error}"));
+    }
+}
+
+/// The SDK delivers the work that began while a context ran, however late that ends.
+fn new_part() -> Result<ringtrace::Context, Error> {
+    let part = ringtrace::Context::new();
+    part.keep_late_work().map(|()| part)
+}
+
+fn watch_work() -> Result<(), Error> {
+    let part = new_part()?;
+    part.on_work(begin_work)?;
+    part.start()
+}
+
+/// Has each context that will get a record of the work choose its external id.
+fn begin_work(work: &mut Work) {
+    work.external_correlation = 0;
+    let Some(traced) = translate(work.kind, work.operation) else { return };
+    for context in context::all().filter(|context| context.is_running()) {
+        let mut chosen = None;
+        for stream in context.streams().filter(|stream| stream.wants(traced)) {
+            let choose = || context.choose_external(traced, work.thread.into(), work.correlation);
+            let id = *chosen.get_or_insert_with(choose);
+            if id != 0 && work.external_correlation == 0 {
+                work.external_correlation = external::new_ticket();
+            }
+            stream.external.keep(Key::Work { ticket: work.external_correlation }, id);
+            if context.retirement_buffer().is_some() {
+                context.ledger.hold(work.correlation);
+            }
+        }
+    }
+}
+
+/// One of ringtrace's contexts routes a kind to one buffer, so each stream gets its own.
+fn parts_of(
+    context: &'static Context,
+    has_shared_flusher: &mut bool,
+) -> Result<Vec<ringtrace::Context>, Error> {
+    let services = context.buffered.iter().filter_map(|service| service.get());
+    let mut buffers: Vec<_> = services.map(|service| service.buffer).collect();
+    buffers.sort_by_key(|buffer| buffer.id);
+    buffers.dedup_by_key(|buffer| buffer.id);
+
+    let mut parts = Vec::new();
+    for buffer in buffers.into_iter().map(Some).chain([None]) {
+        let stream = Stream::new(context, buffer);
+        let routes = KINDS.map(|kind| (kind, select(kind, |traced| stream.wants(traced))));
+        if routes.iter().all(|(_, operations)| operations.is_empty()) {
+            continue;
+        }
+        let rings = open(&context.streams[context.streams.push(stream)], has_shared_flusher)?;
+        let part = new_part()?;
+        for (kind, operations) in routes.iter().filter(|(_, operations)| !operations.is_empty()) {
+            part.route_operations(*kind, operations, rings)?;
+        }
+        parts.push(part);
+    }
+
+    let part = new_part()?;
+    for kind in KINDS.into_iter().filter(|kind| kind.is_api()) {
+        let operations = select(kind, |traced| context.follows(traced));
+        if !operations.is_empty() {
+            part.on_operations(kind, &operations, |call| context.on_call(call))?;
+        }
+    }
+    parts.push(part);
+    Ok(parts)
+}
+
+fn open(
+    stream: &'static Stream,
+    has_shared_flusher: &mut bool,
+) -> Result<ringtrace::Buffer, Error> {
+    // Callbacks are due as soon as their records are written.
+    let for_callbacks = || BufferOptions::default().watermark(1).patience(crate::buffer::PATIENCE);
+    let options = stream.buffer.map_or_else(for_callbacks, Buffer::options);
+    let mut outbox = Outbox::default();
+    let create =
+        || ringtrace::Buffer::new(options, move |batch| stream.receive(batch, &mut outbox));
+    let starts_thread = stream.buffer.is_some_and(Buffer::has_own_thread)
+        || !std::mem::replace(has_shared_flusher, true);
+    let rings = if starts_thread { threads::announced(create) } else { create() }?;
+    Ok(*stream.rings.get_or_init(|| rings))
+}
