@@ -58,7 +58,8 @@ static void everything(void) {
         REQUIRE(it->head.size == sizeof *it && it->head.operation == 2 && IS_TIMELY(it));
         REQUIRE(it->info.agent == GPU && it->info.queue == queue->id && it->info.lds == 1024);
         REQUIRE(it->info.workgroup[0] == 64 && it->info.grid[0] == 64 * place && it->info.grid[2] == 1);
-        printf("kernel %u %" PRIu64 "\n", place, it->end - it->start);
+        /* In microseconds, since converting the GPU's ticks rounds them. */
+        printf("kernel %u %" PRIu64 "\n", place, (it->end - it->start + 500) / 1000);
     }
     copy_t *copy = nth(&kept, COPIES, 0);
     REQUIRE(copy->head.size == sizeof *copy && copy->head.operation == 2 && IS_TIMELY(copy));

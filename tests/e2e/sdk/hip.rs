@@ -58,16 +58,17 @@ fn proton_counts_tinygrads_kernels_by_name() {
 
     let mut launched = BTreeMap::<_, [u64; 2]>::new();
     for name in lines(&finished, "launched") {
-        let [calls, ns] = launched.entry(name).or_default();
-        (*calls, *ns) = (*calls + 1, *ns + 5000);
+        let [calls, microseconds] = launched.entry(name).or_default();
+        (*calls, *microseconds) = (*calls + 1, *microseconds + 5);
     }
     let profile = std::fs::read_to_string(scratch.path().join("out.hatchet")).unwrap();
     let profile: Value = serde_json::from_str(&profile).unwrap();
     let [range] = &profile[0]["children"].as_array().unwrap()[..] else { panic!("{profile}") };
     assert_eq!(range["frame"]["name"], "steps");
     let profiled = range["children"].as_array().unwrap().iter().map(|kernel| {
-        let figures = ["count", "time (ns)"].map(|name| kernel["metrics"][name].as_u64().unwrap());
-        (kernel["frame"]["name"].as_str().unwrap(), figures)
+        let [calls, ns] =
+            ["count", "time (ns)"].map(|name| kernel["metrics"][name].as_u64().unwrap());
+        (kernel["frame"]["name"].as_str().unwrap(), [calls, (ns + 500) / 1000])
     });
     assert_eq!(profiled.collect::<BTreeMap<_, _>>(), launched);
     let total: u64 = launched.values().map(|[calls, _]| calls).sum();

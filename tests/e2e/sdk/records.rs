@@ -12,7 +12,7 @@ on_each_runtime! {
         let finished = scenario(runtime, &gpu, PROGRAM, "everything");
         let mut kernels = lines(&finished, "kernel");
         kernels.sort();
-        assert_eq!(kernels, ["1 11000", "2 12000", "3 13000"]);
+        assert_eq!(kernels, ["1 11", "2 12", "3 13"]);
         let calls = ["7 hsa_queue_create", "14 hsa_amd_memory_pool_free", "0 roctxMarkA"];
         assert_eq!(lines(&finished, "call"), calls);
         assert_eq!(warnings(&finished), [""; 0]);
