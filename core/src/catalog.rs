@@ -73,6 +73,7 @@ impl ArgumentType {
 
 impl OperationInfo {
     /// An operation with no arguments.
+    #[doc(hidden)]
     pub fn named(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }
     }

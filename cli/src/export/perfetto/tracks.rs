@@ -26,6 +26,7 @@ pub(super) struct Tracks {
     threads: FxHashMap<u32, Thread>,
     rows: FxHashMap<Row, Lanes>,
     counters: FxHashMap<(u32, String), u64>,
+    memory: Option<u64>,
 }
 
 struct Thread {
@@ -73,7 +74,7 @@ impl Tracks {
             _ => (0, if on_thread { event.thread } else { 0 }),
         };
         let row = Row { sort: event.sort, agent: agent.map_or(0, |it| it.id), stream, place };
-        let parent = self.process;
+        let parent = self.parent(out, matches!(event.sort, Sort::Alloc | Sort::Scratch));
         let new = || out.new_track(Descriptor::Slices { parent, name: &row.name(agent) });
         self.rows.entry(row).or_default().take(ns, new)
     }
@@ -85,11 +86,21 @@ impl Tracks {
         what: &str,
         is_bytes: bool,
     ) -> u64 {
-        let (parent, key) = (self.process, (agent.map_or(0, |agent| agent.id), what.into()));
+        let parent = self.parent(packets, is_bytes);
+        let key = (agent.map_or(0, |agent| agent.id), what.into());
         *self.counters.entry(key).or_insert_with(|| {
             let name = &name_on(agent, what, !is_bytes);
             packets.new_track(Descriptor::Counter { parent, name, is_bytes })
         })
+    }
+
+    /// HIP allocates on every GPU that it sees. In a group, those tracks do not bury the kernels.
+    fn parent(&mut self, packets: &mut Packets, is_of_memory: bool) -> u64 {
+        if !is_of_memory {
+            return self.process;
+        }
+        let group = Descriptor::Slices { parent: self.process, name: "memory" };
+        *self.memory.get_or_insert_with(|| packets.new_track(group))
     }
 
     fn nested(&mut self, packets: &mut Packets, event: &Event<'_>, ns: (u64, u64)) -> Option<u64> {
