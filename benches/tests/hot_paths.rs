@@ -89,7 +89,10 @@ fn a_dispatch_takes_its_known_instructions() {
         let count = |command| instructions(&command, "enqueue_held", "held_kernels");
         let pass_through = count(setup.pass_through_command());
         let added = |mode| count(setup.counting_command(Kind::Kernels, mode)) - pass_through;
-        assert_instructions(&[("traced kernel", added("on"), 590.0), ("dormant", added("off"), 75.0)]);
+        assert_instructions(&[
+            ("traced kernel", added("on"), 590.0),
+            ("dormant", added("off"), 75.0),
+        ]);
     });
 }
 
