@@ -1,7 +1,7 @@
 //! Counters and thread trace for single kernels. `docs/counters.md` gives the rules.
 //!
-//! A tracer chooses a [`Profile`] for a kernel, whose [`packets`] are put around it in its queue's
-//! [`lane`]. The hardware counts for the whole GPU, so kernels take [`turns`], and the [`results`]
+//! A tracer chooses a [`Profile`] for a kernel, whose `packets` are put around it in its queue's
+//! `lane`. The hardware counts for the whole GPU, so kernels take `turns`, and the `results`
 //! of one are read before the next begins.
 
 mod lane;

@@ -1,8 +1,8 @@
 //! ROCTx markers, which reach us by three routes:
 //!
 //! - Our own [`exports`] of the `roctx*` functions, for whoever looks them up globally.
-//! - The older library's tracer [`callback`], and
-//! - the newer library's [`table`], both for a program that looks them up in the library itself.
+//! - The older library's tracer `callback`, and
+//! - the newer library's `table`, both for a program that looks them up in the library itself.
 //!
 //! An export passes the call on to the library, and records it only if no other route did.
 
