@@ -2,7 +2,7 @@
  * timestamp and wraps no call, so it does less than a traced call of ours. */
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
-#include "tracepoint.h"
+#include "lttng_events.h"
 
 #include "hsa_test.h"
 #include "pin.h"

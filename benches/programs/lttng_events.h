@@ -2,10 +2,10 @@
 #undef LTTNG_UST_TRACEPOINT_PROVIDER
 #define LTTNG_UST_TRACEPOINT_PROVIDER bench
 #undef LTTNG_UST_TRACEPOINT_INCLUDE
-#define LTTNG_UST_TRACEPOINT_INCLUDE "tracepoint.h"
+#define LTTNG_UST_TRACEPOINT_INCLUDE "lttng_events.h"
 
-#if !defined(BENCH_TRACEPOINT_H) || defined(LTTNG_UST_TRACEPOINT_HEADER_MULTI_READ)
-#define BENCH_TRACEPOINT_H
+#if !defined(BENCH_LTTNG_EVENTS_H) || defined(LTTNG_UST_TRACEPOINT_HEADER_MULTI_READ)
+#define BENCH_LTTNG_EVENTS_H
 #include <lttng/tracepoint.h>
 #include <stdint.h>
 
