@@ -81,6 +81,19 @@ pub fn on_fork_child(restart: fn()) {
     ringtrace_core::on_fork_child(restart);
 }
 
+/// Starts a thread for a tracer's own work. None of the program's signals lands on it, and its
+/// runtime calls are not traced. A panic on it switches tracing off.
+///
+/// ```
+/// let (done, wait) = std::sync::mpsc::channel();
+/// ringtrace::spawn_untraced("my-tracer", move || done.send(()).unwrap())?;
+/// wait.recv().unwrap();
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub fn spawn_untraced(name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    ringtrace_core::spawn_untraced(name, run)
+}
+
 /// Says `text` once in this process: on stderr, and in the [`catalog`], so that traces keep it.
 pub fn warn(text: &str) {
     ringtrace_core::warn(text);

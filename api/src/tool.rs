@@ -1,6 +1,5 @@
 //! What [`tool!`](crate::tool!) expands to. Not for direct use.
 
-pub use ringtrace_core::spawn_untraced;
 pub use ringtrace_hsa_hooks::{on_load, on_unload, roctx, roctx_functions, set_api_table};
 use std::cell::Cell;
 use std::fmt::Display;

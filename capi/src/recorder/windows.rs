@@ -3,7 +3,7 @@
 use super::output::Output;
 use super::settings::setting;
 use ringtrace::operations::marker::{PAUSE, RESUME};
-use ringtrace::tool::spawn_untraced;
+use ringtrace::spawn_untraced;
 use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, warn};
 use ringtrace_trace::attach::{self, Door};
 use ringtrace_trace::{parse_duration, variable};
