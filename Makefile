@@ -7,7 +7,7 @@ WITH_LOOM = RUSTFLAGS='--cfg loom' CARGO_TARGET_DIR=target/loom
 help:
 	@echo 'make demo       trace a HIP program on the stand-in GPU and show its kernels'
 	@echo 'make test       run every test, with stress tests at a small count'
-	@echo 'make test-full  run every test, optimised and at its full count'
+	@echo 'make test-full  run every test at its full count, on the optimised libraries and command'
 	@echo 'make loom       check the lock-free protocols with loom'
 	@echo 'make fuzz       run each fuzz target with ASan, for FUZZ_SECONDS (600)'
 	@echo 'make bench      measure what tracing costs, and print a table of ratios'
@@ -26,8 +26,9 @@ test:
 
 test-full:
 	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad probes hip7_headers triton packaging
-	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --release
-	cargo test --locked --workspace --release --lib --test e2e -- --ignored hip:: sdk:: abi::
+	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --no-fail-fast
+	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi::
+	@$(MAKE) --no-print-directory loom
 	scripts/weaken-orderings.sh
 	@$(MAKE) --no-print-directory fuzz
 

@@ -1,5 +1,6 @@
 //! Building the workspace's libraries and programs. Cargo does not build another package's cdylib
-//! or binary for a test, so each is built here: once per process, in the running test's profile.
+//! or binary for a test, so each is built here: once per process, in the running test's profile, or
+//! as it is shipped for `make test-full`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -58,7 +59,7 @@ fn cargo_build(package: &str, target: &[&str]) -> PathBuf {
     cargo.current_dir(checkout()).args(["build", "--message-format=json-render-diagnostics"]);
     cargo.args(["-p", package]).args(target);
     if !target.contains(&"--release") {
-        cargo.arg("--profile").arg(profile);
+        cargo.arg("--profile").arg(if crate::is_full() { "release".as_ref() } else { profile });
     }
     cargo.arg("--target-dir").arg(target_dir());
     // These describe the test's own package, and would make build scripts that watch them rerun.
