@@ -76,9 +76,9 @@ fn a_call_takes_its_known_instructions() {
         };
         let range = instructions(&setup.counting_command(Kind::Markers, "on"), "ranges", "ranges");
         assert_instructions(&[
-            ("traced call", added("on"), 126.0),
+            ("traced call", added("on"), 123.0),
             ("call after a stop", added("stopped"), 12.0),
-            ("push and pop", range, 443.0),
+            ("push and pop", range, 436.0),
         ]);
     });
 }
@@ -90,8 +90,8 @@ fn a_dispatch_takes_its_known_instructions() {
         let pass_through = count(setup.pass_through_command());
         let added = |mode| count(setup.counting_command(Kind::Kernels, mode)) - pass_through;
         assert_instructions(&[
-            ("traced kernel", added("on"), 590.0),
-            ("dormant", added("off"), 75.0),
+            ("traced kernel", added("on"), 609.0),
+            ("dormant", added("off"), 69.0),
         ]);
     });
 }

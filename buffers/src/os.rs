@@ -2,6 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::unix::fs::MetadataExt;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, compiler_fence, fence};
@@ -85,6 +86,32 @@ fn membarrier(command: libc::c_int) -> bool {
 pub fn enable_asymmetric_fences() {
     if !ASYMMETRIC.load(Relaxed) && membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) {
         ASYMMETRIC.store(true, Relaxed);
+    }
+}
+
+/// The same, if it is quick: the kernel has no other thread to wait for.
+pub fn enable_asymmetric_fences_if_alone() {
+    let _errno = KeepErrno::save();
+    // The folder has a link for each thread, and two of its own.
+    let links = std::fs::metadata("/proc/self/task").map(|tasks| MetadataExt::nlink(&tasks));
+    if links.is_ok_and(|links| links == 3) {
+        enable_asymmetric_fences();
+    }
+}
+
+/// Starts fetching a `T` for writing. The address need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    const LINE: usize = 64;
+    // Unless it is aligned to a line, it may reach into one more.
+    let reach = size_of::<T>() + LINE.saturating_sub(align_of::<T>());
+    for _offset in (0..reach).step_by(LINE) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch changes nothing, and cannot fault.
+        unsafe {
+            let line = address.wrapping_byte_add(_offset);
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
     }
 }
 

@@ -141,12 +141,7 @@ impl Storage {
     /// Starts fetching a slot for writing. It may lie past the end.
     #[inline]
     pub(crate) fn prefetch(&self, slot: usize) {
-        let _address = self.base.as_ptr().wrapping_add(SLOTS_AT + slot * SLOT_BYTES);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch changes nothing, and cannot fault.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-        }
+        os::prefetch(self.base.as_ptr().wrapping_add(SLOTS_AT + slot * SLOT_BYTES).cast::<Slot>());
     }
 
     /// # Safety

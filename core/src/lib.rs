@@ -42,7 +42,7 @@ pub use manners::{contain, in_callback, pin_library, run_untraced, warn};
 pub use marker::Marker;
 pub use plain_call::PlainCall;
 pub use record::{Record, Records, records};
-pub use ringtrace_buffers::os::KeepErrno;
+pub use ringtrace_buffers::os::{KeepErrno, prefetch};
 pub use ringtrace_buffers::{Event, Slot};
 pub use service::{declare, define, live_catalog, unavailable};
 pub use sink::{Batch, BufferOptions, BufferStats, OnFull};

@@ -70,6 +70,8 @@ pub fn spawn_untraced(name: &str, run: impl FnOnce() + Send + 'static) -> std::i
 }
 
 pub(crate) fn spawn_flusher() -> Result<Flusher, Error> {
+    // Otherwise a short program's exit would wait for the flusher to finish this.
+    os::enable_asymmetric_fences_if_alone();
     Flusher::spawn("ringtrace-flush", || {
         thread::current().inspect(|thread| thread.become_flusher());
         os::enable_asymmetric_fences();

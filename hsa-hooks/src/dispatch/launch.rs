@@ -13,7 +13,7 @@ use ringtrace_aql::abi::{PacketWriter, Ptr, constant};
 use ringtrace_aql::{Packet, PacketType, SignalMemory};
 use ringtrace_core::operations::{dispatch, submit};
 use ringtrace_core::wire::{self, Bounds};
-use ringtrace_core::{KeepErrno, Kind, Origin, clock, contain, emit, profile};
+use ringtrace_core::{KeepErrno, Kind, Origin, clock, contain, emit, prefetch, profile};
 use rtrb::{Consumer, Producer};
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -216,15 +216,16 @@ impl Launcher {
                 note(Launch {
                     position: self.outgoing.len(),
                     head,
-                    fields,
+                    fields: fields(),
                     timed: wanted.1.is_some(),
                 });
                 if let Some(began) = wanted.0 {
-                    emit(began, head, &fields, &[]);
+                    emit(began, head, &fields(), &[]);
                 }
                 if let Some(began) = wanted.1 {
-                    let head = origin.head(Kind::KERNEL_DISPATCH, dispatch::COMPLETE, 0);
-                    if self.time(queue, &mut packet, Unfinished { began, head, fields }) {
+                    let head = || origin.head(Kind::KERNEL_DISPATCH, dispatch::COMPLETE, 0);
+                    let record = || Unfinished { began, head: head(), fields: fields() };
+                    if self.time(queue, &mut packet, record) {
                         continue;
                     }
                 }
@@ -246,33 +247,51 @@ impl Launcher {
         queue.stamps.release_before(next_index.max(in_place_end));
     }
 
+    /// The result writes the fields where they are wanted. Copying them at once would stall the
+    /// processor, whose wide loads must wait for the narrow stores.
     #[inline(always)]
-    fn describe(&mut self, queue: &Queue, kernel: &Packet, origin: &Origin) -> wire::Dispatch {
+    fn describe(
+        &mut self,
+        queue: &Queue,
+        packet: &Packet,
+        origin: &Origin,
+    ) -> impl Fn() -> wire::Dispatch + use<> {
+        let Packet { lds_bytes, scratch_bytes, grid, workgroup, .. } = *packet;
+        let Origin { tick, scope, .. } = *origin;
+        let (index, graph_node) = (self.kernels_traced, self.graph_run.node(origin));
+        let kernel = queue.state.code_objects.kernel_id(packet.kernel_object);
+        let (queue, agent) = (queue.id, queue.agent_id);
         self.kernels_traced += 1;
-        wire::Dispatch {
-            bounds: Bounds { submitted: origin.tick, seen: 0 },
-            index: self.kernels_traced - 1,
-            queue: queue.id,
-            agent: queue.agent_id,
-            kernel: queue.state.code_objects.kernel_id(kernel.kernel_object),
-            lds_bytes: kernel.lds_bytes,
-            scratch_bytes: kernel.scratch_bytes,
-            grid: kernel.grid,
-            workgroup: kernel.workgroup,
-            range: origin.scope.range,
-            stream: origin.scope.stream,
-            graph: origin.scope.graph,
-            graph_node: self.graph_run.node(origin),
+        move || wire::Dispatch {
+            bounds: Bounds { submitted: tick, seen: 0 },
+            index,
+            queue,
+            agent,
+            kernel,
+            lds_bytes,
+            scratch_bytes,
+            grid,
+            workgroup,
+            range: scope.range,
+            stream: scope.stream,
+            graph: scope.graph,
+            graph_node,
         }
     }
 
     /// Sends `kernel` on with a ticket. If there is none, records it as untimed and returns false.
     #[inline(always)]
-    fn time(&mut self, queue: &Queue, kernel: &mut Packet, record: Unfinished) -> bool {
+    fn time(
+        &mut self,
+        queue: &Queue,
+        kernel: &mut Packet,
+        record: impl Fn() -> Unfinished,
+    ) -> bool {
         let Some(mut ticket) = self.recycled.pop().ok().or_else(|| self.find_ticket(queue)) else {
-            record.finish(None, 0);
+            record().finish(None, 0);
             return false;
         };
+        self.prefetch_tickets();
         let dispatches = &queue.state.dispatches;
         // SAFETY: `rewrite` saw the queue open, and a packet's signal lives until it completes.
         let barrier = unsafe { ticket.attach(kernel, record, &dispatches.signals) };
@@ -282,6 +301,16 @@ impl Launcher {
         queue.launched.0.store(queue.launched.0.load(Relaxed) + 1, Relaxed);
         dispatches.poller.kernel_launched(queue.state);
         true
+    }
+
+    /// The harvester wrote to them last, on another core.
+    #[inline(always)]
+    fn prefetch_tickets(&mut self) {
+        let Ok(coming) = self.recycled.read_chunk(2) else { return };
+        if let ([next, after], _) = coming.as_slices() {
+            next.prefetch_capture();
+            prefetch(&**after);
+        }
     }
 
     /// Harvests before it grows: left to the poller, the pool would grow without bound.

@@ -4,7 +4,7 @@ use super::signals::{Capture, History, Plan, Signals};
 use ringtrace_aql::abi::{Interval, Signal};
 use ringtrace_aql::{Packet, SignalMemory};
 use ringtrace_core::wire::{self, Head, flag};
-use ringtrace_core::{Interest, emit, profile};
+use ringtrace_core::{Interest, emit, prefetch, profile};
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
@@ -67,6 +67,14 @@ impl Ticket {
         }
     }
 
+    /// Starts fetching what a kernel with a signal of its own will write, if the last had one.
+    #[inline(always)]
+    pub(super) fn prefetch_capture(&self) {
+        if matches!(self.timing, Timing::InPlace { .. }) {
+            prefetch(Arc::as_ptr(&self.capture));
+        }
+    }
+
     /// Arranges for `kernel` to be timed. Returns a barrier that must follow it, if one must.
     ///
     /// # Safety
@@ -75,11 +83,11 @@ impl Ticket {
     pub(super) unsafe fn attach(
         &mut self,
         kernel: &mut Packet,
-        mut record: Unfinished,
+        record: impl Fn() -> Unfinished,
         signals: &'static Signals,
     ) -> Option<Packet> {
         let theirs = kernel.completion_signal;
-        let mut barrier = None;
+        let (mut barrier, record) = (None, self.record.insert(record()));
         self.timing = Timing::Ours;
         if theirs.0 != 0 {
             let history = signals.history(theirs);
@@ -98,7 +106,6 @@ impl Ticket {
             kernel.completion_signal = self.signal;
         }
         self.has_barrier_bit = kernel.has_barrier_bit();
-        self.record = Some(record);
         barrier
     }
 

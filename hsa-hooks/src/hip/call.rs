@@ -63,7 +63,7 @@ unsafe fn key_arguments(info: &Info, arguments: &[u64], words: &mut [u64; MAX_WO
         count += 1;
     };
     for (argument, &word) in info.arguments.iter().zip(arguments) {
-        match argument.of_type.fields {
+        match argument.fields {
             [] => keep(word),
             // SAFETY: the word is the address of such a structure, which HIP uses too.
             fields => fields.iter().for_each(|field| keep(unsafe { field.read(word) })),
@@ -92,12 +92,12 @@ unsafe fn target(info: &Info, arguments: &[u64]) -> Option<Target> {
     }
     let (mut stream, mut graph) = (None, None);
     for (argument, &word) in info.arguments.iter().zip(arguments) {
-        match argument.of_type.names {
+        match argument.names {
             Names::Nothing => {}
             Names::Stream => stream = Some(word),
             Names::StreamInside => {
                 // SAFETY: the word is the address of such a structure, which HIP is about to read.
-                stream = Some(unsafe { argument.of_type.fields.last()?.read(word) })
+                stream = Some(unsafe { argument.fields.last()?.read(word) })
             }
             Names::Graph => graph = Some(word),
         }

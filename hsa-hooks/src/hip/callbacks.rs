@@ -85,7 +85,7 @@ impl Frame {
         unsafe {
             let words = &mut *self.arguments.get();
             for ((word, argument), &offset) in words.iter_mut().zip(info.arguments).zip(offsets) {
-                *word = argument.of_type.width.read(data.add(ARGUMENTS + usize::from(offset)));
+                *word = argument.width.read(data.add(ARGUMENTS + usize::from(offset)));
             }
             let entered = Entered::begin(operation, &words[..offsets.len()]);
             self.entered.set(Some(ManuallyDrop::new(entered)));

@@ -37,16 +37,13 @@ pub(super) enum Role {
     Other,
 }
 
-pub(super) struct Argument {
-    name: &'static str,
-    pub(super) of_type: &'static Type,
-}
-
 pub(super) struct Info {
     pub(super) name: &'static str,
     pub(super) table: Table,
     pub(super) role: Role,
-    pub(super) arguments: &'static [Argument],
+    pub(super) arguments: &'static [&'static Type],
+    /// Each followed by a space. One string spares the loader two thousand relocations.
+    argument_names: &'static str,
     /// As in the list of functions.
     pub(super) offsets: &'static [&'static [u16]],
 }
@@ -64,7 +61,8 @@ macro_rules! catalog {
             name: stringify!($name),
             table: Table::$table,
             role: Role::$role,
-            arguments: &[$(Argument { name: stringify!($argument), of_type: &types::$type }),*],
+            arguments: &[$(&types::$type),*],
+            argument_names: concat!($(stringify!($argument), " "),*),
             offsets: &[$($(&[$($offset),*]),+)?],
         }),*];
     };
@@ -81,14 +79,14 @@ impl Info {
 
     fn describe(&self) -> OperationInfo {
         let mut operation = OperationInfo::named(self.name);
-        for argument in self.arguments {
-            let name = argument.name.trim_start_matches("r#");
+        for (argument, name) in self.arguments.iter().zip(self.argument_names.split(' ')) {
+            let name = name.trim_start_matches("r#");
             operation.arguments.push(name);
-            operation.argument_types.push(argument.of_type.c_type);
+            operation.argument_types.push(argument.c_type);
             if !self.keeps_arguments() {
                 continue;
             }
-            let (fields, recorded) = (argument.of_type.fields, &mut operation.recorded_arguments);
+            let (fields, recorded) = (argument.fields, &mut operation.recorded_arguments);
             recorded.extend(fields.is_empty().then(|| name.to_owned()));
             recorded.extend(fields.iter().map(|field| match field.name {
                 "" => format!("*{name}"),
