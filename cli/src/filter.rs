@@ -183,16 +183,15 @@ impl Selected<'_> {
         progress: &Progress,
         mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut blocks = self.process.blocks();
-        while let Some(block) = blocks.next_block()? {
+        self.process.blocks().try_for_each(|block| {
             let mut records = 0;
             for record in block.records() {
                 records += 1;
                 visit(record)?;
             }
             progress.advance(records);
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Whether it overlaps the chosen time and, if it is about a kernel, about a chosen one.

@@ -1,8 +1,8 @@
 //! Cheap raw ticks for records, and their conversion to `CLOCK_BOOTTIME` nanoseconds.
 
 use std::io::Read;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 /// What a tick is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,6 +98,17 @@ pub fn sample() -> ClockSample {
 pub struct Timeline {
     /// Each sample, with the nanoseconds per tick from it on, times 2^32.
     points: Vec<(ClockSample, u64)>,
+    hint: Hint,
+}
+
+/// The point that the last search found, since the next tick is usually near the last.
+#[derive(Debug, Default)]
+struct Hint(AtomicUsize);
+
+impl Clone for Hint {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 /// The oldest that the newest sample may be when ticks are converted.
@@ -132,19 +143,28 @@ impl Timeline {
     /// The `CLOCK_BOOTTIME` nanosecond of `tick`.
     #[inline]
     pub fn to_ns(&self, tick: u64) -> u64 {
-        let point = match self.points.last() {
-            None => return tick,
-            Some(newest) if newest.0.tick <= tick => newest,
-            Some(_) => {
-                &self.points[self.points.partition_point(|p| p.0.tick <= tick).saturating_sub(1)]
+        let (from, slope) = match self.points.get(self.hint.0.load(Relaxed)..) {
+            Some([point, rest @ ..])
+                if point.0.tick <= tick && rest.first().is_none_or(|next| tick < next.0.tick) =>
+            {
+                point
             }
+            Some([_, ..]) => self.search(tick),
+            _ => return tick,
         };
-        let (from, slope) = point;
         let scaled = |ticks: u64| ((u128::from(ticks) * u128::from(*slope)) >> 32) as u64;
         match tick.checked_sub(from.tick) {
             Some(later) => from.boottime_ns.saturating_add(scaled(later)),
             None => from.boottime_ns.saturating_sub(scaled(from.tick - tick)),
         }
+    }
+
+    /// The last point at or before `tick`, or else the first.
+    #[cold]
+    fn search(&self, tick: u64) -> &(ClockSample, u64) {
+        let place = self.points.partition_point(|point| point.0.tick <= tick).saturating_sub(1);
+        self.hint.0.store(place, Relaxed);
+        &self.points[place]
     }
 
     /// A timeline of two samples, just far enough apart to give a slope.
@@ -198,6 +218,8 @@ mod tests {
         let timeline = timeline(&[(1000, 5000), (3000, 6000), (5000, 8000)]);
         let times = [0, 1000, 2000, 3000, 4000, 5000, 9000].map(|tick| timeline.to_ns(tick));
         assert_eq!(times, [4500, 5000, 5500, 6000, 7000, 8000, 11000]);
+        let out_of_order = [4000, 0, 9000, 2000, 3000].map(|tick| timeline.to_ns(tick));
+        assert_eq!(out_of_order, [7000, 4500, 11000, 5500, 6000]);
     }
 
     #[test]

@@ -41,7 +41,7 @@ pub use lifecycle::{after_reconfiguring, at_exit, before_flush, on_fork_child, s
 pub use manners::{contain, in_callback, pin_library, run_untraced, warn};
 pub use marker::Marker;
 pub use plain_call::PlainCall;
-pub use record::{Record, Records, records};
+pub use record::{Record, Records, launch_of, records};
 pub use ringtrace_buffers::os::{KeepErrno, prefetch};
 pub use ringtrace_buffers::{Event, Slot};
 pub use service::{declare, define, live_catalog, unavailable};

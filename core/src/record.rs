@@ -3,7 +3,7 @@
 use crate::Kind;
 use crate::catalog::{Catalog, OperationInfo};
 use crate::clock::Timeline;
-use crate::wire::{Bounds, Head, flag};
+use crate::wire::{self, Bounds, Head, flag};
 use bytemuck::Pod;
 use ringtrace_buffers::Slot;
 
@@ -162,6 +162,13 @@ pub struct Records<'a> {
 /// The records in `slots`, with the names and times that they stand for.
 pub fn records<'a>(slots: &'a [Slot], catalog: &'a Catalog, timeline: &'a Timeline) -> Records<'a> {
     Records { slots: ringtrace_buffers::Records::new(slots), catalog, timeline }
+}
+
+/// A kernel's fields as they lie, and when it was launched. It spares the view's look-ups.
+#[inline]
+pub fn launch_of(record: &Record<'_>) -> (wire::Dispatch, u64) {
+    let fields: wire::Dispatch = record.fields();
+    (fields, record.timeline.to_ns(fields.bounds.submitted))
 }
 
 impl<'a> Iterator for Records<'a> {

@@ -164,7 +164,9 @@ pub(crate) fn decode(fields: &[u8], times: &[u8], count: u32, out: &mut Vec<Slot
         let (shape, control, here) = (fields.byte()?, fields.byte()?, out.len());
         let last = std::mem::replace(&mut history.shapes[usize::from(shape)], here as u16);
         let last = (control & NEW_SHAPE == 0).then_some(usize::from(last));
-        let mut first = last.map_or(Some(Slot::default()), |last| out.get(last).copied())?;
+        // Changed where it will lie: a copy after the changes would wait for each of them.
+        out.push(last.map_or(Some(Slot::default()), |last| out.get(last).copied())?);
+        let first = &mut out[here];
         let words = &mut first.0;
         words[CORRELATION] = history.correlation.wrapping_add(1);
         words[EXTERNAL] = history.external;
@@ -194,17 +196,16 @@ pub(crate) fn decode(fields: &[u8], times: &[u8], count: u32, out: &mut Vec<Slot
         first.0[START] = times.delta(*end)?;
         *end = first.0[START].wrapping_add(times.number()?);
         first.0[END] = *end;
-        out.push(first);
 
         for later in 1..length {
-            let mut slot = last.map_or(Slot::default(), |last| out[last + later]);
+            out.push(last.map_or(Slot::default(), |last| out[last + later]));
+            let slot = &mut out[here + later];
             let mut mask = fields.byte()?;
             while mask != 0 {
                 let word = &mut slot.0[mask.trailing_zeros() as usize];
                 *word = fields.delta(*word)?;
                 mask &= mask - 1;
             }
-            out.push(slot);
         }
     }
     (fields.0.is_empty() && times.0.is_empty()).then_some(())

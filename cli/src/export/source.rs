@@ -80,8 +80,8 @@ impl<'a> Reader<'a> {
     fn read(mut self, progress: &Progress) -> Result<()> {
         let process = &self.selected.process;
         let (mut ranges, mut unfinished) = (Ranges::default(), Unfinished::of(process));
-        let (mut blocks, mut gaps) = (process.blocks(), Gaps::default());
-        while let Some(block) = blocks.next_block()? {
+        let mut gaps = Gaps::default();
+        process.blocks().try_for_each(|block| {
             interrupt::check()?;
             let mut records = 0;
             for record in block.records() {
@@ -102,7 +102,8 @@ impl<'a> Reader<'a> {
                 found.into_iter().try_for_each(|gap| self.gap(gap))?;
             }
             progress.advance(records);
-        }
+            anyhow::Ok(())
+        })?;
         ranges.into_unpaired().try_for_each(|range| self.range(&range))?;
         unfinished.into_list().iter().try_for_each(|kernel| self.unfinished(kernel))?;
         let span_ns = process.time_range_ns().unwrap_or_default();

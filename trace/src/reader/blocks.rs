@@ -8,8 +8,14 @@ use ringtrace_buffers::Slot;
 use ringtrace_core::Records;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::mpsc;
+use std::{mem, thread};
 
-/// A cursor over a process's blocks of records. It holds one block in memory.
+/// The fewest records for which decoding ahead pays.
+const WORTH_A_THREAD: u64 = 50_000;
+const BLOCKS_AHEAD: usize = 8;
+
+/// A cursor over a process's blocks of records. It holds a few blocks in memory, at most.
 pub struct Blocks<'a> {
     process: &'a Process,
     sources: std::slice::Iter<'a, Source>,
@@ -33,6 +39,15 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    fn new(process: &'a Process, (header, dropped): (Header, u64), slots: &'a [Slot]) -> Self {
+        Self {
+            ring: header.ring,
+            dropped,
+            time_range_ns: (header.first_ns, header.last_ns),
+            records: ringtrace_core::records(slots, process.catalog(), process.timeline()),
+        }
+    }
+
     /// The records. There are none in a block that only reports drops.
     pub fn records(&self) -> Records<'a> {
         self.records.clone()
@@ -59,14 +74,48 @@ impl<'a> Blocks<'a> {
 
     /// The next sound block. A damaged one is added to [`Process::damage`].
     pub fn next_block(&mut self) -> Result<Option<Block<'_>>, Error> {
-        let Some((header, dropped)) = self.decode_next()? else { return Ok(None) };
-        let (catalog, timeline) = (self.process.catalog(), self.process.timeline());
-        Ok(Some(Block {
-            ring: header.ring,
-            dropped,
-            time_range_ns: (header.first_ns, header.last_ns),
-            records: ringtrace_core::records(&self.slots, catalog, timeline),
-        }))
+        Ok(self.decode_next()?.map(|found| Block::new(self.process, found, &self.slots)))
+    }
+
+    /// Visits the rest, until the first error. Those of a large process are decoded ahead, on
+    /// another thread.
+    pub fn try_for_each<E: From<Error>>(
+        mut self,
+        mut visit: impl FnMut(Block<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if self.process.record_count() >= WORTH_A_THREAD {
+            self.visit_from_afar(&mut visit)?;
+        }
+        // All of them, if no thread could be had.
+        while let Some(block) = self.next_block()? {
+            visit(block)?;
+        }
+        Ok(())
+    }
+
+    fn visit_from_afar<E: From<Error>>(
+        &mut self,
+        visit: &mut impl FnMut(Block<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (process, (send, decoded)) = (self.process, mpsc::sync_channel(BLOCKS_AHEAD));
+        let (give_back, spare) = mpsc::channel();
+        let decode = move || {
+            while let Some(found) = self.decode_next().transpose() {
+                let slots = mem::replace(&mut self.slots, spare.try_recv().unwrap_or_default());
+                let failed = found.is_err();
+                if send.send((found, slots)).is_err() || failed {
+                    break;
+                }
+            }
+        };
+        thread::scope(|scope| {
+            let _ = thread::Builder::new().spawn_scoped(scope, decode);
+            for (found, slots) in decoded {
+                visit(Block::new(process, found?, &slots))?;
+                let _ = give_back.send(slots);
+            }
+            Ok(())
+        })
     }
 
     fn decode_next(&mut self) -> Result<Option<(Header, u64)>, Error> {

@@ -183,11 +183,7 @@ impl Process {
         &self,
         mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut blocks = self.blocks();
-        while let Some(block) = blocks.next_block()? {
-            block.records().try_for_each(&mut visit)?;
-        }
-        Ok(())
+        self.blocks().try_for_each(|block| block.records().try_for_each(&mut visit))
     }
 
     pub(super) fn damage_list(&self) -> MutexGuard<'_, DamageList> {

@@ -1,8 +1,7 @@
 //! Finding the kernels that were submitted and never seen to finish.
 
 use ringtrace_core::catalog::Catalog;
-use ringtrace_core::view::View;
-use ringtrace_core::{Kind, Record};
+use ringtrace_core::{Kind, Record, launch_of, wire};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 
@@ -19,7 +18,7 @@ pub struct UnfinishedKernel {
     pub queue: u32,
     /// Its place among that queue's kernels.
     pub index: u64,
-    /// Its id in the catalog, or 0.
+    /// Its id, which a damaged catalog may lack, or 0.
     pub kernel: u32,
     /// The thread that launched it.
     pub thread: u32,
@@ -61,16 +60,15 @@ impl Unfinished {
     }
 
     fn add_kernel(&mut self, record: &Record<'_>) {
-        let (View::Submit(kernel) | View::Dispatch(kernel)) = record.view() else { return };
-        let queue = kernel.queue.map_or(0, |queue| queue.id);
-        match self.waiting.entry((queue, kernel.index)) {
+        let (wire::Dispatch { queue, index, kernel, .. }, submitted_ns) = launch_of(record);
+        match self.waiting.entry((queue, index)) {
             Entry::Occupied(partner) => drop(partner.remove()),
             Entry::Vacant(place) => {
                 place.insert((record.kind() == Kind::KERNEL_SUBMIT).then(|| UnfinishedKernel {
-                    submitted_ns: kernel.submitted_ns,
+                    submitted_ns,
                     queue,
-                    index: kernel.index,
-                    kernel: kernel.kernel.map_or(0, |kernel| kernel.id),
+                    index,
+                    kernel,
                     thread: record.thread(),
                     correlation: record.correlation(),
                 }));
