@@ -1,8 +1,9 @@
 //! One word for each operation that says whether anybody wants it: all that a hook reads when
 //! nobody does.
 
-use crate::Kind;
 use crate::clock::{TickSource, tick_source};
+use crate::operations::{dispatch, submit};
+use crate::{Kind, service};
 use std::num::NonZeroU64;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -89,6 +90,23 @@ pub fn interest(kind: Kind, operation: u16) -> Option<Interest> {
     let word = TABLE.get(usize::from(kind.0))?.get(usize::from(operation))?;
     // Pairs with the release in `set`: a snapshot at least this new is visible.
     Interest::from_bits(word.load(Acquire))
+}
+
+/// Who wants a kernel's submission, and who its end. Whoever gets the first and wants the second
+/// gets both, even from a kernel that is launched in the middle of a stop.
+#[inline]
+pub fn kernel_interest() -> (Option<Interest>, Option<Interest>) {
+    // The table is written by rising kind, so the second word is at least as new as the first.
+    const { assert!(Kind::KERNEL_DISPATCH.0 < Kind::KERNEL_SUBMIT.0) };
+    let submission = interest(Kind::KERNEL_SUBMIT, submit::SUBMIT);
+    let end = interest(Kind::KERNEL_DISPATCH, dispatch::COMPLETE);
+    match submission.map(Interest::generation) {
+        // It may be newer. The snapshot knows who wanted it before.
+        Some(older) if older != service::generation() => {
+            (submission, Interest::new(older, true, false))
+        }
+        _ => (submission, end),
+    }
 }
 
 /// Whether any running context wants any operation of these built-in kinds, in one load.

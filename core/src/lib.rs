@@ -35,7 +35,7 @@ pub use emit::{
     Origin, Scope, emit, origin, own_origin, pop_external, push_external, unrecorded, update_scope,
 };
 pub use error::Error;
-pub use interest::{Interest, any_interest, interest};
+pub use interest::{Interest, any_interest, interest, kernel_interest};
 pub use kind::{Kind, operations};
 pub use lifecycle::{after_reconfiguring, at_exit, before_flush, on_fork_child, spawn_untraced};
 pub use manners::{contain, in_callback, pin_library, run_untraced, warn};

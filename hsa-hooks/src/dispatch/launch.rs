@@ -2,10 +2,10 @@
 
 use super::graph_nodes::Run;
 use super::harvest::Effort;
+use super::kernels_are_wanted;
 use super::profiled::Launch;
 use super::queue::Queue;
 use super::ticket::{Ticket, Unfinished};
-use super::{kernel_interest, kernels_are_wanted};
 use crate::profiling::Wrapper;
 use crate::real;
 use crate::state::lock;
@@ -13,7 +13,9 @@ use ringtrace_aql::abi::{PacketWriter, Ptr, constant};
 use ringtrace_aql::{Packet, PacketType, SignalMemory};
 use ringtrace_core::operations::{dispatch, submit};
 use ringtrace_core::wire::{self, Bounds};
-use ringtrace_core::{KeepErrno, Kind, Origin, clock, contain, emit, prefetch, profile};
+use ringtrace_core::{
+    KeepErrno, Kind, Origin, clock, contain, emit, kernel_interest, prefetch, profile,
+};
 use rtrb::{Consumer, Producer};
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;

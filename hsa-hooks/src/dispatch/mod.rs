@@ -35,7 +35,7 @@ use queue::Queue;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr};
 use ringtrace_aql::table::Function;
 use ringtrace_core::operations::{dispatch, submit};
-use ringtrace_core::{Interest, Kind, interest};
+use ringtrace_core::{Kind, interest};
 use signals::Signals;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -78,18 +78,10 @@ impl Default for Dispatches {
     }
 }
 
-/// Who wants a kernel's submission, and who its times.
-#[inline]
-fn kernel_interest() -> (Option<Interest>, Option<Interest>) {
-    (
-        interest(Kind::KERNEL_SUBMIT, submit::SUBMIT),
-        interest(Kind::KERNEL_DISPATCH, dispatch::COMPLETE),
-    )
-}
-
 #[inline]
 fn kernels_are_wanted() -> bool {
-    !matches!(kernel_interest(), (None, None))
+    interest(Kind::KERNEL_SUBMIT, submit::SUBMIT).is_some()
+        || interest(Kind::KERNEL_DISPATCH, dispatch::COMPLETE).is_some()
 }
 
 /// A GPU's tick on the runtime's system clock. It takes a lock, and at times a system call.

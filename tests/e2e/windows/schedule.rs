@@ -1,6 +1,6 @@
 //! Windows chosen by `--delay`, `--duration` and ROCTx.
 
-use ringtrace_tests::{Server, SoftGpu, on_each_runtime, run};
+use ringtrace_tests::{Server, SoftGpu, count, on_each_runtime, run};
 use ringtrace_trace::{View, clock};
 
 use super::*;
@@ -66,6 +66,14 @@ on_each_runtime! {
         );
         assert_kernels(&record(&["--delay", "1h"]), &[]);
         assert_kernels(&record(&["--duration", "0"]), &[]);
+    }
+
+    fn a_kernel_that_is_launched_as_a_window_closes_is_not_left_unfinished(runtime) {
+        let windows = [PAUSE, RESUME].repeat(count(3000, 20_000));
+        let steps = [&["start_threads"], &windows[..], &["stop_threads"]].concat();
+        let (recording, _) = Recording::of(&SoftGpu::new(), &[], Server::program(runtime), &steps);
+        assert_ne!(recording.report()["records"]["kernel"], 0);
+        assert_whole(&recording);
     }
 
     fn an_attacher_outranks_a_pause(runtime) {
