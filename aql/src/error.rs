@@ -7,6 +7,7 @@ pub struct Error(pub(crate) String);
 
 impl Error {
     /// An error that says `text`.
+    #[doc(hidden)]
     pub fn new(text: impl Into<String>) -> Self {
         Self(text.into())
     }
