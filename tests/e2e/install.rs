@@ -56,11 +56,10 @@ impl Home {
 fn cargo_installs_it_from_git() {
     if is_full_or_skipped() {
         let (home, url) = (Home::new(), format!("file://{}", checkout().display()));
-        build(
-            env!("CARGO"),
-            &["install", "--git", &url, "ringtrace-cli", "--root", "."],
-            home.0.path(),
-        );
+        // Cargo takes its checkouts never to change, and would reuse the last commit's crates.
+        let script = r#"rm -rf "$CARGO_TARGET_DIR"/release/{.fingerprint,build}/ringtrace*
+                        "$0" install --git "$1" ringtrace-cli --root ."#;
+        build("bash", &["-ec", script, env!("CARGO"), &url], home.0.path());
         home.assert_records(&home.path("bin/ringtrace"));
     }
 }
