@@ -34,7 +34,7 @@ pub(crate) struct Driver {
     file: File,
     device_and_inode: (u64, u64),
     processor: Processor,
-    smi: Smi,
+    pub(crate) smi: Smi,
 }
 
 impl Driver {
@@ -75,7 +75,7 @@ impl Driver {
             let identity = file.metadata()?;
             let processor = Processor::new(settings, clock, &file, ledger)?;
             let device_and_inode = (identity.dev(), identity.ino());
-            Ok(Self { settings, file, device_and_inode, processor, smi: Smi::default() })
+            Ok(Self { settings, file, device_and_inode, processor, smi: Smi::new(settings.gpus) })
         };
         make()
             .inspect_err(|error| complain(format!("cannot make the GPUs' memory: {error}")))
@@ -93,19 +93,6 @@ impl Driver {
             libc::fstat(descriptor, &mut status) == 0
                 && (status.st_dev, status.st_ino) == self.device_and_inode
         }
-    }
-
-    pub(crate) fn emit(
-        &self,
-        gpu: usize,
-        event: u32,
-        fields: &str,
-        split_at: usize,
-    ) -> Result<i32, Errno> {
-        if gpu >= self.settings.gpus {
-            return Err(libc::ENODEV);
-        }
-        self.smi.emit(gpu, event, fields, split_at)
     }
 
     /// # Safety

@@ -1,5 +1,6 @@
 //! The `RINGTRACE_SOFT_GPU_*` environment variables.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -25,16 +26,16 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Reads the environment on first use. A bad value is reported once, and leaves no GPU.
+    /// Reads the environment on first use. A bad setting is reported once, and leaves no GPU.
     pub(crate) fn get() -> Option<&'static Self> {
         static SETTINGS: OnceLock<Option<Settings>> = OnceLock::new();
-        let read = || Self::parse(&|name| std::env::var_os(name)).map_err(crate::complain).ok();
+        let read = || Self::parse(std::env::vars_os()).map_err(crate::complain).ok();
         SETTINGS.get_or_init(read).as_ref()
     }
 
-    fn parse(lookup: &dyn Fn(&str) -> Option<OsString>) -> Result<Self, String> {
-        let env = Environment(lookup);
-        Ok(Self {
+    fn parse(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Result<Self, String> {
+        let mut env = Environment::new(variables);
+        let settings = Self {
             gpus: env.number("COUNT", 1..=MAX_GPUS)?.unwrap_or(1),
             kernel_ns: env.number("KERNEL_NS", 0..=HOUR_NS)?.unwrap_or(2_000),
             workgroup_ns: env.number("WORKGROUP_NS", 0..=HOUR_NS)?.unwrap_or(20),
@@ -44,18 +45,42 @@ impl Settings {
             ledger: env.text("LEDGER").map(PathBuf::from),
             cpu: env.number("CPU", 0..=libc::CPU_SETSIZE as usize - 1)?,
             spin_us: env.number("SPIN_US", 0..=1_000_000)?.unwrap_or(20),
-        })
+        };
+        env.finish().map(|()| settings)
     }
 }
 
-struct Environment<'a>(&'a dyn Fn(&str) -> Option<OsString>);
+/// Names here lack the prefix.
+struct Environment {
+    unread: BTreeMap<String, OsString>,
+    known: Vec<&'static str>,
+}
 
-impl Environment<'_> {
-    fn text(&self, name: &str) -> Option<OsString> {
-        self.0(&format!("{PREFIX}{name}")).filter(|value| !value.is_empty())
+impl Environment {
+    fn new(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        let set = variables.into_iter().filter(|(_, value)| !value.is_empty());
+        let ours = set.filter_map(|(name, value)| {
+            Some((name.to_string_lossy().strip_prefix(PREFIX)?.to_owned(), value))
+        });
+        Self { unread: ours.collect(), known: Vec::new() }
     }
 
-    fn number<T>(&self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>, String>
+    fn finish(self) -> Result<(), String> {
+        let Some(name) = self.unread.keys().next() else { return Ok(()) };
+        let known = self.known.join(", ");
+        Err(format!("{PREFIX}{name} is no setting: unset it, or end its name in one of {known}"))
+    }
+
+    fn text(&mut self, name: &'static str) -> Option<OsString> {
+        self.known.push(name);
+        self.unread.remove(name)
+    }
+
+    fn number<T>(
+        &mut self,
+        name: &'static str,
+        range: RangeInclusive<T>,
+    ) -> Result<Option<T>, String>
     where
         T: FromStr + PartialOrd + Display,
     {
@@ -73,7 +98,14 @@ mod tests {
     use super::*;
 
     fn with(name: &str, value: &str) -> Result<Settings, String> {
-        Settings::parse(&|asked| (asked.strip_prefix(PREFIX) == Some(name)).then(|| value.into()))
+        Settings::parse([(format!("{PREFIX}{name}").into(), value.into())])
+    }
+
+    #[test]
+    fn a_misspelt_name_is_refused_with_the_right_ones() {
+        let message = with("KERNEL_US", "2").unwrap_err();
+        assert!(message.starts_with("RINGTRACE_SOFT_GPU_KERNEL_US is no setting"), "{message}");
+        assert!(message.contains("COUNT, KERNEL_NS, ") && message.ends_with("SPIN_US"));
     }
 
     #[test]

@@ -18,12 +18,16 @@ struct Client {
     mask: u64,
 }
 
-#[derive(Default)]
 pub(crate) struct Smi {
+    gpus: usize,
     clients: Mutex<Vec<Client>>,
 }
 
 impl Smi {
+    pub(crate) fn new(gpus: usize) -> Self {
+        Self { gpus, clients: Mutex::default() }
+    }
+
     pub(crate) fn open(&self, gpu: usize) -> Result<RawFd, Errno> {
         let (socket, theirs) = UnixStream::pair().map_err(errno_of)?;
         socket.set_nonblocking(true).and(theirs.set_nonblocking(true)).map_err(errno_of)?;
@@ -43,7 +47,7 @@ impl Smi {
     ) -> Result<i32, Errno> {
         let now = clock::host_ns(libc::CLOCK_BOOTTIME);
         let line = format!("{event:x} {now} -{} {fields}\n", std::process::id());
-        if !(1..=64).contains(&event) || line.len() > MAX_LINE_BYTES {
+        if gpu >= self.gpus || !(1..=64).contains(&event) || line.len() > MAX_LINE_BYTES {
             return Err(libc::EINVAL);
         }
         let (first, rest) = line.as_bytes().split_at(split_at.min(line.len() - 1));

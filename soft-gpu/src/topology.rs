@@ -1,6 +1,7 @@
 //! The sysfs files that describe the machine: node 0 is the CPU, and node 1 + i is GPU i.
 //! They are made up when asked for, so nothing is shared between processes or left on disk.
 
+use crate::Errno;
 use crate::settings::Settings;
 
 pub(crate) const SHADER_ENGINES: u32 = 2;
@@ -18,16 +19,20 @@ pub(crate) fn gpu_of(id: u32, settings: &Settings) -> Option<usize> {
 }
 
 /// The contents of a file that is ours to answer for. Does not allocate for any other path.
-pub(crate) fn file(path: &str) -> Option<String> {
+///
+/// All of the topology is ours, even what we lack, or a real GPU would show through there.
+pub(crate) fn file(path: &str) -> Option<Result<String, Errno>> {
     // rocminfo refuses to start unless the kernel module looks loaded.
     match path {
-        "/sys/module/amdgpu/initstate" => return Some("live\n".into()),
-        "/proc/modules" => return Some("amdgpu 4096 0 - Live 0x0\n".into()),
-        _ => {}
+        "/sys/module/amdgpu/initstate" => Some(Ok("live\n".into())),
+        "/proc/modules" => Some(Ok("amdgpu 4096 0 - Live 0x0\n".into())),
+        _ => Some(topology_file(&parts_of(path)?).ok_or(libc::ENOENT)),
     }
-    let parts = parts_of(path)?;
+}
+
+fn topology_file(path: &[&str]) -> Option<String> {
     let settings = Settings::get()?;
-    match parts[..] {
+    match *path {
         ["generation_id"] => Some("1\n".into()),
         ["system_properties"] => {
             Some(lines(&[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)]))
@@ -42,11 +47,12 @@ pub(crate) fn file(path: &str) -> Option<String> {
 }
 
 /// How many entries a folder has, if it is ours to answer for. They are numbered from 0.
-pub(crate) fn folder(path: &str) -> Option<usize> {
+pub(crate) fn folder(path: &str) -> Option<Result<usize, Errno>> {
     if path == "/sys/module/amdgpu/holders" {
-        return Some(0);
+        return Some(Ok(0));
     }
-    (parts_of(path)? == ["nodes"]).then(|| Some(1 + Settings::get()?.gpus))?
+    let settings = (parts_of(path)? == ["nodes"]).then(Settings::get).flatten();
+    Some(settings.map(|settings| 1 + settings.gpus).ok_or(libc::ENOENT))
 }
 
 fn parts_of(path: &str) -> Option<Vec<&str>> {
@@ -175,4 +181,19 @@ fn link(from: u64, to: u64) -> String {
 
 fn lines(properties: &[(&str, u64)]) -> String {
     properties.iter().map(|(key, value)| format!("{key} {value}\n")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_topology_lacks_is_not_left_to_the_real_one() {
+        for root in ROOTS {
+            assert_eq!(file(&format!("{root}nodes/1/gpu_id")), Some(Ok("1001\n".into())));
+            assert_eq!(file(&format!("{root}nodes/9/properties")), Some(Err(libc::ENOENT)));
+            assert_eq!(folder(&format!("{root}nodes/9")), Some(Err(libc::ENOENT)));
+        }
+        assert_eq!((file("/sys/class/net/lo/mtu"), folder("/sys/class/net")), (None, None));
+    }
 }

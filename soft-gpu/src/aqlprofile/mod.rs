@@ -185,14 +185,18 @@ fn results(handle: u64) -> Results {
     lock(&BUILT).get(&handle).map_or(Results::None, |(results, _)| results.clone())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn aqlprofile_pmc_delete_packets(handle: u64) {
+fn delete(handle: u64) {
     let removed = lock(&BUILT).remove(&handle);
+    // This calls the lender, so the lock must be gone.
     drop(removed);
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn aqlprofile_pmc_delete_packets(handle: u64) {
+    delete(handle);
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn aqlprofile_att_delete_packets(handle: u64) {
-    let removed = lock(&BUILT).remove(&handle);
-    drop(removed);
+    delete(handle);
 }

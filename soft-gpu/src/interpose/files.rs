@@ -20,12 +20,12 @@ fn open_ours(path: &str) -> Option<c_int> {
     if path == "/dev/kfd" || path.starts_with("/dev/dri/renderD") {
         return Some(open_device());
     }
-    let contents = topology::file(path)?;
-    let descriptor = mapping::memory_file(c"soft-gpu-topology").and_then(|file| {
-        file.write_all_at(contents.as_bytes(), 0)?;
+    let descriptor = topology::file(path)?.and_then(|contents| {
+        let file = mapping::memory_file(c"soft-gpu-topology").map_err(errno_of)?;
+        file.write_all_at(contents.as_bytes(), 0).map_err(errno_of)?;
         Ok(file.into_raw_fd())
     });
-    Some(c_result(descriptor.map_err(errno_of)))
+    Some(c_result(descriptor))
 }
 
 macro_rules! define_open {

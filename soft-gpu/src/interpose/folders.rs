@@ -12,7 +12,7 @@ use libc::{DIR, dirent64};
 
 use super::{c_result, text_of};
 use crate::settings::MAX_GPUS;
-use crate::topology;
+use crate::{Errno, topology};
 
 struct Listing {
     /// Null when free. Released by `closedir`, acquired by `opendir`.
@@ -43,12 +43,21 @@ fn listing_of(stream: *mut DIR) -> Option<&'static Listing> {
     LISTINGS.iter().find(|listing| !stream.is_null() && listing.stream.load(Relaxed) == stream)
 }
 
+fn no_stream(errno: Errno) -> *mut DIR {
+    c_result(Err(errno));
+    null_mut()
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
     // SAFETY: the caller keeps libc's contract, and a stream that we close is our own.
     unsafe {
         let real = real!(opendir: fn(*const c_char) -> *mut DIR);
-        let Some(nodes) = topology::folder(text_of(path)) else { return real(path) };
+        let nodes = match topology::folder(text_of(path)) {
+            None => return real(path),
+            Some(Err(errno)) => return no_stream(errno),
+            Some(Ok(nodes)) => nodes,
+        };
         let stream = real(c"/".as_ptr());
         if stream.is_null() {
             return stream;
@@ -58,8 +67,7 @@ unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
         };
         let Some(listing) = LISTINGS.iter().find(claim) else {
             closedir(stream);
-            c_result(Err(libc::EMFILE));
-            return null_mut();
+            return no_stream(libc::EMFILE);
         };
         listing.remaining.store(nodes, Relaxed);
         stream

@@ -57,6 +57,6 @@ unsafe extern "C" fn ringtrace_soft_gpu_emit(
 ) -> c_int {
     // SAFETY: the caller's promise.
     let fields = unsafe { text_of(fields) };
-    let driver = Driver::running().ok_or(libc::ENODEV);
-    c_result(driver.and_then(|driver| driver.emit(gpu as usize, event, fields, split_at as usize)))
+    let smi = Driver::running().map(|driver| &driver.smi).ok_or(libc::ENODEV);
+    c_result(smi.and_then(|smi| smi.emit(gpu as usize, event, fields, split_at as usize)))
 }
