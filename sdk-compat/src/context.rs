@@ -5,7 +5,7 @@ use crate::boundary::{Outcome, entry, required, status_of};
 use crate::retirement::Ledger;
 use crate::services::{BufferService, CallbackService};
 use crate::stream::Stream;
-use crate::{buffer, code_objects, external, registration, threads};
+use crate::{buffer, code_objects, external, registration};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -112,11 +112,9 @@ impl Context {
         self.follow_wish();
     }
 
-    /// Delivers all that it has recorded. Inside a callback, where it cannot, it does nothing.
-    pub(crate) fn flush(&'static self) {
-        if !threads::has_turn() && self.streams().try_for_each(Stream::flush).is_ok() {
-            self.retire_ids();
-        }
+    /// Delivers all that it has recorded. It fails inside a callback.
+    pub(crate) fn flush(&self) -> Outcome {
+        self.streams().try_for_each(Stream::flush).map(|()| self.retire_ids())
     }
 
     /// After this, none of its callbacks is entered, and its buffers are gone.
@@ -124,8 +122,8 @@ impl Context {
         self.closed.store(true, Relaxed);
         self.retire();
         buffer::of_client(self.client).for_each(|buffer| buffer.close());
-        // This outwaits a delivery that began before.
-        self.flush();
+        // This outwaits a delivery that began before. Inside a callback nothing can.
+        let _ = self.flush();
     }
 }
 

@@ -16,8 +16,8 @@ pub(crate) fn find_clients(forced: Option<Configure>) -> Vec<Configure> {
     // Opening a library may run its constructors early, so that waits for a sign of a client.
     if let Some(first) = client_in(libc::RTLD_DEFAULT) {
         candidates.push(first);
-        let open = |path: &CString| open(path, libc::RTLD_NOLOAD).ok();
-        candidates.extend(loaded_libraries().iter().filter_map(open).filter_map(client_in));
+        let search = |path: &CString| open_client(path, libc::RTLD_NOLOAD).ok();
+        candidates.extend(loaded_libraries().iter().filter_map(search));
     }
     let mut seen = std::collections::HashSet::new();
     candidates.retain(|&candidate| seen.insert(candidate as usize));
@@ -25,22 +25,28 @@ pub(crate) fn find_clients(forced: Option<Configure>) -> Vec<Configure> {
 }
 
 fn load(path: &CStr) -> Option<Configure> {
-    let lacks_it = || "it defines no rocprofiler_configure".to_owned();
-    let found = open(path, libc::RTLD_LOCAL).and_then(|it| client_in(it).ok_or_else(lacks_it));
     let warn = |cause: &String| {
         let path = path.to_string_lossy();
         ringtrace::warn(&format!(
             "the tool {path} is left out: {cause}. Check ROCP_TOOL_LIBRARIES"
         ));
     };
-    found.inspect_err(warn).ok()
+    open_client(path, libc::RTLD_LOCAL).inspect_err(warn).ok()
 }
 
-/// The handle is never closed, since a client is called until the process ends.
-fn open(path: &CStr, flags: c_int) -> Result<*mut c_void, String> {
+/// A client stays open, since it is called until the process ends. Any other library is closed
+/// again, so that the program can still unload it.
+fn open_client(path: &CStr, flags: c_int) -> Result<Configure, String> {
     // SAFETY: the path is a C string, and names a library that the user asked for or has loaded.
     let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags) };
-    if handle.is_null() { Err(take_error()) } else { Ok(handle) }
+    if handle.is_null() {
+        return Err(take_error());
+    }
+    client_in(handle).ok_or_else(|| {
+        // SAFETY: the handle is ours, and nothing has been taken from it.
+        unsafe { libc::dlclose(handle) };
+        "it defines no rocprofiler_configure".into()
+    })
 }
 
 /// Also keeps the program from finding our failure.

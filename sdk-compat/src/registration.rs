@@ -137,7 +137,12 @@ impl Client {
         let contexts = || context::of_client(self.handle);
         contexts().for_each(|context| context.retire());
         // Records come first, since a client may forget a kernel's name at its unload.
-        contexts().for_each(|context| context.flush());
+        if contexts().try_for_each(|context| context.flush()).is_err() {
+            ringtrace::warn(
+                "a tool was finalised inside a callback, and so may lack its last records. \
+                 Finalise it, and exit, outside callbacks",
+            );
+        }
         contexts().for_each(code_objects::unload_all);
         // SAFETY: it is the client's function, with its own data.
         self.finalize.inspect(|finalize| unsafe { finalize(self.data) });

@@ -7,6 +7,7 @@ use crate::boundary::lock;
 use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::convert::Converted;
+use crate::threads;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Mutex;
@@ -96,8 +97,9 @@ impl Context {
         }
     }
 
+    /// Inside a buffer's callback the ids are left for later, since a delivery would await itself.
     pub(crate) fn retire_ids(&self) {
-        if let Some(buffer) = self.retirement_buffer() {
+        if let Some(buffer) = self.retirement_buffer().filter(|_| !threads::has_turn()) {
             let mut records = lock(&self.ledger.0).close_cleared();
             buffer.deliver(&mut records);
         }

@@ -1,12 +1,12 @@
 //! The records of one context on their way to one buffer, or to its callbacks about work.
 
-use crate::abi::{callback_kind, dispatch};
+use crate::abi::{callback_kind, dispatch, status};
 use crate::boundary::{Outcome, lock, status_of};
 use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::convert::{Converted, Source};
 use crate::domain::{Traced, translate};
-use crate::{external, work_callbacks};
+use crate::{external, threads, work_callbacks};
 use ringtrace::{Batch, Record};
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
@@ -130,6 +130,9 @@ impl Stream {
     /// Delivers every record so far, even those whose call has not returned.
     pub(crate) fn flush(&self) -> Outcome {
         let Some(rings) = self.rings.get() else { return Ok(()) };
+        if threads::has_turn() {
+            return Err(status::ERROR_BUFFER_BUSY);
+        }
         rings.flush(Duration::MAX).map_err(status_of)?;
         if self.context.retirement_buffer().is_some() {
             let mut outbox = Outbox::default();

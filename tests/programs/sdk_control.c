@@ -163,7 +163,10 @@ static void agents(void) {
 
 /* For the clients in libraries: three kernels, and a child that exits normally. */
 static void work(void) {
+    /* The search for clients opens every library, and must keep none of the program's. */
+    void *plugin = dlopen("libBrokenLocale.so.1", RTLD_NOW);
     start_hsa();
+    REQUIRE(plugin && dlclose(plugin) == 0 && !dlopen("libBrokenLocale.so.1", RTLD_NOW | RTLD_NOLOAD));
     kernel_t alpha = find_kernel(load_kernels(0), 0, "alpha");
     hsa_queue_t *queue = new_queue(0, 64);
     for (int n = 0; n < 3; n++) launch(queue, alpha, 1, NULL, true, NO_SIGNAL);

@@ -254,9 +254,47 @@ static void discard(void) {
     printf("records %" PRIu64 " %" PRIu64 "\n", delivered, lost);
 }
 
+/* More calls than a context lets pile up before it retires their ids. */
+static void tally_and_call(uint64_t from, uint64_t to, header_t **headers, size_t records, void *data, uint64_t dropped) {
+    if (delivered == 0) load_often(NULL);
+    delivered += records;
+}
+
+static void ignore(event_t event, uint64_t *user_data, void *data) {}
+
+static void want_retirements(void) {
+    uint32_t load = operation_called(HSA_CORE, "hsa_signal_load_relaxed");
+    buffer = new_buffer(context = new_context(), tally_and_call, NULL);
+    buffer_kind(context, RETIREMENT, NULL, buffer);
+    CHECK(rocprofiler_configure_callback_tracing_service(context, HSA_CORE, &load, 1, ignore, NULL));
+    CHECK(rocprofiler_start_context(context));
+}
+
+static void calls_in_a_flush(void) {
+    start_hsa();
+    probe = new_signal(0);
+    become_client(want_retirements);
+    hsa_signal_load_relaxed(probe);
+    for (int n = 0; n < 2; n++) CHECK(rocprofiler_flush_buffer(buffer));
+    printf("retired %" PRIu64 "\n", delivered);
+}
+
+static void finalise(event_t event, uint64_t *user_data, void *data) { finalize_client(*own_id); }
+
+static void want_to_end_at_a_marker(void) {
+    want_kernels();
+    call_back(context, MARKER_CORE, finalise);
+}
+
+static void finalised_in_a_callback(void) {
+    become_client(want_to_end_at_a_marker);
+    ((void (*)(const char *))dlsym(RTLD_DEFAULT, "roctxMarkA"))("the end");
+}
+
 int main(int words, char **arguments) {
-    static const scenario_t scenarios[] = {SCENARIO(everything), SCENARIO(scratch),  SCENARIO(windows),
-                                           SCENARIO(external),   SCENARIO(lossless), SCENARIO(discard), {0}};
+    static const scenario_t scenarios[] = {
+        SCENARIO(everything), SCENARIO(scratch), SCENARIO(windows),          SCENARIO(external),
+        SCENARIO(lossless),   SCENARIO(discard), SCENARIO(calls_in_a_flush), SCENARIO(finalised_in_a_callback), {0}};
     count = words > 2 ? atol(arguments[2]) : 0;
     run_scenario(scenarios, arguments[1]);
 }

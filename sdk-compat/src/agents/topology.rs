@@ -40,7 +40,6 @@ pub(super) fn read() -> Vec<Agent> {
     for node in 0.. {
         let folder = format!("{NODES}/{node}");
         let properties = match Properties::read(&folder) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => break,
             Ok(properties) if !properties.0.is_empty() => properties,
             // A container is refused the GPUs that are not its own.
             Err(error) if error.kind() != std::io::ErrorKind::PermissionDenied => break,

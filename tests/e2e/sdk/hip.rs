@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ringtrace_tests::{Finished, Runtime, SoftGpu, checkout, count, on_each_runtime, run};
+use ringtrace_tests::{
+    Finished, Runtime, SoftGpu, checkout, count, on_each_runtime, run, skippable,
+};
 use serde_json::Value;
 
 use super::{as_sdk, client, lines, warnings};
@@ -44,7 +46,10 @@ on_each_runtime! {
 #[test]
 #[ignore = "Triton is slow to fetch: `make test-full` runs this"]
 fn proton_counts_tinygrads_kernels_by_name() {
-    let Some(runtime) = Runtime::rocm6() else { return };
+    skippable(|| Runtime::rocm6().iter().for_each(profile_with_proton));
+}
+
+fn profile_with_proton(runtime: &Runtime) {
     let packages = ["triton", "tinygrad"].map(|name| checkout().join(".rocm").join(name));
     assert!(packages.iter().all(|it| it.exists()), "run `scripts/install triton tinygrad`");
     let scratch = tempfile::tempdir().unwrap();

@@ -1,6 +1,6 @@
 //! Buffered records, and their external ids.
 
-use ringtrace_tests::{Runtime, SoftGpu, count, on_each_runtime};
+use ringtrace_tests::{Runtime, SoftGpu, count, needs_stand_in, on_each_runtime, skippable};
 
 use super::{lines, scenario, warnings};
 
@@ -45,15 +45,29 @@ on_each_runtime! {
         // Its ring holds 128, and one more call follows.
         assert_eq!(finished.numbers("records"), [128 + 1, 1000 - 128]);
     }
+
+    fn a_callback_that_a_flush_runs_may_make_traced_calls(runtime) {
+        let finished = scenario(runtime, &SoftGpu::new(), PROGRAM, "calls_in_a_flush 2000");
+        assert_eq!(finished.numbers("retired"), [1 + 2000]);
+    }
+
+    fn a_client_that_cannot_be_flushed_at_its_end_is_warned(runtime) {
+        let finished = scenario(runtime, &SoftGpu::new(), PROGRAM, "finalised_in_a_callback");
+        let [warning] = warnings(&finished)[..] else { panic!("{finished}") };
+        assert!(warning.contains("finalised inside a callback"));
+    }
 }
 
 #[test]
 fn scratch_is_granted_and_taken_back() {
-    let Some(runtime) = Runtime::rocm6() else { return };
-    let finished = scenario(&runtime, &SoftGpu::new(), PROGRAM, "scratch");
-    // 16 KiB for each of 64 lanes, in each of the GPU's 256 scratch slots, for one use.
-    let expected = ["SCRATCH_MEMORY_ALLOC 1 268435456", "SCRATCH_MEMORY_FREE 1 0"];
-    assert_eq!(lines(&finished, "scratch"), expected);
-    let steps = ["1 phase 1 0", "2 phase 2 268435456", "3 phase 1 0", "4 phase 2 0"];
-    assert_eq!(lines(&finished, "step"), steps, "its callbacks");
+    skippable(|| {
+        needs_stand_in("its scratch slots");
+        let Some(runtime) = Runtime::rocm6() else { return };
+        let finished = scenario(&runtime, &SoftGpu::new(), PROGRAM, "scratch");
+        // 16 KiB for each of 64 lanes, in each of the GPU's 256 scratch slots, for one use.
+        let expected = ["SCRATCH_MEMORY_ALLOC 1 268435456", "SCRATCH_MEMORY_FREE 1 0"];
+        assert_eq!(lines(&finished, "scratch"), expected);
+        let steps = ["1 phase 1 0", "2 phase 2 268435456", "3 phase 1 0", "4 phase 2 0"];
+        assert_eq!(lines(&finished, "step"), steps, "its callbacks");
+    });
 }
