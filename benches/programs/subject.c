@@ -144,6 +144,8 @@ static uint64_t tracer_cpu_ns(void) {
 static uint64_t idle(void) {
     usleep(100000);
     uint64_t before = tracer_cpu_ns();
+    /* Without such threads, or without schedstat, any tracer would seem to cost nothing. */
+    REQUIRE(before != 0);
     usleep(count);
     return tracer_cpu_ns() - before;
 }

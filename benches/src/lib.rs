@@ -56,7 +56,9 @@ pub struct Rounds(Vec<Vec<f64>>);
 impl Rounds {
     /// The median over the rounds of what `figure` makes of one.
     pub fn median(&self, figure: impl Fn(&[f64]) -> f64) -> f64 {
-        median(self.0.iter().map(|round| figure(round)))
+        let mut figures: Vec<_> = self.0.iter().map(|round| figure(round)).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[figures.len() / 2]
     }
 
     /// The median time of a contender.
@@ -68,13 +70,6 @@ impl Rounds {
     pub fn ratio(&self, contender: usize, base: usize) -> f64 {
         self.median(|round| round[contender] / round[base])
     }
-}
-
-/// The middle of some figures.
-pub fn median(figures: impl IntoIterator<Item = f64>) -> f64 {
-    let mut figures: Vec<_> = figures.into_iter().collect();
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
 }
 
 /// Keeps the calling thread, and those that it starts, on one CPU.

@@ -58,7 +58,7 @@ fn cargo_installs_it_from_git() {
         let (home, url) = (Home::new(), format!("file://{}", checkout().display()));
         // Cargo takes its checkouts never to change, and would reuse the last commit's crates.
         let script = r#"rm -rf "$CARGO_TARGET_DIR"/release/{.fingerprint,build}/ringtrace*
-                        "$0" install --git "$1" ringtrace-cli --root ."#;
+                        "$0" install --locked --git "$1" ringtrace-cli --root ."#;
         build("bash", &["-ec", script, env!("CARGO"), &url], home.0.path());
         home.assert_records(&home.path("bin/ringtrace"));
     }

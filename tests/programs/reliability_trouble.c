@@ -89,13 +89,18 @@ static void *call_together(void *counter) {
     return NULL;
 }
 
-/* COUNT threads are alive at once. Prints the size and the free space of the rings' tmpfs. */
-static void live_threads(void) {
-    start_work();
+/* COUNT threads are alive at once. */
+static void call_from_live_threads(void) {
     pthread_t threads[count];
     pthread_barrier_init(&all_alive, NULL, count);
     for (long i = 0; i < count; i++) threads[i] = start_thread(call_together, new_counter().handle);
     for (long i = 0; i < count; i++) CHECK(pthread_join(threads[i], NULL));
+}
+
+/* Prints the size and the free space of the rings' tmpfs. */
+static void live_threads(void) {
+    start_work();
+    call_from_live_threads();
     struct statvfs rings;
     CHECK(statvfs(getenv("RINGTRACE_RING_DIR"), &rings));
     printf("tmpfs %lu %lu\n", rings.f_blocks, rings.f_bfree);
@@ -104,10 +109,7 @@ static void live_threads(void) {
 static void live_threads_then_death(void) {
     start_work();
     disk_is_stuck = true;
-    pthread_t threads[count];
-    pthread_barrier_init(&all_alive, NULL, count);
-    for (long i = 0; i < count; i++) threads[i] = start_thread(call_together, new_counter().handle);
-    for (long i = 0; i < count; i++) CHECK(pthread_join(threads[i], NULL));
+    call_from_live_threads();
     _exit(0);
 }
 

@@ -10,26 +10,29 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{checkout, spawn};
+use crate::{checkout, is_full, spawn};
+
+/// The profile that is shipped.
+const SHIPPED: &str = "release";
 
 /// The shared library of a package, such as `ringtrace-soft-gpu`.
 pub fn library(package: &str) -> PathBuf {
-    build(package, &["--lib"])
+    build(package, &["--lib"], &profile())
 }
 
 /// The same as it is shipped, whatever the running test's profile.
 pub fn optimised_library(package: &str) -> PathBuf {
-    build(package, &["--lib", "--release"])
+    build(package, &["--lib"], SHIPPED)
 }
 
 /// A binary of a package, such as `ringtrace` of `ringtrace-cli`.
-pub fn binary(package: &str, name: &str) -> PathBuf {
-    build(package, &["--bin", name])
+pub(crate) fn binary(package: &str, name: &str) -> PathBuf {
+    build(package, &["--bin", name], &profile())
 }
 
 /// An example of a package: its program, or its shared library if it is a cdylib.
 pub fn example(package: &str, name: &str) -> PathBuf {
-    build(package, &["--example", name])
+    build(package, &["--example", name], &profile())
 }
 
 pub(crate) fn target_dir() -> PathBuf {
@@ -43,24 +46,27 @@ fn profile_dir() -> PathBuf {
     folder.expect("the harness runs only from cargo's target folder").into()
 }
 
-fn build(package: &str, target: &[&str]) -> PathBuf {
+fn profile() -> String {
+    match profile_dir().file_name().unwrap().to_str().unwrap() {
+        _ if is_full() => SHIPPED.into(),
+        "debug" => "dev".into(),
+        other => other.into(),
+    }
+}
+
+fn build(package: &str, target: &[&str], profile: &str) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
     built
-        .entry(format!("{package} {target:?}"))
-        .or_insert_with(|| cargo_build(package, target))
+        .entry(format!("{package} {target:?} {profile}"))
+        .or_insert_with(|| cargo_build(package, target, profile))
         .clone()
 }
 
-fn cargo_build(package: &str, target: &[&str]) -> PathBuf {
-    let folder = profile_dir();
-    let profile = folder.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
+fn cargo_build(package: &str, target: &[&str], profile: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(checkout()).args(["build", "--message-format=json-render-diagnostics"]);
-    cargo.args(["-p", package]).args(target);
-    if !target.contains(&"--release") {
-        cargo.arg("--profile").arg(if crate::is_full() { "release".as_ref() } else { profile });
-    }
+    cargo.args(["-p", package, "--profile", profile]).args(target);
     cargo.arg("--target-dir").arg(target_dir());
     // These describe the test's own package, and would make build scripts that watch them rerun.
     for (name, _) in std::env::vars_os() {

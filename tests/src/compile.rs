@@ -7,6 +7,7 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::real_gpu::real_gpu;
 use crate::{Runtime, artifact, checkout, run};
 
 /// Builds the kernels of a `.hip` file in `tests/programs/` into a plain ELF code object.
@@ -46,7 +47,7 @@ fn programs() -> PathBuf {
 fn hipcc() -> Command {
     let system = Runtime::find_system().expect("hipcc is missing: run `make test`");
     let mut command = Command::new(system.prefix().join("bin/hipcc"));
-    command.arg(format!("--offload-arch={}", crate::real_gpu().unwrap_or("gfx90a".into())));
+    command.arg(format!("--offload-arch={}", real_gpu().unwrap_or("gfx90a".into())));
     command.args(["-std=c++17", "-O2"]).arg(joined("-I", &programs()));
     command
 }

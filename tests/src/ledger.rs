@@ -85,7 +85,7 @@ pub struct Packet {
 
 impl Ledger {
     /// Reads the folder that `RINGTRACE_SOFT_GPU_LEDGER` named.
-    pub fn read(folder: &Path) -> Self {
+    pub(crate) fn read(folder: &Path) -> Self {
         let mut files: Vec<_> =
             fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
         files.retain(|file| file.extension().is_some_and(|end| end == "ledger"));

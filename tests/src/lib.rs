@@ -28,11 +28,11 @@ pub mod synthetic;
 use std::io::Write;
 use std::path::Path;
 
-pub use artifact::{binary, example, library, optimised_library};
+pub use artifact::{example, library, optimised_library};
 pub use compile::code_object;
 pub use ledger::{Ledger, Packet, PacketKind, Time};
 pub use process::{Finished, Running, run, spawn};
-pub use real_gpu::{needs_stand_in, real_gpu, skippable};
+pub use real_gpu::{needs_stand_in, skippable};
 pub use recording::{Recording, ringtrace};
 pub use runtime::Runtime;
 pub use server::Server;

@@ -8,7 +8,7 @@ use std::process::Command;
 struct NeedsStandIn;
 
 /// The real GPU's architecture, such as `gfx942`, unless the tests use the stand-in.
-pub fn real_gpu() -> Option<String> {
+pub(crate) fn real_gpu() -> Option<String> {
     let name = std::env::var("RINGTRACE_TEST_GPU").ok().filter(|name| !name.is_empty())?;
     assert!(
         name.starts_with("gfx"),

@@ -12,7 +12,7 @@ use crate::{Finished, SoftGpu, artifact, run};
 
 /// The `ringtrace` command, freshly built, with its cache in the target folder.
 pub fn ringtrace() -> Command {
-    let mut command = Command::new(crate::binary("ringtrace-cli", "ringtrace"));
+    let mut command = Command::new(artifact::binary("ringtrace-cli", "ringtrace"));
     command.env("XDG_CACHE_HOME", artifact::target_dir().join("test-cache"));
     command
 }

@@ -6,9 +6,10 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Ledger, needs_stand_in, real_gpu};
+use crate::Ledger;
+use crate::real_gpu::{needs_stand_in, real_gpu};
 
-/// A choice of the stand-in's settings. On [a real GPU](real_gpu) the defaults stand for that GPU,
+/// A choice of the stand-in's settings. On a real GPU the defaults stand for that GPU,
 /// and a test that asks for more is skipped.
 #[derive(Default)]
 pub struct SoftGpu {

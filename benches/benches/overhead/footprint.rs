@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use criterion::Criterion;
 use ringtrace_benches::{Kind, Setup, Subject, Table, Target, take_turns};
-use ringtrace_tests::{Recording, library, run};
+use ringtrace_tests::{Recording, optimised_library, run};
 
 const IDLE_US: u64 = 2_000_000;
 const MB: f64 = 1e6;
@@ -46,7 +46,8 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
     table.add("Memory under record", traced - bare, "MB added", Target::AtMost(16.0), detail);
 
     let stripped = recording.scratch("stripped.so");
-    run(Command::new("strip").arg(library("ringtrace-capi")).arg("-o").arg(&stripped)).succeeded();
+    run(Command::new("strip").arg(optimised_library("ringtrace-capi")).arg("-o").arg(&stripped))
+        .succeeded();
     let dynamic = run(Command::new("readelf").arg("-d").arg(&stripped)).succeeded().stdout;
     let needed = dynamic.lines().filter(|line| line.contains("(NEEDED)"));
     let needed: Vec<_> = needed.filter_map(|line| line.split(['[', ']']).nth(1)).collect();
