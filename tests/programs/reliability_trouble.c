@@ -201,13 +201,28 @@ static void all_in_a_constructor(void) {
     open_and_close();
 }
 
+static void *launch_mangled(void *unused) {
+    launch(queue, find_kernel(kernels, 0, "_Z5gammaPi"), 1, NULL, true, NO_SIGNAL);
+    drain(queue);
+    return NULL;
+}
+
+static void join_a_mangled_launch(void) { CHECK(pthread_join(start_thread(launch_mangled, 0), NULL)); }
+
+/* Nor may a filter of kernels, which has to demangle this one's name. */
+static void filter_in_a_constructor(void) {
+    start_work();
+    in_constructor = join_a_mangled_launch;
+    open_and_close();
+}
+
 int main(int argc, char **argv) {
     const scenario_t scenarios[] = {
         SCENARIO(calls),          SCENARIO(slow_disk),         SCENARIO(stuck_for_ever),
         SCENARIO(stuck_for_a_while), SCENARIO(size_limit),     SCENARIO(pauses),
         SCENARIO(live_threads),   SCENARIO(live_threads_then_death), SCENARIO(signal_handler),
         SCENARIO(eleven_kernels), SCENARIO(loads_race_dlopen), SCENARIO(all_in_a_constructor),
-        {NULL, NULL}};
+        SCENARIO(filter_in_a_constructor), {NULL, NULL}};
     library = argc > 3 ? argv[3] : NULL;
     run_main(scenarios, argc, argv);
 }

@@ -2,6 +2,7 @@
 
 mod claim;
 mod code_objects;
+mod demangler;
 mod exit;
 mod measure;
 mod output;

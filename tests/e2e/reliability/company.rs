@@ -3,10 +3,15 @@
 use super::*;
 use ringtrace_tests::{Finished, count, library, on_each_runtime};
 
-fn with_plugin(runtime: &Runtime, scenario: &str, count: usize) -> (Recording, Finished) {
+fn with_plugin(
+    runtime: &Runtime,
+    options: &[&str],
+    scenario: &str,
+    count: usize,
+) -> (Recording, Finished) {
     let plugin = runtime.program_with("reliability_plugin.c", &["-shared"]);
     let arguments = [scenario, &count.to_string(), plugin.to_str().unwrap()];
-    Recording::of(&quick_gpu(), EVERYTHING, trouble(runtime), &arguments)
+    Recording::of(&quick_gpu(), options, trouble(runtime), &arguments)
 }
 
 #[track_caller]
@@ -54,15 +59,25 @@ on_each_runtime! {
 
     fn module_loads_may_race_dlopen(runtime) {
         let loads = count(100, 5000);
-        let (recording, finished) = with_plugin(runtime, "loads_race_dlopen", loads);
+        let (recording, finished) = with_plugin(runtime, EVERYTHING, "loads_race_dlopen", loads);
         let report = recording.report();
         assert_eq!(report["records"]["kernel"], loads as u64 + finished.numbers("opened")[0]);
         assert_eq!(report["kernels"].as_array().unwrap().len(), loads + 1);
     }
 
     fn no_hook_or_thread_of_ours_needs_the_loaders_lock(runtime) {
-        let (recording, _) = with_plugin(runtime, "all_in_a_constructor", 100_000);
+        let (recording, _) = with_plugin(runtime, EVERYTHING, "all_in_a_constructor", 100_000);
         assert_eq!(sorted_counts(&recording.process()), [100_000]);
         assert_eq!(recording.report()["records"]["kernel"], 10);
+    }
+
+    fn nor_does_a_filter_of_kernels(runtime) {
+        let options = ["--pmc", "SQ_WAVES", "--kernel-regex", r"^gamma\(int"];
+        let (recording, _) = with_plugin(runtime, &options, "filter_in_a_constructor", 1);
+        let measured = recording.collect(|record| match record.view() {
+            View::Counter(it) => Some(it.dispatch.name.to_owned()),
+            _ => None,
+        });
+        assert_eq!(measured, ["_Z5gammaPi"]);
     }
 }
