@@ -38,6 +38,10 @@ impl Drop for KeepErrno {
 
 /// Starts a named, detached thread on which none of the program's signals can land.
 pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    if name.contains('\0') {
+        // The standard library would panic, with this thread's signals still blocked.
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "a thread's name may hold no NUL"));
+    }
     let mut all = MaybeUninit::uninit();
     let mut before = MaybeUninit::uninit();
     // SAFETY: each call fills the set that it is given. A new thread inherits the mask.

@@ -45,6 +45,11 @@ isolated_tests! {
         }
     }
 
+    fn a_threads_name_may_hold_no_nul() {
+        let error = ringtrace::spawn_untraced("a\0b", || {}).unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::InvalidInput);
+    }
+
     fn an_unknown_kind_is_not_found() {
         let (context, buffer) = (Context::new(), Collector::new().buffer);
         for kind in [0, 63, 64, 256, u16::MAX].map(Kind) {
