@@ -44,7 +44,7 @@ impl Storage {
     }
 
     /// The same, with an empty file that tells whoever recovers the other rings of this one.
-    pub fn with_marker(id: u64, capacity: usize, path: &Path) -> io::Result<Self> {
+    pub(crate) fn with_marker(id: u64, capacity: usize, path: &Path) -> io::Result<Self> {
         let storage = Self::anonymous(id, capacity)?;
         let made = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
         if made.is_ok() {

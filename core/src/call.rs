@@ -117,23 +117,11 @@ impl ActiveCall {
     pub fn end(self, arguments: &[u64], result: Option<i64>, recorded: &[u64]) {
         let fields = wire::ApiCall { result: result.unwrap_or(0), parent: self.parent };
         let flags = if result.is_none() { flag::NO_RESULT } else { 0 };
-        self.end_with(arguments, result, flags, &fields, bytemuck::cast_slice(recorded));
+        let tail = bytemuck::cast_slice(recorded);
+        self.end_at(clock::now(), arguments, result, flags, &fields, tail);
     }
 
-    /// The same for a kind with a payload of its own.
-    #[inline(always)]
-    pub fn end_with<P: Pod>(
-        self,
-        arguments: &[u64],
-        result: Option<i64>,
-        flags: u16,
-        fields: &P,
-        tail: &[u8],
-    ) {
-        self.end_at(clock::now(), arguments, result, flags, fields, tail);
-    }
-
-    /// The same for a call that is an instant, which spares a reading of the clock.
+    /// The same for an instant with a payload of its own, which spares a reading of the clock.
     #[inline(always)]
     pub(crate) fn end_at_once<P: Pod>(
         self,
@@ -159,14 +147,7 @@ impl ActiveCall {
     ) {
         let Self { thread, interest, kind, operation, callbacks, correlation, start, .. } = self;
         if interest.records() {
-            let head = Head {
-                thread: thread.id,
-                correlation,
-                external: thread.external.get(),
-                start,
-                end,
-                ..Head::new(kind, operation, flags)
-            };
+            let head = thread.sign(Head::new(kind, operation, flags), correlation, start, end);
             emit_on(thread, interest, head, fields, tail);
         }
         if callbacks != 0 {

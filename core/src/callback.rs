@@ -1,8 +1,10 @@
 //! A tracer's synchronous callback, which can be taken back and is dropped if it panics.
 
 use crate::manners::{run_callback, warn};
+use crate::service::{Service, new_id};
 use crate::thread::Thread;
-use ringtrace_buffers::{Readers, Revocable, Section};
+use ringtrace_buffers::{Revocable, Section};
+use std::sync::Arc;
 
 pub(crate) type CallCallback = Callback<dyn Fn(&mut crate::Call<'_>) + Send + Sync>;
 pub(crate) type DefinitionCallback = Callback<dyn Fn() + Send + Sync>;
@@ -13,8 +15,8 @@ pub(crate) struct Callback<F: ?Sized> {
 }
 
 impl<F: ?Sized> Callback<F> {
-    pub(crate) fn new(id: u64, readers: &Readers, function: Box<F>) -> Self {
-        Self { id, function: Revocable::new(readers, function) }
+    pub(crate) fn new(function: Box<F>) -> Arc<Self> {
+        Arc::new(Self { id: new_id(), function: Service::get().hooks.lend(function) })
     }
 
     /// Lends the function to `call`, unless it has been removed.
@@ -32,8 +34,7 @@ impl<F: ?Sized> Callback<F> {
         if crate::in_callback() {
             self.function.revoke();
         } else {
-            crate::thread::abandon_interrupted_hook();
-            drop(self.function.take());
+            drop(crate::grace::take_back(&self.function));
         }
     }
 }

@@ -45,8 +45,7 @@ pub fn add_callback(
     operations: Option<&[u16]>,
     callback: Box<dyn Fn(&mut Call<'_>) + Send + Sync>,
 ) -> Result<(), Error> {
-    let service = Service::get();
-    let mut config = service.config();
+    let mut config = Service::get().config();
     let callbacks = &mut config.stopped_context(context)?.callbacks;
     let operations = new_selection(callbacks, kind, operations)?;
     if !kind.is_api() {
@@ -54,8 +53,7 @@ pub fn add_callback(
             "only calls have callbacks; route this kind to a buffer",
         ));
     }
-    let to = Arc::new(Callback::new(new_id(), &service.readers, callback));
-    callbacks.push(Rule { kind, operations, to });
+    callbacks.push(Rule { kind, operations, to: Callback::new(callback) });
     Ok(())
 }
 
@@ -67,8 +65,7 @@ pub fn remove_callback(context: u64, kind: Kind) -> Result<(), Error> {
     live_catalog().kind(kind).ok_or(Error::KindNotFound)?;
     let removed = callbacks.extract_if(.., |rule| rule.kind == kind).next();
     let chooser = config.context(context)?.chooser.take_if(|_| kind == Kind::KERNEL_DISPATCH);
-    let previous = service.retract(&config);
-    drop((config, previous));
+    service.retract(config);
     reconfigured();
     // Even if there is none: it may have been removed inside a callback, which could not wait.
     service.outwait_hooks();
@@ -79,13 +76,21 @@ pub fn remove_callback(context: u64, kind: Kind) -> Result<(), Error> {
 
 /// Calls `callback` whenever the catalog has grown, before any record needs the new entries.
 pub fn add_watcher(context: u64, callback: Box<dyn Fn() + Send + Sync>) -> Result<(), Error> {
-    let service = Service::get();
-    let mut config = service.config();
-    let watcher = &mut config.stopped_context(context)?.watcher;
-    if watcher.is_some() {
+    add_sole_callback(context, |context| &mut context.watcher, callback)
+}
+
+/// Puts `callback` in a place of a stopped context's that has room for one.
+pub(crate) fn add_sole_callback<F: ?Sized>(
+    context: u64,
+    place: fn(&mut Context) -> &mut Option<Arc<Callback<F>>>,
+    callback: Box<F>,
+) -> Result<(), Error> {
+    let mut config = Service::get().config();
+    let place = place(config.stopped_context(context)?);
+    if place.is_some() {
         return Err(Error::AlreadyConfigured);
     }
-    *watcher = Some(Arc::new(Callback::new(new_id(), &service.readers, callback)));
+    *place = Some(Callback::new(callback));
     Ok(())
 }
 
@@ -111,8 +116,7 @@ pub fn start(context: u64) -> Result<(), Error> {
     let since = &mut config.context(context)?.since;
     if since.is_none() {
         *since = Some(service.next_generation());
-        let previous = service.publish(&config);
-        drop((config, previous));
+        service.publish(config);
         reconfigured();
     }
     Ok(())
@@ -137,8 +141,7 @@ pub(crate) fn stop_without_waiting(context: u64) -> Result<(), Error> {
     let service = Service::get();
     let mut config = service.config();
     if config.stop(context, service.next_generation())? {
-        let previous = service.retract(&config);
-        drop((config, previous));
+        service.retract(config);
         reconfigured();
     }
     Ok(())
@@ -154,8 +157,8 @@ pub fn destroy_context(context: u64) -> Result<(), Error> {
     // Another thread may have started it again since.
     config.stop(context, service.next_generation())?;
     let removed = config.contexts.remove(&context).unwrap_or_default();
-    let previous = service.retract(&config);
-    drop((config, previous));
+    service.retract(config);
+    reconfigured();
     removed.callbacks.iter().for_each(|rule| rule.to.remove());
     removed.watcher.iter().for_each(|watcher| watcher.remove());
     removed.chooser.iter().for_each(|chooser| chooser.remove());
@@ -231,10 +234,8 @@ pub fn destroy_buffer(buffer: u64) -> Result<(), Error> {
     config.sink(buffer)?;
     refuse_in_callback()?;
     let sink = config.remove_sink(buffer)?;
-    let previous = service.publish(&config);
-    drop((config, previous));
-    crate::thread::abandon_interrupted_hook();
-    service.readers.wait(None);
+    service.publish(config);
+    service.hooks.outwait(None);
     // SAFETY: no snapshot with a route to it is current, the sections that could have seen an
     // older one have ended, and only we took it out of the configuration.
     unsafe { sink.buffer.close(None) };

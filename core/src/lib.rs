@@ -12,6 +12,7 @@ mod config;
 pub mod control;
 mod emit;
 mod error;
+mod grace;
 mod interest;
 mod kind;
 mod lifecycle;

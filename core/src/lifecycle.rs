@@ -131,8 +131,7 @@ fn wind_down(service: &Service) {
     }
     let mut config = service.config();
     config.forget_lasting_routes();
-    let previous = service.retract(&config);
-    drop((config, previous));
+    service.retract(config);
     if flush(&sinks, deadline) == Err(Error::TimedOut) {
         warn("a callback was still busy 5 s into the program's exit, which goes on without it");
     }

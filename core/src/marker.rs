@@ -80,14 +80,8 @@ impl<'a, M: FnOnce() -> &'a [u8]> Marker<'a, M> {
             return self.write_as_call(operation, fields);
         }
         let (tick, (message, flags)) = (clock::tsc(), cut((self.message)()));
-        let head = Head {
-            thread: thread.id,
-            correlation: thread.new_correlation(),
-            external: thread.external.get(),
-            start: tick,
-            end: tick,
-            ..Head::new(Kind::MARKER_API, operation, flags)
-        };
+        let blank = Head::new(Kind::MARKER_API, operation, flags);
+        let head = thread.sign(blank, thread.new_correlation(), tick, tick);
         emit_on(thread, wanted, head, &fields, message);
     }
 

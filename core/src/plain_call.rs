@@ -34,8 +34,7 @@ impl PlainCall {
         let Self { thread, wanted, correlation, parent, start } = self;
         drop(self);
         let flags = if result.is_none() { flag::NO_RESULT } else { 0 };
-        let (external, blank) = (thread.external.get(), Head::new(kind, operation, flags));
-        let head = Head { thread: thread.id, correlation, external, start, end, ..blank };
+        let head = thread.sign(Head::new(kind, operation, flags), correlation, start, end);
         emit_on(thread, wanted, head, &ApiCall { result: result.unwrap_or(0), parent }, &[]);
     }
 }

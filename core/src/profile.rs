@@ -1,11 +1,11 @@
 //! Asking tracers which kernels the hardware is to measure.
 
 use crate::callback::Callback;
-use crate::service::{Service, new_id};
+use crate::control::add_sole_callback;
+use crate::service::Service;
 use crate::view::Dispatch;
 use crate::wire::{self, Head};
 use crate::{Error, Record, live_catalog, thread};
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -51,14 +51,7 @@ impl Drop for Hold {
 
 /// Has a context ask `choose` about each kernel.
 pub fn add_chooser(context: u64, choose: Box<Choose>) -> Result<(), Error> {
-    let service = Service::get();
-    let mut config = service.config();
-    let chooser = &mut config.stopped_context(context)?.chooser;
-    if chooser.is_some() {
-        return Err(Error::AlreadyConfigured);
-    }
-    *chooser = Some(Arc::new(Callback::new(new_id(), &service.readers, choose)));
-    Ok(())
+    add_sole_callback(context, |context| &mut context.chooser, choose)
 }
 
 /// Shows a submission to the running contexts, oldest first, until one gives a profile.

@@ -4,10 +4,10 @@
 use crate::catalog::{self, Catalog, Definition, KindInfo, Unavailable};
 use crate::clock::Timeline;
 use crate::config::Config;
+use crate::grace::Hooks;
 use crate::snapshot::Snapshot;
 use crate::{Kind, in_callback, kind, lifecycle, manners, marker, thread};
 use arc_swap::ArcSwap;
-use ringtrace_buffers::Readers;
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 use std::ptr;
@@ -72,7 +72,7 @@ pub(crate) fn new_id() -> u64 {
 
 #[inline]
 pub(crate) fn generation() -> u64 {
-    // Pairs with the release in `Service::publish`.
+    // Pairs with the release in `Service::swap_snapshot`.
     GENERATION.load(Acquire)
 }
 
@@ -81,7 +81,7 @@ pub(crate) struct Service {
     catalog_writer: Mutex<CatalogWriter>,
     timeline: ArcSwap<Timeline>,
     pub(crate) snapshot: ArcSwap<Snapshot>,
-    pub(crate) readers: Readers,
+    pub(crate) hooks: Hooks,
     /// The generation of the latest stop or removal, and the latest such that has been outwaited.
     retracted: AtomicU64,
     settled: AtomicU64,
@@ -105,7 +105,7 @@ impl Service {
             catalog_writer: Mutex::default(),
             timeline: ArcSwap::from_pointee(Timeline::starting_now()),
             snapshot: ArcSwap::default(),
-            readers: Readers::default(),
+            hooks: Hooks::default(),
             retracted: AtomicU64::new(0),
             settled: AtomicU64::new(0),
             at_exit: Mutex::default(),
@@ -113,7 +113,7 @@ impl Service {
         let new = ptr::from_ref(service).cast_mut();
         if SERVICE.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire).is_ok() {
             // Clears the interests that a forked child inherits.
-            drop(service.publish(&service.config()));
+            service.publish(service.config());
             lifecycle::service_created();
         }
         Self::get()
@@ -132,10 +132,23 @@ impl Service {
         GENERATION.load(Relaxed) + 1
     }
 
-    /// Makes `config` the current snapshot. Returns the previous one, which may hold the last
-    /// reference to a tracer's closure, to be dropped once the lock is released.
-    #[must_use]
-    pub(crate) fn publish(&self, config: &MutexGuard<'_, Config>) -> Arc<Snapshot> {
+    /// Makes `config` the current snapshot, and releases the lock.
+    pub(crate) fn publish(&self, config: MutexGuard<'_, Config>) {
+        let previous = self.swap_snapshot(&config);
+        drop((config, previous));
+    }
+
+    /// The same for a `config` that has lost a route or a callback, which hooks may still be using.
+    pub(crate) fn retract(&self, config: MutexGuard<'_, Config>) {
+        let previous = self.swap_snapshot(&config);
+        // Pairs with the first acquire in `settle`: its wait comes after our snapshot.
+        self.retracted.store(GENERATION.load(Relaxed), Release);
+        drop((config, previous));
+    }
+
+    /// Returns the previous snapshot. It may hold the last reference to a tracer's closure, so it
+    /// is dropped after the lock.
+    fn swap_snapshot(&self, config: &Config) -> Arc<Snapshot> {
         let generation = self.next_generation();
         let snapshot = Arc::new(config.snapshot(generation));
         let previous = self.snapshot.swap(Arc::clone(&snapshot));
@@ -147,23 +160,13 @@ impl Service {
         previous
     }
 
-    /// Publishes a `config` that has lost a route or a callback, which hooks may still be using.
-    #[must_use]
-    pub(crate) fn retract(&self, config: &MutexGuard<'_, Config>) -> Arc<Snapshot> {
-        let previous = self.publish(config);
-        // Pairs with the first acquire in `settle`: its wait comes after our snapshot.
-        self.retracted.store(GENERATION.load(Relaxed), Release);
-        previous
-    }
-
     /// Waits until no hook uses what has been retracted. If that is known already it waits for
     /// nobody, so that one tool's slow callback holds up no other's flush.
     pub(crate) fn settle(&self, deadline: Option<Instant>) -> bool {
-        crate::thread::abandon_interrupted_hook();
         let retracted = self.retracted.load(Acquire);
         // Pairs with the release below: the sections that another thread outwaited are over for us.
         if self.settled.load(Acquire) < retracted {
-            if !self.readers.wait(deadline) {
+            if !self.hooks.outwait(deadline) {
                 return false;
             }
             self.settled.fetch_max(retracted, Release);

@@ -1,7 +1,6 @@
 //! A buffer as a tracer sees it: its options, its batches and its losses.
 
-use crate::clock::ClockSample;
-use crate::clock::Timeline;
+use crate::clock::{ClockSample, Timeline};
 use crate::manners::{run_callback, warn};
 use crate::record::{Records, records};
 use crate::service::Service;

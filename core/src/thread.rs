@@ -6,6 +6,7 @@
 use crate::service::{self, Service};
 use crate::snapshot::Snapshot;
 use crate::thread_word;
+use crate::wire::Head;
 use crate::{Scope, contain};
 use ringtrace_buffers::os::KeepErrno;
 use ringtrace_buffers::{Reader, Section, ThreadRings};
@@ -133,15 +134,6 @@ pub(crate) fn abandon() {
     }
 }
 
-/// Call before waiting out a grace period. Outside a callback, only a signal handler can be in a
-/// section of this thread's, and would wait for itself. Many handlers call `exit`, which leads here.
-pub(crate) fn abandon_interrupted_hook() {
-    if let Some(thread) = existing().filter(|thread| !thread.in_callback.get()) {
-        // SAFETY: whatever waits also takes locks, so it is no call for a handler that returns.
-        unsafe { thread.reader.abandon_section() };
-    }
-}
-
 impl Thread {
     fn new(service: &'static Service) -> Self {
         let snapshot = service.snapshot.load_full();
@@ -158,7 +150,7 @@ impl Thread {
             ranges: RefCell::default(),
             outer_externals: RefCell::default(),
             entered: RefCell::default(),
-            reader: service.readers.join(),
+            reader: service.hooks.join(),
             next_id: Cell::new(0),
             cache: RefCell::new(Cache {
                 generation: snapshot.generation,
@@ -190,6 +182,12 @@ impl Thread {
         id
     }
 
+    /// `blank`, made the head of one of this thread's calls.
+    #[inline(always)]
+    pub(crate) fn sign(&self, blank: Head, correlation: u64, start: u64, end: u64) -> Head {
+        Head { thread: self.id, correlation, external: self.external.get(), start, end, ..blank }
+    }
+
     /// Runs `work` on the current snapshot and this thread's rings. Returns `None` if this call
     /// has interrupted another.
     #[inline]
@@ -217,6 +215,7 @@ impl Thread {
         work: impl FnOnce(&mut ThreadRings) -> bool,
     ) -> bool {
         let Ok(mut cache) = self.cache.try_borrow_mut() else { return false };
+        // As in `with_cache`.
         compiler_fence(SeqCst);
         let done = work(&mut cache.rings);
         compiler_fence(SeqCst);

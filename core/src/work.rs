@@ -1,10 +1,9 @@
 //! Showing tracers each piece of work that is not a call, as it begins.
 
 use crate::callback::Callback;
-use crate::service::{Service, new_id};
+use crate::control::add_sole_callback;
 use crate::{Error, Kind, Origin, thread};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -38,14 +37,7 @@ pub fn add_work_callback(
     context: u64,
     callback: Box<dyn Fn(&mut Work) + Send + Sync>,
 ) -> Result<(), Error> {
-    let service = Service::get();
-    let mut config = service.config();
-    let slot = &mut config.stopped_context(context)?.work_callback;
-    if slot.is_some() {
-        return Err(Error::AlreadyConfigured);
-    }
-    *slot = Some(Arc::new(Callback::new(new_id(), &service.readers, callback)));
-    Ok(())
+    add_sole_callback(context, |context| &mut context.work_callback, callback)
 }
 
 impl Origin {

@@ -4,8 +4,7 @@
 //! launched. Another thread does the writing, so that a freeze can give up on a stuck disk.
 
 use ringtrace::code_objects::{self, Change, LoadedCodeObject};
-use ringtrace::spawn_untraced;
-use ringtrace::warn;
+use ringtrace::{spawn_untraced, warn};
 use ringtrace_trace::{Room, code_objects as store};
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;

@@ -3,8 +3,7 @@
 use super::output::Output;
 use super::settings::setting;
 use ringtrace::operations::marker::{PAUSE, RESUME};
-use ringtrace::spawn_untraced;
-use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, warn};
+use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, spawn_untraced, warn};
 use ringtrace_trace::attach::{self, Door};
 use ringtrace_trace::{parse_duration, variable};
 use std::path::Path;
@@ -74,7 +73,8 @@ pub(super) struct Windows {
     context: Context,
     buffer: Buffer,
     output: &'static Output,
-    /// No lock: a stop waits for callbacks, and ROCTx's pause changes this inside one.
+    /// No lock: a stop waits for callbacks, and ROCTx's pause changes this inside one. Its changes
+    /// pair with the loads in [`Windows::set`], in one order that all threads see.
     state: AtomicU8,
 }
 
