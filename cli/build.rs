@@ -28,8 +28,9 @@ fn main() {
         fs::write(out.join(file), bytes).unwrap();
         watch_sources(&built.join(file).with_extension("d"), &workspace);
     }
-    watch(&workspace.join("Cargo.toml"));
-    watch(&workspace.join("Cargo.lock"));
+    for file in ["Cargo.toml", "Cargo.lock", ".cargo/config.toml"] {
+        watch(&workspace.join(file));
+    }
 }
 
 /// Returns the folder that holds the libraries.

@@ -11,7 +11,7 @@ readonly seconds_per_model=600
 
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -R "$root"/{buffers,loom-tests,Cargo.lock} "$copy"
+cp -R "$root"/{.cargo,buffers,loom-tests,Cargo.lock} "$copy"
 sed -z 's/members = \[[^]]*\]/members = ["buffers", "loom-tests"]/g' "$root/Cargo.toml" \
     >"$copy/Cargo.toml"
 cd "$copy"
