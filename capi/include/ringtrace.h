@@ -677,7 +677,8 @@ enum ringtrace_status_t ringtrace_context_is_running(struct ringtrace_context_t 
 
 // Stops a context, unless it is stopped. Kernels that have finished are recorded first, and work
 // that finishes later is counted as late. After a stop and a flush, nothing of the context's is
-// called until it starts again. Inside a callback it does not wait.
+// called until it starts again, except for results that ringtrace_context_on_dispatch asked for.
+// Inside a callback it does not wait.
 enum ringtrace_status_t ringtrace_context_stop(struct ringtrace_context_t context);
 
 // Flushes every buffer that the context routes to. It is refused inside any callback.

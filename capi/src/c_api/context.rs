@@ -85,7 +85,8 @@ pub unsafe extern "C" fn ringtrace_context_is_running(
 
 /// Stops a context, unless it is stopped. Kernels that have finished are recorded first, and work
 /// that finishes later is counted as late. After a stop and a flush, nothing of the context's is
-/// called until it starts again. Inside a callback it does not wait.
+/// called until it starts again, except for results that ringtrace_context_on_dispatch asked for.
+/// Inside a callback it does not wait.
 #[unsafe(no_mangle)]
 pub extern "C" fn ringtrace_context_stop(context: ringtrace_context_t) -> ringtrace_status_t {
     boundary(|| context.get().stop())
