@@ -2,7 +2,7 @@
 
 use crate::code_objects::{Executable, retire_all};
 use crate::state::{State, lock, with_state};
-use crate::{dispatch, hip, migration, profiling, real, roctx, scratch, wrappers};
+use crate::{dispatch, hip, linker, migration, profiling, real, roctx, scratch, wrappers};
 use ringtrace_aql::abi::{Ptr, Status, constant};
 use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
@@ -88,11 +88,8 @@ pub unsafe fn set_api_table(
     // Only the first definition is called, so another tool's would get nothing unless we pass it on.
     // SAFETY: any function of this name has this signature.
     unsafe {
-        let next = libc::dlsym(libc::RTLD_NEXT, c"rocprofiler_set_api_table".as_ptr());
-        // Our failure is not for the program to find.
-        libc::dlerror();
-        if let Some(next) = std::mem::transmute::<Ptr, Option<SetApiTable>>(next) {
-            next(name, version, instance, tables, count);
+        if let Some(next) = linker::symbol(libc::RTLD_NEXT, c"rocprofiler_set_api_table") {
+            std::mem::transmute::<Ptr, SetApiTable>(next)(name, version, instance, tables, count);
         }
     }
     0

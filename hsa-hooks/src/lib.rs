@@ -11,6 +11,7 @@ mod dispatch;
 mod handle_map;
 mod hip;
 mod install;
+mod linker;
 mod migration;
 pub mod profiling;
 mod real;

@@ -26,16 +26,6 @@ pub(crate) fn has(function: Function) -> bool {
     !saved(function).is_null()
 }
 
-/// Where the library that holds the saved function is loaded. It takes the loader's lock.
-pub(crate) fn library(function: Function) -> Ptr {
-    // SAFETY: `Dl_info` is plain data, and is valid for the call, which only looks the address up.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(saved(function), &mut info);
-        info.dli_fbase
-    }
-}
-
 macro_rules! callers {
     ($($table:ident fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         #[inline]

@@ -23,8 +23,8 @@ mod stamps;
 mod ticket;
 
 use crate::handle_map::HandleMap;
-use crate::real;
 use crate::state::lock;
+use crate::{linker, real};
 use arc_swap::ArcSwap;
 use copies::Copies;
 use harvest::Effort;
@@ -97,7 +97,7 @@ impl Dispatches {
         self.needs_relay.store(table_version < 2, Relaxed);
         let [plain, intercepted] =
             [Function::hsa_queue_create, Function::hsa_amd_queue_intercept_create]
-                .map(real::library);
+                .map(|function| linker::holder_of(real::saved(function).addr()));
         self.earlier_tool_makes_queues.store(plain != intercepted, Relaxed);
         self.ticks_per_second
             .store(ticks_per_second.filter(|&rate| rate != 0).unwrap_or(NANOSECONDS), Relaxed);

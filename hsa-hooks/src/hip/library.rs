@@ -1,7 +1,8 @@
 //! The copy of HIP that the program has loaded, under whatever name its packager gave it.
 
+use crate::linker;
 use ringtrace_aql::abi::Ptr;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 
@@ -22,26 +23,9 @@ pub(super) struct Library {
 impl Library {
     /// Finds HIP, and keeps it loaded for good.
     pub(super) fn find() -> Option<Self> {
-        unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, found: Ptr) -> c_int {
-            // SAFETY: the loader describes a loaded object, and `found` is the variable below.
-            unsafe {
-                let path = CStr::from_ptr((*info).dlpi_name);
-                let file = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-                let is_hip = file.starts_with(b"libamdhip64");
-                if is_hip {
-                    *found.cast() = Some((path.to_owned(), *info));
-                }
-                is_hip.into()
-            }
-        }
-        let mut found: Option<(CString, libc::dl_phdr_info)> = None;
-        // SAFETY: `RTLD_NOLOAD` runs no constructor, and the handle keeps the headers mapped.
-        unsafe {
-            libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast());
-            let (path, info) = found?;
-            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            (!handle.is_null()).then(|| Self::read(handle, &info))
-        }
+        let (path, info) = linker::find(b"libamdhip64", None).into_iter().next()?;
+        // SAFETY: the handle keeps the headers mapped.
+        linker::open(&path).map(|handle| unsafe { Self::read(handle, &info) })
     }
 
     /// # Safety
@@ -74,15 +58,7 @@ impl Library {
     /// `F` is the type of a pointer to the function called `name`.
     pub(super) unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
         // SAFETY: the handle is open; the rest is the caller's promise.
-        unsafe {
-            let address = libc::dlsym(self.handle, name.as_ptr());
-            if address.is_null() {
-                // The program's next `dlerror` is not to report our failure.
-                libc::dlerror();
-                return None;
-            }
-            Some(std::mem::transmute_copy::<Ptr, F>(&address))
-        }
+        unsafe { linker::symbol(self.handle, name).map(|found| std::mem::transmute_copy(&found)) }
     }
 }
 
@@ -105,14 +81,4 @@ unsafe fn needs(base: usize, dynamic: usize, prefix: &[u8]) -> bool {
         // SAFETY: the value is the offset of a string in the string table.
         unsafe { CStr::from_ptr(name) }.to_bytes().starts_with(prefix)
     })
-}
-
-/// The path of the library or program that holds the code at `address`.
-pub(super) fn holder_of(address: usize) -> Option<String> {
-    // SAFETY: `Dl_info` is plain data, and `dladdr` leaves a C string in it when it succeeds.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let found = libc::dladdr(std::ptr::without_provenance::<c_void>(address), &mut info) != 0;
-        found.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
-    }
 }

@@ -5,8 +5,9 @@
 //! changes, and read it from then on.
 
 use super::callbacks::{self, ID_LIMIT};
-use super::library::{Library, holder_of};
+use super::library::Library;
 use super::{announce, calls_matter, ids, mends, refuse, table};
+use crate::linker::holder_of;
 use crate::state::lock;
 use ringtrace_core::warn;
 use std::ffi::{CStr, c_char, c_int};
@@ -96,12 +97,12 @@ pub(super) fn review() {
     match news {
         Some(News::Taken) => announce(format!("{}, through {}", hip.version, route.name())),
         Some(News::Lost(other)) => {
-            let name = |address| holder_of(address).unwrap_or_else(|| "another tool".into());
+            let name = |address| holder_of(address).unwrap_or_else(|| c"another tool".into());
             warn(&format!(
                 "HIP_API is not traced by {}, whose kernels and copies lack their stream and \
                  graph, while {} has HIP's one place for a callback. Use one tool at a time",
-                name(route.callback()),
-                name(other)
+                name(route.callback()).to_string_lossy(),
+                name(other).to_string_lossy()
             ));
         }
         None => {}

@@ -3,10 +3,11 @@
 use super::exports::recorded_elsewhere;
 use super::libraries::{self, OLDER};
 use super::{Numbering, record};
+use crate::linker;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::operations::marker::{MARK, RANGE_POP, RANGE_PUSH, RANGE_START, RANGE_STOP};
 use ringtrace_core::{KeepErrno, contain};
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::sync::OnceLock;
 
 const ROCTX_DOMAIN: u32 = 6;
@@ -36,15 +37,16 @@ unsafe extern "C-unwind" fn report(domain: u32, operation: u32, data: *const [u6
     0
 }
 
-fn register(path: &CStr, start: fn()) {
-    let register = libraries::symbol(path, c"roctxRegisterTracerCallback");
-    // SAFETY: a function of this name takes one of `report`'s signature.
-    unsafe {
-        if let Some(register) = std::mem::transmute::<Ptr, Option<extern "C" fn(Ptr)>>(register) {
-            ringtrace_core::pin_library();
-            START.get_or_init(|| start);
-            register(report as Ptr);
-        }
+/// Registers with each loaded `libroctx64`, or only with one that holds `address`.
+fn register(address: Option<usize>, start: fn()) {
+    for (path, _) in linker::find(OLDER, address) {
+        let Some(register) = libraries::symbol(&path, c"roctxRegisterTracerCallback") else {
+            continue;
+        };
+        ringtrace_core::pin_library();
+        START.get_or_init(|| start);
+        // SAFETY: a function of this name takes one of `report`'s signature.
+        unsafe { std::mem::transmute::<Ptr, extern "C" fn(Ptr)>(register)(report as Ptr) };
     }
 }
 
@@ -55,12 +57,12 @@ fn register(path: &CStr, start: fn()) {
 /// `dlopen` or `dlsym`, whose answers depend on who calls them.
 pub fn library_loaded(address: usize, start: fn()) {
     let _errno = KeepErrno::save();
-    contain(|| libraries::find(OLDER, Some(address)).iter().for_each(|path| register(path, start)));
+    contain(|| register(Some(address), start));
 }
 
 /// For a tool that was not preloaded, and so has heard of no library.
 pub(crate) fn adopt_loaded(start: fn()) {
     if START.get().is_none() {
-        libraries::find(OLDER, None).iter().for_each(|path| register(path, start));
+        register(None, start);
     }
 }

@@ -3,7 +3,8 @@
 #![allow(non_snake_case, clippy::unused_unit)]
 
 use super::exports::recorded_elsewhere;
-use super::{FUNCTIONS, Numbering, libraries, record};
+use super::{FUNCTIONS, Numbering, record};
+use crate::linker;
 use crate::wrappers::Word;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::operations::marker;
@@ -52,7 +53,7 @@ pub(crate) unsafe fn install(tables: &[Ptr]) {
             }
             let slot = &mut *table.cast::<Ptr>().add(slot + 1);
             if !slot.is_null() && *slot != wrapper {
-                libraries::keep_loaded(*slot);
+                linker::keep_loaded(slot.addr());
                 SAVED[usize::from(operation)].get_or_init(|| slot.expose_provenance());
                 *slot = wrapper;
             }
