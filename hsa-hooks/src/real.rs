@@ -46,3 +46,10 @@ pub(crate) fn read<T: bytemuck::Pod>(call: impl FnOnce(Ptr) -> Status) -> Option
     let mut value = T::zeroed();
     call((&raw mut value).cast()).is_ok().then_some(value)
 }
+
+/// A signal of our own that raises no interrupt, and so takes no event from the driver.
+pub(crate) fn new_polled_signal(value: i64) -> Option<Signal> {
+    let (consumers, attribute) = (ptr::null_mut(), constant::AMD_SIGNAL_AMD_GPU_ONLY);
+    // SAFETY: the result is a signal.
+    read(|signal| unsafe { hsa_amd_signal_create(value, 0, consumers, attribute, signal) })
+}

@@ -4,13 +4,12 @@
 //! copy's times, so one that shares it gets a signal of ours. No packet can follow a copy, so the
 //! host then counts the program's signal down.
 
-use super::harvest::{Effort, HURRIED_LOOK_AHEAD};
+use super::harvest::Effort;
 use super::signals::{Capture, History, copy_times};
 use crate::real;
 use crate::state::{State, lock, with_state};
 use ringtrace_aql::SignalMemory;
 use ringtrace_aql::abi::{Interval, Ptr, Signal, Status, constant};
-use ringtrace_core::operations::copy::{DEVICE_TO_DEVICE, HOST_TO_HOST};
 use ringtrace_core::wire::{Head, MemoryCopy, flag};
 use ringtrace_core::{Interest, Kind, clock, emit, interest, origin};
 use std::collections::VecDeque;
@@ -110,11 +109,6 @@ pub(super) struct Copies {
     known_to_profile: AtomicBool,
 }
 
-#[inline]
-pub(super) fn copies_are_wanted() -> bool {
-    (HOST_TO_HOST..=DEVICE_TO_DEVICE).any(|way| interest(Kind::MEMORY_COPY, way).is_some())
-}
-
 /// # Safety
 /// `signal` is live.
 pub(super) unsafe fn submit_untraced(
@@ -165,7 +159,7 @@ pub(super) unsafe fn submit(
         let copies = &state.dispatches.copies;
         copies.in_flight.fetch_add(1, Relaxed);
         lock(&copies.inbox).launched.push(flight);
-        state.dispatches.poller.kernel_launched(state);
+        state.dispatches.poller.work_launched(state);
     });
     status
 }
@@ -223,17 +217,10 @@ impl Copies {
     /// Returns how many copies it found finished.
     pub(super) fn harvest(&self, effort: Effort) -> usize {
         let Some(state) = State::get().filter(|_| self.any_in_flight()) else { return 0 };
-        let mut running = match effort {
-            Effort::Thorough | Effort::ForTickets => lock(&self.running),
-            Effort::InPassing => match self.running.try_lock() {
-                Ok(token) => token,
-                Err(_) => return 0,
-            },
-        };
+        let Some(mut running) = effort.take(&self.running) else { return 0 };
         running.extend(lock(&self.inbox).launched.drain(..));
         let (before, mut place) = (running.len(), 0);
-        let look_ahead = if effort == Effort::Thorough { usize::MAX } else { HURRIED_LOOK_AHEAD };
-        while let Some(flight) = running.get(place).filter(|_| place < look_ahead) {
+        while let Some(flight) = running.get(place).filter(|_| place < effort.look_ahead()) {
             if self.poll(state, flight) {
                 running.swap_remove_front(place);
             } else {

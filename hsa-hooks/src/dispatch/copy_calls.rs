@@ -1,11 +1,12 @@
 //! The calls that start asynchronous copies, and those with which the program times its own.
 
-use super::copies::{Request, copies_are_wanted, submit, submit_untraced};
+use super::copies::{Request, submit, submit_untraced};
 use crate::real;
 use crate::state::{State, lock, with_state};
 use ringtrace_aql::abi::*;
 use ringtrace_core::operations::copy;
 use ringtrace_core::wire::MemoryCopy;
+use ringtrace_core::{Kind, any_interest};
 
 fn linear(state: &State, to: (Ptr, Agent), from: (Ptr, Agent), bytes: usize) -> Option<Request> {
     let (source, destination) = (state.agents.find(from.1)?, state.agents.find(to.1)?);
@@ -41,7 +42,8 @@ unsafe fn start(
     if is_empty || signal.0 == 0 {
         return call(signal);
     }
-    let request = if copies_are_wanted() { with_state(describe).flatten() } else { None };
+    let request =
+        if any_interest([Kind::MEMORY_COPY]) { with_state(describe).flatten() } else { None };
     // SAFETY: the caller's promise.
     super::graph_nodes::as_copy(|| unsafe {
         match request {

@@ -4,18 +4,16 @@
 //! packet is written, and the handler may run on any thread, in any order between queues. So the
 //! launching thread looks back at the places that it reserved last before it takes the next.
 
-use super::queue::Queue;
-use crate::hip::work_is_wanted;
-use ringtrace_aql::Packet;
+use super::queue::{Queue, Ring};
+use super::work_is_wanted;
 use ringtrace_core::{Origin, origin, update_scope};
 use std::cell::Cell;
 use std::ops::Range;
-use std::ptr;
 
 /// Places that this thread reserved in a graph's launch, and has not counted.
 #[derive(Clone, Copy)]
 struct Reserved {
-    ring: (usize, u64),
+    ring: Ring,
     first: u64,
     end: u64,
 }
@@ -66,14 +64,11 @@ fn advance(written: Option<Reserved>, count: u32) -> u32 {
 impl Reserved {
     /// The runtime has wiped the headers by now, but only a kernel has a workgroup size.
     fn kernels(self) -> u32 {
-        let (base, size) = self.ring;
-        let ring = ptr::with_exposed_provenance::<Packet>(base);
         // SAFETY: the place is in the ring of a queue that the launch is still using.
         let is_kernel = |index: &u64| unsafe {
-            (&raw const (*ring.add((index & (size - 1)) as usize)).workgroup[0]).read_volatile()
-                != 0
+            (&raw const (*self.ring.slot(*index)).workgroup[0]).read_volatile() != 0
         };
-        (self.first..self.end).take(size as usize).filter(is_kernel).count() as u32
+        (self.first..self.end).take(self.ring.size as usize).filter(is_kernel).count() as u32
     }
 }
 

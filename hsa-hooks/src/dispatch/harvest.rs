@@ -8,9 +8,10 @@ use ringtrace_core::clock;
 use rtrb::{Consumer, Producer};
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Mutex, MutexGuard};
 
 /// A hurried harvest gives up after this many unfinished kernels in a row.
-pub(super) const HURRIED_LOOK_AHEAD: usize = 256;
+const HURRIED_LOOK_AHEAD: usize = 256;
 
 /// How hard a harvest tries.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,6 +22,17 @@ pub(super) enum Effort {
     ForTickets,
     /// Is in a hurry, and leaves the job to whoever has the token.
     InPassing,
+}
+
+impl Effort {
+    pub(super) fn take<T>(self, token: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+        if self == Self::InPassing { token.try_lock().ok() } else { Some(lock(token)) }
+    }
+
+    /// After how many that are unfinished it gives up.
+    pub(super) fn look_ahead(self) -> usize {
+        if self == Self::Thorough { usize::MAX } else { HURRIED_LOOK_AHEAD }
+    }
 }
 
 pub(super) struct Harvester {
@@ -72,7 +84,7 @@ impl Harvester {
             let rest_wait = ticket.has_barrier_bit && !self.passed_over.is_empty();
             self.passed_over.push(ticket);
             misses += 1;
-            if rest_wait || (effort != Effort::Thorough && misses == HURRIED_LOOK_AHEAD) {
+            if rest_wait || misses == effort.look_ahead() {
                 break;
             }
         }
@@ -117,13 +129,7 @@ impl Queue {
         if !self.has_kernels_in_flight() {
             return 0;
         }
-        let mut harvester = match effort {
-            Effort::Thorough | Effort::ForTickets => lock(&self.harvester),
-            Effort::InPassing => match self.harvester.try_lock() {
-                Ok(token) => token,
-                Err(_) => return 0,
-            },
-        };
+        let Some(mut harvester) = effort.take(&self.harvester) else { return 0 };
         if !self.open.load(Relaxed) {
             return 0;
         }
@@ -140,7 +146,7 @@ impl Queue {
             assert!(recycled.push(ticket).is_ok(), "the queue has room for every ticket");
         }
         // Pairs with the acquire in `has_kernels_in_flight`.
-        self.harvested.0.store(self.harvested.0.load(Relaxed) + count as u64, Release);
+        self.harvested.store(self.harvested.load(Relaxed) + count as u64, Release);
         count
     }
 }

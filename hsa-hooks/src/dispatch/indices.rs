@@ -1,7 +1,7 @@
 //! The calls by which a thread reserves places in a queue. Each stamps them with its origin.
 
 use super::graph_nodes::packet_origin;
-use super::kernels_are_wanted;
+use super::{kernels_are_wanted, work_is_wanted};
 use crate::real;
 use crate::state::State;
 use ringtrace_aql::abi::{QueuePtr, constant};
@@ -13,7 +13,7 @@ use std::sync::Once;
 #[inline(always)]
 unsafe fn stamp(queue: QueuePtr, first: u64, end: u64) {
     // For copies too, whose numbers in a graph count the kernels before them.
-    if crate::hip::work_is_wanted() {
+    if work_is_wanted() {
         // SAFETY: the caller's promise.
         unsafe { write_stamps(queue, first, end) }
     }
@@ -86,7 +86,7 @@ macro_rules! stores {
             // SAFETY: the program's own call, on a live queue.
             unsafe {
                 // First, since the packets may be written already, and the store releases them.
-                if kernels_are_wanted() {
+                if work_is_wanted() {
                     stamp(queue, real::hsa_queue_load_write_index_relaxed(queue), value);
                 }
                 real::$name(queue, value);

@@ -9,7 +9,7 @@ use super::ticket::{Ticket, Unfinished};
 use crate::profiling::Wrapper;
 use crate::real;
 use crate::state::lock;
-use ringtrace_aql::abi::{PacketWriter, Ptr, constant};
+use ringtrace_aql::abi::{PacketWriter, Ptr};
 use ringtrace_aql::{Packet, PacketType, SignalMemory};
 use ringtrace_core::operations::{dispatch, submit};
 use ringtrace_core::wire::{self, Bounds};
@@ -17,7 +17,6 @@ use ringtrace_core::{
     KeepErrno, Kind, Origin, clock, contain, emit, kernel_interest, prefetch, profile,
 };
 use rtrb::{Consumer, Producer};
-use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The pool grows by a quarter, and by at least this many.
@@ -96,22 +95,16 @@ struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    #[inline]
-    fn program_slot(&self, index: u64) -> *const Packet {
-        let (base, size) = self.queue.ring;
-        ptr::with_exposed_provenance::<Packet>(base).wrapping_add((index & (size - 1)) as usize)
-    }
-
     /// Whether these are the program's own packets, and not another tool's rewriting of them.
     #[inline]
     fn is_in_place(&self) -> bool {
-        self.packets == self.program_slot(self.first_index)
+        self.packets == self.queue.ring.slot(self.first_index)
     }
 
     /// Whether the batch can go on where it lies, with nothing to trace and no signal to note.
     #[inline]
     fn is_of_no_concern(&self) -> bool {
-        let size = self.queue.ring.1;
+        let size = self.queue.ring.size;
         // SAFETY: the runtime lends us `count` packets, which by then are known not to wrap.
         let has_signal = |at| unsafe { (*self.packets.add(at)).completion_signal.0 != 0 };
         !kernels_are_wanted()
@@ -126,7 +119,7 @@ impl Batch<'_> {
     fn packet(&self, position: u64) -> Packet {
         // Some runtimes let a batch run off the ring's end, and mean its beginning.
         let place = if self.is_in_place() {
-            self.program_slot(self.first_index + position)
+            self.queue.ring.slot(self.first_index + position)
         } else {
             self.packets.wrapping_add(position as usize)
         };
@@ -143,7 +136,7 @@ impl Batch<'_> {
         // The other tool may have added packets, but the program's are still in its ring.
         (earliest..=self.first_index + position).find(|&index| {
             // SAFETY: the slot is in the ring. One that is being written merely fails to match.
-            let written = unsafe { self.program_slot(index).read_volatile() };
+            let written = unsafe { self.queue.ring.slot(index).read_volatile() };
             (written.kernel_object, written.kernarg_address)
                 == (kernel.kernel_object, kernel.kernarg_address)
         })
@@ -234,14 +227,9 @@ impl Launcher {
             }
             // Noted even while nothing is traced, so that tracing can begin at any moment.
             if packet_type != PacketType::Opaque && packet.completion_signal.0 != 0 {
-                let signal = packet.completion_signal;
+                let history = queue.state.dispatches.signals.history(packet.completion_signal);
                 // SAFETY: a packet's signal lives until the packet completes.
-                queue
-                    .state
-                    .dispatches
-                    .signals
-                    .history(signal)
-                    .begin_packet(unsafe { SignalMemory::of(signal) });
+                history.begin_packet(unsafe { SignalMemory::of(packet.completion_signal) });
             }
             self.outgoing.push(packet);
         }
@@ -300,8 +288,8 @@ impl Launcher {
         self.outgoing.push(*kernel);
         self.outgoing.extend(barrier);
         assert!(self.in_flight.push(ticket).is_ok(), "the queue has room for every ticket");
-        queue.launched.0.store(queue.launched.0.load(Relaxed) + 1, Relaxed);
-        dispatches.poller.kernel_launched(queue.state);
+        queue.launched.store(queue.launched.load(Relaxed) + 1, Relaxed);
+        dispatches.poller.work_launched(queue.state);
         true
     }
 
@@ -330,18 +318,8 @@ impl Launcher {
     }
 
     fn grow(&mut self, queue: &Queue, count: usize) {
-        // SAFETY: the result is a signal. With this attribute it takes no event from the driver.
-        let create = |signal: Ptr| unsafe {
-            real::hsa_amd_signal_create(
-                1,
-                0,
-                ptr::null_mut(),
-                constant::AMD_SIGNAL_AMD_GPU_ONLY,
-                signal,
-            )
-        };
         let mut signals = lock(&queue.signals);
-        for signal in std::iter::from_fn(|| real::read(create)).take(count) {
+        for signal in std::iter::from_fn(|| real::new_polled_signal(1)).take(count) {
             signals.push(signal);
             self.fresh.push(Box::new(Ticket::new(signal)));
             self.tickets_made += 1;

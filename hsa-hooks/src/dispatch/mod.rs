@@ -34,8 +34,7 @@ pub(crate) use profiled::{Launch, QueueRef};
 use queue::Queue;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr};
 use ringtrace_aql::table::Function;
-use ringtrace_core::operations::{dispatch, submit};
-use ringtrace_core::{Kind, interest};
+use ringtrace_core::{Kind, any_interest};
 use signals::Signals;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -80,8 +79,13 @@ impl Default for Dispatches {
 
 #[inline]
 fn kernels_are_wanted() -> bool {
-    interest(Kind::KERNEL_SUBMIT, submit::SUBMIT).is_some()
-        || interest(Kind::KERNEL_DISPATCH, dispatch::COMPLETE).is_some()
+    any_interest([Kind::KERNEL_DISPATCH, Kind::KERNEL_SUBMIT])
+}
+
+/// Whether anybody wants kernels or copies.
+#[inline]
+pub(crate) fn work_is_wanted() -> bool {
+    any_interest([Kind::KERNEL_DISPATCH, Kind::KERNEL_SUBMIT, Kind::MEMORY_COPY])
 }
 
 /// A GPU's tick on the runtime's system clock. It takes a lock, and at times a system call.

@@ -31,7 +31,7 @@ pub(super) struct Poller {
 impl Poller {
     /// It has no fence, to spare the launch: the poller looks once more before it parks.
     #[inline]
-    pub(super) fn kernel_launched(&'static self, state: &'static State) {
+    pub(super) fn work_launched(&'static self, state: &'static State) {
         if !self.awake.load(Relaxed) {
             self.awake.store(true, Relaxed);
             self.wake(state);

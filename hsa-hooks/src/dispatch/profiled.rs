@@ -35,14 +35,14 @@ impl QueueRef {
 
     /// How many packets the program can have in it.
     pub(crate) fn size(&self) -> usize {
-        self.0.ring.1 as usize
+        self.0.ring.size as usize
     }
 
     /// Kernels with a ticket whose end has not been recorded.
     pub(crate) fn in_flight(&self) -> u64 {
         // Pairs with the release in `Queue::harvest`. Read first, so that a race counts too many.
-        let harvested = self.0.harvested.0.load(Acquire);
-        self.0.launched.0.load(Relaxed).saturating_sub(harvested)
+        let harvested = self.0.harvested.load(Acquire);
+        self.0.launched.load(Relaxed).saturating_sub(harvested)
     }
 
     pub(crate) fn harvest(&self) {

@@ -7,6 +7,8 @@ use super::relay::Relay;
 use super::stamps::Stamps;
 use crate::real;
 use crate::state::{State, lock};
+use crossbeam_utils::CachePadded;
+use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Agent, QueueHeader, Signal};
 use ringtrace_core::catalog::{self, Definition};
 use ringtrace_core::define;
@@ -18,12 +20,27 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 /// Kernels can fill the hardware's ring and as many again be running; this is the slack on top.
 const SPARE_TICKETS: usize = 256;
 
+/// The packets that the program writes.
+#[derive(Clone, Copy)]
+pub(super) struct Ring {
+    base: usize,
+    /// A power of two.
+    pub(super) size: u64,
+}
+
+impl Ring {
+    #[inline]
+    pub(super) fn slot(self, index: u64) -> *const Packet {
+        let place = (index & (self.size - 1)) as usize;
+        std::ptr::with_exposed_provenance::<Packet>(self.base).wrapping_add(place)
+    }
+}
+
 pub(super) struct Queue {
     pub(super) state: &'static State,
     /// Of its `hsa_queue_t`.
     pub(super) address: u64,
-    /// The address and length of the ring that the program writes.
-    pub(super) ring: (usize, u64),
+    pub(super) ring: Ring,
     pub(super) id: u32,
     pub(super) agent: Agent,
     pub(super) agent_id: u16,
@@ -36,18 +53,13 @@ pub(super) struct Queue {
     /// Its lock is the token that a harvest takes.
     pub(super) harvester: Mutex<Harvester>,
     /// Tickets handed out, and tickets whose record is written.
-    pub(super) launched: Padded<AtomicU64>,
-    pub(super) harvested: Padded<AtomicU64>,
+    pub(super) launched: CachePadded<AtomicU64>,
+    pub(super) harvested: CachePadded<AtomicU64>,
     /// Every signal of the pool.
     pub(super) signals: Mutex<Vec<Signal>>,
     /// Cleared, under the token, before those signals are destroyed.
     pub(super) open: AtomicBool,
 }
-
-/// Keeps the launcher's and the harvester's counters off one another's cache lines.
-#[repr(align(128))]
-#[derive(Default)]
-pub(super) struct Padded<T>(pub(super) T);
 
 // SAFETY: all but `launcher` is `Sync`, and only one thread at a time reaches that.
 unsafe impl Sync for Queue {}
@@ -72,7 +84,7 @@ impl Queue {
         Self {
             state,
             address,
-            ring: (header.base_address.expose_provenance(), header.size.into()),
+            ring: Ring { base: header.base_address.expose_provenance(), size: header.size.into() },
             id: define([Definition::Queue(info)])[0],
             agent,
             agent_id,
@@ -81,8 +93,8 @@ impl Queue {
             relay,
             launcher: UnsafeCell::new(Launcher::new(to_harvester, recycled, tickets)),
             harvester: Mutex::new(Harvester::new(in_flight, to_launcher, tickets)),
-            launched: Padded::default(),
-            harvested: Padded::default(),
+            launched: CachePadded::default(),
+            harvested: CachePadded::default(),
             signals: Mutex::default(),
             open: AtomicBool::new(true),
         }
@@ -91,7 +103,7 @@ impl Queue {
     #[inline]
     pub(super) fn has_kernels_in_flight(&self) -> bool {
         // Pairs with the release in `Queue::harvest`: those records are in their rings.
-        self.harvested.0.load(Acquire) != self.launched.0.load(Relaxed)
+        self.harvested.load(Acquire) != self.launched.load(Relaxed)
     }
 
     /// Records what has finished, and gives the pool's signals back. The kernels that are left

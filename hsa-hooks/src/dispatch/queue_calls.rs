@@ -64,19 +64,28 @@ impl Request {
     }
 }
 
-#[allow(clippy::too_many_arguments)]
-pub(crate) unsafe fn hsa_queue_create(
-    agent: Agent,
-    size: u32,
-    kind: u32,
-    callback: Ptr,
-    data: Ptr,
-    scratch: u32,
-    lds: u32,
-    queue: Ptr,
-) -> Status {
-    let request = Request { agent, size, kind, callback, data, scratch, lds };
-    // SAFETY: the program's own arguments, which both functions take.
+macro_rules! creators {
+    ($($name:ident => $create:ident,)*) => {$(
+        #[allow(clippy::too_many_arguments)]
+        pub(crate) unsafe fn $name(
+            agent: Agent, size: u32, kind: u32, callback: Ptr, data: Ptr, scratch: u32, lds: u32,
+            queue: Ptr,
+        ) -> Status {
+            // SAFETY: the caller's own arguments to this function.
+            unsafe { $create(Request { agent, size, kind, callback, data, scratch, lds }, queue) }
+        }
+    )*};
+}
+
+creators! {
+    hsa_queue_create => create_for_program,
+    hsa_amd_queue_intercept_create => create_for_tool,
+}
+
+/// # Safety
+/// As for [`Request::send`].
+unsafe fn create_for_program(request: Request, queue: Ptr) -> Status {
+    // SAFETY: the caller's promise.
     unsafe {
         if !queue.is_null()
             && let Some(made) = request.intercepted()
@@ -89,20 +98,12 @@ pub(crate) unsafe fn hsa_queue_create(
     }
 }
 
-/// Another tool makes the program's queues by this entry, which bypasses `hsa_queue_create`.
-#[allow(clippy::too_many_arguments)]
-pub(crate) unsafe fn hsa_amd_queue_intercept_create(
-    agent: Agent,
-    size: u32,
-    kind: u32,
-    callback: Ptr,
-    data: Ptr,
-    scratch: u32,
-    lds: u32,
-    queue: Ptr,
-) -> Status {
-    let request = Request { agent, size, kind, callback, data, scratch, lds };
-    // SAFETY: the tool's own call. After a success `queue` holds a queue that nobody has used.
+/// Another tool makes the program's queues by an entry that bypasses `hsa_queue_create`.
+///
+/// # Safety
+/// As for [`Request::send`].
+unsafe fn create_for_tool(request: Request, queue: Ptr) -> Status {
+    // SAFETY: the caller's promise. After a success `queue` holds a queue that nobody has used.
     unsafe {
         let status = request.send(real::hsa_amd_queue_intercept_create, queue);
         if status.is_ok() && request.can_be_intercepted() {

@@ -1,8 +1,7 @@
 //! The calls that reuse, destroy, wait on or ask about the program's completion signals.
 
-use super::copies::copies_are_wanted;
 use super::harvest::Effort;
-use super::{kernels_are_wanted, to_system_tick};
+use super::{to_system_tick, work_is_wanted};
 use crate::real;
 use crate::state::with_state;
 use ringtrace_aql::abi::*;
@@ -45,7 +44,7 @@ pub(crate) unsafe fn hsa_amd_profiling_get_dispatch_time(
 /// cannot wait for room, and would drop their records.
 #[inline]
 pub(crate) fn after_wait() {
-    if (kernels_are_wanted() || copies_are_wanted()) && !ringtrace_core::in_callback() {
+    if work_is_wanted() && !ringtrace_core::in_callback() {
         with_state(|state| state.dispatches.harvest(Effort::InPassing));
     }
 }

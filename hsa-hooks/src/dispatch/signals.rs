@@ -1,7 +1,7 @@
 //! What has been done with each of the program's completion signals, on any queue.
 //!
-//! A kernel or a copy can be timed in place, from the program's own signal, only while nothing else can
-//! write times there. Whatever uses the signal next takes those times out first.
+//! A kernel or a copy can be timed in place, from the program's own signal, only while nothing else
+//! can write times there. Whatever uses the signal next takes those times out first.
 
 use crate::handle_map::HandleMap;
 use crate::real;
@@ -209,7 +209,7 @@ impl History {
     pub(super) fn end(&self, signal: Signal) {
         let mut notes = lock(&self.0);
         if notes.watcher.is_some() {
-            // SAFETY: a watched signal has been in a packet or a copy, and has not come through here since.
+            // SAFETY: a watched signal is live, since destroying it takes the watcher out here.
             notes.settle(unsafe { SignalMemory::of(signal) });
         }
         *notes = Notes { run: notes.run, life: notes.life + 1, ..Notes::default() };

@@ -6,8 +6,8 @@
 
 use super::abi::Names;
 use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
-use super::{ids, work_is_wanted};
-use crate::dispatch::{graph_nodes, signal_calls};
+use super::ids;
+use crate::dispatch::{graph_nodes, signal_calls, work_is_wanted};
 use ringtrace_core::{ActiveCall, Kind, contain, update_scope};
 use std::cell::Cell;
 use std::mem::replace;

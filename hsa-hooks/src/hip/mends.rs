@@ -4,12 +4,11 @@
 
 use crate::dispatch::{queue_calls, relay};
 use crate::real;
-use ringtrace_aql::abi::{Ptr, QueuePtr, Signal, Status};
+use ringtrace_aql::abi::{Ptr, QueuePtr, Signal, Status, constant};
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-const LESS_THAN: u32 = 2;
 const HELD_START: i64 = 2;
 
 /// How many signals a stream starts with, less one.
@@ -60,7 +59,7 @@ pub(crate) unsafe fn hsa_amd_signal_async_handler(
     let held = AFFECTED.get().filter(|code| code.contains(&function.addr())).and_then(|_| {
         // A handler that finds earlier work unfinished registers itself again, on that work's signal.
         let again = RUNNING.get().filter(|running| running.argument == argument);
-        let is_first = (condition, value) == (LESS_THAN, HELD_START);
+        let is_first = (condition, value) == (constant::SIGNAL_CONDITION_LT, HELD_START);
         again.map(|running| running.held).or(is_first.then_some(signal))
     });
     // SAFETY: the program's own call, or that with `run` in front of its handler.

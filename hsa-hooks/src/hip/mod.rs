@@ -23,12 +23,6 @@ use ringtrace_aql::abi::Status;
 use ringtrace_core::catalog::{Definition, Runtime};
 use ringtrace_core::{KeepErrno, Kind, any_interest, contain, define, warn};
 
-/// Whether anybody wants the records that carry a stream.
-#[inline]
-pub(crate) fn work_is_wanted() -> bool {
-    any_interest([Kind::KERNEL_DISPATCH, Kind::KERNEL_SUBMIT, Kind::MEMORY_COPY])
-}
-
 /// Whether HIP's calls matter to anybody: all that a dormant call reads.
 #[inline]
 fn calls_matter() -> bool {

@@ -10,8 +10,7 @@ use crate::state::{State, lock, with_state};
 use lines::Joiner;
 use pairs::Pairs;
 use ringtrace_aql::abi::constant::AMD_AGENT_INFO_DRIVER_UID;
-use ringtrace_core::operations::migration::{DROPPED, MIGRATE};
-use ringtrace_core::{Kind, interest, spawn_untraced, unavailable};
+use ringtrace_core::{Kind, any_interest, spawn_untraced, unavailable};
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsRawFd;
@@ -103,7 +102,7 @@ pub(crate) fn install(state: &State) {
 }
 
 fn listen_if_wanted() {
-    if (MIGRATE..=DROPPED).all(|operation| interest(Kind::PAGE_MIGRATION, operation).is_none()) {
+    if !any_interest([Kind::PAGE_MIGRATION]) {
         return;
     }
     with_state(|state| {

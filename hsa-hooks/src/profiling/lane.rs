@@ -7,7 +7,7 @@
 use super::packets::Kit;
 use crate::dispatch::{Launch, QueueRef};
 use crate::real;
-use ringtrace_aql::abi::{Ptr, Signal, constant};
+use ringtrace_aql::abi::Signal;
 use ringtrace_aql::profile::Enabler;
 use ringtrace_aql::{Packet, SignalMemory};
 use ringtrace_core::Interest;
@@ -61,16 +61,10 @@ pub(super) struct Lane {
     hold: Option<Hold>,
 }
 
-fn new_signal(value: i64) -> Option<Signal> {
-    let (consumers, attribute) = (std::ptr::null_mut(), constant::AMD_SIGNAL_AMD_GPU_ONLY);
-    // SAFETY: the result is a signal.
-    real::read(|to: Ptr| unsafe { real::hsa_amd_signal_create(value, 0, consumers, attribute, to) })
-}
-
 impl Lane {
     pub(super) fn new(queue: QueueRef, address: u64) -> Option<Self> {
-        let progress = new_signal(FIRST_PROGRESS)?;
-        let Some(go) = new_signal(1) else {
+        let progress = real::new_polled_signal(FIRST_PROGRESS)?;
+        let Some(go) = real::new_polled_signal(1) else {
             // SAFETY: the signal is ours, and has not been used.
             unsafe { real::hsa_signal_destroy(progress) };
             return None;
