@@ -17,7 +17,7 @@ impl Status {
     /// `HSA_STATUS_SUCCESS`.
     pub const SUCCESS: Self = Self(0);
     /// `HSA_STATUS_ERROR`.
-    pub const ERROR: Self = Self(0x1000);
+    pub(crate) const ERROR: Self = Self(0x1000);
     /// `HSA_STATUS_ERROR_INVALID_ARGUMENT`.
     pub const INVALID_ARGUMENT: Self = Self(0x1001);
     /// `HSA_STATUS_ERROR_OUT_OF_RESOURCES`.
@@ -61,8 +61,7 @@ pub struct ControlDirectives([u64; 18]);
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct QueueHeader {
-    /// `hsa_queue_type32_t`.
-    pub kind: u32,
+    kind: u32,
     /// Bit 0: it takes kernel dispatches.
     pub features: u32,
     /// The ring of packets.

@@ -1,12 +1,12 @@
 //! Why counters or a thread trace cannot be had.
 
-/// What went wrong and what to do about it, in words for the user.
+/// Why counters or a thread trace cannot be had. It displays the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(pub(crate) String);
+pub struct ProfileError(pub(crate) String);
 
-impl Error {
-    /// An error that says `text`.
+impl ProfileError {
+    /// For ringtrace's own crates.
     #[doc(hidden)]
     pub fn new(text: impl Into<String>) -> Self {
         Self(text.into())

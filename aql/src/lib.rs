@@ -13,6 +13,7 @@ mod signal;
 pub mod table;
 
 pub use descriptor::{KernelDescriptor, Registers};
-pub use error::Error;
+// Tracers see it under its own name, beside `ringtrace::Error`. Here it is the only one.
+pub use error::ProfileError as Error;
 pub use packet::{Packet, PacketType};
 pub use signal::SignalMemory;

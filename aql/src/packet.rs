@@ -10,9 +10,9 @@ use bytemuck::{Pod, Zeroable};
 #[allow(missing_docs)]
 pub struct Packet {
     /// The type in bits 0 to 7, the barrier bit in 8, and the fences' scopes in 9 to 12.
-    pub header: u16,
+    header: u16,
     /// For a vendor's packet, the low byte is its format.
-    pub setup: u16,
+    setup: u16,
     pub workgroup: [u16; 3],
     reserved: u16,
     pub grid: [u32; 3],

@@ -9,9 +9,8 @@ pub struct Version {
     /// Changes when the runtime's authors think that the layout has.
     pub major: u32,
     /// The table's size, this head included. The header calls it the minor version.
-    pub bytes: u32,
-    /// Counts additions.
-    pub step: u32,
+    bytes: u32,
+    step: u32,
     reserved: u32,
 }
 
@@ -59,8 +58,8 @@ crate::hsa_functions!(describe);
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct FunctionInfo {
-    pub function: Function,
-    pub table: Table,
+    function: Function,
+    table: Table,
     pub name: &'static str,
     pub arguments: &'static [&'static str],
 }

@@ -10,4 +10,4 @@ mod trace_packets;
 pub use counter_packets::{CounterPackets, Enabler, Gpu};
 pub use library::{LIBRARY_VARIABLE, Library};
 pub use memory::{Allocator, HostAllocator, Pool};
-pub use trace_packets::{CodeObjectMarker, TraceOptions, TracePackets};
+pub use trace_packets::{CodeObjectMarker, ThreadTraceOptions, TracePackets, check_trace_options};

@@ -10,43 +10,43 @@ use std::sync::Arc;
 /// aqlprofile sets this much aside, and wants at least half as much for each engine.
 const BYTES_PER_ENGINE: u64 = 256 << 10;
 
-/// What a thread trace follows.
+/// What a thread trace follows. Take the default, and set the fields that are to differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct TraceOptions {
+pub struct ThreadTraceOptions {
     /// The compute unit whose instructions are traced in each shader engine, 0 to 15. Default: 1.
     pub target_cu: u32,
     /// On gfx9 a mask of that unit's four SIMDs, and on later GPUs the number of one. Default: 15.
     pub simd: u32,
     /// The shader engines, a bit each. Default: 1.
     pub shader_engine_mask: u32,
-    /// GPU memory for all engines together, below 4 GiB. Default: 96 MiB.
+    /// GPU memory for all engines together: at least 256 KiB for each and 256 KiB more, and below
+    /// 4 GiB. Default: 96 MiB.
     pub buffer_bytes: u64,
 }
 
-impl Default for TraceOptions {
+impl Default for ThreadTraceOptions {
     fn default() -> Self {
         Self { target_cu: 1, simd: 0xf, shader_engine_mask: 1, buffer_bytes: 96 << 20 }
     }
 }
 
-impl TraceOptions {
-    /// Says which option is out of range, if one is.
-    pub fn check(&self) -> Result<(), Error> {
-        let least = BYTES_PER_ENGINE * u64::from(self.shader_engine_mask.count_ones() + 1);
-        Err(if self.target_cu > 15 {
-            Error::new("the target compute unit must be from 0 to 15")
-        } else if self.simd > 15 {
-            Error::new("the SIMD selection must be from 0 to 15")
-        } else if self.shader_engine_mask == 0 {
-            Error::new("the shader engine mask must have at least one bit")
-        } else if !(least..1 << 32).contains(&self.buffer_bytes) {
-            let least = least >> 10;
-            Error(format!("the trace buffer must have at least {least} KiB, and less than 4 GiB"))
-        } else {
-            return Ok(());
-        })
-    }
+/// Says which option is out of range, if one is. It is no method, since those are tracers' to call.
+pub fn check_trace_options(options: ThreadTraceOptions) -> Result<(), Error> {
+    let ThreadTraceOptions { target_cu, simd, shader_engine_mask, buffer_bytes } = options;
+    let least = BYTES_PER_ENGINE * u64::from(shader_engine_mask.count_ones() + 1);
+    Err(if target_cu > 15 {
+        Error::new("the target compute unit must be from 0 to 15")
+    } else if simd > 15 {
+        Error::new("the SIMD selection must be from 0 to 15")
+    } else if shader_engine_mask == 0 {
+        Error::new("the shader engine mask must have at least one bit")
+    } else if !(least..1 << 32).contains(&buffer_bytes) {
+        let least = least >> 10;
+        Error(format!("the trace buffer must have at least {least} KiB, and less than 4 GiB"))
+    } else {
+        return Ok(());
+    })
 }
 
 /// The packets of one kind of thread trace on one GPU. They have one buffer, which must be read
@@ -63,10 +63,10 @@ impl TracePackets {
         library: &Library,
         allocator: &Arc<dyn Allocator>,
         agent: Agent,
-        options: TraceOptions,
+        options: ThreadTraceOptions,
     ) -> Result<Self, Error> {
-        options.check()?;
-        let TraceOptions { target_cu, simd, shader_engine_mask, buffer_bytes } = options;
+        check_trace_options(options)?;
+        let ThreadTraceOptions { target_cu, simd, shader_engine_mask, buffer_bytes } = options;
         let parameters =
             [[0, target_cu], [5, shader_engine_mask], [8, simd], [10, buffer_bytes as u32]];
         let (buffers, mut packets) = (Buffers::new(allocator), [Packet::default(); 2]);

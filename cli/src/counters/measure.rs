@@ -120,13 +120,13 @@ impl MeasureArguments {
     }
 
     fn thread_trace(&self) -> Result<Measured> {
-        let mut options = TraceOptions::default();
+        let mut options = ThreadTraceOptions::default();
         options.target_cu = self.att_target_cu.unwrap_or(options.target_cu);
         options.simd = self.att_simd_select.unwrap_or(options.simd);
         options.buffer_bytes = self.att_buffer_size.unwrap_or(options.buffer_bytes);
         let mask = self.att_shader_engine_mask.unwrap_or(options.shader_engine_mask);
         options.shader_engine_mask = mask;
-        options.check()?;
+        check_trace_options(options)?;
         let bytes = options.buffer_bytes as u32;
         Ok(Measured::ThreadTrace([options.target_cu, options.simd, mask, bytes]))
     }

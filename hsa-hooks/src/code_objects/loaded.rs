@@ -18,7 +18,7 @@ pub struct Executable {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct LoadedCodeObject {
-    /// The load's number in this process, from 1. Never reused.
+    /// The load's number in this process, from 1, which its records show as `load`. Never reused.
     pub id: u64,
     /// Its `hsa_loaded_code_object_t`.
     pub handle: u64,

@@ -13,7 +13,7 @@ mod turns;
 
 pub use profile::Profile;
 pub use ringtrace_aql::Error as ProfileError;
-pub use ringtrace_aql::profile::TraceOptions as ThreadTraceOptions;
+pub use ringtrace_aql::profile::ThreadTraceOptions;
 
 use crate::dispatch::{self, Launch};
 use crate::state::{State, lock, with_state};

@@ -3,7 +3,7 @@
 use crate::state::{State, lock, with_state};
 use ringtrace_aql::Error;
 use ringtrace_aql::counters::Definitions;
-use ringtrace_aql::profile::{Library, TraceOptions};
+use ringtrace_aql::profile::{Library, ThreadTraceOptions, check_trace_options};
 use ringtrace_core::catalog::Agent;
 use std::sync::OnceLock;
 
@@ -16,7 +16,7 @@ static LIBRARY: OnceLock<Library> = OnceLock::new();
 #[derive(PartialEq)]
 pub(super) enum Request {
     Counters { names: Vec<String>, definitions: String },
-    ThreadTrace(TraceOptions),
+    ThreadTrace(ThreadTraceOptions),
 }
 
 /// A set of counters, or a kind of thread trace, for any GPU. It lasts as long as the process.
@@ -30,7 +30,8 @@ impl Profile {
     /// Counters that fit in one pass. `definitions` adds to the built-in ones, and may be empty;
     /// `ringtrace counters --as-definitions` prints ROCm's in that form.
     ///
-    /// Fails if AMD's aqlprofile is not installed. Names are checked by [`Profile::prepare`].
+    /// Fails if AMD's aqlprofile is not installed, `definitions` is malformed, or there are not 1
+    /// to 1,024 names. The names themselves are checked by [`Profile::prepare`].
     pub fn counters(names: &[&str], definitions: &str) -> Result<Self, Error> {
         if !(1..=MAX_COUNTERS).contains(&names.len()) {
             return Err(Error::new(format!("a set must have 1 to {MAX_COUNTERS} counters")));
@@ -43,8 +44,8 @@ impl Profile {
     /// A trace of the instructions that a kernel's waves run.
     ///
     /// Fails if AMD's aqlprofile is not installed, or an option is out of range.
-    pub fn thread_trace(options: TraceOptions) -> Result<Self, Error> {
-        options.check()?;
+    pub fn thread_trace(options: ThreadTraceOptions) -> Result<Self, Error> {
+        check_trace_options(options)?;
         Self::of(Request::ThreadTrace(options))
     }
 

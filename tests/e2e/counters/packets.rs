@@ -97,7 +97,7 @@ fn counter_packets_survive_a_failure_at_any_step() {
 #[test]
 fn trace_packets_markers_and_enablers_survive_a_failure_at_any_step() {
     let (library, agent) = (stand_in(), Agent(1));
-    let mut options = TraceOptions::default();
+    let mut options = ThreadTraceOptions::default();
     options.buffer_bytes = 1 << 20;
     // SAFETY: the stand-in does not look at the agent.
     unsafe {
