@@ -47,7 +47,8 @@ impl Poller {
 
     fn run(&self, state: &State) {
         // Lets tests show that no rule leans on a prompt poller.
-        let paused = std::env::var_os("RINGTRACE_POLLER").is_some_and(|value| value == "paused");
+        let paused =
+            std::env::var_os("RINGTRACE_TEST_POLLER").is_some_and(|value| value == "paused");
         let (mut pause, mut served) = (SHORTEST_PAUSE, 0);
         loop {
             let parked = pause == PARKED_PAUSE;

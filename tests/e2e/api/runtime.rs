@@ -10,7 +10,7 @@ fn passes(runtime: &Runtime, scenario: &str) -> [Finished; 2] {
     ["running", "paused"].map(|poller| {
         let gpu = SoftGpu::new().kernel_ns(50_000).workgroup_ns(0);
         let mut command = gpu.command(linked(runtime, "api_runtime.c", &[]));
-        command.env("HSA_TOOLS_LIB", libringtrace()).env("RINGTRACE_POLLER", poller);
+        command.env("HSA_TOOLS_LIB", libringtrace()).env("RINGTRACE_TEST_POLLER", poller);
         run(command.arg(scenario)).succeeded()
     })
 }

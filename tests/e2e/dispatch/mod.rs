@@ -96,8 +96,8 @@ fn record(
 impl Poller {
     fn set(self, command: &mut Command) -> &mut Command {
         match self {
-            Self::Running => command.env_remove("RINGTRACE_POLLER"),
-            Self::Paused => command.env("RINGTRACE_POLLER", "paused"),
+            Self::Running => command.env_remove("RINGTRACE_TEST_POLLER"),
+            Self::Paused => command.env("RINGTRACE_TEST_POLLER", "paused"),
         }
     }
 }

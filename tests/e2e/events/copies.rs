@@ -119,7 +119,7 @@ on_each_runtime! {
     fn a_signal_may_be_reused_or_destroyed_at_once(runtime) {
         let copies = count(100, 5000);
         for name in ["reused", "destroyed", "mixed"] {
-            let paused = [("RINGTRACE_POLLER", "paused")];
+            let paused = [("RINGTRACE_TEST_POLLER", "paused")];
             let outcome = record(runtime, &[name, &copies.to_string()], &paused);
             outcome.assert_sizes_and_times(1000, copies);
             let timed_in_place = outcome.recording.collect(|record| match record.view() {
@@ -134,7 +134,7 @@ on_each_runtime! {
         let copies = count(50, 2000);
         for name in ["preset", "added", "below_zero"] {
             for poller in ["paused", "running"] {
-                record(runtime, &[name, &copies.to_string()], &[("RINGTRACE_POLLER", poller)])
+                record(runtime, &[name, &copies.to_string()], &[("RINGTRACE_TEST_POLLER", poller)])
                     .assert_sizes_and_times(1000, copies);
             }
         }
