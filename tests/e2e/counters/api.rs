@@ -1,15 +1,12 @@
 //! Choosing profiles through the C API, which is a thin layer over the Rust one.
 
 use super::{PATIENCE, assert_ran_alone};
-use ringtrace_tests::{Finished, Runtime, SoftGpu, checkout, library, on_each_runtime, run};
+use crate::api::{libringtrace, linked};
+use ringtrace_tests::{Finished, Runtime, SoftGpu, on_each_runtime, run};
 
 fn scenario(runtime: &Runtime, gpu: &SoftGpu, name: &str) -> Finished {
-    let library = library("ringtrace-capi");
-    let folder = library.parent().unwrap().display();
-    let include = format!("-I{}", checkout().join("capi/include").display());
-    let flags = [&include, &format!("-L{folder}"), &format!("-Wl,-rpath,{folder}"), "-lringtrace"];
-    let mut command = gpu.command(runtime.program_with("counters_api.c", &flags));
-    command.env("HSA_TOOLS_LIB", &library).env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+    let mut command = gpu.command(linked(runtime, "counters_api.c", &[]));
+    command.env("HSA_TOOLS_LIB", libringtrace()).env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     run(command.env(PATIENCE, u32::MAX.to_string()).arg(name)).succeeded()
 }
 

@@ -111,13 +111,7 @@ fn probed_kernels(finished: &Finished) -> Vec<[u32; 4]> {
 }
 
 fn warnings(recording: &Recording) -> Vec<String> {
-    let process = recording.process();
-    let definitions = process.catalog().definitions(0);
-    let warnings = definitions.filter_map(|definition| match definition {
-        ringtrace_trace::catalog::Definition::Warning(text) => Some(text.clone()),
-        _ => None,
-    });
-    warnings.collect()
+    recording.process().warnings().map(String::from).collect()
 }
 
 #[derive(Debug)]
