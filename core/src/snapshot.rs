@@ -119,7 +119,8 @@ impl Snapshot {
             }
         }
         let routed = self.routes.iter().zip(0..).filter(|(routes, _)| !routes.is_empty());
-        interest::set_kinds(routed.map(|(_, kind)| Kind(kind)));
+        let chosen = (!self.choosers.is_empty()).then_some(Kind::KERNEL_DISPATCH);
+        interest::set_kinds(routed.map(|(_, kind)| Kind(kind)).chain(chosen));
     }
 
     /// Counts a record that began in generation `began` for each buffer that wanted it then, and

@@ -26,6 +26,7 @@ static void print_batch(ringtrace_batch_t *batch, void *unused) {
         ringtrace_counter_value_t counter = {.size = sizeof counter};
         ringtrace_thread_trace_t piece = {.size = sizeof piece};
         CHECK(ringtrace_record_dispatch(record, &kernel));
+        REQUIRE(record->thread == (uint32_t)getpid() && record->correlation != 0);
         REQUIRE(kernel.timed && record->end_ns > record->start_ns);
         __atomic_add_fetch(&results, 1, __ATOMIC_RELAXED);
         if (quiet) continue;
@@ -48,6 +49,7 @@ static ringtrace_profile_t choose(const ringtrace_record_t *record, void *unused
     (void)unused;
     ringtrace_dispatch_t kernel = {.size = sizeof kernel};
     CHECK(ringtrace_record_dispatch(record, &kernel));
+    REQUIRE(record->thread == (uint32_t)getpid());
     __atomic_add_fetch(&asked, 1, __ATOMIC_RELAXED);
     if (kernel.grid[0] == 64000) return (ringtrace_profile_t){0};
     return strcmp(kernel.name, "alpha") == 0 ? for_alpha : for_others;

@@ -172,5 +172,9 @@ on_each_runtime! {
         assert_eq!(values(&recording, "LEVEL"), named(&FOUR.map(|(name, waves)| (name, waves / 2))));
         assert_eq!(values(&recording, "GRBM_COUNT").len(), 4);
         assert_eq!(recording.report()["records"]["kernel"], 4);
+        let threads = recording.collect(|record| {
+            matches!(record.view(), View::Counter(_)).then(|| record.thread())
+        });
+        assert!(!threads.contains(&0), "every pass knows who launched its kernels: {threads:?}");
     }
 }
