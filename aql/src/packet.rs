@@ -48,7 +48,7 @@ impl Packet {
     pub fn packet_type(&self) -> PacketType {
         match (self.header & 0xff, self.setup & 0xff) {
             (2, _) => PacketType::Kernel,
-            // Barriers and agent dispatches; then AMD's PM4 jump, value barrier and wide dispatch.
+            // Barriers and agent dispatches; then AMD's PM4 jump, value barrier and extended dispatch.
             (3..=5, _) | (0, 1..=3) => PacketType::Signalling,
             _ => PacketType::Opaque,
         }
