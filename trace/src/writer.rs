@@ -186,11 +186,10 @@ impl<'a> Writer<'a> {
 
     /// Writes only the samples that are new, which may fit where the definitions would not.
     pub fn write_clock(&mut self) -> io::Result<()> {
+        self.choose_segment()?;
         self.output.bytes.clear();
         self.output.clock(self.timeline.samples().filter(|at| at.tick > self.sampled_until));
-        self.segment.file.append(&self.output.bytes)?;
-        self.sampled_until = self.timeline.samples().next_back().map_or(0, |at| at.tick);
-        Ok(())
+        self.write_output()
     }
 
     /// Writes the definitions and samples that are new.
@@ -240,14 +239,22 @@ impl<'a> Writer<'a> {
         }
         let records_at = segment.file.length() + output.bytes.len() as u64;
         let records = add(output, timeline);
-        match rolling {
-            Some(it) => it.room.spend(output.bytes.len(), || segment.file.append(&output.bytes))?,
-            None => segment.file.append(&output.bytes)?,
-        }
+        self.write_output()?;
+        let segment = &mut self.segment;
         segment.dormant = self.dormant;
         segment.definitions = definitions;
         segment.records += records;
         segment.records_at = segment.records_at.or((records != 0).then_some(records_at));
+        Ok(())
+    }
+
+    /// Appends `output`, which has all the new samples, to the segment that has just been chosen.
+    fn write_output(&mut self) -> io::Result<()> {
+        let Self { segment, output, timeline, rolling, .. } = self;
+        match rolling {
+            Some(it) => it.room.spend(output.bytes.len(), || segment.file.append(&output.bytes))?,
+            None => segment.file.append(&output.bytes)?,
+        }
         self.sampled_until = timeline.samples().next_back().map_or(0, |sample| sample.tick);
         output.bytes.clear();
         output.bytes.shrink_to(1 << 20);

@@ -4,6 +4,7 @@ use crate::*;
 use ringtrace_core::catalog::{Agent, Runtime};
 use ringtrace_trace::{Category, Status, Unfinished, View};
 use std::fs;
+use std::os::fd::AsRawFd;
 use tempfile::TempDir;
 
 #[test]
@@ -175,6 +176,29 @@ fn a_deleted_folder_is_made_again_with_the_names_and_a_count_of_the_loss() {
     let process = only_process(&folder);
     assert_eq!((process.record_count(), process.lost(), process.dropped()), (1, 5, 5));
     process.for_each(|r| assert!(matches!(r.view(), View::Submit(k) if k.name == "one"))).unwrap();
+}
+
+#[test]
+fn no_write_goes_to_a_file_that_has_taken_the_writers_descriptor() {
+    let writes: [fn(&mut Writer<'_>) -> std::io::Result<()>; 4] = [
+        |writer| writer.write_clock(),
+        |writer| writer.write_definitions(),
+        |writer| writer.write(range(0, &calls(0..1))),
+        |writer| writer.finish(),
+    ];
+    for write in writes {
+        let (folder, catalog) = (TempDir::new().unwrap(), small_catalog());
+        let (mut writer, theirs) = (writer(folder.path(), &catalog), tempfile::tempfile().unwrap());
+        let segment = files_in(folder.path())[0].canonicalize().unwrap();
+        let mut links = files_in("/proc/self/fd".as_ref()).into_iter();
+        let link = links.find(|link| link.read_link().is_ok_and(|to| to == segment)).unwrap();
+        let number = link.file_name().unwrap().to_str().unwrap().parse().unwrap();
+        // SAFETY: only the writer uses that descriptor, and it must expect this of a program.
+        assert_eq!(unsafe { libc::dup3(theirs.as_raw_fd(), number, libc::O_CLOEXEC) }, number);
+        write(&mut writer).unwrap();
+        assert_eq!(theirs.metadata().unwrap().len(), 0);
+        assert_eq!(only_process(folder.path()).timeline().samples().len(), 2);
+    }
 }
 
 #[test]
