@@ -14,7 +14,6 @@ const MAX_COMMAND_BYTES: usize = 64 << 10;
 
 /// What every segment says of its process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ProcessInfo {
     /// Tells apart processes with one PID: before and after an `exec`, or in two containers.
     pub id: u64,
@@ -36,10 +35,10 @@ pub struct ProcessInfo {
     pub launch: String,
     /// The [categories](crate::Category) that it recorded, with commas.
     pub traced: String,
-    /// The release of ringtrace that recorded it.
-    pub release: String,
     /// Where its rings were, if they had files.
     pub ring_folder: Option<PathBuf>,
+    /// The release of ringtrace that recorded it.
+    pub(crate) release: String,
     pub(crate) ticks_are_tsc: bool,
     pub(crate) pid_namespace: u64,
     /// When it started, as `/proc` gives it. With the PID, it names one process of a boot.

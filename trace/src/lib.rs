@@ -35,7 +35,6 @@ mod units;
 mod varint;
 mod writer;
 
-pub use block::FORMAT_VERSION;
 pub use category::{Category, UnknownCategory};
 pub use info::{ProcessInfo, job_from_environment, random_id, rank_from_environment};
 pub use measurement::{Measured, Measurement, NameFilter};
@@ -45,7 +44,7 @@ pub use reader::{
 };
 pub use ring_folder::RingFolder;
 pub use ringtrace_core::view::View;
-pub use ringtrace_core::{Kind, Record, Records, catalog, clock, operations, view};
+pub use ringtrace_core::{Kind, Record, catalog, clock, operations, view};
 pub use rolling::Room;
 pub use units::{parse_duration, parse_max_size};
 pub use writer::{RingRange, Writer};
@@ -68,14 +67,14 @@ pub mod variable {
     pub const DELAY: &str = "RINGTRACE_DELAY";
     /// How long it then lasts.
     pub const DURATION: &str = "RINGTRACE_DURATION";
-    /// Set by the launcher: that start, in nanoseconds of `CLOCK_REALTIME`.
+    /// Internal, from the launcher: that start, in nanoseconds of `CLOCK_REALTIME`.
     pub const STARTED: &str = "RINGTRACE_STARTED";
     /// The size under which the trace's folder is kept.
     pub const MAX_SIZE: &str = "RINGTRACE_MAX_SIZE";
     /// A name that the processes of one run share.
     pub const RUN: &str = "RINGTRACE_RUN";
-    /// Set by the launcher: a [`Measurement`](crate::Measurement).
+    /// Internal, from the launcher: a [`Measurement`](crate::Measurement).
     pub const MEASURE: &str = "RINGTRACE_MEASURE";
-    /// Set by the launcher, to know its own processes from those of other ranks.
+    /// Internal, from the launcher: its id, by which it knows its own processes from other ranks'.
     pub const LAUNCH: &str = "RINGTRACE_LAUNCH";
 }

@@ -93,8 +93,7 @@ impl Export<'_> {
         let process = &selected.process;
         let queues = queue_count(process);
         let (mut loads, mut traced) = (BTreeMap::new(), BTreeSet::new());
-        process.try_for_each(|record| -> Result<()> {
-            progress.advance(1);
+        selected.try_for_each(progress, |record| -> Result<()> {
             match record.view() {
                 View::CodeObject(it) => {
                     let ids = it.agent.zip(it.code_object).map(|(gpu, elf)| (gpu.id, elf.id));

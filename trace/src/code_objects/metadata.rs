@@ -51,15 +51,16 @@ pub fn metadata(elf: &[u8]) -> Result<HashMap<String, KernelMetadata>, MetadataE
     if notes.is_empty() {
         return Err(MetadataError::Missing);
     }
-    let mut kernels = HashMap::new();
-    for mut note in notes {
-        let root = rmpv::decode::read_value_ref_with_max_depth(&mut note, MAX_DEPTH);
-        let root = root.or(Err(MetadataError::Damaged))?;
-        if let Some(ValueRef::Array(list)) = field(&root, "amdhsa.kernels") {
-            kernels.extend(list.iter().filter_map(kernel));
-        }
+    let lists = notes.into_iter().map(kernels).collect::<Result<Vec<_>, _>>()?;
+    Ok(lists.into_iter().flatten().collect())
+}
+
+fn kernels(mut note: &[u8]) -> Result<Vec<(String, KernelMetadata)>, MetadataError> {
+    let root = rmpv::decode::read_value_ref_with_max_depth(&mut note, MAX_DEPTH);
+    match field(&root.or(Err(MetadataError::Damaged))?, "amdhsa.kernels") {
+        Some(ValueRef::Array(list)) => Ok(list.iter().filter_map(kernel).collect()),
+        _ => Ok(Vec::new()),
     }
-    Ok(kernels)
 }
 
 /// A linker leaves a note for each file that it joined.
@@ -106,29 +107,26 @@ fn kernel(entry: &ValueRef<'_>) -> Option<(String, KernelMetadata)> {
 mod tests {
     use super::*;
 
-    /// An ELF header, one program header, and one note.
-    fn elf_with(note_type: u32, description: &[u8]) -> Vec<u8> {
-        let mut note = [7, description.len() as u32, note_type].map(u32::to_le_bytes).concat();
-        note.extend([b"AMDGPU\0\0", description].concat());
-        note.resize(note.len().next_multiple_of(4), 0);
-        let mut elf = b"\x7fELF\x02\x01\x01".to_vec();
-        elf.resize(64, 0);
-        (elf[32], elf[54], elf[56]) = (64, 56, 1);
-        elf.extend([4, 120, 0, 0, note.len() as u64, 0, 4].map(u64::to_le_bytes).concat());
-        [elf, note].concat()
+    #[test]
+    fn a_note_that_is_cut_nested_or_endless_is_damaged() {
+        let sound = b"\x81\xaeamdhsa.kernels\x91\x82\xa7.symbol\xa4k.kd\xab.vgpr_count\x07";
+        let seven = KernelMetadata { vgprs: Some(7), ..KernelMetadata::default() };
+        assert_eq!(kernels(sound), Ok(vec![("k".into(), seven)]));
+        for bad in [&sound[..20], &[0x91; 100_000], b"\xdd\xff\xff\xff\xff"] {
+            assert_eq!(kernels(bad), Err(MetadataError::Damaged));
+        }
     }
 
     #[test]
-    fn bad_metadata_is_refused_by_its_cause() {
-        let sound = b"\x81\xaeamdhsa.kernels\x91\x82\xa7.symbol\xa4k.kd\xab.vgpr_count\x07";
-        let seven = KernelMetadata { vgprs: Some(7), ..KernelMetadata::default() };
-        assert_eq!(metadata(&elf_with(32, sound)), Ok([("k".into(), seven)].into()));
-
+    fn a_file_that_is_no_code_object_is_refused_by_its_cause() {
         assert_eq!(metadata(b"text"), Err(MetadataError::NotElf));
-        assert_eq!(metadata(&elf_with(10, sound)), Err(MetadataError::Missing));
-        let (endless, huge) = (b"\xdd\xff\xff\xff\xff", vec![0; MAX_NOTE_BYTES]);
-        for bad in [&sound[..20], &[0x91; 100_000], endless, &huge] {
-            assert_eq!(metadata(&elf_with(32, bad)), Err(MetadataError::Damaged));
-        }
+        let mut program = std::fs::read("/proc/self/exe").unwrap();
+        assert_eq!(metadata(&program), Err(MetadataError::Missing));
+
+        // Its first program header, at byte 64, becomes that of a note over the limit.
+        let huge = [4, 0, 0, 0, MAX_NOTE_BYTES as u64 + 4, 0, 4].map(u64::to_le_bytes).concat();
+        program.resize(program.len().max(MAX_NOTE_BYTES + 4), 0);
+        program[64..][..huge.len()].copy_from_slice(&huge);
+        assert_eq!(metadata(&program), Err(MetadataError::Damaged));
     }
 }

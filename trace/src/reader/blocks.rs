@@ -27,14 +27,11 @@ pub struct Blocks<'a> {
 
 /// Consecutive records of one ring.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Block<'a> {
     /// The ring's number. Threads that do not overlap in time may share one.
     pub ring: u32,
     /// Records that the ring has dropped since its previous block.
     pub dropped: u64,
-    /// The earliest start and the latest end, to within the clock's error; zeros if it is empty.
-    pub time_range_ns: (u64, u64),
     records: Records<'a>,
 }
 
@@ -43,7 +40,6 @@ impl<'a> Block<'a> {
         Self {
             ring: header.ring,
             dropped,
-            time_range_ns: (header.first_ns, header.last_ns),
             records: ringtrace_core::records(slots, process.catalog(), process.timeline()),
         }
     }

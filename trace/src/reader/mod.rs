@@ -14,8 +14,8 @@ pub use fold::sweep_rings;
 pub use process::{Process, Status};
 pub use unfinished::{Unfinished, UnfinishedKernel};
 
-use crate::block::sort;
-use crate::{FORMAT_VERSION, ProcessInfo, names};
+use crate::block::{FORMAT_VERSION, sort};
+use crate::{ProcessInfo, names};
 use scan::{Found, Scanner, Source};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

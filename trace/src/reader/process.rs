@@ -172,18 +172,10 @@ impl Process {
 
     /// Calls `visit` with each record of each of its [blocks](Process::blocks).
     pub fn for_each(&self, mut visit: impl FnMut(Record<'_>)) -> Result<(), Error> {
-        self.try_for_each(|record| {
-            visit(record);
+        self.blocks().try_for_each(|block| {
+            block.records().for_each(&mut visit);
             Ok(())
         })
-    }
-
-    /// The same, stopping at the first error.
-    pub fn try_for_each<E: From<Error>>(
-        &self,
-        mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        self.blocks().try_for_each(|block| block.records().try_for_each(&mut visit))
     }
 
     pub(super) fn damage_list(&self) -> MutexGuard<'_, DamageList> {

@@ -1,8 +1,8 @@
 //! Finding the blocks of a segment, around any damage, in time linear in its length.
 
 use super::{Damage, Error};
-use crate::block::{HEADER_BYTES, Header, MAGIC, PREAMBLE_BYTES, SYNC, sort};
-use crate::{FORMAT_VERSION, os};
+use crate::block::{FORMAT_VERSION, HEADER_BYTES, Header, MAGIC, PREAMBLE_BYTES, SYNC, sort};
+use crate::os;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;

@@ -112,8 +112,4 @@ fn what_cannot_fit_is_refused_and_counted() {
         assert!(refusal.to_string().contains("--max-size is too small"), "{refusal}");
         assert_eq!(only_process(folder.path()).lost(), 50_000);
     });
-    let folder = tempfile::tempdir().unwrap();
-    let room = Room::new(folder.path(), &ProcessInfo::current(), LIMIT);
-    assert!(room.spend_on_code_object(LIMIT / 3, || Ok(())).is_ok());
-    assert!(room.spend_on_code_object(LIMIT / 2, || unreachable!()).is_err());
 }

@@ -48,7 +48,13 @@ fn every_field_of_every_definition_comes_back() {
     let mut counter = catalog::Counter::default();
     (counter.name, counter.description) = ("HITS".into(), "Hits.".into());
     (counter.expression, counter.instances) = ("A+B".into(), vec!["SE=0".into(), "SE=1".into()]);
+    let mut object = catalog::CodeObject::of(b"code", "memory://1");
+    (object.file, kernel.code_object) = (Some("file:///lib.so".into()), 1);
+    let mut unavailable = catalog::Unavailable::default();
+    (unavailable.kind, unavailable.reason) = (Kind::PAGE_MIGRATION, "an old driver".into());
     let entries = [
+        Definition::CodeObject(object),
+        Definition::Unavailable(unavailable),
         Definition::Counter(counter),
         Definition::Agent(agent),
         Definition::Queue(queue),
@@ -147,7 +153,8 @@ fn blocks_outside_a_time_range_are_skipped() {
     }
     let process = only_process(folder.path());
     let mut blocks = process.blocks().overlapping(1600..=1700);
-    assert_eq!(blocks.next_block().unwrap().unwrap().time_range_ns, (1500, 1965));
+    let records = blocks.next_block().unwrap().unwrap().records();
+    assert!(records.map(|record| record.correlation()).eq(10..20));
     assert!(blocks.next_block().unwrap().is_none());
 }
 
