@@ -18,7 +18,7 @@ mod run;
 mod terminal;
 mod text;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -53,8 +53,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let words = record::with_implied_record(std::env::args_os().collect());
-    let done = match Arguments::parse_from(words).command {
+    let done = match parse_arguments().command {
         Command::Record(arguments) => return record::run(&arguments.with_aliases_applied()),
         Command::Attach(arguments) => attach::run(&arguments),
         Command::Run(arguments) => return run::run(&arguments),
@@ -72,6 +71,17 @@ fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+/// An empty variable counts as unset, as it does for the recorder.
+fn parse_arguments() -> Arguments {
+    let without_empty = |option: clap::Arg| match option.get_env().and_then(std::env::var_os) {
+        Some(value) if value.is_empty() => option.env(None),
+        _ => option,
+    };
+    let parser = Arguments::command().mut_subcommands(|command| command.mut_args(without_empty));
+    let found = parser.get_matches_from(record::with_implied_record(std::env::args_os().collect()));
+    Arguments::from_arg_matches(&found).unwrap_or_else(|error| error.exit())
 }
 
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {

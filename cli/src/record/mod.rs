@@ -39,7 +39,8 @@ pub(crate) struct Arguments {
     soft_gpu: bool,
 
     /// What a thread does when its ring is full: wait for the writer, or drop and count
-    #[arg(long, value_parser = ["wait", "drop"], default_value = "wait", env = variable::ON_FULL)]
+    #[arg(long, value_name = "POLICY", default_value = "wait", env = variable::ON_FULL)]
+    #[arg(value_parser = ["wait", "drop"])]
     on_full: String,
 
     /// The size of each thread's ring

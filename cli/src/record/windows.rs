@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 #[group(skip)]
 pub(super) struct Arguments {
     /// Record nothing until `ringtrace attach` or roctxProfilerResume asks
-    #[arg(long, env = variable::PAUSED, value_parser = clap::builder::FalseyValueParser::new())]
+    #[arg(long, env = variable::PAUSED, value_parser = parse_switch)]
+    #[arg(default_value = "0", default_missing_value = "1")]
     paused: bool,
 
     /// Begin recording this long after the launch, such as 500ms, 30s or 5m
@@ -22,6 +23,14 @@ pub(super) struct Arguments {
     /// Keep the folder under this size, such as 500M, by deleting the oldest records
     #[arg(long, value_name = "SIZE", value_parser = parse_max_size, env = variable::MAX_SIZE)]
     max_size: Option<u64>,
+}
+
+/// Only what the recorder itself takes.
+fn parse_switch(text: &str) -> Result<bool, String> {
+    match text {
+        "0" | "1" => Ok(text == "1"),
+        _ => Err(format!("set {} to 0 or 1", variable::PAUSED)),
+    }
 }
 
 impl Arguments {

@@ -47,6 +47,19 @@ fn the_users_libraries_stay_first_in_their_lists() {
 }
 
 #[test]
+fn variables_are_read_as_the_recorder_reads_them() {
+    let recording = Recording::new();
+    let mut command = shell(&recording, "echo $RINGTRACE_ON_FULL $RINGTRACE_PAUSED");
+    for name in ["TRACE", "ON_FULL", "RING_KIB", "DELAY", "DURATION", "MAX_SIZE", "COUNTER_DEFS"] {
+        command.env(format!("RINGTRACE_{name}"), "");
+    }
+    for (paused, passed_on) in [("", "wait\n"), ("0", "wait\n"), ("1", "wait 1\n")] {
+        assert_eq!(run(command.env("RINGTRACE_PAUSED", paused)).succeeded().stdout, passed_on);
+    }
+    assert_refused(&run(command.env("RINGTRACE_PAUSED", "never")), 2, &["PAUSED to 0 or 1"]);
+}
+
+#[test]
 fn a_cache_that_ld_preload_cannot_name_is_passed_over() {
     let recording = Recording::new();
     let mut command = shell(&recording, "echo $HSA_TOOLS_LIB");
