@@ -4,13 +4,29 @@ use crate::say;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Our own failures, numbered as by `env` and `timeout` so that they stand out from the program's.
 const CANNOT_PREPARE: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
+
+/// Rust ignores SIGPIPE before `main`, so what we inherited must be read earlier still.
+/// Relaxed, since it is set before any other thread exists.
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        SIGPIPE_WAS_IGNORED.store(set_ignored(libc::SIGPIPE, true), Relaxed);
+    }
+    note
+};
 
 pub(crate) fn cannot_prepare(error: &anyhow::Error) -> ExitCode {
     say(format_args!("{error:#}"));
@@ -40,7 +56,21 @@ pub(crate) fn command(words: &[OsString], tool: &PathBuf, soft_gpu: Option<&Path
     if std::env::var_os("ROCPROFILER_REGISTER_LIBRARY").is_none_or(|path| path.is_empty()) {
         command.env("ROCPROFILER_REGISTER_LIBRARY", tool);
     }
+    // SAFETY: the closure makes one plain system call, which is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            set_ignored(libc::SIGPIPE, SIGPIPE_WAS_IGNORED.load(Relaxed));
+            Ok(())
+        });
+    }
     command
+}
+
+/// Ignores a signal or gives it its default action. Returns whether it was ignored before.
+pub(crate) fn set_ignored(signal: libc::c_int, ignored: bool) -> bool {
+    let action = if ignored { libc::SIG_IGN } else { libc::SIG_DFL };
+    // SAFETY: neither action runs code of ours.
+    unsafe { libc::signal(signal, action) == libc::SIG_IGN }
 }
 
 /// A variable's list of libraries, with those that it lacks at the end. A sanitizer's runtime

@@ -1,6 +1,7 @@
 //! Running the program so that nobody can tell that we stand between it and its caller: it gets
 //! the signals that it would have got, once, and we end as it does.
 
+use crate::preload::set_ignored;
 use libc::{c_int, pid_t, sigset_t};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -10,8 +11,6 @@ use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// What others send to a job to end it or to ask something of it.
 const PASSED_ON: [c_int; 7] = [
@@ -23,18 +22,6 @@ const PASSED_ON: [c_int; 7] = [
     libc::SIGUSR2,
     libc::SIGALRM,
 ];
-
-/// Rust ignores SIGPIPE before `main`, so what we inherited must be read earlier still.
-static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static NOTE_SIGPIPE: extern "C" fn() = {
-    extern "C" fn note() {
-        SIGPIPE_WAS_IGNORED.store(set_ignored(libc::SIGPIPE, true), Relaxed);
-    }
-    note
-};
 
 /// Fails as starting the program would, but before anything has been written.
 pub(super) fn check_program(program: &Path) -> io::Result<()> {
@@ -66,7 +53,6 @@ pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
     unsafe {
         command.pre_exec(move || {
             set_ignored(libc::SIGCHLD, sigchld_was_ignored);
-            set_ignored(libc::SIGPIPE, SIGPIPE_WAS_IGNORED.load(Relaxed));
             set_mask(libc::SIG_SETMASK, &inherited_mask);
             die_with(launcher);
             Ok(())
@@ -180,13 +166,6 @@ fn set_mask(how: c_int, set: &sigset_t) -> sigset_t {
     // SAFETY: both sets are valid for the call.
     unsafe { libc::sigprocmask(how, set, &mut before) };
     before
-}
-
-/// Ignores a signal or gives it its default action. Returns whether it was ignored before.
-fn set_ignored(signal: c_int, ignored: bool) -> bool {
-    let action = if ignored { libc::SIG_IGN } else { libc::SIG_DFL };
-    // SAFETY: neither action runs code of ours.
-    unsafe { libc::signal(signal, action) == libc::SIG_IGN }
 }
 
 /// Waits for one of some blocked signals, and returns it with its sender.

@@ -47,6 +47,15 @@ fn the_users_libraries_stay_first_in_their_lists() {
 }
 
 #[test]
+fn run_leaves_an_ignored_sigpipe_ignored() {
+    let (launcher, mut shell) = (ringtrace(), Command::new("sh"));
+    let script = "trap '' PIPE; exec \"$0\" run --as-sdk -- sh -c 'kill -PIPE $$; echo alive'";
+    shell.envs(launcher.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let finished = run(shell.args(["-c", script]).arg(launcher.get_program()));
+    assert_eq!(finished.succeeded().stdout, "alive\n");
+}
+
+#[test]
 fn variables_are_read_as_the_recorder_reads_them() {
     let recording = Recording::new();
     let mut command = shell(&recording, "echo $RINGTRACE_ON_FULL $RINGTRACE_PAUSED");
