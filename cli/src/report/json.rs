@@ -164,7 +164,7 @@ fn unfinished(row: &UnfinishedRow, process: &ProcessInfo) -> Value {
         "pid": process.pid,
         "thread": row.kernel.thread,
         "queue": row.kernel.queue,
-        "submitted_ns": row.kernel.submitted_ns,
+        "submitted_ns": row.submitted_ns,
     })
 }
 

@@ -226,7 +226,8 @@ impl ProcessPass<'_, '_> {
         kernels.truncate(MOST_UNFINISHED.min(MOST_UNFINISHED_IN_ALL - summary.unfinished.len()));
         for kernel in kernels {
             let symbol = tables.kernels.shared(kernel.name(selected.process.catalog()));
-            summary.unfinished.push(UnfinishedRow { symbol, kernel, process });
+            let submitted_ns = selected.job_ns(kernel.submitted_ns);
+            summary.unfinished.push(UnfinishedRow { symbol, kernel, submitted_ns, process });
         }
         summary.overview.add(&selected.process);
     }

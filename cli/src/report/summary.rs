@@ -69,6 +69,8 @@ impl CopyRow {
 pub(super) struct UnfinishedRow {
     pub(super) symbol: Rc<str>,
     pub(super) kernel: UnfinishedKernel,
+    /// On the one clock, which the kernel's own time is not.
+    pub(super) submitted_ns: u64,
     /// A place in the overview's processes.
     pub(super) process: usize,
 }

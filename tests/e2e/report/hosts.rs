@@ -23,6 +23,7 @@ fn four_ranks(compute_ms: [u64; 4], meet: bool) -> TempDir {
                     uptime_ns + 1000 * MS,
                 );
             }
+            process.unfinished_kernel("stuck", at);
             process.pop(uptime_ns + 1000 * MS);
         });
     }
@@ -46,6 +47,10 @@ fn hosts_that_booted_apart_merge_on_one_clock() {
             ["old", "GPU 0", [1]],
             ["old", "GPU 1", [3]]
         ])
+    );
+    assert_eq!(
+        rows(&report["unfinished"], &["pid", "submitted_ns"]),
+        json!([0, 2, 1, 3].map(|rank| [100 + rank, 11 * T + rank * MS]))
     );
     assert_says(&text(&trace, &[]), &["4 processes (ranks 0-3) on 2 hosts", "old GPU 1", "rank 0"]);
 }
