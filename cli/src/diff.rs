@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
     threshold: f64,
 
     /// And if it is at least this long, such as 5us
-    #[arg(long, value_name = "TIME", default_value = "0", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = parse_change)]
     min_change: u64,
 
     /// The figure to compare
@@ -56,6 +56,14 @@ pub(crate) struct Arguments {
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
     let percent = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
     percent.filter(|it| it.is_finite() && *it >= 0.0).ok_or("give a percentage, such as 5 or 2.5%")
+}
+
+/// A bare number would be seconds, which no kernel's change reaches, so every run would pass.
+fn parse_change(text: &str) -> Result<u64, String> {
+    match parse_time(text)? {
+        1.. if !text.contains(char::is_alphabetic) => Err("give its unit, such as 5us".into()),
+        ns => Ok(ns),
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

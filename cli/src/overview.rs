@@ -1,7 +1,7 @@
 //! What every command says of a trace: its size, and whatever qualifies its contents.
 
 use crate::text::counted;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use ringtrace_trace::{Process, ProcessInfo, Status, Trace};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -14,11 +14,15 @@ const MOST_NAMED: usize = 5;
 
 /// Opens a trace for `report` or `export`. One in which no runtime was hooked has no processes.
 pub(crate) fn open(folder: &Path) -> Result<Trace> {
-    let trace = Trace::open(folder)?;
+    const REMEDY: &str = "give the folder that `ringtrace record` wrote";
+    let trace = match Trace::open(folder) {
+        Err(error) if !folder.is_dir() => bail!("{error}; {REMEDY}"),
+        opened => opened?,
+    };
     let is_launch = |path: &Path| path.extension().is_some_and(|end| end == LAUNCH_EXTENSION);
     ensure!(
         !trace.files().is_empty() || folder.read_dir()?.flatten().any(|e| is_launch(&e.path())),
-        "{} holds no trace: give the folder that `ringtrace record` wrote",
+        "{} holds no trace: {REMEDY}",
         folder.display()
     );
     Ok(trace)

@@ -2,6 +2,7 @@
 //! is whole, and never in the place of something else.
 
 use anyhow::{Result, ensure};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 use tempfile::{TempDir, TempPath};
@@ -16,20 +17,27 @@ pub(super) struct Staging {
 impl Staging {
     /// For one file, which is to be made at [`Staging::draft`].
     pub(super) fn file(target: &Path) -> Result<Self> {
-        refuse_existing(target)?;
+        let name = target.file_name().map(OsStrExt::as_bytes);
+        ensure!(
+            name.is_some_and(|name| target.as_os_str().as_bytes().ends_with(name)),
+            "this format is one file: end -o with a name for it"
+        );
         Self::beside(target)
     }
 
     /// For a folder of files. The target may exist, and may hold files of other names.
     pub(super) fn folder(target: &Path) -> Result<Self> {
+        // Without a last `/.`, which a folder that is yet to be made cannot be renamed to.
+        let target = target.components().as_path();
         let staging =
-            if target.is_dir() { Self::within(target, target) } else { Self::file(target) }?;
+            if target.is_dir() { Self::within(target, target) } else { Self::beside(target) }?;
         fs::create_dir(&staging.draft)?;
         Ok(staging)
     }
 
     /// In the nearest folder that exists, so that a failure leaves no new one.
     fn beside(target: &Path) -> Result<Self> {
+        refuse_existing(target)?;
         let parent = target.ancestors().skip(1).find(|folder| folder.exists());
         Self::within(parent.unwrap_or(".".as_ref()), target)
     }
@@ -105,6 +113,17 @@ fn move_in(from: &Path, to: &Path, made: &mut Vec<PathBuf>) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_folders_path_may_end_like_one() {
+        for path in ["new/", "new/."] {
+            let parent = TempDir::new().unwrap();
+            let target = parent.path().join(path);
+            assert!(Staging::file(&target).is_err_and(|it| it.to_string().contains("one file")));
+            Staging::folder(&target).unwrap().publish().unwrap();
+            assert!(target.is_dir());
+        }
+    }
 
     #[test]
     fn a_file_that_appears_meanwhile_is_kept_and_nothing_is_added() {

@@ -121,7 +121,7 @@ fn mistakes_are_refused_before_the_launch() {
 fn a_folder_that_is_no_trace_is_refused() {
     let recording = Recording::new();
     let report = || run(ringtrace().arg("report").arg(recording.folder()));
-    assert_refused(&report(), 1, &["cannot read", "No such file"]);
+    assert_refused(&report(), 1, &["cannot read", "No such file", "give the folder"]);
     fs::create_dir(recording.folder()).unwrap();
     assert_refused(&report(), 1, &["holds no trace"]);
 }

@@ -57,7 +57,10 @@ fn the_exit_status_follows_the_threshold() {
         [0, 0, 1]
     );
     assert_eq!(["19.9%", "20"].map(|it| code(&a, &b, &["--threshold", it])), [1, 0]);
-    assert_eq!(["2us", "3us"].map(|it| code(&a, &b, &["--min-change", it])), [1, 0]);
+    assert_eq!(
+        ["0", "2us", "3us", "2"].map(|it| code(&a, &b, &["--min-change", it])),
+        [1, 1, 0, 2]
+    );
     assert_eq!(code(&a, &b, &["--threshold=-1"]), 2);
 }
 
