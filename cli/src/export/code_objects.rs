@@ -15,7 +15,7 @@ use std::fs;
 use std::path::Path;
 
 const OBJECT_COLUMNS: &str = "Process_Id,Code_Object_Id,File,Bytes,URI";
-const KERNEL_COLUMNS: &str = "Process_Id,Kernel_Id,Kernel_Name,Code_Object_Id,File,VGPR_Count,\
+const KERNEL_COLUMNS: &str = "Process_Id,Kernel_Id,Symbol,Code_Object_Id,File,VGPR_Count,\
     Accum_VGPR_Count,SGPR_Count,VGPR_Spill_Count,SGPR_Spill_Count";
 
 struct Export<'a> {

@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 /// Further names share one row.
 pub(super) const MOST_NAMES: usize = 4096;
-pub(super) const OTHER_NAMES: &str = "(other names)";
+pub(super) const OTHER_NAMES: &str = "<other names>";
 /// A closed range waits for its kernels' records until this many later ones have closed.
 const MOST_CLOSED: usize = 1 << 17;
 /// With this many ranges that have GPU time and no record, the older half is given up on.

@@ -139,7 +139,7 @@ fn more_ranges_and_replays_than_are_remembered_still_add_up() {
     // The outermost range closes last, so its name is one too many.
     assert_eq!(
         ranges[0],
-        json!(["(other names)", STEPS - 4096 + 1, 10 * (STEPS - 4096) + 10 * STEPS])
+        json!(["<other names>", STEPS - 4096 + 1, 10 * (STEPS - 4096) + 10 * STEPS])
     );
     assert_eq!(rows(&report["graphs"], &["calls", "p99_ns"]), json!([[STEPS, 13]]));
     assert_eq!(rows(&report["gpus"], &["busy_ns", "estimated"]), json!([[10 * STEPS, false]]));
