@@ -93,7 +93,7 @@ impl Filter {
     }
 
     /// Whether it leaves out any record of the processes that it keeps.
-    pub(crate) fn cuts_processes(&self) -> bool {
+    fn cuts_processes(&self) -> bool {
         self.from.is_some() || self.to.is_some() || self.kernel.is_some()
     }
 

@@ -1,4 +1,4 @@
-//! The one clock on which the processes of several hosts merge, and what each process is called.
+//! The one clock on which the processes of several hosts merge.
 
 use ringtrace_trace::{Process, ProcessInfo};
 use std::collections::BTreeMap;
@@ -48,9 +48,4 @@ impl JobClock {
         let later_by = boot.booted_ns.zip(earliest).map_or(0, |(own, earliest)| own - earliest);
         u64::try_from(later_by).unwrap_or(u64::MAX)
     }
-}
-
-/// `rank 3`, or `PID 4711` for a process without one. [`crate::overview::label`] says more.
-pub(crate) fn short_label(info: &ProcessInfo) -> String {
-    info.rank.map_or_else(|| format!("PID {}", info.pid), |rank| format!("rank {rank}"))
 }

@@ -17,10 +17,14 @@ mod report;
 mod run;
 mod terminal;
 mod text;
+mod topology;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::io::{self, Write};
 use std::process::ExitCode;
+
+/// Where `record` writes a trace, and where the others look for one.
+const DEFAULT_FOLDER: &str = "ringtrace-out";
 
 /// Traces programs on AMD GPUs.
 #[derive(Parser)]

@@ -36,7 +36,6 @@ pub(crate) struct Overview {
     pub(crate) bytes: u64,
     pub(crate) dropped: u64,
     pub(crate) simulated: bool,
-    pub(crate) time_range_ns: Option<(u64, u64)>,
     pub(crate) runtimes: BTreeSet<String>,
     pub(crate) warnings: BTreeSet<String>,
     pub(crate) damage: Vec<String>,
@@ -60,8 +59,6 @@ impl Overview {
         self.is_trimmed |= process.is_trimmed();
         self.simulated |= process.is_simulated();
         self.has_counters |= process.catalog().counter(1).is_some();
-        let ranges = self.time_range_ns.into_iter().chain(process.time_range_ns());
-        self.time_range_ns = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         self.runtimes.extend(process.runtimes().map(|it| format!("{} ({})", it.name, it.detail)));
         self.warnings.extend(process.warnings().map(String::from));
         self.damage.extend(process.damage().iter().map(ToString::to_string));
@@ -137,9 +134,18 @@ impl Overview {
 
 /// Such as `python (rank 3, PID 4711 on node7)`.
 pub(crate) fn label(info: &ProcessInfo) -> String {
-    let program = info.command.first().and_then(|path| path.rsplit('/').next());
     let rank = info.rank.map(|rank| format!("rank {rank}, ")).unwrap_or_default();
-    format!("{} ({rank}PID {} on {})", program.unwrap_or("a process"), info.pid, info.host)
+    format!("{} ({rank}PID {} on {})", program(info), info.pid, info.host)
+}
+
+/// `rank 3`, or `PID 4711` for a process without one.
+pub(crate) fn short_label(info: &ProcessInfo) -> String {
+    info.rank.map_or_else(|| format!("PID {}", info.pid), |rank| format!("rank {rank}"))
+}
+
+/// Such as `python`.
+pub(crate) fn program(info: &ProcessInfo) -> &str {
+    info.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("a process")
 }
 
 fn listed(names: &[String]) -> String {

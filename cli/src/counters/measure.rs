@@ -1,8 +1,8 @@
 //! The options of `record` that ask for counters or a thread trace, checked and planned into
 //! passes before anything is launched.
 
-use super::{DefinitionsFile, as_text, gpus, input, pattern, qualifiers};
-use crate::{libraries, say};
+use super::{DefinitionsFile, as_text, input, pattern, qualifiers};
+use crate::{libraries, say, topology};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ringtrace_aql::counters::{Counter, Definitions, Event, Shape, plan_passes};
 use ringtrace_aql::profile::*;
@@ -58,7 +58,7 @@ pub(crate) struct MeasureArguments {
     #[arg(long, value_name = "MASK", requires = "att", value_parser = number)]
     att_shader_engine_mask: Option<u32>,
 
-    /// The trace's buffer on the GPU, in bytes or with K, M or G [default: 96M]
+    /// The trace's buffer on the GPU, in bytes or with K, M or G, which are powers of 1024 [default: 96M]
     #[arg(long, value_name = "BYTES", requires = "att", value_parser = bytes)]
     att_buffer_size: Option<u64>,
 }
@@ -154,7 +154,7 @@ impl MeasureArguments {
     fn counters(&self, library: &Library, soft_gpu: bool) -> Result<Vec<Measured>> {
         let names = self.names()?;
         let (mut models, mut refusals) = (Vec::new(), Vec::new());
-        for architecture in gpus::architectures(soft_gpu)? {
+        for architecture in topology::architectures(soft_gpu)? {
             match Model::new(library, self.file.load(&architecture)?.0, &names) {
                 Ok(model) => models.push(model),
                 Err(error) => refusals.push(error),

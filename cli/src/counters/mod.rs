@@ -1,7 +1,6 @@
 //! `ringtrace counters`, and all that `record` does about counters and thread trace before it
 //! launches anything.
 
-mod gpus;
 mod input;
 mod measure;
 mod pattern;
@@ -11,6 +10,7 @@ mod yaml;
 pub(crate) use measure::MeasureArguments;
 
 use crate::text::{counted, escaped};
+use crate::topology;
 use anyhow::{Context, Result, ensure};
 use ringtrace_aql::counters::{Counter, Definitions, Source};
 use std::io::{self, Write};
@@ -41,7 +41,7 @@ pub(crate) struct Arguments {
 
 #[derive(clap::Args)]
 struct DefinitionsFile {
-    /// A file that defines counters [default: the counter_defs.yaml of ROCm]
+    /// A file that defines more counters than are built in or in ROCm's counter_defs.yaml
     #[arg(long, value_name = "FILE", env = "RINGTRACE_COUNTER_DEFS")]
     counter_defs: Option<PathBuf>,
 }
@@ -72,8 +72,8 @@ impl DefinitionsFile {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let architectures = match &arguments.gpu {
-        Some(name) => vec![name.trim().to_lowercase()],
-        None => gpus::architectures(arguments.soft_gpu)
+        Some(name) => [name.trim().to_lowercase()].into(),
+        None => topology::architectures(arguments.soft_gpu)
             .context("name an architecture with --gpu, such as --gpu gfx942")?,
     };
     let (mut out, mut any) = (io::stdout().lock(), false);

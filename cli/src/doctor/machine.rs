@@ -2,8 +2,8 @@
 
 use super::Finding;
 use super::loaded::Library;
-use crate::libraries;
 use crate::text::{counted, size};
+use crate::{libraries, topology};
 use ringtrace_trace::RingFolder;
 use ringtrace_trace::clock::{TickSource, tick_source};
 use std::ffi::{CStr, CString};
@@ -11,8 +11,6 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-
-const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
 /// Room for the rings of a few dozen threads.
 const LEAST_SHARED_BYTES: u64 = 48 << 20;
@@ -36,23 +34,11 @@ pub(super) fn driver() -> Finding {
         }
         Ok(_) => {}
     }
-    let nodes = (0..).map(|node| fs::read_to_string(format!("{NODES}/{node}/properties")));
-    // A container is refused the nodes of the GPUs that it was not given.
-    let nodes = nodes
-        .take(1024)
-        .take_while(|it| !it.as_ref().is_err_and(|e| e.kind() == ErrorKind::NotFound));
     let (mut usable, mut refusal) = (Vec::new(), None);
-    for properties in nodes.flatten() {
-        let property = |name: &str| {
-            let value = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
-            properties.lines().find_map(value).unwrap_or(0u64)
-        };
-        if property("simd_count") != 0 {
-            let device = format!("/dev/dri/renderD{}", property("drm_render_minor"));
-            match open(&device) {
-                Ok(_) => usable.push(architecture(property("gfx_target_version"))),
-                Err(error) => refusal = Some(format!("cannot open {device}: {error}")),
-            }
+    for gpu in topology::gpus() {
+        match open(&gpu.device) {
+            Ok(_) => usable.push(gpu.architecture),
+            Err(error) => refusal = Some(format!("cannot open {}: {error}", gpu.device)),
         }
     }
     let count = counted(usable.len() as u64, "GPU");
@@ -67,11 +53,6 @@ pub(super) fn driver() -> Finding {
             "see why in `sudo dmesg | grep -i 'amdgpu\\|kfd'`",
         ),
     }
-}
-
-/// Such as `gfx90a` for 90010.
-fn architecture(version: u64) -> String {
-    format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100)
 }
 
 pub(super) fn runtime(

@@ -15,7 +15,7 @@ pub(crate) struct Arguments {
     #[arg(long)]
     soft_gpu: bool,
 
-    /// Be the small job, on this HIP library
+    /// Internal: be the small job, on this HIP library
     #[arg(long, hide = true)]
     job: Option<PathBuf>,
 }

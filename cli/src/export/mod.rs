@@ -24,7 +24,7 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The trace's folder
-    #[arg(value_name = "DIR", default_value = "ringtrace-out")]
+    #[arg(value_name = "DIR", default_value = crate::DEFAULT_FOLDER)]
     folder: PathBuf,
 
     /// What to write

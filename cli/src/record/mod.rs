@@ -12,7 +12,7 @@ use crate::counters::MeasureArguments;
 use crate::overview::Overview;
 use crate::preload::{self, cannot_prepare, cannot_start};
 use crate::text::{counted, size};
-use crate::{libraries, say};
+use crate::{DEFAULT_FOLDER, libraries, say};
 use anyhow::Result;
 use folder::Launch;
 use ringtrace_trace::{Category, RingFolder, Trace, UnknownCategory, variable};
@@ -20,8 +20,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use unavailable::Unavailable;
-
-const DEFAULT_FOLDER: &str = "ringtrace-out";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

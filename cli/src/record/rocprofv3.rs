@@ -3,7 +3,7 @@
 use super::folder::Launch;
 use crate::export::{self, Format};
 use crate::filter::Filter;
-use crate::{report, say};
+use crate::{DEFAULT_FOLDER, report, say};
 use ringtrace_trace::rank_from_environment;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -92,7 +92,7 @@ impl Arguments {
     /// The trace's folder, given that of `-o`.
     pub(super) fn folder(&self, output: &Path) -> PathBuf {
         match &self.output_directory {
-            Some(directory) if output == Path::new(super::DEFAULT_FOLDER) => directory.clone(),
+            Some(directory) if output == Path::new(DEFAULT_FOLDER) => directory.clone(),
             Some(directory) => directory.join(output),
             None => output.into(),
         }

@@ -29,7 +29,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The trace's folder
-    #[arg(value_name = "DIR", default_value = "ringtrace-out")]
+    #[arg(value_name = "DIR", default_value = crate::DEFAULT_FOLDER)]
     folder: PathBuf,
 
     /// Print JSON, with every row and whole names

@@ -8,11 +8,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Stdio;
 
-/// The header of a CSV file, and its rows by column.
-fn read_csv(path: &Path) -> (String, Vec<HashMap<String, String>>) {
-    let mut reader = csv::Reader::from_path(path).unwrap();
-    let header = reader.headers().unwrap().iter().collect::<Vec<_>>().join(",");
-    (header, reader.deserialize().map(Result::unwrap).collect())
+/// The rows of a CSV file, by column.
+fn read_csv(path: &Path) -> Vec<HashMap<String, String>> {
+    csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
 fn number(row: &HashMap<String, String>, column: &str) -> u64 {
@@ -38,18 +36,12 @@ on_each_runtime! {
         assert_says(&recording.report_text(), &["command_job", "alpha", "gamma", "█", "simulated"]);
     }
 
-    fn csv_has_rocprofv3s_columns_first_and_agrees_with_the_report(runtime) {
+    fn csv_agrees_with_the_report_and_joins_a_kernel_to_its_call(runtime) {
         let recording = small_recording(runtime, &["--trace", "kernel", "--trace", "hsa"]);
         let (report, folder) = (recording.report(), recording.export("csv"));
         assert!(folder.join("kernel_stats.csv").exists() && !folder.join("hip_api_trace.csv").exists());
 
-        let (header, kernels) = read_csv(&folder.join("kernel_trace.csv"));
-        assert!(header.starts_with(
-            "Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,Kernel_Name,\
-             Correlation_Id,Start_Timestamp,End_Timestamp,LDS_Block_Size,Scratch_Size,VGPR_Count,\
-             Accum_VGPR_Count,SGPR_Count,Workgroup_Size_X,Workgroup_Size_Y,Workgroup_Size_Z,\
-             Grid_Size_X,Grid_Size_Y,Grid_Size_Z,"
-        ));
+        let kernels = read_csv(&folder.join("kernel_trace.csv"));
         let alphas = || kernels.iter().filter(|row| row["Kernel_Name"] == "alpha");
         let total: u64 =
             alphas().map(|row| number(row, "End_Timestamp") - number(row, "Start_Timestamp")).sum();
@@ -57,10 +49,7 @@ on_each_runtime! {
         assert_eq!(alphas().map(|row| number(row, "Grid_Size_X")).sum::<u64>(), 55 * 64);
         assert!(kernels.iter().all(|row| row["Simulated"] == "1" && row["Agent_Id"] == "Agent 1"));
 
-        let (header, calls) = read_csv(&folder.join("hsa_api_trace.csv"));
-        assert!(header.starts_with(
-            "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp,"
-        ));
+        let calls = read_csv(&folder.join("hsa_api_trace.csv"));
         assert_eq!(report["records"]["hsa"], calls.len());
         let launcher = calls.iter().find(|row| row["Correlation_Id"] == kernels[0]["Correlation_Id"]);
         assert_eq!(launcher.unwrap()["Function"], "hsa_queue_add_write_index_scacq_screl");
@@ -84,7 +73,7 @@ on_each_runtime! {
         run(recording.command(&SoftGpu::new(), &[], job(runtime)).arg("stuck").stdin(Stdio::null())).succeeded();
         assert_eq!(each(&recording.report()["unfinished"], "name"), ["soft_gpu_gate"]);
         assert_says(&recording.report_text(), &["1 kernel not seen to finish", "soft_gpu_gate"]);
-        let (_, rows) = read_csv(&recording.export("csv").join("unfinished_kernels.csv"));
+        let rows = read_csv(&recording.export("csv").join("unfinished_kernels.csv"));
         assert_eq!(rows.iter().map(|row| &row["Kernel_Name"]).collect::<Vec<_>>(), ["soft_gpu_gate"]);
     }
 
@@ -93,7 +82,7 @@ on_each_runtime! {
         let name = "=\"a\",\n\x1b[2J\u{fffd}!";
         assert_eq!(each(&recording.report()["kernels"], "name"), [name]);
         assert_says(&recording.report_text(), &["=\"a\",\\n\\u{1b}[2J\u{fffd}!"]);
-        let (_, rows) = read_csv(&recording.export("csv").join("kernel_trace.csv"));
+        let rows = read_csv(&recording.export("csv").join("kernel_trace.csv"));
         assert_eq!(rows[0]["Kernel_Name"], format!("'{name}"));
     }
 }

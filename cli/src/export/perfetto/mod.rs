@@ -10,7 +10,7 @@ use super::columns::Cell;
 use super::event::{Event, Sort};
 use super::source::{self, Sink};
 use crate::filter::{Selected, Selection};
-use crate::overview::Overview;
+use crate::overview::{Overview, program};
 use anyhow::Result;
 use memory::MemoryChanges;
 use packets::{Arrow, Packets, Pool, Slice};
@@ -61,11 +61,10 @@ impl Sink for Timeline {
         // Perfetto knows a process by its PID, which other hosts and `exec` repeat.
         let mut offsets = (0..).map(|count| count * PID_LIMIT);
         let offset = offsets.find(|it| self.pids.insert(u64::from(info.pid) + it)).unwrap_or(0);
-        let program = info.command.first().and_then(|path| path.rsplit('/').next());
         let name = format!(
             "{}{} on {}{}{}",
             info.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default(),
-            program.unwrap_or("a process"),
+            program(info),
             info.host,
             if offset == 0 { String::new() } else { format!(", PID {}", info.pid) },
             if selected.process.is_simulated() { " (simulated GPU)" } else { "" },

@@ -14,7 +14,6 @@ use anyhow::Result;
 use database::{Database, insert};
 use lookups::Lookups;
 use ringtrace_trace::View;
-use ringtrace_trace::catalog::Definition;
 use ringtrace_trace::operations::{allocation, scratch};
 use ringtrace_trace::view::{CounterValue, Dispatch, MemoryCopy};
 use serde_json::json;
@@ -57,8 +56,7 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
 
 impl Sink for Rocpd {
     fn begin(&mut self, selected: &Selected<'_>) -> Result<()> {
-        let mut definitions = selected.process.catalog().definitions(0);
-        self.has_counters = definitions.any(|it| matches!(it, Definition::Counter(_)));
+        self.has_counters = selected.process.catalog().counter(1).is_some();
         self.ids = Lookups::new(&self.database, selected)?;
         self.span_ns = source::span_ns(selected);
         Ok(())
