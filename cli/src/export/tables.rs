@@ -172,6 +172,18 @@ mod tests {
     use std::collections::{HashMap, HashSet};
 
     #[test]
+    fn the_manual_has_every_column_that_is_ours() {
+        let manual = include_str!("../../../docs/export.md");
+        for table in &TABLES {
+            let names = table.named_columns().chain(table.details).map(|column| column.name);
+            let headings = table.columns[1].iter().map(|column| column.heading);
+            for name in names.chain(headings).filter(|name| !name.is_empty()) {
+                assert!(manual.contains(&format!("`{name}`")), "{name} of {}", table.name);
+            }
+        }
+    }
+
+    #[test]
     fn a_name_has_one_type_everywhere_and_is_no_partitions() {
         let mut types = HashMap::new();
         for table in &TABLES {
