@@ -6,6 +6,7 @@ mod hosts;
 mod screen;
 mod training;
 
+use crate::command::assert_says;
 use ringtrace_tests::synthetic::{Identity, Launch, Synthetic};
 use ringtrace_tests::{Finished, ringtrace, run};
 use serde_json::{Value, json};
@@ -41,11 +42,4 @@ fn report(folder: impl AsRef<Path>, options: &[&str]) -> Value {
 fn rows(array: &Value, keys: &[&str]) -> Value {
     let row = |row: &Value| keys.iter().map(|key| row[key].clone()).collect::<Value>();
     array.as_array().unwrap().iter().map(row).collect()
-}
-
-#[track_caller]
-fn assert_says(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
 }
