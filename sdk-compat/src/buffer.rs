@@ -163,7 +163,7 @@ extern "C" fn rocprofiler_flush_buffer(id: u64) -> Status {
         if registration::finalised() == registration::DONE {
             return Err(status::ERROR_FINALIZED);
         }
-        find(id)?.flush()
+        context::flushing(|| find(id)?.flush())
     })
 }
 

@@ -6,12 +6,18 @@ use crate::retirement::Ledger;
 use crate::services::{BufferService, CallbackService};
 use crate::stream::Stream;
 use crate::{buffer, code_objects, external, registration};
+use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// A context's handle is its place here, plus one.
 static CONTEXTS: boxcar::Vec<Context> = boxcar::Vec::new();
+
+thread_local! {
+    /// While this thread is [`flushing`], whether a stop has been put off.
+    static PUT_OFF: Cell<Option<bool>> = const { Cell::new(None) };
+}
 
 pub(crate) struct Context {
     pub(crate) id: u64,
@@ -43,6 +49,20 @@ pub(crate) fn of_client(client: u32) -> impl Iterator<Item = &'static Context> {
 pub(crate) fn find(id: u64) -> Outcome<&'static Context> {
     let found = CONTEXTS.get((id as usize).wrapping_sub(1));
     found.filter(|_| !registration::is_forked_child()).ok_or(status::ERROR_CONTEXT_NOT_FOUND)
+}
+
+/// Runs a flush, which may call buffers' callbacks on this thread. A stop in one of them would wait
+/// for hooks that wait for its turn, so it is carried out afterwards.
+pub(crate) fn flushing(flush: impl FnOnce() -> Outcome) -> Outcome {
+    if PUT_OFF.get().is_some() {
+        return flush();
+    }
+    PUT_OFF.set(Some(false));
+    let flushed = flush();
+    if PUT_OFF.take() == Some(true) {
+        all().filter(|context| !context.is_running()).for_each(Context::follow_wish);
+    }
+    flushed
 }
 
 impl Context {
@@ -90,6 +110,8 @@ impl Context {
             if to_run {
                 code_objects::announce_all(self);
                 parts.iter().try_for_each(|part| part.start()).map_err(status_of)?;
+            } else if PUT_OFF.get().is_some() {
+                PUT_OFF.set(Some(true));
             } else {
                 parts.iter().rev().try_for_each(|part| part.stop()).map_err(status_of)?;
             }
@@ -114,7 +136,7 @@ impl Context {
 
     /// Delivers all that it has recorded. It fails inside a callback.
     pub(crate) fn flush(&self) -> Outcome {
-        self.streams().try_for_each(Stream::flush).map(|()| self.retire_ids())
+        flushing(|| self.streams().try_for_each(Stream::flush).map(|()| self.retire_ids()))
     }
 
     /// After this, none of its callbacks is entered, and its buffers are gone.

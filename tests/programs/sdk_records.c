@@ -254,29 +254,63 @@ static void discard(void) {
     printf("records %" PRIu64 " %" PRIu64 "\n", delivered, lost);
 }
 
-/* More calls than a context lets pile up before it retires their ids. */
+static void (*at_first_delivery)(void);
+
 static void tally_and_call(uint64_t from, uint64_t to, header_t **headers, size_t records, void *data, uint64_t dropped) {
-    if (delivered == 0) load_often(NULL);
+    if (delivered == 0) at_first_delivery();
     delivered += records;
 }
 
-static void ignore(event_t event, uint64_t *user_data, void *data) {}
+static long exits;
+
+static void count_exits(event_t event, uint64_t *user_data, void *data) {
+    __atomic_fetch_add(&exits, event.phase == EXIT, __ATOMIC_RELAXED);
+}
 
 static void want_retirements(void) {
     uint32_t load = operation_called(HSA_CORE, "hsa_signal_load_relaxed");
     buffer = new_buffer(context = new_context(), tally_and_call, NULL);
     buffer_kind(context, RETIREMENT, NULL, buffer);
-    CHECK(rocprofiler_configure_callback_tracing_service(context, HSA_CORE, &load, 1, ignore, NULL));
+    CHECK(rocprofiler_configure_callback_tracing_service(context, HSA_CORE, &load, 1, count_exits, NULL));
     CHECK(rocprofiler_start_context(context));
 }
 
-static void calls_in_a_flush(void) {
+static void flush_one_retirement(void (*meanwhile)(void)) {
     start_hsa();
     probe = new_signal(0);
+    at_first_delivery = meanwhile;
     become_client(want_retirements);
     hsa_signal_load_relaxed(probe);
-    for (int n = 0; n < 2; n++) CHECK(rocprofiler_flush_buffer(buffer));
+    CHECK(rocprofiler_flush_buffer(buffer));
+}
+
+static void say_retired(void) {
+    CHECK(rocprofiler_flush_buffer(buffer));
     printf("retired %" PRIu64 "\n", delivered);
+}
+
+/* More calls than a context lets pile up before it retires their ids. */
+static void call_often(void) { load_often(NULL); }
+
+static void calls_in_a_flush(void) {
+    flush_one_retirement(call_often);
+    say_retired();
+}
+
+static pthread_t caller;
+
+/* The last of that thread's calls retires their ids, and so waits for this callback to return. */
+static void stop_under_a_caller(void) {
+    CHECK(pthread_create(&caller, NULL, load_often, NULL));
+    while (__atomic_load_n(&exits, __ATOMIC_RELAXED) < 1 + count) usleep(100);
+    CHECK(rocprofiler_stop_context(context));
+}
+
+static void stop_in_a_flush(void) {
+    flush_one_retirement(stop_under_a_caller);
+    CHECK(pthread_join(caller, NULL));
+    hsa_signal_load_relaxed(probe);
+    say_retired();
 }
 
 static void finalise(event_t event, uint64_t *user_data, void *data) { finalize_client(*own_id); }
@@ -294,7 +328,8 @@ static void finalised_in_a_callback(void) {
 int main(int words, char **arguments) {
     static const scenario_t scenarios[] = {
         SCENARIO(everything), SCENARIO(scratch), SCENARIO(windows),          SCENARIO(external),
-        SCENARIO(lossless),   SCENARIO(discard), SCENARIO(calls_in_a_flush), SCENARIO(finalised_in_a_callback), {0}};
+        SCENARIO(lossless),   SCENARIO(discard), SCENARIO(calls_in_a_flush), SCENARIO(finalised_in_a_callback),
+        SCENARIO(stop_in_a_flush), {0}};
     count = words > 2 ? atol(arguments[2]) : 0;
     run_scenario(scenarios, arguments[1]);
 }

@@ -51,6 +51,11 @@ on_each_runtime! {
         assert_eq!(finished.numbers("retired"), [1 + 2000]);
     }
 
+    fn such_a_callback_may_stop_a_context_whose_hook_waits_for_it(runtime) {
+        let finished = scenario(runtime, &SoftGpu::new(), PROGRAM, "stop_in_a_flush 1024");
+        assert_eq!(finished.numbers("retired"), [1 + 1024]);
+    }
+
     fn a_client_that_cannot_be_flushed_at_its_end_is_warned(runtime) {
         let finished = scenario(runtime, &SoftGpu::new(), PROGRAM, "finalised_in_a_callback");
         let [warning] = warnings(&finished)[..] else { panic!("{finished}") };
