@@ -120,6 +120,8 @@ fn the_tarball_records_links_and_completes() {
          COMP_WORDS=(ringtrace doc) COMP_CWORD=1; _ringtrace ringtrace doc ringtrace; echo $COMPREPLY",
     );
     assert_eq!(completed, "doctor\n");
+    let notice = shell("sed -n '/^==== arc-swap /,/^==== /p' unpacked/share/doc/ringtrace/NOTICES");
+    assert!(notice.contains("Permission is hereby granted"), "{notice}");
     for other in ["zsh/site-functions/_ringtrace", "fish/vendor_completions.d/ringtrace.fish"] {
         assert!(fs::read_to_string(prefix.join("share").join(other)).unwrap().contains("soft-gpu"));
     }
