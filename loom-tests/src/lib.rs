@@ -7,5 +7,7 @@ mod event;
 mod flusher;
 mod grace;
 mod ring;
+#[path = "../../buffers/tests/buffers/samples.rs"]
+mod samples;
 mod support;
 mod writer;

@@ -1,9 +1,8 @@
 //! Exploring a model, and a buffer whose consumer notes what it is given.
 
+pub(crate) use crate::samples::{config, fill, values};
 use loom::sync::atomic::AtomicUsize;
-use ringtrace_buffers::{
-    Batch, Buffer, Config, Flusher, Header, Policy, Records, Slot, ThreadRings,
-};
+use ringtrace_buffers::{Batch, Buffer, Config, Flusher, Policy, ThreadRings};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -22,32 +21,8 @@ pub(crate) fn explore(preemptions: usize, model: fn()) {
     builder.check(model);
 }
 
-/// Makes `slots` a record with `value` in every slot.
-pub(crate) fn fill(slots: &mut [Slot], value: u64) {
-    slots.fill(Slot([value; 8]));
-    let header = Header { kind: 1, slots: slots.len() as u16, ..Header::default() };
-    slots[0].set_header(header);
-}
-
-/// The values of the records in `slots`, which must all be whole.
-pub(crate) fn values(slots: &[Slot]) -> Vec<u64> {
-    let mut records = Records::new(slots);
-    let values = records.by_ref().map(|record| {
-        assert!(record.iter().all(|slot| slot.0[7] == record[0].0[7]), "a torn record");
-        record[0].0[7]
-    });
-    let values = values.collect();
-    assert!(records.rest().is_empty(), "a batch ends inside a record");
-    values
-}
-
 /// Waits for ever, so that a lost wake is a deadlock.
 pub(crate) const PATIENT: Policy = Policy::Lossless { patience: Duration::MAX };
-
-/// A buffer with a watermark beyond its capacity, which only a request or a full ring drains.
-pub(crate) fn config(capacity: usize, policy: Policy) -> Config {
-    Config { capacity, watermark: capacity + 1, interval: None, policy, folder: None }
-}
 
 /// What a consumer had been given at some moment.
 #[derive(Clone, Debug, Default)]

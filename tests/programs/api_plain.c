@@ -51,7 +51,7 @@ static void try_to_wait(ringtrace_batch_t *batch, void *called) {
 
 static void statuses(void) {
     REQUIRE(strcmp(ringtrace_last_error(), "") == 0);
-    for (int one = -1; one <= RINGTRACE_ERROR_INTERNAL; one++)
+    for (int one = -1; one <= RINGTRACE_ERROR_CANNOT_PROFILE; one++)
         for (int other = -1; other < one; other++)
             REQUIRE(strcmp(ringtrace_status_string(one), ringtrace_status_string(other)) != 0);
     REQUIRE(strcmp(ringtrace_status_string(1000), "unknown status") == 0);
@@ -243,7 +243,8 @@ static void own_records(void) {
 
 static void count_batch(ringtrace_batch_t *batch, void *counts) {
     hold();
-    while (ringtrace_batch_next(batch)) ((uint64_t *)counts)[0]++;
+    size_t left = ringtrace_batch_count(batch);
+    for (; ringtrace_batch_next(batch); ((uint64_t *)counts)[0]++) REQUIRE(ringtrace_batch_count(batch) == --left);
     ((uint64_t *)counts)[1] += ringtrace_batch_dropped(batch);
 }
 

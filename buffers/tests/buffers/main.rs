@@ -6,6 +6,7 @@ mod grace;
 mod policies;
 mod recovery;
 mod ring;
+mod samples;
 mod support;
 mod threads;
 mod waking;
