@@ -36,6 +36,8 @@ const BARRIER_AND: u16 = 3;
 pub enum PacketType {
     /// It runs a kernel.
     Kernel,
+    /// It runs a kernel in clusters of workgroups, and has a layout of its own.
+    ExtendedKernel,
     /// It does something else, and then decrements its completion signal.
     Signalling,
     /// Its last eight bytes may be anything, as those of a tool's marker are.
@@ -48,8 +50,9 @@ impl Packet {
     pub fn packet_type(&self) -> PacketType {
         match (self.header & 0xff, self.setup & 0xff) {
             (2, _) => PacketType::Kernel,
-            // Barriers and agent dispatches; then AMD's PM4 jump, value barrier and extended dispatch.
-            (3..=5, _) | (0, 1..=3) => PacketType::Signalling,
+            (0, 3) => PacketType::ExtendedKernel,
+            // Barriers and agent dispatches; then AMD's PM4 jump and value barrier.
+            (3..=5, _) | (0, 1 | 2) => PacketType::Signalling,
             _ => PacketType::Opaque,
         }
     }

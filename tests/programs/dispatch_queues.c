@@ -99,6 +99,16 @@ static void settings_and_errors(void) {
     CHECK(hsa_queue_destroy(queue));
 }
 
+/* The stand-in's GPU is too old for AMD's extended dispatch packet, and so shows that it came. */
+static void extended_dispatch(void) {
+    hsa_queue_t *queue;
+    CHECK(hsa_queue_create(machine.gpus[0], 64, HSA_QUEUE_TYPE_MULTI, note_error, &failed_queue, 0, 0, &queue));
+    hsa_barrier_and_packet_t packet = {.header = HSA_PACKET_TYPE_VENDOR_SPECIFIC, .reserved0 = 3};
+    submit(queue, &packet);
+    while (!__atomic_load_n(&failed_queue, __ATOMIC_ACQUIRE)) usleep(100);
+    CHECK(hsa_queue_destroy(queue));
+}
+
 /* More queues than the driver has at one time, so a leak of ours would run out. */
 static void many_short_lived_queues(void) {
     hsa_executable_t loaded = load_kernels(0);
@@ -115,7 +125,7 @@ int main(int argc, char **argv) {
         SCENARIO(every_field),           SCENARIO(restarts),
         SCENARIO(one_never_ends),        SCENARIO(other_ways_to_reserve),
         SCENARIO(settings_and_errors),   SCENARIO(many_short_lived_queues),
-        {NULL, NULL}};
+        SCENARIO(extended_dispatch),     {NULL, NULL}};
     REQUIRE(argc == 2);
     start_hsa();
     run_scenario(scenarios, argv[1]);

@@ -14,9 +14,10 @@ use ringtrace_aql::{Packet, PacketType, SignalMemory};
 use ringtrace_core::operations::{dispatch, submit};
 use ringtrace_core::wire::{self, Bounds};
 use ringtrace_core::{
-    KeepErrno, Kind, Origin, clock, contain, emit, kernel_interest, prefetch, profile,
+    KeepErrno, Kind, Origin, clock, contain, emit, kernel_interest, prefetch, profile, warn,
 };
 use rtrb::{Consumer, Producer};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The pool grows by a quarter, and by at least this many.
@@ -83,6 +84,15 @@ unsafe fn rewrite_packets(
             Some(relay) => relay.forward(outgoing, first_index),
             None => writer(outgoing.as_ptr(), outgoing.len() as u64),
         }
+    }
+}
+
+#[cold]
+fn warn_of_extended_kernels() {
+    // Spares later launches the catalog's lock.
+    static WARNED: AtomicBool = AtomicBool::new(false);
+    if !WARNED.swap(true, Relaxed) {
+        warn("kernels in AMD's extended dispatch packet, which launches clusters, are not traced");
     }
 }
 
@@ -224,6 +234,9 @@ impl Launcher {
                         continue;
                     }
                 }
+            }
+            if packet_type == PacketType::ExtendedKernel && kernels_are_wanted() {
+                warn_of_extended_kernels();
             }
             // Noted even while nothing is traced, so that tracing can begin at any moment.
             if packet_type != PacketType::Opaque && packet.completion_signal.0 != 0 {

@@ -77,6 +77,12 @@ on_each_runtime! {
         assert_eq!(check(runtime, SoftGpu::new(), "settings_and_errors").1.len(), 1);
     }
 
+    fn an_extended_dispatch_goes_on_with_a_warning(runtime) {
+        let (recording, _, finished) = check(runtime, SoftGpu::new(), "extended_dispatch");
+        assert!(finished.stderr.contains("a packet of type 0, format 3"), "{finished}");
+        assert!(recording.process().warnings().any(|text| text.contains("extended dispatch")));
+    }
+
     fn destroyed_queues_leave_no_queue_or_signal_behind(runtime) {
         let (_, traced, finished) = check(runtime, SoftGpu::new(), "many_short_lived_queues");
         assert_eq!(traced.len(), 300);
