@@ -17,7 +17,7 @@ mod tables;
 use crate::filter::{Filter, Selection};
 use crate::overview::Overview;
 use crate::say;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use staging::Staging;
 use std::path::PathBuf;
 
@@ -66,6 +66,10 @@ pub(crate) fn convert(
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    ensure!(
+        arguments.output.as_os_str() != "-",
+        "an export cannot go to standard output: give -o a path, or ./- for that very name"
+    );
     let trace = crate::overview::open(&arguments.folder)?;
     let selection = arguments.filter.select(&trace)?;
     let shown = arguments.output.display();

@@ -38,6 +38,15 @@ fn nothing_is_overwritten() {
 }
 
 #[test]
+fn a_dash_is_not_taken_for_a_files_name() {
+    let recording = kernels(1);
+    let mut export = export_command(&recording, "perfetto", Path::new("-"));
+    let finished = run(export.current_dir(recording.scratch("")));
+    assert!(finished.stderr.contains("cannot go to standard output"), "{finished}");
+    assert!(finished.status.code() == Some(1) && !recording.scratch("-").exists());
+}
+
+#[test]
 fn a_disk_that_fills_is_left_as_it_was() {
     let recording = kernels(5000);
     let before = contents(&recording.scratch(""));

@@ -113,9 +113,10 @@ fn queries_written_for_rocpd_carry_over() {
         ("SELECT value FROM rocpd_metadata WHERE tag = 'schema_version'", json!([["3"]])),
         (
             "SELECT name, total_calls, total_duration, average, round(percentage) FROM top_kernels",
-            json!([[scale, 4, 12.0, 3.0, 92.0], [ODD_NAME, 2, 1.0, 0.5, 8.0], ["plain", 2, 0.0, 0.0, 0.0]]),
+            json!([[scale, 4, 12.0, 3.0, 92.0], [ODD_NAME, 2, 1.0, 0.5, 8.0], ["plain", 2, 0.0, null, 0.0]]),
         ),
         ("SELECT name, total_calls FROM top LIMIT 2", json!([["loading", 2], [scale, 4]])),
+        ("SELECT name FROM top WHERE average IS NULL", json!([["plain"]])),
         ("SELECT type, GpuTime FROM busy WHERE rank = 0", json!([["GPU", 7000], ["GPU", 500]])),
         (
             "SELECT s.kernel_name, d.start FROM rocpd_kernel_dispatch d

@@ -143,21 +143,21 @@ SELECT v.id, v.guid, k.dispatch_id, k.kernel_id, v.event_id, k.corr_id AS correl
     k.simulated
 FROM rocpd_pmc_event v JOIN kernels k USING (event_id) JOIN rocpd_info_pmc c ON c.id = v.pmc_id;
 
--- As in rocpd, these two are in microseconds.
+-- As in rocpd, these two are in microseconds. Untimed work is a call, but not part of an average.
 CREATE VIEW top_kernels AS
 SELECT name, count(*) AS total_calls, total(duration) / 1e3 AS total_duration,
-    avg(duration) / 1e3 AS average,
+    avg(CASE timing WHEN 'untimed' THEN NULL ELSE duration END) / 1e3 AS average,
     100 * total(duration) / total(total(duration)) OVER () AS percentage,
     max(simulated) AS simulated
 FROM kernels GROUP BY name ORDER BY total_duration DESC;
 
 CREATE VIEW top AS
 WITH timed AS (
-    SELECT name, duration, simulated FROM kernels
-    UNION ALL SELECT name, duration, simulated FROM memory_copies
-    UNION ALL SELECT name, duration, simulated FROM regions)
+    SELECT name, duration, timing, simulated FROM kernels
+    UNION ALL SELECT name, duration, timing, simulated FROM memory_copies
+    UNION ALL SELECT name, duration, NULL, simulated FROM regions)
 SELECT name, count(*) AS total_calls, total(duration) / 1e3 AS total_duration,
-    avg(duration) / 1e3 AS average,
+    avg(CASE timing WHEN 'untimed' THEN NULL ELSE duration END) / 1e3 AS average,
     100 * total(duration) / total(total(duration)) OVER () AS percentage,
     max(simulated) AS simulated
 FROM timed GROUP BY name ORDER BY total_duration DESC;
