@@ -26,9 +26,9 @@ pub(crate) struct Filter {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     to: Option<u64>,
 
-    /// Only these ranks, such as 0,3
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    rank: Vec<u32>,
+    /// Only these ranks, such as 0,4-7
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_ranks)]
+    rank: Vec<RangeInclusive<u32>>,
 
     /// Only the processes with these PIDs
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -50,6 +50,15 @@ pub(crate) struct Filter {
 /// As [`parse_duration`], in nanoseconds.
 pub(crate) fn parse_time(text: &str) -> Result<u64, String> {
     parse_duration(text).map(|time| time.as_nanos() as u64)
+}
+
+/// One rank, or a run of them as the report prints it.
+fn parse_ranks(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match [first, last].map(|rank| rank.trim().parse()) {
+        [Ok(first), Ok(last)] if first <= last => Ok(first..=last),
+        _ => Err("give ranks or rising runs of them, such as 0,4-7"),
+    }
 }
 
 impl Filter {
@@ -102,7 +111,8 @@ impl Filter {
     }
 
     fn keeps(&self, info: &ProcessInfo) -> bool {
-        (self.rank.is_empty() || info.rank.is_some_and(|rank| self.rank.contains(&rank)))
+        let is_chosen = |rank| self.rank.iter().any(|run| run.contains(&rank));
+        (self.rank.is_empty() || info.rank.is_some_and(is_chosen))
             && (self.pid.is_empty() || self.pid.contains(&info.pid))
             && (self.host.is_empty() || self.host.contains(&info.host))
     }

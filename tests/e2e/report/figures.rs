@@ -228,6 +228,7 @@ fn a_bad_filter_names_its_remedy() {
         (&["--from", "2s", "--to", "1s"], "later than --to"),
         (&["--kernel", "("], "--kernel"),
         (&["--rank", "3"], "no process matches"),
+        (&["--rank", "3-1"], "such as 0,4-7"),
     ] {
         let finished = try_report(&trace, options);
         assert!(!finished.status.success() && finished.stdout.is_empty(), "{finished}");

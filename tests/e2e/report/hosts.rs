@@ -60,6 +60,7 @@ fn filters_choose_processes_and_keep_the_clock() {
     let trace = four_ranks([100; 4], true);
     let ranks = |options: &[&str]| rows(&report(&trace, options)["ranks"], &["rank"]);
     assert_eq!(ranks(&["--rank", "0,3"]), json!([[0], [3]]));
+    assert_eq!(ranks(&["--rank", "0, 2-9"]), json!([[0], [2], [3]]));
     assert_eq!(ranks(&["--host", "old"]), json!([[1], [3]]));
     assert_eq!(ranks(&["--pid", "102"]), json!([[2]]));
     assert_eq!(ranks(&["--to", "1.5ms"]), json!([[0], [1]]));
