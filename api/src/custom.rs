@@ -171,7 +171,7 @@ impl RawKind {
     }
 }
 
-/// A record that has begun, as 40 bytes of plain data that can pass through C.
+/// A record that has begun, as plain data that can pass through C. It may grow, to 64 bytes.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 #[must_use = "a span is written only when it is ended"]

@@ -95,7 +95,8 @@ impl<'a> Record<'a> {
         Times::within(self.head.start, self.head.end, earliest, latest)
     }
 
-    /// Its start and end as the clock gave them, before any repair.
+    /// Its start and end as the clock gave them, before any repair. For ringtrace's own tests.
+    #[doc(hidden)]
     #[inline]
     pub fn unrepaired_ns(&self) -> (u64, u64) {
         let (start, end) = (self.head.start, self.head.end);
