@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
@@ -21,6 +22,23 @@ fn a_timeout_fails_the_test_and_ends_the_whole_group() {
     assert!(catch_unwind(AssertUnwindSafe(|| running.finish_within(Duration::ZERO))).is_err());
     ours.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     assert_eq!(ours.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn a_command_dies_of_a_terminals_signals() {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+        let script = format!("kill -{signal} $$");
+        assert_eq!(run(Command::new("sh").args(["-c", &script])).status.signal(), Some(signal));
+    }
+}
+
+#[test]
+fn a_command_gets_signals_that_the_tests_were_started_ignoring() {
+    let mut tests = Command::new("sh");
+    tests.args(["-c", r#"trap '' HUP INT QUIT; exec "$0" "$@""#]);
+    tests.arg(std::env::current_exe().unwrap());
+    let ran = run(tests.args(["--exact", "harness::a_command_dies_of_a_terminals_signals"]));
+    assert!(ran.status.success() && ran.stdout.contains("1 passed"), "{ran}");
 }
 
 #[test]

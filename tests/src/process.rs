@@ -20,6 +20,7 @@ pub fn run(command: &mut Command) -> Finished {
 #[track_caller]
 pub fn spawn(command: &mut Command) -> Running {
     crate::real_gpu::check(command);
+    stop_passing_on_ignored_signals();
     let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
     command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).process_group(0);
     // SAFETY: both calls are plain system calls, which are safe between fork and exec.
@@ -35,6 +36,22 @@ pub fn spawn(command: &mut Command) -> Running {
     let child =
         command.spawn().unwrap_or_else(|error| panic!("cannot start {description}: {error}"));
     Running { child, description, stdout, stderr, reaped: false }
+}
+
+/// `nohup` and a script's `&` start us with these ignored, and a command would inherit that. A
+/// handler that does nothing spares us as well, and ends at `exec`.
+fn stop_passing_on_ignored_signals() {
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+        // SAFETY: `action` is plain data, valid for writing, and the handler touches nothing.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            if action.sa_sigaction == libc::SIG_IGN {
+                libc::signal(signal, do_nothing as *const () as libc::sighandler_t);
+            }
+        }
+    }
 }
 
 /// A started command. It is killed when this is dropped, or when the thread that started it ends.
