@@ -105,12 +105,18 @@ impl<'a> Blocks<'a> {
             }
         };
         thread::scope(|scope| {
-            let _ = thread::Builder::new().spawn_scoped(scope, decode);
-            for (found, slots) in decoded {
+            let Ok(decoder) = thread::Builder::new().spawn_scoped(scope, decode) else {
+                return Ok(());
+            };
+            // This drops the receiver, which stops a decoder that is waiting to send.
+            let visited = decoded.into_iter().try_for_each(|(found, slots)| {
                 visit(Block::new(process, found?, &slots))?;
                 let _ = give_back.send(slots);
-            }
-            Ok(())
+                Ok(())
+            });
+            // The scope waits only for `decode`, and would leave the thread to end after we return.
+            decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            visited
         })
     }
 

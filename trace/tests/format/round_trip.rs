@@ -32,6 +32,25 @@ fn records_come_back_with_their_names_times_and_drops() {
     assert_eq!(drops, [3, 4]);
 }
 
+/// There are more blocks than are decoded ahead, so the decoder is left waiting to send one.
+#[test]
+fn a_visit_of_a_large_process_ends_at_its_first_error() {
+    let (folder, catalog) = (TempDir::new().unwrap(), small_catalog());
+    let mut writer = writer(folder.path(), &catalog);
+    for first in (0..100_000).step_by(1000) {
+        writer.write(range(first, &calls(first..first + 1000))).unwrap();
+    }
+    writer.finish().unwrap();
+
+    let (process, mut visits) = (only_process(folder.path()), 0);
+    let visited: Result<(), Box<dyn std::error::Error>> = process.blocks().try_for_each(|_| {
+        visits += 1;
+        Err("enough".into())
+    });
+    assert_eq!((visited.unwrap_err().to_string(), visits), ("enough".into(), 1));
+    assert!(ids(&process).into_iter().eq(0..100_000));
+}
+
 #[test]
 fn every_field_of_every_definition_comes_back() {
     let (folder, catalog) = (TempDir::new().unwrap(), small_catalog());
