@@ -20,12 +20,12 @@ demo:
 	@scripts/demo
 
 test:
-	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad probes
+	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes
 	cargo test --locked --workspace
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 roctx readers rocrand tinygrad probes hip7_headers triton packaging
+	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes hip7_headers triton packaging
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --no-fail-fast
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi::
 	@$(MAKE) --no-print-directory loom
@@ -36,7 +36,7 @@ fuzz:
 	@scripts/fuzz
 
 bench:
-	@scripts/install rust compilers rocm rocm6 lttng
+	@scripts/install rust compilers rocm rocm6 rocm7 lttng
 	cargo bench --locked -p ringtrace-benches --bench overhead
 	cargo bench --locked -p ringtrace-benches --bench stop
 	cargo bench --locked -p ringtrace-benches --bench scale

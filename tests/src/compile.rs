@@ -13,7 +13,8 @@ use crate::{Runtime, artifact, checkout, run};
 /// Builds the kernels of a `.hip` file in `tests/programs/` into a plain ELF code object.
 pub fn code_object(source: impl AsRef<Path>) -> PathBuf {
     let source = programs().join(source);
-    cached(hipcc().args(["--genco", "--no-gpu-bundle-output"]).arg(&source), &source, "co")
+    let mut command = hipcc(Runtime::system_hipcc());
+    cached(command.args(["--genco", "--no-gpu-bundle-output"]).arg(&source), &source, "co")
 }
 
 pub(crate) fn program(runtime: &Runtime, source: &Path, flags: &[&str]) -> PathBuf {
@@ -21,9 +22,10 @@ pub(crate) fn program(runtime: &Runtime, source: &Path, flags: &[&str]) -> PathB
     let language = source.extension().and_then(OsStr::to_str);
     let mut command = Command::new(if language == Some("c") { "cc" } else { "c++" });
     if language == Some("hip") {
-        // Only the machine's ROCm has a compiler. Its objects link with either runtime.
         let defines = flags.iter().filter(|flag| flag.starts_with("-I") || flag.starts_with("-D"));
-        let object = cached(hipcc().args(["-c", "-fPIC"]).args(defines).arg(&source), &source, "o");
+        let mut compiler = hipcc(runtime.hipcc());
+        let object =
+            cached(compiler.args(["-c", "-fPIC"]).args(defines).arg(&source), &source, "o");
         command.arg(object).args(["-lamdhip64", "-Wl,--as-needed"]);
     } else {
         command.args(["-O2", "-g", "-fPIC", "-Wall", "-D_GNU_SOURCE"]).arg(&source);
@@ -35,6 +37,7 @@ pub(crate) fn program(runtime: &Runtime, source: &Path, flags: &[&str]) -> PathB
         }
     }
     command.args(flags).args(["-pthread", "-ldl", "-lhsa-runtime64"]);
+    command.args(runtime.link_flags().map(|file| joined("@", &file)));
     // An RPATH, unlike a RUNPATH, also serves what the runtime and preloaded libraries need.
     command.arg(joined("-L", runtime.lib_dir())).arg(joined("-Wl,-rpath,", runtime.lib_dir()));
     cached(command.arg("-Wl,--disable-new-dtags"), &source, "")
@@ -44,9 +47,8 @@ fn programs() -> PathBuf {
     checkout().join("tests/programs")
 }
 
-fn hipcc() -> Command {
-    let system = Runtime::find_system().expect("hipcc is missing: run `make test`");
-    let mut command = Command::new(system.prefix().join("bin/hipcc"));
+fn hipcc(path: PathBuf) -> Command {
+    let mut command = Command::new(path);
     command.arg(format!("--offload-arch={}", real_gpu().unwrap_or("gfx90a".into())));
     command.args(["-std=c++17", "-O2"]).arg(joined("-I", &programs()));
     command

@@ -74,8 +74,8 @@ pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// Turns each `fn name(runtime) { .. }` into the tests `name::system` and `name::rocm6`, in which
-/// `runtime` is a [`&Runtime`](Runtime).
+/// Turns each `fn name(runtime) { .. }` into the tests `name::system`, `name::rocm6` and
+/// `name::rocm7`, in which `runtime` is a [`&Runtime`](Runtime).
 #[macro_export]
 macro_rules! on_each_runtime {
     ($($(#[$attribute:meta])* fn $name:ident($runtime:ident) $body:block)*) => {$(
@@ -91,6 +91,11 @@ macro_rules! on_each_runtime {
             #[test]
             fn rocm6() {
                 $crate::skippable(|| $crate::Runtime::rocm6().iter().for_each(super::$name));
+            }
+
+            #[test]
+            fn rocm7() {
+                $crate::skippable(|| $crate::Runtime::rocm7().iter().for_each(super::$name));
             }
         }
     )*};

@@ -24,12 +24,26 @@ impl Runtime {
 
     /// ROCm 6.3.3, from `RINGTRACE_TEST_ROCM6` or `.rocm/6.3.3`. If it is missing, [`skip`]s.
     pub fn rocm6() -> Option<Self> {
-        // The machine's ROCm supplies the compiler for both.
+        // The machine's ROCm supplies its compiler.
         Self::system()?;
         let prefix = path_from("RINGTRACE_TEST_ROCM6").unwrap_or(checkout().join(".rocm/6.3.3"));
         let runtime = Self::at(&prefix);
         if runtime.is_none() {
             skip(&format!("no ROCm 6.3.3 in {prefix:?}: install micromamba and run `make test`"));
+        }
+        runtime
+    }
+
+    /// Debian's newest ROCm, from `.rocm/7`. If it is missing, [`skip`]s.
+    pub fn rocm7() -> Option<Self> {
+        // The machine's ROCm compiles the code objects of C programs.
+        Self::system()?;
+        let tree = checkout().join(".rocm/7");
+        let is_whole = tree.join("installed-at").exists();
+        let runtime =
+            if is_whole { Self::at(&tree.join("usr").canonicalize().unwrap()) } else { None };
+        if runtime.is_none() {
+            skip(&format!("no ROCm 7 in {tree:?}: run `make test` on Debian"));
         }
         runtime
     }
@@ -63,7 +77,23 @@ impl Runtime {
         &self.lib_dir
     }
 
-    /// The release's major number, such as 5 or 6, as the name of HIP's library gives it.
+    /// The compiler for its HIP programs: its own, or else the machine's.
+    pub fn hipcc(&self) -> PathBuf {
+        let own = self.prefix.join("bin/hipcc");
+        if self.link_flags().is_some() { own } else { Self::system_hipcc() }
+    }
+
+    pub(crate) fn system_hipcc() -> PathBuf {
+        Self::find_system().expect("hipcc is missing: run `make test`").prefix.join("bin/hipcc")
+    }
+
+    /// For a runtime that brings its own glibc: a file of flags, which a compiler takes as `@FILE`
+    /// to link a program that runs on it.
+    pub fn link_flags(&self) -> Option<PathBuf> {
+        Some(self.prefix.join("link-flags")).filter(|file| file.exists())
+    }
+
+    /// The release's major number, such as 5 or 7, as the name of HIP's library gives it.
     pub fn major(&self) -> u32 {
         let library = self.lib_dir.join("libamdhip64.so").canonicalize().unwrap();
         let name = library.file_name().unwrap().to_string_lossy();
