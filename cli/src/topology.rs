@@ -23,7 +23,8 @@ pub(crate) fn gpus() -> Vec<Gpu> {
 /// Each once. It fails if there is no GPU.
 pub(crate) fn architectures(soft_gpu: bool) -> Result<BTreeSet<String>> {
     if soft_gpu {
-        return Ok(["gfx90a".into()].into());
+        let chosen = std::env::var("RINGTRACE_SOFT_GPU_ARCH").ok().filter(|name| !name.is_empty());
+        return Ok([chosen.unwrap_or("gfx90a".into())].into());
     }
     let found: BTreeSet<_> = gpus().into_iter().map(|gpu| gpu.architecture).collect();
     ensure!(!found.is_empty(), "there is no AMD GPU in {NODES} (--soft-gpu needs none)");

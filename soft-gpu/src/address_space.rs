@@ -69,27 +69,39 @@ impl<'a> AddressSpace<'a> {
         Ok(copy)
     }
 
+    /// Either range may run through several buffers that lie end to end.
     pub(crate) fn copy(self, from: u64, to: u64, bytes: u64) -> Result<(), Fault> {
-        let (from, to) = (self.translate(from, bytes)?, self.translate(to, bytes)?);
-        // SAFETY: both ranges are mapped, and `copy_to` lets them overlap.
-        unsafe { from.copy_to(to, bytes as usize) };
+        let mut done = 0;
+        while done < bytes {
+            let (from, to) = (from + done, to + done);
+            let step = (bytes - done).min(self.room_at(from)?).min(self.room_at(to)?);
+            let (from, to) = (self.translate(from, step)?, self.translate(to, step)?);
+            // SAFETY: both ranges are mapped, and `copy_to` lets them overlap.
+            unsafe { from.copy_to(to, step as usize) };
+            done += step;
+        }
         Ok(())
     }
 
     /// Repeats a pattern, which must not be empty, over `bytes` bytes.
     pub(crate) fn fill(self, to: u64, bytes: u64, pattern: &[u8]) -> Result<(), Fault> {
-        let (to, bytes) = (self.translate(to, bytes)?, bytes as usize);
-        let mut done = pattern.len().min(bytes);
-        // SAFETY: every write stays within the `bytes` that are mapped at `to`.
-        unsafe {
-            to.copy_from_nonoverlapping(pattern.as_ptr(), done);
-            while done > 0 && done < bytes {
-                let step = done.min(bytes - done);
-                to.copy_to_nonoverlapping(to.add(done), step);
-                done += step;
-            }
+        let mut done = (pattern.len() as u64).min(bytes);
+        for (offset, &byte) in (0..done).zip(pattern) {
+            let place = self.translate(to + offset, 1)?;
+            // SAFETY: the byte is mapped.
+            unsafe { place.write(byte) };
+        }
+        while done > 0 && done < bytes {
+            let step = done.min(bytes - done);
+            self.copy(to, to + done, step)?;
+            done += step;
         }
         Ok(())
+    }
+
+    /// The bytes from an address to the end of its buffer.
+    fn room_at(self, address: u64) -> Result<u64, Fault> {
+        self.buffer(address).map(|(buffer, offset)| buffer.bytes - offset)
     }
 
     fn translate(self, address: u64, bytes: u64) -> Result<*mut u8, Fault> {

@@ -6,6 +6,7 @@ use std::os::fd::IntoRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 use std::{ptr, slice};
 
@@ -15,7 +16,8 @@ use crate::memory::{self, ADDRESS_LIMIT};
 use crate::processor::Processor;
 use crate::settings::Settings;
 use crate::smi::Smi;
-use crate::{Errno, complain, errno_of, kfd, mapping, topology};
+use crate::virtual_memory::{self, VirtualMemory};
+use crate::{Errno, complain, errno_of, kfd, lock, mapping, topology};
 
 /// Never freed. Released by `start`, acquired by `running`.
 static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(ptr::null_mut());
@@ -33,7 +35,8 @@ pub(crate) struct Driver {
     settings: &'static Settings,
     file: File,
     device_and_inode: (u64, u64),
-    processor: Processor,
+    pub(crate) processor: Processor,
+    virtual_memory: Mutex<VirtualMemory>,
     pub(crate) smi: Smi,
 }
 
@@ -75,7 +78,14 @@ impl Driver {
             let identity = file.metadata()?;
             let processor = Processor::new(settings, clock, &file, ledger)?;
             let device_and_inode = (identity.dev(), identity.ino());
-            Ok(Self { settings, file, device_and_inode, processor, smi: Smi::new(settings.gpus) })
+            Ok(Self {
+                settings,
+                file,
+                device_and_inode,
+                processor,
+                virtual_memory: Mutex::default(),
+                smi: Smi::new(settings.gpus),
+            })
         };
         make()
             .inspect_err(|error| complain(format!("cannot make the GPUs' memory: {error}")))
@@ -84,6 +94,10 @@ impl Driver {
 
     pub(crate) fn new_descriptor(&self) -> Result<c_int, Errno> {
         self.file.try_clone().map(File::into_raw_fd).map_err(errno_of)
+    }
+
+    pub(crate) fn virtual_memory(&self) -> MutexGuard<'_, VirtualMemory> {
+        lock(&self.virtual_memory)
     }
 
     pub(crate) fn owns(&self, descriptor: c_int) -> bool {
@@ -115,7 +129,7 @@ impl Driver {
         // SAFETY: the caller's promise.
         unsafe {
             match number {
-                // 1.14 brought event ages.
+                // 1.14 brought event ages, and 1.15 virtual memory.
                 kfd::GET_VERSION => *request!([u32; 2]) = [1, self.settings.driver_minor],
                 kfd::GET_PROCESS_APERTURES => self.apertures(request!(kfd::GetApertures)),
                 kfd::GET_CLOCK_COUNTERS => self.clock_counters(request!(kfd::ClockCounters)),
@@ -127,6 +141,10 @@ impl Driver {
                 kfd::FREE_MEMORY => processor.pause().memory.free(*request!(u64))?,
                 kfd::MAP_MEMORY => self.set_mapped(request!(kfd::MapMemory), true)?,
                 kfd::UNMAP_MEMORY => self.set_mapped(request!(kfd::MapMemory), false)?,
+                kfd::EXPORT_DMABUF => {
+                    let request = request!(kfd::ExportDmabuf);
+                    request.descriptor = virtual_memory::export(request.handle)?.into_raw_fd();
+                }
                 kfd::AVAILABLE_MEMORY => {
                     let request = request!(kfd::AvailableMemory);
                     request.bytes = processor.pause().memory.free_vram(self.gpu(request.gpu_id)?);
@@ -136,6 +154,7 @@ impl Driver {
                     processor.create_queue(self.gpu(request.gpu_id)?, request)?;
                 }
                 kfd::UPDATE_QUEUE => processor.update_queue(&*argument.cast())?,
+                kfd::ALLOC_QUEUE_GWS => processor.allocate_gws(request!(kfd::AllocQueueGws))?,
                 kfd::DESTROY_QUEUE => processor.destroy_queue(*request!(u32))?,
                 kfd::CREATE_EVENT => events.create(request!(kfd::CreateEvent))?,
                 kfd::DESTROY_EVENT => events.destroy(*request!(u32))?,

@@ -17,6 +17,7 @@ pub(crate) const BARRIER_OR: u8 = 5;
 /// Vendor formats.
 pub(crate) const PM4_BUFFER: u8 = 1;
 pub(crate) const BARRIER_VALUE: u8 = 2;
+const EXTENDED_DISPATCH: u8 = 3;
 
 /// A packet of any type.
 #[repr(C)]
@@ -33,6 +34,47 @@ pub(crate) struct Packet {
 impl Packet {
     pub(crate) fn has_barrier_bit(&self) -> bool {
         self.flags & 1 != 0
+    }
+
+    /// The kernel that it launches, and a signal that must be 0 before then, or 0 for none.
+    pub(crate) fn kernel(self) -> Option<(Dispatch, u64)> {
+        let plain: Dispatch = bytemuck::cast(self);
+        match (self.packet_type, self.vendor_format) {
+            (KERNEL_DISPATCH, _) => Some((plain, 0)),
+            (VENDOR, EXTENDED_DISPATCH) => {
+                let extended: ExtendedDispatch = bytemuck::cast(self);
+                let grid = extended.grid(plain.workgroup);
+                Some((Dispatch { grid, ..plain }, extended.dependency))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The fields in which AMD's extended dispatch differs from a plain one.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct ExtendedDispatch {
+    header_and_workgroup: [u32; 3],
+    clusters_x: u32,
+    clusters_y: u16,
+    clusters_z: u16,
+    /// In workgroups.
+    cluster: [u8; 3],
+    hint: u8,
+    kernel: [u64; 3],
+    dependency: u64,
+    completion_signal: u64,
+}
+
+impl ExtendedDispatch {
+    /// In work-items.
+    fn grid(&self, workgroup: [u16; 3]) -> [u32; 3] {
+        let clusters = [self.clusters_x, self.clusters_y.into(), self.clusters_z.into()];
+        std::array::from_fn(|axis| {
+            let items = u32::from(self.cluster[axis]) * u32::from(workgroup[axis]);
+            clusters[axis].saturating_mul(items)
+        })
     }
 }
 

@@ -24,9 +24,11 @@ pub(crate) const FREE_MEMORY: u8 = 0x17;
 pub(crate) const MAP_MEMORY: u8 = 0x18;
 pub(crate) const UNMAP_MEMORY: u8 = 0x19;
 pub(crate) const SET_CU_MASK: u8 = 0x1a;
+pub(crate) const ALLOC_QUEUE_GWS: u8 = 0x1e;
 pub(crate) const SMI_EVENTS: u8 = 0x1f;
 pub(crate) const SET_XNACK_MODE: u8 = 0x21;
 pub(crate) const AVAILABLE_MEMORY: u8 = 0x23;
+pub(crate) const EXPORT_DMABUF: u8 = 0x24;
 pub(crate) const RUNTIME_ENABLE: u8 = 0x25;
 
 #[repr(C)]
@@ -50,6 +52,14 @@ pub(crate) struct UpdateQueue {
     pub(crate) queue_id: u32,
     _ring_bytes: u32,
     pub(crate) percentage: u32,
+}
+
+#[repr(C)]
+pub(crate) struct AllocQueueGws {
+    pub(crate) queue_id: u32,
+    /// With 0, the queue gives its own back.
+    pub(crate) count: u32,
+    pub(crate) first: u32,
 }
 
 #[repr(C)]
@@ -99,6 +109,13 @@ pub(crate) struct MapMemory {
 pub(crate) struct AvailableMemory {
     pub(crate) bytes: u64,
     pub(crate) gpu_id: u32,
+}
+
+#[repr(C)]
+pub(crate) struct ExportDmabuf {
+    pub(crate) handle: u64,
+    _flags: u32,
+    pub(crate) descriptor: i32,
 }
 
 #[repr(C)]

@@ -1,5 +1,5 @@
 //! A stand-in for AMD's GPU kernel driver (KFD). Preload it, and the unmodified ROCm runtime finds
-//! one to eight gfx90a GPUs that move real bytes but run no kernel code. See `docs/soft-gpu.md`.
+//! one to eight GPUs that move real bytes but run no kernel code. See `docs/soft-gpu.md`.
 //!
 //! `interpose` catches the runtime's calls into libc and libdrm, `topology` answers for sysfs and
 //! `driver` for the ioctls. One thread, the `processor`, plays every GPU: it polls each `queue`,
@@ -18,6 +18,7 @@ mod kfd;
 mod ledger;
 mod mapping;
 mod memory;
+mod model;
 mod monitor;
 mod processor;
 mod queue;
@@ -25,6 +26,7 @@ mod settings;
 mod smi;
 mod topology;
 mod transfer;
+mod virtual_memory;
 
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};

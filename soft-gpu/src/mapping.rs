@@ -38,9 +38,9 @@ impl Mapping {
         self.address
     }
 
-    /// Unmaps the pages and gives their storage back.
-    pub(crate) fn discard(self) {
-        // SAFETY: the range is this mapping, which nothing uses after it is consumed.
+    /// Gives the pages' storage back, so that they read as zeros.
+    pub(crate) fn discard(&mut self) {
+        // SAFETY: the range is this mapping, which stays valid.
         unsafe { libc::madvise(self.address as *mut _, self.bytes, libc::MADV_REMOVE) };
     }
 }

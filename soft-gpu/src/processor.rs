@@ -47,6 +47,12 @@ pub(crate) struct Machine {
     faulted: bool,
 }
 
+impl Machine {
+    fn queue(&mut self, id: u32) -> Result<&mut Queue, Errno> {
+        self.queues.get_mut(id as usize).and_then(Option::as_mut).ok_or(libc::EINVAL)
+    }
+}
+
 struct Sweep {
     progressed: bool,
     /// The next tick at which a kernel ends.
@@ -108,8 +114,22 @@ impl Processor {
 
     pub(crate) fn update_queue(&self, request: &kfd::UpdateQueue) -> Result<(), Errno> {
         let mut machine = self.pause();
-        let queue = machine.queues.get_mut(request.queue_id as usize).and_then(Option::as_mut);
-        queue.ok_or(libc::EINVAL)?.suspended = request.percentage & 0xff == 0 || request.ring == 0;
+        let queue = machine.queue(request.queue_id)?;
+        queue.suspended = request.percentage & 0xff == 0 || request.ring == 0;
+        Ok(())
+    }
+
+    /// Lets a queue make cooperative launches, as only one of a process may on each GPU.
+    pub(crate) fn allocate_gws(&self, request: &mut kfd::AllocQueueGws) -> Result<(), Errno> {
+        let mut machine = self.pause();
+        let wanted = request.count > 0;
+        let gpu = machine.queue(request.queue_id)?.gpu;
+        let mut queues = machine.queues.iter().flatten();
+        if wanted && queues.any(|queue| queue.gpu == gpu && queue.has_gws) {
+            return Err(libc::EBUSY);
+        }
+        machine.queue(request.queue_id)?.has_gws = wanted;
+        request.first = 0;
         Ok(())
     }
 

@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
+use crate::model::{MODELS, Model};
+
 pub(crate) const MAX_GPUS: usize = 8;
 const PREFIX: &str = "RINGTRACE_SOFT_GPU_";
 const HOUR_NS: u64 = 3_600_000_000_000;
@@ -15,6 +17,7 @@ const HOUR_NS: u64 = 3_600_000_000_000;
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) gpus: usize,
+    pub(crate) model: &'static Model,
     pub(crate) kernel_ns: u64,
     pub(crate) workgroup_ns: u64,
     pub(crate) drift_ppm: i64,
@@ -36,12 +39,13 @@ impl Settings {
     fn parse(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Result<Self, String> {
         let mut env = Environment::new(variables);
         let settings = Self {
+            model: env.model("ARCH")?.unwrap_or(&MODELS[0]),
             gpus: env.number("COUNT", 1..=MAX_GPUS)?.unwrap_or(1),
             kernel_ns: env.number("KERNEL_NS", 0..=HOUR_NS)?.unwrap_or(2_000),
             workgroup_ns: env.number("WORKGROUP_NS", 0..=HOUR_NS)?.unwrap_or(20),
             drift_ppm: env.number("DRIFT_PPM", -100_000..=100_000)?.unwrap_or(0),
             hide_vram: env.number("HIDE_VRAM", 0..=1)? == Some(1),
-            driver_minor: env.number("DRIVER_MINOR", 9..=15)?.unwrap_or(14),
+            driver_minor: env.number("DRIVER_MINOR", 9..=15)?.unwrap_or(15),
             ledger: env.text("LEDGER").map(PathBuf::from),
             cpu: env.number("CPU", 0..=libc::CPU_SETSIZE as usize - 1)?,
             spin_us: env.number("SPIN_US", 0..=1_000_000)?.unwrap_or(20),
@@ -74,6 +78,14 @@ impl Environment {
     fn text(&mut self, name: &'static str) -> Option<OsString> {
         self.known.push(name);
         self.unread.remove(name)
+    }
+
+    fn model(&mut self, name: &'static str) -> Result<Option<&'static Model>, String> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        MODELS.iter().find(|model| text == model.architecture).map(Some).ok_or_else(|| {
+            let choices = MODELS.each_ref().map(|model| model.architecture).join(" or ");
+            format!("{PREFIX}{name} is {text:?}: set it to {choices}")
+        })
     }
 
     fn number<T>(

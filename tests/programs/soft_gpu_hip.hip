@@ -127,6 +127,32 @@ static void stream_values() {
     REQUIRE(*written == 42);
 }
 
+// HIP 7 takes a pool's memory from the virtual memory API, piece by piece as the pool grows.
+static void pool() {
+    hipStream_t stream;
+    CHECK(hipStreamCreate(&stream));
+    for (size_t bytes : {1 << 20, 300 << 20, 1 << 12}) {
+        char *device, ends[2] = {};
+        CHECK(hipMallocAsync((void **)&device, bytes, stream));
+        CHECK(hipMemsetAsync(device, 7, bytes, stream));
+        for (size_t end : {0, 1})
+            CHECK(hipMemcpyAsync(&ends[end], device + end * (bytes - 1), 1, hipMemcpyDeviceToHost,
+                                 stream));
+        CHECK(hipFreeAsync(device, stream));
+        CHECK(hipStreamSynchronize(stream));
+        REQUIRE(ends[0] == 7 && ends[1] == 7);
+    }
+}
+
+static void cooperative() {
+    int *out = nullptr;
+    void *arguments[] = {&out};
+    step<<<1, 64>>>(out);
+    CHECK(hipLaunchCooperativeKernel((void *)step, 2, 64, arguments, 0, nullptr));
+    step<<<3, 64>>>(out);
+    CHECK(hipDeviceSynchronize());
+}
+
 // The module is unloaded while its kernel still runs.
 static void fault() {
     uint64_t *gate;
@@ -153,6 +179,6 @@ static void fault() {
 int main(int argc, char **argv) {
     const scenario_t scenarios[] = {SCENARIO(linear), SCENARIO(rectangles),    SCENARIO(streams),
                                     SCENARIO(graph),  SCENARIO(stream_values), SCENARIO(fault),
-                                    {NULL, NULL}};
+                                    SCENARIO(pool),   SCENARIO(cooperative),   {NULL, NULL}};
     run_scenario(scenarios, argv[1]);
 }

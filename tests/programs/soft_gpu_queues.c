@@ -1,6 +1,7 @@
 /* How the stand-in runs packets. The first argument names a scenario. */
 #include <pthread.h>
 
+#include "extended_dispatch.h"
 #include "hsa_test.h"
 
 static hsa_executable_t kernels;
@@ -124,6 +125,26 @@ static void barrier_value(void) {
     wait_for(done);
 }
 
+/* 2 x 3 x 4 clusters of 5 x 1 x 2 workgroups, each of 32 x 2 x 1. */
+static void extended(void) {
+    hsa_signal_t dependency = new_signal(1), done = new_signal(1), after = new_signal(1);
+    extended_packet_t packet = extended_packet(kernel_packet(beta, 2, NULL, false, done));
+    packet.dimensions = 3;
+    packet.workgroup[0] = 32, packet.workgroup[1] = 2;
+    packet.clusters_y = 3, packet.clusters_z = 4;
+    packet.cluster[0] = 5, packet.cluster[2] = 2;
+    packet.dependency = dependency;
+    submit(queue, &packet);
+    packet = extended_packet(kernel_packet(alpha, 7, NULL, true, after));
+    submit(queue, &packet);
+    give_it_time();
+    REQUIRE(is_pending(done) && is_pending(after));
+    printf("released %" PRIu64 "\n", boottime_ns());
+    hsa_signal_store_screlease(dependency, 0);
+    wait_for(after);
+    REQUIRE(!is_pending(done));
+}
+
 static void doorbell(void) {
     hsa_signal_t done = new_signal(1);
     uint64_t index = hsa_queue_add_write_index_scacq_screl(queue, 1);
@@ -182,7 +203,8 @@ int main(int argc, char **argv) {
     const scenario_t scenarios[] = {
         SCENARIO(many),    SCENARIO(producers),  SCENARIO(timed),         SCENARIO(overlap),
         SCENARIO(held),    SCENARIO(barriers),   SCENARIO(barrier_value), SCENARIO(doorbell),
-        SCENARIO(scratch), SCENARIO(bad_packet), SCENARIO(reload),        {NULL, NULL}};
+        SCENARIO(scratch), SCENARIO(bad_packet), SCENARIO(reload),        SCENARIO(extended),
+        {NULL, NULL}};
     count = argc > 2 ? atol(argv[2]) : 0;
     start_hsa();
     kernels = load_kernels(0);

@@ -11,14 +11,38 @@ use super::{c_result, text_of};
 use crate::driver::Driver;
 use crate::{errno_of, kfd, mapping, topology};
 
+const KFD: &str = "/dev/kfd";
+const RENDER_NODE: &str = "/dev/dri/renderD";
+
 pub(super) fn open_device() -> c_int {
     c_result(Driver::start().and_then(Driver::new_descriptor))
 }
 
+pub(super) fn open_render_node(gpu: Option<usize>) -> c_int {
+    let open = |gpu| {
+        let driver = Driver::start()?;
+        let descriptor = driver.new_descriptor()?;
+        driver.virtual_memory().note_render_node(descriptor, gpu);
+        Ok(descriptor)
+    };
+    c_result(gpu.ok_or(libc::ENOENT).and_then(open))
+}
+
+fn gpu_of(render_node: &str) -> Option<usize> {
+    topology::gpu_of_render_node(render_node.strip_prefix(RENDER_NODE)?.parse().ok()?)
+}
+
+pub(super) fn is_device(path: &str) -> bool {
+    path == KFD || gpu_of(path).is_some()
+}
+
 /// A descriptor (or -1) if the path is ours to answer for.
 fn open_ours(path: &str) -> Option<c_int> {
-    if path == "/dev/kfd" || path.starts_with("/dev/dri/renderD") {
+    if path == KFD {
         return Some(open_device());
+    }
+    if path.starts_with(RENDER_NODE) {
+        return Some(open_render_node(gpu_of(path)));
     }
     let descriptor = topology::file(path)?.and_then(|contents| {
         let file = mapping::memory_file(c"soft-gpu-topology").map_err(errno_of)?;

@@ -6,35 +6,41 @@
 use std::ffi::{c_char, c_int};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use libc::{DIR, dirent64};
 
 use super::{c_result, text_of};
-use crate::settings::MAX_GPUS;
-use crate::{Errno, topology};
+use crate::Errno;
+use crate::topology::{self, FOLDER_NAMES, NAMES};
 
 struct Listing {
     /// Null when free. Released by `closedir`, acquired by `opendir`.
     stream: AtomicPtr<DIR>,
-    /// Relaxed: only the stream's owner touches it.
-    remaining: AtomicUsize,
+    /// A bit for each entry not yet read. Relaxed: only the stream's owner touches it.
+    remaining: AtomicU32,
 }
 
 static LISTINGS: [Listing; 8] =
-    [const { Listing { stream: AtomicPtr::new(null_mut()), remaining: AtomicUsize::new(0) } }; 8];
+    [const { Listing { stream: AtomicPtr::new(null_mut()), remaining: AtomicU32::new(0) } }; 8];
 
-/// The entries "0" to "8".
-static ENTRIES: [dirent64; MAX_GPUS + 1] = {
+/// One for each of the topology's names.
+static ENTRIES: [dirent64; NAMES.len()] = {
     // SAFETY: the structure holds only integers.
-    let mut entries: [dirent64; MAX_GPUS + 1] = unsafe { std::mem::zeroed() };
-    let mut node = 0;
-    while node < entries.len() {
-        entries[node].d_ino = node as u64 + 1;
-        entries[node].d_reclen = size_of::<dirent64>() as u16;
-        entries[node].d_type = libc::DT_DIR;
-        entries[node].d_name[0] = (b'0' + node as u8) as c_char;
-        node += 1;
+    let mut entries: [dirent64; NAMES.len()] = unsafe { std::mem::zeroed() };
+    let mut index = 0;
+    while index < entries.len() {
+        let entry = &mut entries[index];
+        entry.d_ino = index as u64 + 1;
+        entry.d_reclen = size_of::<dirent64>() as u16;
+        entry.d_type = if index < FOLDER_NAMES { libc::DT_DIR } else { libc::DT_REG };
+        let name = NAMES[index].as_bytes();
+        let mut letter = 0;
+        while letter < name.len() {
+            entry.d_name[letter] = name[letter] as c_char;
+            letter += 1;
+        }
+        index += 1;
     }
     entries
 };
@@ -53,10 +59,10 @@ unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
     // SAFETY: the caller keeps libc's contract, and a stream that we close is our own.
     unsafe {
         let real = real!(opendir: fn(*const c_char) -> *mut DIR);
-        let nodes = match topology::folder(text_of(path)) {
+        let entries = match topology::folder(text_of(path)) {
             None => return real(path),
             Some(Err(errno)) => return no_stream(errno),
-            Some(Ok(nodes)) => nodes,
+            Some(Ok(entries)) => entries,
         };
         let stream = real(c"/".as_ptr());
         if stream.is_null() {
@@ -69,7 +75,7 @@ unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
             closedir(stream);
             return no_stream(libc::EMFILE);
         };
-        listing.remaining.store(nodes, Relaxed);
+        listing.remaining.store(entries, Relaxed);
         stream
     }
 }
@@ -82,8 +88,13 @@ macro_rules! define_readdir {
                 // SAFETY: the argument is passed on unchanged.
                 return unsafe { real!($name: fn(*mut DIR) -> *const dirent64)(stream) };
             };
-            let before = listing.remaining.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1));
-            before.map_or(std::ptr::null(), |remaining| &ENTRIES[remaining - 1])
+            let remaining = listing.remaining.load(Relaxed);
+            if remaining == 0 {
+                return std::ptr::null();
+            }
+            let next = remaining.trailing_zeros();
+            listing.remaining.store(remaining & !(1 << next), Relaxed);
+            &ENTRIES[next as usize]
         }
     };
 }

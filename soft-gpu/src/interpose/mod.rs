@@ -19,6 +19,7 @@ macro_rules! real {
 mod drm;
 mod files;
 mod folders;
+mod status;
 
 use std::ffi::{CStr, c_char, c_int};
 

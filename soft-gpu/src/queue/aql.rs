@@ -143,9 +143,10 @@ impl Engine {
             signal: packet.completion_signal,
             ..Entry::default()
         };
-        if packet.packet_type == hsa::KERNEL_DISPATCH {
-            let dispatch: Dispatch = bytemuck::cast(packet);
-            if !self.scratch.admit(dispatch.scratch_bytes, header, gpu, drained)? {
+        if let Some((dispatch, dependency)) = packet.kernel() {
+            if !Condition::All([dependency, 0, 0, 0, 0]).is_met(gpu.space)?
+                || !self.scratch.admit(dispatch.scratch_bytes, header, gpu, drained)?
+            {
                 return Ok(false);
             }
             self.launch_kernel(&dispatch, entry, header, gpu)?;

@@ -78,6 +78,8 @@ enum Engine {
 pub(crate) struct Queue {
     pub(crate) gpu: usize,
     pub(crate) suspended: bool,
+    /// It holds its GPU's global wave syncs.
+    pub(crate) has_gws: bool,
     write_index_address: u64,
     ring: Ring,
     engine: Engine,
@@ -101,7 +103,14 @@ impl Queue {
             read: 0,
             limit: 0,
         };
-        Ok(Self { gpu, suspended: false, write_index_address: request.write_index, ring, engine })
+        Ok(Self {
+            gpu,
+            suspended: false,
+            has_gws: false,
+            write_index_address: request.write_index,
+            ring,
+            engine,
+        })
     }
 
     /// Takes a turn, and returns whether anything happened.

@@ -66,6 +66,20 @@ on_each_runtime! {
         scenario(runtime, &SoftGpu::new(), "stream_values").succeeded();
     }
 
+    fn memory_from_a_streams_pool_holds_its_bytes(runtime) {
+        scenario(runtime, &SoftGpu::new(), "pool").succeeded();
+    }
+
+    fn a_cooperative_launch_runs_in_order_on_a_queue_of_its_own(runtime) {
+        let gpu = SoftGpu::new().with_ledger();
+        scenario(runtime, &gpu, "cooperative").succeeded();
+        let ledger = gpu.ledger();
+        let [before, it, after] = ledger.named("step").collect::<Vec<_>>()[..] else { panic!() };
+        assert_eq!([before, it, after].map(|kernel| kernel.grid[0]), [64, 128, 192]);
+        assert!(before.queue == after.queue && it.queue != before.queue);
+        assert!(before.end <= Some(it.start) && it.end <= Some(after.start));
+    }
+
     fn a_held_kernel_that_faults_aborts_the_program_unfinished(runtime) {
         let gpu = SoftGpu::new().with_ledger();
         let output = scenario(runtime, &gpu, "fault");

@@ -40,6 +40,22 @@ on_each_runtime! {
         assert!(order.is_sorted_by(|earlier, later| *earlier <= later + 50), "{order:?}");
     }
 
+    fn virtual_memory_keeps_its_bytes_wherever_it_is_mapped_and_faults_elsewhere(runtime) {
+        // The API came with ROCm 6.
+        if runtime.major() < 6 {
+            return;
+        }
+        let program = runtime.program("soft_gpu_virtual.c");
+        let scenario = |name| run(SoftGpu::new().gpus(2).command(&program).arg(name));
+        scenario("remapped").succeeded();
+        scenario("released").succeeded();
+        for (name, gpu) in [("unmapped", 0), ("without_access", 1)] {
+            let output = scenario(name);
+            let message = format!("{:#x} is not mapped to GPU {gpu}", output.numbers("range")[0]);
+            assert!(!output.status.success() && output.stderr.contains(&message), "{output}");
+        }
+    }
+
     fn hidden_vram_is_out_of_the_hosts_reach(runtime) {
         run(&mut scenario(runtime, &SoftGpu::new(), "touch_vram")).succeeded();
         let output = run(&mut scenario(runtime, &SoftGpu::new().set("HIDE_VRAM", 1), "touch_vram"));

@@ -34,9 +34,23 @@ on_each_runtime! {
         assert_eq!(epochs.len(), 8);
     }
 
+    fn the_topology_can_be_walked_with_stat_and_lists_its_links(runtime) {
+        for root in ["/sys/class/kfd/kfd/topology", "/sys/devices/virtual/kfd/kfd/topology"] {
+            let mut walk = SoftGpu::new().gpus(2).command(runtime.program_with("soft_gpu_topology.cpp", &["-std=c++17"]));
+            let paths = run(walk.arg(root)).succeeded().stdout;
+            let ending = |end| paths.lines().filter(|path| path.ends_with(end)).collect::<Vec<_>>();
+            assert_eq!(ending("gpu_id"), ["nodes/0/gpu_id", "nodes/1/gpu_id", "nodes/2/gpu_id"]);
+            let mut links = ending("/properties");
+            links.retain(|path| path.contains("links"));
+            let expected = [(0, 0), (0, 1), (1, 0), (2, 0)];
+            assert_eq!(links, expected.map(|(node, n)| format!("nodes/{node}/io_links/{n}/properties")));
+        }
+    }
+
     fn a_bad_setting_is_named_once_and_leaves_no_gpu(runtime) {
         for (name, value, remedy) in [
             ("COUNT", "9", "a whole number from 1 to 8"),
+            ("ARCH", "gfx1100", "gfx90a or gfx942"),
             ("KERNEL_NS", "2us", "a whole number from 0 to 3600000000000"),
             ("LEDGER", "/dev/null/ledger", "a folder that you can write to"),
         ] {

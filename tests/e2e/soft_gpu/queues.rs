@@ -113,6 +113,17 @@ on_each_runtime! {
         assert_eq!(gpu.ledger().packets.last().unwrap().kind, PacketKind::BarrierValue);
     }
 
+    fn an_extended_dispatch_is_a_kernel_that_waits_for_its_dependency(runtime) {
+        let gpu = SoftGpu::new().kernel_ns(0).workgroup_ns(10).with_ledger();
+        let released = scenario(runtime, &gpu, &["extended"]).numbers("released")[0];
+        let ledger = gpu.ledger();
+        let [first, second] = ledger.kernels().collect::<Vec<_>>()[..] else { panic!() };
+        assert_eq!((&*first.name, first.grid, first.workgroup), ("beta", [320, 6, 8], [32, 2, 1]));
+        assert_eq!((&*second.name, second.grid), ("alpha", [448, 1, 1]));
+        assert_eq!((ticks(first), ticks(second)), (240, 7));
+        assert!(released < first.start.ns + 10 && first.end <= Some(second.start));
+    }
+
     fn nothing_runs_before_the_doorbell(runtime) {
         scenario(runtime, &SoftGpu::new(), &["doorbell"]);
     }
