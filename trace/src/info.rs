@@ -1,7 +1,7 @@
 //! Who wrote a segment.
 
 use crate::varint::{Input, Put};
-use crate::{os, variable};
+use crate::{os, secrets, variable};
 use ringtrace_core::clock::{self, TickSource};
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
@@ -27,7 +27,7 @@ pub struct ProcessInfo {
     pub host: String,
     /// The kernel's boot id. Processes that share it share `CLOCK_BOOTTIME`.
     pub boot_id: String,
-    /// The command line.
+    /// The command line, with its secrets masked.
     pub command: Vec<String>,
     /// What the processes of one run have in common.
     pub run: String,
@@ -49,10 +49,6 @@ impl ProcessInfo {
     /// Describes the calling process, under a new id.
     pub fn current() -> Self {
         let (pid, host) = (std::process::id(), os::host_name());
-        let mut line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
-        line.pop();
-        line.truncate(MAX_COMMAND_BYTES);
-        let arguments = line.split(|&byte| byte == 0).take(MAX_ARGUMENTS);
         let run = text_variable(variable::RUN).or_else(job_from_environment);
         Self {
             id: random_id(),
@@ -60,7 +56,7 @@ impl ProcessInfo {
             parent_pid: std::os::unix::process::parent_id(),
             rank: rank_from_environment(),
             boot_id: os::boot_id(),
-            command: arguments.map(|bytes| String::from_utf8_lossy(bytes).into_owned()).collect(),
+            command: command_line(),
             run: run.unwrap_or_else(|| format!("process group {} on {host}", os::process_group())),
             launch: text_variable(variable::LAUNCH).unwrap_or_default(),
             host,
@@ -109,6 +105,17 @@ impl ProcessInfo {
             command: input.list(MAX_ARGUMENTS, Input::text)?,
         })
     }
+}
+
+fn command_line() -> Vec<String> {
+    let mut line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    line.pop();
+    let line = String::from_utf8_lossy(&line);
+    // Masked before it is cut, since half a URL does not show where its password is.
+    let masked = secrets::mask(line.split('\0').take(MAX_ARGUMENTS));
+    let mut line = masked.join("\0").into_bytes();
+    line.truncate(MAX_COMMAND_BYTES);
+    String::from_utf8_lossy(&line).split('\0').map(String::from).collect()
 }
 
 /// A number that no other process will draw.

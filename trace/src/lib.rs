@@ -30,6 +30,7 @@ mod os;
 mod reader;
 mod ring_folder;
 mod rolling;
+mod secrets;
 mod segment_file;
 mod units;
 mod varint;

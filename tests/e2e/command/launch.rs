@@ -138,6 +138,19 @@ on_each_runtime! {
         assert_says(&in_scratch(&["report"]).stdout, &["11 kernel", "alpha"]);
     }
 
+    fn secrets_in_arguments_reach_the_program_and_not_the_trace(runtime) {
+        let script = "echo \"$@\"; exec \"$0\" \"$@\"";
+        let secrets = ["--hf-token=hunter2", "--api-key", "hunter2", "--db=pg://me:hunter2@db/x"];
+        let recording = Recording::new();
+        let mut command = shell(&recording, script);
+        let finished = run(command.arg(job(runtime)).arg("small").args(secrets)).succeeded();
+        assert_says(&finished.stdout, &secrets);
+        let masked = ["small", "--hf-token=***", "--api-key", "***", "--db=pg://me:***@db/x"];
+        assert_eq!(recording.process().info().command[1..], masked);
+        let database = fs::read(recording.export("sqlite")).unwrap();
+        assert_says(&String::from_utf8_lossy(&database), &[&masked.join(" ")]);
+    }
+
     fn the_recorder_works_without_the_launcher(runtime) {
         let (recording, recorder) = (Recording::new(), library("ringtrace-capi"));
         let mut command = SoftGpu::new().command(job(runtime));
