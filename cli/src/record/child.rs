@@ -1,27 +1,20 @@
 //! Running the program so that nobody can tell that we stand between it and its caller: it gets
-//! the signals that it would have got, once, and we end as it does.
+//! the signals that it would have got, once, and we stop, continue and end as it does.
 
+use super::signals::{self, Received, SignalSet};
+use super::witness::Witness;
 use crate::preload::set_ignored;
-use libc::{c_int, pid_t, sigset_t};
-use std::io::{self, Read, Write};
+use libc::{c_int, pid_t};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
-use std::ptr;
 use std::sync::OnceLock;
+use std::time::Duration;
 
-/// What others send to a job to end it or to ask something of it.
-const PASSED_ON: [c_int; 7] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGTERM,
-    libc::SIGUSR1,
-    libc::SIGUSR2,
-    libc::SIGALRM,
-];
+/// Those that stop a process and can be caught.
+const STOP_SIGNALS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
 /// Fails as starting the program would, but before anything has been written.
 pub(super) fn check_program(program: &Path) -> io::Result<()> {
@@ -40,40 +33,132 @@ pub(super) fn check_program(program: &Path) -> io::Result<()> {
     if found { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
-/// Runs the program to its end. The signals that it passes on stay blocked afterwards, so that
-/// they do not interrupt the folding of its rings.
+/// Runs the program to its end. Any other thread must have every signal blocked. They stay blocked
+/// afterwards, so that none interrupts the recovery of the program's rings.
 pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
-    let awaited = signal_set(PASSED_ON.into_iter().chain([libc::SIGCHLD]));
     // Read only once, since a later pass would find what the first has left.
-    static INHERITED: OnceLock<(sigset_t, bool)> = OnceLock::new();
-    let &(inherited_mask, sigchld_was_ignored) = INHERITED
-        .get_or_init(|| (set_mask(libc::SIG_BLOCK, &awaited), set_ignored(libc::SIGCHLD, false)));
-    let launcher = std::process::id();
+    static INHERITED: OnceLock<(SignalSet, bool)> = OnceLock::new();
+    let &(inherited_mask, sigchld_was_ignored) = INHERITED.get_or_init(|| {
+        (SignalSet::all().apply(libc::SIG_BLOCK), set_ignored(libc::SIGCHLD, false))
+    });
+    let launcher = signals::own_pid();
     // SAFETY: the closure makes only plain system calls, which are safe between fork and exec.
     unsafe {
         command.pre_exec(move || {
             set_ignored(libc::SIGCHLD, sigchld_was_ignored);
-            set_mask(libc::SIG_SETMASK, &inherited_mask);
+            inherited_mask.apply(libc::SIG_SETMASK);
             die_with(launcher);
             Ok(())
         });
     }
-    let mut program = command.spawn()?;
-    let mut witness = Witness::start();
-    loop {
-        if let Some(status) = program.try_wait()? {
-            return Ok(status);
-        }
-        let Some((signal, sender)) = take_signal(&awaited, None) else { continue };
-        let pid = program.id() as pid_t;
-        if signal != libc::SIGCHLD
-            && !witness.as_mut().is_some_and(|it| it.also_got(signal))
-            && sender != pid
-        {
-            // SAFETY: the call takes only integers, and the id is ours until the child is reaped.
-            unsafe { libc::kill(pid, signal) };
+    let pid = command.spawn()?.id() as pid_t;
+    Program { pid, witness: Witness::start(pid) }.supervise()
+}
+
+/// The running program. Its id stays its own until [`Program::next_change`] reports its end.
+struct Program {
+    pid: pid_t,
+    witness: Option<Witness>,
+}
+
+impl Program {
+    fn supervise(mut self) -> io::Result<ExitStatus> {
+        let all = SignalSet::all();
+        loop {
+            while let Some(status) = self.next_change()? {
+                let Some(signal) = status.stopped_signal() else { return Ok(status) };
+                // Stopping would discard a SIGCONT that waits here.
+                while let Some(received) = all.take(Some(Duration::ZERO)) {
+                    self.pass_on(&received);
+                }
+                if signals::is_stopped(self.pid) {
+                    self.stop_too(signal);
+                }
+            }
+            if let Some(received) = all.take(None) {
+                self.pass_on(&received);
+            }
         }
     }
+
+    /// How it has ended or been stopped, if it has since the last call.
+    fn next_change(&self) -> io::Result<Option<ExitStatus>> {
+        let mut status = 0;
+        // SAFETY: `status` is valid for the call.
+        match unsafe { libc::waitpid(self.pid, &mut status, libc::WNOHANG | libc::WUNTRACED) } {
+            0 => Ok(None),
+            1.. => Ok(Some(ExitStatus::from_raw(status))),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    /// Stops this process by the program's signal, which is how a shell learns that its job has.
+    fn stop_too(&mut self, signal: c_int) {
+        // Without a witness, nobody would wake us if the program alone were continued.
+        let Some(witness) = &mut self.witness else { return };
+        witness.watch_program_during(|| {
+            let was_ignored = set_ignored(signal, false);
+            let only_this = SignalSet::of([signal]);
+            signals::send(signals::own_pid(), signal);
+            only_this.apply(libc::SIG_UNBLOCK);
+            only_this.apply(libc::SIG_BLOCK);
+            set_ignored(signal, was_ignored);
+        });
+    }
+
+    /// Sends the program a signal that it would have got in our place, and has not got.
+    fn pass_on(&mut self, received: &Received) {
+        if self.is_our_own(received) {
+            return;
+        }
+        let signal = received.signal();
+        let is_for_group = !received.is_queued() && self.reached_group(signal);
+        if received.sender() == Some(self.pid) || is_cancelled(signal) {
+            return;
+        }
+        if !is_for_group {
+            received.forward(self.pid);
+        } else if leads_group(self.pid) && leads_group(signals::own_pid()) {
+            // It has made a group of its own, as `timeout` does. In our place it would lead this one.
+            signals::send(-self.pid, signal);
+        }
+    }
+
+    /// Whether the signal is about the launcher itself: its children, its writes or its limits.
+    fn is_our_own(&self, received: &Received) -> bool {
+        match received.sender() {
+            None => matches!(received.signal(), libc::SIGCHLD | libc::SIGXCPU),
+            Some(sender) => {
+                let is_witness = self.witness.as_ref().is_some_and(|it| it.pid() == sender);
+                is_witness || sender == signals::own_pid()
+            }
+        }
+    }
+
+    fn reached_group(&mut self, signal: c_int) -> bool {
+        let Some(witness) = &mut self.witness else { return false };
+        let reached = witness.also_got(signal);
+        // `timeout` signals its child and at once its group, which a program gets as one signal.
+        let is_merged = reached && signal < libc::SIGRTMIN();
+        if is_merged && SignalSet::of([signal]).take(Some(Duration::ZERO)).is_some() {
+            witness.also_got(signal);
+        }
+        reached
+    }
+}
+
+/// SIGCONT and the signals that stop discard one another, in the witness too.
+fn is_cancelled(signal: c_int) -> bool {
+    let pending = SignalSet::pending();
+    if signal == libc::SIGCONT {
+        STOP_SIGNALS.iter().any(|&stop| pending.contains(stop))
+    } else {
+        STOP_SIGNALS.contains(&signal) && pending.contains(libc::SIGCONT)
+    }
+}
+
+fn leads_group(pid: pid_t) -> bool {
+    signals::process_group(pid) == pid
 }
 
 /// Returns the program's exit code, or dies of its signal.
@@ -81,99 +166,20 @@ pub(super) fn end_like(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else {
         return ExitCode::from(status.code().unwrap_or(1) as u8);
     };
+    // SAFETY: the call takes only integers. A core dump of ours could replace the program's.
+    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong) };
     set_ignored(signal, false);
-    set_mask(libc::SIG_UNBLOCK, &signal_set([signal]));
-    // SAFETY: both calls take only integers. A core dump of ours could replace the program's.
-    unsafe {
-        libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong);
-        libc::raise(signal);
-    }
+    SignalSet::of([signal]).apply(libc::SIG_UNBLOCK);
+    signals::send(signals::own_pid(), signal);
     // The first process of a container cannot kill itself.
     ExitCode::from(128 + signal as u8)
 }
 
-/// An idle process in our group. A signal that it got too was sent to the whole group or job, as
-/// Ctrl-C is, so the program already has it.
-struct Witness {
-    pid: pid_t,
-    line: UnixStream,
-}
-
-impl Witness {
-    fn start() -> Option<Self> {
-        let (line, mut far_end) = UnixStream::pair().ok()?;
-        // SAFETY: the launcher has one thread.
-        let pid = unsafe { libc::fork() };
-        if pid != 0 {
-            return (pid > 0).then_some(Self { pid, line });
-        }
-        drop(line);
-        // SAFETY: the name is a C string. It differs so that a kill by name reaches only us.
-        unsafe { libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr()) };
-        let mut signal = [0];
-        while far_end.read_exact(&mut signal).is_ok() {
-            // A sender that walks a list of processes may not have come to this one yet.
-            let patience = libc::timespec { tv_sec: 0, tv_nsec: 20_000_000 };
-            let got = take_signal(&signal_set([signal[0].into()]), Some(&patience));
-            drop(far_end.write_all(&[got.is_some().into()]));
-        }
-        // SAFETY: it ends this copy of the launcher without its clean-up.
-        unsafe { libc::_exit(0) }
-    }
-
-    fn also_got(&mut self, signal: c_int) -> bool {
-        let mut answer = [0];
-        let asked = self.line.write_all(&[signal as u8]);
-        asked.and_then(|()| self.line.read_exact(&mut answer)).is_ok() && answer == [1]
-    }
-}
-
-impl Drop for Witness {
-    fn drop(&mut self) {
-        // SAFETY: the id is ours until the child is reaped, and no status is asked for.
-        unsafe {
-            libc::kill(self.pid, libc::SIGKILL);
-            libc::waitpid(self.pid, ptr::null_mut(), 0);
-        }
-    }
-}
-
 /// SIGKILL cannot be passed on, and whoever sends it to us means the program.
-fn die_with(launcher: u32) {
-    // SAFETY: both calls take only integers.
-    unsafe {
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-        if std::os::unix::process::parent_id() != launcher {
-            libc::raise(libc::SIGKILL);
-        }
-    }
-}
-
-fn signal_set(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
-    // SAFETY: a set of zeros is empty, and is valid for each call.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        for signal in signals {
-            libc::sigaddset(&mut set, signal);
-        }
-        set
-    }
-}
-
-/// Returns the mask as it was.
-fn set_mask(how: c_int, set: &sigset_t) -> sigset_t {
-    let mut before = signal_set([]);
-    // SAFETY: both sets are valid for the call.
-    unsafe { libc::sigprocmask(how, set, &mut before) };
-    before
-}
-
-/// Waits for one of some blocked signals, and returns it with its sender.
-fn take_signal(set: &sigset_t, timeout: Option<&libc::timespec>) -> Option<(c_int, pid_t)> {
-    // SAFETY: `info` is plain data, and every pointer is valid for the call or null.
-    unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        let signal = libc::sigtimedwait(set, &mut info, timeout.map_or(ptr::null(), ptr::from_ref));
-        (signal > 0).then(|| (signal, info.si_pid()))
+pub(super) fn die_with(launcher: pid_t) {
+    // SAFETY: the call takes only integers.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
+    if std::os::unix::process::parent_id() as pid_t != launcher {
+        signals::send(signals::own_pid(), libc::SIGKILL);
     }
 }

@@ -3,9 +3,10 @@
 //!
 //! Each launch leaves a file that holds its rank, and keeps it locked while it lasts.
 
+use super::earlier_run::{self, Move};
 use crate::overview::LAUNCH_EXTENSION;
 use crate::say;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ringtrace_trace::{ProcessInfo, Trace, job_from_environment, random_id, rank_from_environment};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -21,16 +22,26 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    pub(super) fn claim(folder: &Path, named_run: Option<&str>) -> Result<Self> {
+    /// A finished run in the folder is moved aside if `may_move`, and is otherwise an error.
+    pub(super) fn claim(folder: &Path, named_run: Option<&str>, may_move: bool) -> Result<Self> {
         let unwritable =
             || format!("cannot write a trace in {} (choose another with -o)", folder.display());
         let absolute = std::path::absolute(folder).with_context(unwritable)?;
-        fs::create_dir_all(&absolute).with_context(unwritable)?;
         let id = format!("{:016x}", random_id());
         let named_run = named_run.filter(|name| !name.is_empty());
         let run = named_run.map(String::from).or_else(job_from_environment);
         let run = run.unwrap_or_else(|| format!("launch {id}"));
-        check_others(folder, &run, named_run.is_some())?;
+        loop {
+            let planned = if may_move { Move::plan(folder) } else { None };
+            let entered = fs::create_dir_all(&absolute)
+                .with_context(unwritable)
+                .and_then(|()| make_room(folder, &run, named_run.is_some(), planned.as_ref()));
+            match entered {
+                // Another rank has moved the folder under us, so look again.
+                Err(_) if planned.is_some_and(|planned| planned.is_made()) => {}
+                entered => break entered?,
+            }
+        }
         let lock = create_locked(&launch_file(&absolute, &id)).with_context(unwritable)?;
         Ok(Self { folder: absolute, id, run, _lock: lock })
     }
@@ -46,9 +57,42 @@ impl Launch {
     }
 }
 
-fn check_others(folder: &Path, run: &str, is_named: bool) -> Result<()> {
-    let mut joins_strangers = false;
-    for files in Trace::open(folder)?.files() {
+/// Deals with the other runs in the folder.
+fn make_room(folder: &Path, run: &str, is_named: bool, planned: Option<&Move>) -> Result<()> {
+    let trace = Trace::open(folder)?;
+    let strangers = strangers(folder, &trace, run, is_named);
+    if strangers == Strangers::None {
+        return Ok(());
+    }
+    if strangers == Strangers::Ended {
+        let Some(planned) = planned else {
+            bail!(
+                "{} already holds an earlier run: delete it, or choose another folder with -o \
+                 (launches that should share one can all be given the same --run NAME)",
+                folder.display()
+            );
+        };
+        if earlier_run::recover(&trace) && !has_live_launch(folder) {
+            return planned.make();
+        }
+    }
+    ensure!(!planned.is_some_and(Move::is_made), "{} has been moved", folder.display());
+    say(format_args!("another run is recording into {}, which will hold both", folder.display()));
+    Ok(())
+}
+
+/// The processes in a folder that do not belong with ours.
+#[derive(PartialEq)]
+enum Strangers {
+    None,
+    /// All their launches still last.
+    Live,
+    Ended,
+}
+
+fn strangers(folder: &Path, trace: &Trace, run: &str, is_named: bool) -> Strangers {
+    let mut found = Strangers::None;
+    for files in trace.files() {
         let info = files.info();
         // A process that is only just starting has no header yet.
         if info.run.is_empty() || (is_named && info.run == run) {
@@ -60,28 +104,28 @@ fn check_others(folder: &Path, run: &str, is_named: bool) -> Result<()> {
             continue;
         }
         if !is_live {
-            bail!(
-                "{} already holds an earlier run: delete it, or choose another folder with -o \
-                 (launches that should share one can all be given the same --run NAME)",
-                folder.display()
-            );
+            return Strangers::Ended;
         }
-        joins_strangers = true;
+        found = Strangers::Live;
     }
-    if joins_strangers {
-        say(format_args!(
-            "another run is recording into {}, which will hold both",
-            folder.display()
-        ));
-    }
-    Ok(())
+    found
+}
+
+/// Its program may not have come to the GPU yet.
+fn has_live_launch(folder: &Path) -> bool {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut launches = paths.filter(|path| path.extension() == Some(LAUNCH_EXTENSION.as_ref()));
+    launches.any(|path| read_launch(&path).is_some_and(|(_, is_live)| is_live))
 }
 
 /// The rank of the launch that a process ran under, and whether that launch still lasts.
 fn launch_of(folder: &Path, info: &ProcessInfo) -> Option<(Option<u32>, bool)> {
     let id = u64::from_str_radix(&info.launch, 16).ok()?;
-    let path = launch_file(folder, &format!("{id:016x}"));
-    let file = path.is_file().then(|| File::open(&path).ok())??;
+    read_launch(&launch_file(folder, &format!("{id:016x}")))
+}
+
+fn read_launch(path: &Path) -> Option<(Option<u32>, bool)> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
     let rank = io::read_to_string((&file).take(16)).ok()?.trim().parse().ok();
     let held = lock(&file, libc::LOCK_SH).is_err_and(|e| e.kind() == io::ErrorKind::WouldBlock);
     Some((rank, held))

@@ -1,10 +1,13 @@
 //! `ringtrace record`: runs a program with the recorder preloaded.
 
 mod child;
+mod earlier_run;
 mod folder;
 mod rocprofv3;
+mod signals;
 mod unavailable;
 mod windows;
+mod witness;
 
 pub(crate) use rocprofv3::with_implied_record;
 
@@ -12,7 +15,7 @@ use crate::counters::MeasureArguments;
 use crate::overview::Overview;
 use crate::preload::{self, cannot_prepare, cannot_start};
 use crate::text::{counted, size};
-use crate::{DEFAULT_FOLDER, libraries, say};
+use crate::{libraries, say};
 use anyhow::Result;
 use folder::Launch;
 use ringtrace_trace::{Category, RingFolder, Trace, UnknownCategory, variable};
@@ -23,8 +26,13 @@ use unavailable::Unavailable;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The trace's folder. The ranks of one job may share it
-    #[arg(short, long, value_name = "DIR", default_value = DEFAULT_FOLDER)]
+    /// The trace's folder. The ranks of one job may share it [default: ringtrace-out, from which
+    /// an earlier run moves to ringtrace-out.NUMBER]
+    #[arg(id = "output", short, long, value_name = "DIR")]
+    named_output: Option<PathBuf>,
+
+    /// The folder that all the options come to.
+    #[arg(skip)]
     output: PathBuf,
 
     /// What to record: any of kernel,copy,alloc,scratch,migration,hsa,hip,marker, or all
@@ -68,7 +76,7 @@ impl Arguments {
     /// Puts what rocprofv3's flags say into our own.
     pub(crate) fn with_aliases_applied(mut self) -> Self {
         self.trace.extend(self.rocprofv3.lists());
-        self.output = self.rocprofv3.folder(&self.output);
+        self.output = self.rocprofv3.folder(self.named_output.as_deref());
         if let Some(pattern) = self.rocprofv3.kernel_include_regex.take()
             && !self.measure.choose_kernels(pattern)
         {
@@ -76,6 +84,16 @@ impl Arguments {
                  kernel is traced; `ringtrace report --kernel` and `export --kernel` choose later");
         }
         self
+    }
+
+    /// Whether a finished run in the folder may be moved aside. rocprofv3's scripts count on
+    /// running twice, but their `-d` may name a folder with other things in it.
+    fn may_move_earlier_run(&self) -> bool {
+        if self.rocprofv3.names_directory() {
+            earlier_run::holds_only_a_run(&self.output)
+        } else {
+            self.named_output.is_none()
+        }
     }
 }
 
@@ -131,7 +149,8 @@ fn prepare(arguments: &Arguments) -> Result<(Vec<Command>, Launch)> {
     let passes = arguments.measure.passes(arguments.soft_gpu)?;
     let recorder = libraries::RECORDER.unpack()?;
     let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;
-    let launch = Launch::claim(&arguments.output, arguments.run.as_deref())?;
+    let may_move = arguments.may_move_earlier_run();
+    let launch = Launch::claim(&arguments.output, arguments.run.as_deref(), may_move)?;
     ringtrace_trace::sweep_rings(&RingFolder::parent_from_environment());
     let of_pass = |pass: usize| {
         let mut command = command(arguments, &launch, &recorder, soft_gpu.as_ref());

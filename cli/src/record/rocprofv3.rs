@@ -90,12 +90,16 @@ impl Arguments {
     }
 
     /// The trace's folder, given that of `-o`.
-    pub(super) fn folder(&self, output: &Path) -> PathBuf {
-        match &self.output_directory {
-            Some(directory) if output == Path::new(DEFAULT_FOLDER) => directory.clone(),
-            Some(directory) => directory.join(output),
-            None => output.into(),
+    pub(super) fn folder(&self, output: Option<&Path>) -> PathBuf {
+        match (&self.output_directory, output) {
+            (Some(directory), Some(output)) => directory.join(output),
+            (Some(directory), None) => directory.clone(),
+            (None, output) => output.unwrap_or(Path::new(DEFAULT_FOLDER)).into(),
         }
+    }
+
+    pub(super) fn names_directory(&self) -> bool {
+        self.output_directory.is_some()
     }
 
     /// Does what is asked for at the end, for this launch's processes alone: other ranks that

@@ -5,6 +5,7 @@ mod folders;
 mod launch;
 mod outputs;
 mod rocprofv3;
+mod signals;
 
 use ringtrace_tests::{Recording, Runtime, SoftGpu};
 use serde_json::Value;
