@@ -2,40 +2,48 @@
 
 use super::call::Entered;
 use super::calls_matter;
-use super::catalog::{FUNCTIONS, MAX_WORDS, Role};
+use super::catalog::{FUNCTIONS, MAX_WORDS, Release, Role};
 use ringtrace_aql::abi::Ptr;
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::atomic::AtomicU16;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::OnceLock;
 
 /// HIP's own ids are below this.
 pub(super) const ID_LIMIT: usize = 1024;
 
-/// Our operation number plus one, by HIP's id. Written before a callback is registered.
-static OPERATIONS: [AtomicU16; ID_LIMIT] = [const { AtomicU16::new(0) }; ID_LIMIT];
+/// A function of the loaded HIP.
+struct Known {
+    operation: u16,
+    offsets: &'static [u16],
+}
+
+/// By HIP's id. It is set before a callback is registered.
+static KNOWN: OnceLock<Vec<Option<Known>>> = OnceLock::new();
 
 /// The layout of `hip_api_data_t`, which has a correlation id first.
 const PHASE: usize = 8;
 const ARGUMENTS: usize = 16;
 const HIP_5_BYTES: usize = 832;
-/// In HIP 6.0 to 6.3, where the pointers to the enter and exit functions follow it.
-const HIP_6_FUNCTIONS: usize = 1536;
+/// In HIP 6.0 to 7.2, where the pointers to the enter and exit functions follow it.
+const PHASE_FUNCTIONS: usize = 1536;
 
 const API_DOMAIN: u32 = 3;
 
-pub(super) fn map_id(id: u32, name: &[u8]) {
-    if let Some(operation) = FUNCTIONS.iter().position(|info| info.name.as_bytes() == name) {
-        OPERATIONS[id as usize].store(operation as u16 + 1, Relaxed);
-    }
+/// Learns a release's ids from `names`, which has the name of each.
+pub(super) fn map_ids(release: Release, names: &[&[u8]]) {
+    let known = |name: &&[u8]| {
+        let operation = FUNCTIONS.iter().position(|info| info.name.as_bytes() == *name)?;
+        Some(Known { operation: operation as u16, offsets: FUNCTIONS[operation].offsets(release) })
+    };
+    KNOWN.get_or_init(|| names.iter().map(known).collect());
 }
 
 /// The call that a thread is in. One is enough: the calls that HIP makes of its own functions are
 /// not the program's, and are passed over.
 struct Frame {
-    operation: Cell<Option<u16>>,
+    function: Cell<Option<&'static Known>>,
     /// Never dropped, so that the thread's destructors may still call HIP.
     entered: Cell<Option<ManuallyDrop<Entered>>>,
     arguments: UnsafeCell<[u64; MAX_WORDS]>,
@@ -47,7 +55,7 @@ struct Frame {
 thread_local! {
     static FRAME: Frame = const {
         Frame {
-            operation: Cell::new(None),
+            function: Cell::new(None),
             entered: Cell::new(None),
             arguments: UnsafeCell::new([0; MAX_WORDS]),
             count: Cell::new(0),
@@ -58,28 +66,26 @@ thread_local! {
 
 /// Takes the thread's frame for a call, if we are to follow it.
 #[inline]
-fn claim(id: u32) -> Option<u16> {
-    let operation = OPERATIONS.get(id as usize)?.load(Relaxed).checked_sub(1)?;
-    if !calls_matter() && FUNCTIONS[usize::from(operation)].role != Role::Destroy {
+fn claim(id: u32) -> Option<&'static Known> {
+    let function = KNOWN.get()?.get(id as usize)?.as_ref()?;
+    if !calls_matter() && FUNCTIONS[usize::from(function.operation)].role != Role::Destroy {
         return None;
     }
     FRAME.with(|frame| {
-        frame.operation.get().is_none().then(|| frame.operation.set(Some(operation)))?;
-        Some(operation)
+        if frame.function.get().is_some() {
+            return None;
+        }
+        frame.function.set(Some(function));
+        Some(function)
     })
 }
 
 impl Frame {
     /// # Safety
-    /// HIP has put the arguments of the call that has the frame in `data`, at `offsets`.
-    unsafe fn enter(
-        &self,
-        data: *const u8,
-        offsets: impl FnOnce(&[&'static [u16]]) -> Option<&'static [u16]>,
-    ) {
-        let Some(operation) = self.operation.get() else { return };
+    /// HIP has put the arguments of the call that has the frame in `data`.
+    unsafe fn enter(&self, data: *const u8) {
+        let Some(&Known { operation, offsets }) = self.function.get() else { return };
         let info = &FUNCTIONS[usize::from(operation)];
-        let offsets = offsets(info.offsets).unwrap_or_default();
         self.count.set(offsets.len());
         // SAFETY: the caller's promise. Only the call that has the frame uses its arguments.
         unsafe {
@@ -105,31 +111,30 @@ impl Frame {
 
 type PhaseFunction = unsafe extern "C" fn(u32, *mut u8);
 
-/// What HIP 6 asks before each call, and before each command. Zero means yes, which for a command
+/// What HIP 6 or 7 asks before each call, and before each command. Zero means yes, which for a command
 /// would have HIP time it.
 ///
 /// # Safety
-/// Only HIP 6.0 to 6.3 calls it.
+/// Only HIP 6.0 to 7.2 calls it.
 pub(super) unsafe extern "C" fn tracer(domain: u32, id: u32, data: *mut u8) -> c_int {
     unsafe extern "C" fn enter(_id: u32, data: *mut u8) {
         // SAFETY: HIP has just filled the arguments in.
-        FRAME.with(|frame| unsafe { frame.enter(data, |offsets| offsets.first().copied()) });
+        FRAME.with(|frame| unsafe { frame.enter(data) });
     }
     unsafe extern "C" fn exit(_id: u32, _data: *mut u8) {
         FRAME.with(|frame| {
             frame.exit();
-            frame.operation.set(None);
+            frame.function.set(None);
         });
     }
-    let Some(operation) = (domain == API_DOMAIN).then(|| claim(id)).flatten() else { return 1 };
-    let offsets = FUNCTIONS[usize::from(operation)].offsets;
-    let has_arguments = offsets.first().is_some_and(|offsets| !offsets.is_empty());
+    let Some(function) = (domain == API_DOMAIN).then(|| claim(id)).flatten() else { return 1 };
+    let has_arguments = !function.offsets.is_empty();
     // HIP fills the arguments in only for an enter function, and leaks the strings among them.
     let functions: [Option<PhaseFunction>; 2] = [has_arguments.then_some(enter), Some(exit)];
     // SAFETY: `data` is HIP's structure, uninitialised. With no offsets, `enter` reads none of it.
     unsafe {
         data.cast::<u64>().write(0);
-        data.add(HIP_6_FUNCTIONS).cast::<[Option<PhaseFunction>; 2]>().write(functions);
+        data.add(PHASE_FUNCTIONS).cast::<[Option<PhaseFunction>; 2]>().write(functions);
         if !has_arguments {
             enter(id, data);
         }
@@ -143,7 +148,7 @@ pub(super) extern "C" fn activity(id: u32, _record: Ptr, _data: Ptr, argument: P
     if !argument.is_null() {
         FRAME.with(|frame| {
             frame.exit();
-            frame.operation.set(None);
+            frame.function.set(None);
         });
         return ptr::null_mut();
     }
@@ -165,7 +170,7 @@ pub(super) unsafe extern "C" fn api(_domain: u32, _id: u32, data: *mut u8, _argu
         // SAFETY: if the memory is ours, the call has the frame, and HIP has filled it in.
         unsafe {
             if data == frame.data.get().cast() && data.add(PHASE).cast::<u32>().read() == 0 {
-                frame.enter(data, |offsets| offsets.last().copied());
+                frame.enter(data);
             }
         }
     });

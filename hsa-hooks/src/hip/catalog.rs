@@ -5,9 +5,20 @@ use super::abi::{Type, types};
 use super::functions::hip_functions;
 use ringtrace_core::Kind;
 use ringtrace_core::catalog::{KindInfo, OperationInfo};
+use std::fmt;
 
 /// The most arguments that a function has, and the most words that a record keeps of them.
 pub(super) const MAX_WORDS: usize = 16;
+
+/// A release of HIP, as ten times its major version plus its minor one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Release(pub(super) u8);
+
+impl fmt::Display for Release {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "HIP {}.{}", self.0 / 10, self.0 % 10)
+    }
+}
 
 /// The table that a function has a slot in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,13 +55,13 @@ pub(super) struct Info {
     pub(super) arguments: &'static [&'static Type],
     /// Each followed by a space. One string spares the loader two thousand relocations.
     argument_names: &'static str,
-    /// As in the list of functions.
-    pub(super) offsets: &'static [&'static [u16]],
+    /// As in the list of functions: each set of offsets, after the first release that has it.
+    layouts: &'static [(u8, &'static [u16])],
 }
 
 macro_rules! catalog {
     ($($table:ident $role:ident fn $name:ident($($argument:ident: $type:ident),*) -> $result:ident
-        $(where $([$($offset:literal)*])+)?;)*) => {
+        $(where $($(since $release:literal)? [$($offset:literal)*])+)?;)*) => {
         #[allow(non_camel_case_types, clippy::enum_variant_names)]
         #[derive(Clone, Copy)]
         #[repr(u16)]
@@ -63,7 +74,7 @@ macro_rules! catalog {
             role: Role::$role,
             arguments: &[$(&types::$type),*],
             argument_names: concat!($(stringify!($argument), " "),*),
-            offsets: &[$($(&[$($offset),*]),+)?],
+            layouts: &[$($((0 $(+ $release)?, &[$($offset),*])),+)?],
         }),*];
     };
 }
@@ -75,6 +86,12 @@ impl Info {
     #[inline]
     pub(super) fn keeps_arguments(&self) -> bool {
         matches!(self.role, Role::Work | Role::Configure | Role::Configured | Role::Kept)
+    }
+
+    /// Where a release's callbacks find the arguments. Empty if they get none.
+    pub(super) fn offsets(&self, release: Release) -> &'static [u16] {
+        let layout = self.layouts.iter().rfind(|(since, _)| *since <= release.0);
+        layout.map_or(&[], |(_, offsets)| offsets)
     }
 
     fn describe(&self) -> OperationInfo {
@@ -124,7 +141,10 @@ mod tests {
         for (info, operation) in FUNCTIONS.iter().zip(kind().operations) {
             let count = info.arguments.len();
             assert!(count.max(operation.recorded_arguments.len()) <= MAX_WORDS, "{}", info.name);
-            assert!(info.offsets.iter().all(|at| [0, count].contains(&at.len())), "{}", info.name);
+            for (_, offsets) in info.layouts {
+                assert!([0, count].contains(&offsets.len()), "{}", info.name);
+            }
+            assert!(info.layouts.is_sorted_by_key(|(since, _)| since), "{}", info.name);
         }
     }
 }

@@ -1,14 +1,15 @@
 //! Every function of HIP, in one list.
 
 /// Calls the macro `$then` with every function as
-/// `Table Role fn name(arguments) -> Result where [offsets] [offsets in HIP 5];`, for a scope that
+/// `Table Role fn name(arguments) -> Result where [offsets] since 64 [offsets];`, for a scope that
 /// has imported [`abi`](super::abi).
 ///
 /// A function's place among those of its table is its slot. Its place in the whole list is its
 /// operation number in records, so new functions go at the very end.
 ///
 /// The offsets say where HIP puts each argument for a callback. They are missing where it puts
-/// none, or copies that it never frees. HIP 5's are given only where they differ.
+/// none, or copies that it never frees. Each list holds until the next, which names the release
+/// that changed them: 64 is HIP 6.4.
 macro_rules! hip_functions {
     ($then:ident) => { $then! {
         Runtime Other fn hipApiName(id: u32) -> Ptr;
@@ -82,10 +83,10 @@ macro_rules! hip_functions {
         Runtime Other fn hipDriverGetVersion(driverVersion: Ptr) -> i32 where [0];
         Runtime Other fn hipDrvGetErrorName(hipError: i32, errorString: Ptr) -> i32;
         Runtime Other fn hipDrvGetErrorString(hipError: i32, errorString: Ptr) -> i32;
-        Runtime Other fn hipDrvGraphAddMemcpyNode(phGraphNode: Ptr, hGraph: Ptr, dependencies: Ptr, numDependencies: usize, copyParams: Ptr, ctx: Ptr) -> i32;
+        Runtime Other fn hipDrvGraphAddMemcpyNode(phGraphNode: Ptr, hGraph: Ptr, dependencies: Ptr, numDependencies: usize, copyParams: Ptr, ctx: Ptr) -> i32 where since 64 [0 16 24 40 48 240];
         Runtime Work fn hipDrvMemcpy2DUnaligned(pCopy: Copy2D) -> i32 where [0];
         Runtime Work fn hipDrvMemcpy3D(pCopy: Ptr) -> i32 where [0];
-        Runtime Work fn hipDrvMemcpy3DAsync(pCopy: Ptr, stream: Stream) -> i32 where [0 192] [0 136];
+        Runtime Work fn hipDrvMemcpy3DAsync(pCopy: Ptr, stream: Stream) -> i32 where [0 136] since 60 [0 192];
         Runtime Other fn hipDrvPointerGetAttributes(numAttributes: u32, attributes: Ptr, data: Ptr, ptr: Ptr) -> i32 where [0 8 24 40];
         Runtime Other fn hipEventCreate(event: Ptr) -> i32 where [0];
         Runtime Other fn hipEventCreateWithFlags(event: Ptr, flags: u32) -> i32 where [0 16];
@@ -117,7 +118,7 @@ macro_rules! hip_functions {
         Runtime Other fn hipGetDeviceCount(count: Ptr) -> i32 where [0];
         Runtime Other fn hipGetDeviceFlags(flags: Ptr) -> i32 where [0];
         Runtime Other fn hipGetDevicePropertiesR0600(prop: Ptr, device: i32) -> i32 where [0 1480];
-        Runtime Other fn hipGetDevicePropertiesR0000(prop: Ptr, device: i32) -> i32;
+        Runtime Other fn hipGetDevicePropertiesR0000(prop: Ptr, device: i32) -> i32 where since 64 [0 800];
         Runtime Other fn hipGetErrorName(hip_error: i32) -> Ptr;
         Runtime Other fn hipGetErrorString(hipError: i32) -> Ptr;
         Runtime Other fn hipGetLastError() -> i32;
@@ -224,7 +225,7 @@ macro_rules! hip_functions {
         Runtime Configured fn hipLaunchByPtr(func: Ptr) -> i32 where [0];
         Runtime Work fn hipLaunchCooperativeKernel(f: Ptr, gridDim: Dim3, blockDimX: Dim3, kernelParams: Ptr, sharedMemBytes: u32, stream: Stream) -> i32 where [0 8 20 32 48 56];
         Runtime Kept fn hipLaunchCooperativeKernelMultiDevice(launchParamsList: Ptr, numDevices: i32, flags: u32) -> i32 where [0 64 68];
-        Runtime Other fn hipLaunchHostFunc(stream: Stream, r#fn: Ptr, userData: Ptr) -> i32 where [0 8 16] [];
+        Runtime Other fn hipLaunchHostFunc(stream: Stream, r#fn: Ptr, userData: Ptr) -> i32 where since 60 [0 8 16];
         Runtime Work fn hipLaunchKernel(function_address: Ptr, numBlocks: Dim3, dimBlocks: Dim3, args: Ptr, sharedMemBytes: usize, stream: Stream) -> i32 where [0 8 20 32 48 56];
         Runtime Kept fn hipMalloc(ptr: Out, size: usize) -> i32 where [0 16];
         Runtime Kept fn hipMalloc3D(pitchedDevPtr: Out, extent: Extent) -> i32 where [0 40];
@@ -275,12 +276,12 @@ macro_rules! hip_functions {
         Runtime Work fn hipMemcpy2DAsync(dst: Ptr, dpitch: usize, src: Ptr, spitch: usize, width: usize, height: usize, kind: i32, stream: Stream) -> i32 where [0 8 16 24 32 40 48 56];
         Runtime Work fn hipMemcpy2DFromArray(dst: Ptr, dpitch: usize, src: Ptr, wOffset: usize, hOffset: usize, width: usize, height: usize, kind: i32) -> i32 where [0 8 16 24 32 40 48 56];
         Runtime Work fn hipMemcpy2DFromArrayAsync(dst: Ptr, dpitch: usize, src: Ptr, wOffset: usize, hOffset: usize, width: usize, height: usize, kind: i32, stream: Stream) -> i32 where [0 8 16 24 32 40 48 56 64];
-        Runtime Work fn hipMemcpy2DToArray(dst: Ptr, wOffset: usize, hOffset: usize, src: Ptr, spitch: usize, width: usize, height: usize, kind: i32) -> i32 where [0 8 16 24 32 40 48 56] [0 72 80 88 96 104 112 120];
-        Runtime Work fn hipMemcpy2DToArrayAsync(dst: Ptr, wOffset: usize, hOffset: usize, src: Ptr, spitch: usize, width: usize, height: usize, kind: i32, stream: Stream) -> i32 where [0 8 16 24 32 40 48 56 64] [0 72 80 88 96 104 112 120 128];
+        Runtime Work fn hipMemcpy2DToArray(dst: Ptr, wOffset: usize, hOffset: usize, src: Ptr, spitch: usize, width: usize, height: usize, kind: i32) -> i32 where [0 72 80 88 96 104 112 120] since 60 [0 8 16 24 32 40 48 56];
+        Runtime Work fn hipMemcpy2DToArrayAsync(dst: Ptr, wOffset: usize, hOffset: usize, src: Ptr, spitch: usize, width: usize, height: usize, kind: i32, stream: Stream) -> i32 where [0 72 80 88 96 104 112 120 128] since 60 [0 8 16 24 32 40 48 56 64];
         Runtime Work fn hipMemcpy3D(p: Copy3D) -> i32 where [0];
         Runtime Work fn hipMemcpy3DAsync(p: Copy3D, stream: Stream) -> i32 where [0 168];
         Runtime Work fn hipMemcpyAsync(dst: Ptr, src: Ptr, sizeBytes: usize, kind: i32, stream: Stream) -> i32 where [0 8 16 24 32];
-        Runtime Work fn hipMemcpyAtoH(dst: Ptr, srcArray: Ptr, srcOffset: usize, count: usize) -> i32 where [0 8 16 24] [0 8 80 88];
+        Runtime Work fn hipMemcpyAtoH(dst: Ptr, srcArray: Ptr, srcOffset: usize, count: usize) -> i32 where [0 8 80 88] since 60 [0 8 16 24];
         Runtime Work fn hipMemcpyDtoD(dst: Ptr, src: Ptr, sizeBytes: usize) -> i32 where [0 8 16];
         Runtime Work fn hipMemcpyDtoDAsync(dst: Ptr, src: Ptr, sizeBytes: usize, stream: Stream) -> i32 where [0 8 16 24];
         Runtime Work fn hipMemcpyDtoH(dst: Ptr, src: Ptr, sizeBytes: usize) -> i32 where [0 8 16];
@@ -288,14 +289,14 @@ macro_rules! hip_functions {
         Runtime Work fn hipMemcpyFromArray(dst: Ptr, srcArray: Ptr, wOffset: usize, hOffset: usize, count: usize, kind: i32) -> i32 where [0 8 16 24 32 40];
         Runtime Work fn hipMemcpyFromSymbol(dst: Ptr, symbol: Ptr, sizeBytes: usize, offset: usize, kind: i32) -> i32 where [0 8 16 24 32];
         Runtime Work fn hipMemcpyFromSymbolAsync(dst: Ptr, symbol: Ptr, sizeBytes: usize, offset: usize, kind: i32, stream: Stream) -> i32 where [0 8 16 24 32 40];
-        Runtime Work fn hipMemcpyHtoA(dstArray: Ptr, dstOffset: usize, srcHost: Ptr, count: usize) -> i32 where [0 8 16 24] [0 72 80 88];
+        Runtime Work fn hipMemcpyHtoA(dstArray: Ptr, dstOffset: usize, srcHost: Ptr, count: usize) -> i32 where [0 72 80 88] since 60 [0 8 16 24];
         Runtime Work fn hipMemcpyHtoD(dst: Ptr, src: Ptr, sizeBytes: usize) -> i32 where [0 8 16];
         Runtime Work fn hipMemcpyHtoDAsync(dst: Ptr, src: Ptr, sizeBytes: usize, stream: Stream) -> i32 where [0 8 16 24];
         Runtime Work fn hipMemcpyParam2D(pCopy: Copy2D) -> i32 where [0];
         Runtime Work fn hipMemcpyParam2DAsync(pCopy: Copy2D, stream: Stream) -> i32 where [0 136];
         Runtime Work fn hipMemcpyPeer(dst: Ptr, dstDeviceId: i32, src: Ptr, srcDeviceId: i32, sizeBytes: usize) -> i32 where [0 8 16 24 32];
         Runtime Work fn hipMemcpyPeerAsync(dst: Ptr, dstDeviceId: i32, src: Ptr, srcDevice: i32, sizeBytes: usize, stream: Stream) -> i32 where [0 8 16 24 32 40];
-        Runtime Work fn hipMemcpyToArray(dst: Ptr, wOffset: usize, hOffset: usize, src: Ptr, count: usize, kind: i32) -> i32 where [0 8 16 24 32 40] [0 72 80 88 96 104];
+        Runtime Work fn hipMemcpyToArray(dst: Ptr, wOffset: usize, hOffset: usize, src: Ptr, count: usize, kind: i32) -> i32 where [0 72 80 88 96 104] since 60 [0 8 16 24 32 40];
         Runtime Work fn hipMemcpyToSymbol(symbol: Ptr, src: Ptr, sizeBytes: usize, offset: usize, kind: i32) -> i32 where [0 8 16 24 32];
         Runtime Work fn hipMemcpyToSymbolAsync(symbol: Ptr, src: Ptr, sizeBytes: usize, offset: usize, kind: i32, stream: Stream) -> i32 where [0 8 16 24 32 40];
         Runtime Work fn hipMemcpyWithStream(dst: Ptr, src: Ptr, sizeBytes: usize, kind: i32, stream: Stream) -> i32 where [0 8 16 24 32];
@@ -318,7 +319,7 @@ macro_rules! hip_functions {
         Runtime Other fn hipModuleGetGlobal(dptr: Ptr, bytes: Ptr, hmod: Ptr, name: Ptr) -> i32;
         Runtime Other fn hipModuleGetTexRef(texRef: Ptr, hmod: Ptr, name: Ptr) -> i32;
         Runtime Work fn hipModuleLaunchCooperativeKernel(f: Ptr, gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32, blockDimZ: u32, sharedMemBytes: u32, stream: Stream, kernelParams: Ptr) -> i32 where [0 8 12 16 20 24 28 32 40 48];
-        Runtime Kept fn hipModuleLaunchCooperativeKernelMultiDevice(launchParamsList: Ptr, numDevices: u32, flags: u32) -> i32;
+        Runtime Kept fn hipModuleLaunchCooperativeKernelMultiDevice(launchParamsList: Ptr, numDevices: u32, flags: u32) -> i32 where since 64 [0 64 68];
         Runtime Work fn hipModuleLaunchKernel(f: Ptr, gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32, blockDimZ: u32, sharedMemBytes: u32, stream: Stream, kernelParams: Ptr, extra: Ptr) -> i32 where [0 8 12 16 20 24 28 32 40 48 64];
         Runtime Other fn hipModuleLoad(module: Ptr, fname: Ptr) -> i32;
         Runtime Other fn hipModuleLoadData(module: Ptr, image: Ptr) -> i32 where [0 16];
@@ -341,7 +342,7 @@ macro_rules! hip_functions {
         Runtime Other fn hipSetDevice(deviceId: i32) -> i32 where [0];
         Runtime Other fn hipSetDeviceFlags(flags: u32) -> i32 where [0];
         Runtime Other fn hipSetupArgument(arg: Ptr, size: usize, offset: usize) -> i32 where [0 8 16];
-        Runtime Other fn hipSignalExternalSemaphoresAsync(extSemArray: Ptr, paramsArray: Ptr, numExtSems: u32, stream: Stream) -> i32 where [] [0 16 160 168];
+        Runtime Other fn hipSignalExternalSemaphoresAsync(extSemArray: Ptr, paramsArray: Ptr, numExtSems: u32, stream: Stream) -> i32 where [0 16 160 168] since 60 [] since 64 [0 16 168 176];
         Runtime Other fn hipStreamAddCallback(stream: Stream, callback: Ptr, userData: Ptr, flags: u32) -> i32 where [0 8 16 24];
         Runtime Other fn hipStreamAttachMemAsync(stream: Stream, dev_ptr: Ptr, length: usize, flags: u32) -> i32 where [0 8 16 24];
         Runtime Other fn hipStreamBeginCapture(stream: Stream, mode: i32) -> i32 where [0 8];
@@ -375,7 +376,7 @@ macro_rules! hip_functions {
         Runtime Other fn hipTexRefGetFlags(pFlags: Ptr, texRef: Ptr) -> i32 where [0 16];
         Runtime Other fn hipTexRefGetFormat(pFormat: Ptr, pNumChannels: Ptr, texRef: Ptr) -> i32 where [0 16 32];
         Runtime Other fn hipTexRefGetMaxAnisotropy(pmaxAnsio: Ptr, texRef: Ptr) -> i32 where [0 16];
-        Runtime Other fn hipTexRefGetMipMappedArray(pArray: Ptr, texRef: Ptr) -> i32;
+        Runtime Other fn hipTexRefGetMipMappedArray(pArray: Ptr, texRef: Ptr) -> i32 where since 64 [0 16];
         Runtime Other fn hipTexRefGetMipmapFilterMode(pfm: Ptr, texRef: Ptr) -> i32;
         Runtime Other fn hipTexRefGetMipmapLevelBias(pbias: Ptr, texRef: Ptr) -> i32 where [0 16];
         Runtime Other fn hipTexRefGetMipmapLevelClamp(pminMipmapLevelClamp: Ptr, pmaxMipmapLevelClamp: Ptr, texRef: Ptr) -> i32 where [0 16 32];
@@ -397,7 +398,7 @@ macro_rules! hip_functions {
         Runtime Other fn hipUserObjectCreate(object_out: Ptr, ptr: Ptr, destroy: Ptr, initialRefcount: u32, flags: u32) -> i32 where [0 16 24 32 36];
         Runtime Other fn hipUserObjectRelease(object: Ptr, count: u32) -> i32 where [0 8];
         Runtime Other fn hipUserObjectRetain(object: Ptr, count: u32) -> i32 where [0 8];
-        Runtime Other fn hipWaitExternalSemaphoresAsync(extSemArray: Ptr, paramsArray: Ptr, numExtSems: u32, stream: Stream) -> i32 where [] [0 16 160 168];
+        Runtime Other fn hipWaitExternalSemaphoresAsync(extSemArray: Ptr, paramsArray: Ptr, numExtSems: u32, stream: Stream) -> i32 where [0 16 160 168] since 60 [] since 64 [0 16 168 176];
         Runtime Other fn hipCreateChannelDesc(x: i32, y: i32, z: i32, w: i32, f: i32) -> ChannelFormat;
         Runtime Work fn hipExtModuleLaunchKernel(f: Ptr, globalWorkSizeX: u32, globalWorkSizeY: u32, globalWorkSizeZ: u32, localWorkSizeX: u32, localWorkSizeY: u32, localWorkSizeZ: u32, sharedMemBytes: usize, hStream: Stream, kernelParams: Ptr, extra: Ptr, startEvent: Ptr, stopEvent: Ptr, flags: u32) -> i32 where [0 8 12 16 20 24 28 32 40 48 64 80 88 96];
         Runtime Work fn hipHccModuleLaunchKernel(f: Ptr, globalWorkSizeX: u32, globalWorkSizeY: u32, globalWorkSizeZ: u32, localWorkSizeX: u32, localWorkSizeY: u32, localWorkSizeZ: u32, sharedMemBytes: usize, hStream: Stream, kernelParams: Ptr, extra: Ptr, startEvent: Ptr, stopEvent: Ptr) -> i32 where [0 8 12 16 20 24 28 32 40 48 64 80 88];
@@ -439,15 +440,15 @@ macro_rules! hip_functions {
         Runtime Other fn hipStreamGetCaptureInfo_v2_spt(stream: Stream, captureStatus_out: Ptr, id_out: Ptr, graph_out: Ptr, dependencies_out: Ptr, numDependencies_out: Ptr) -> i32;
         Runtime Other fn hipLaunchHostFunc_spt(stream: Stream, r#fn: Ptr, userData: Ptr) -> i32;
         Runtime Other fn hipGetStreamDeviceId(stream: Stream) -> i32;
-        Runtime Other fn hipDrvGraphAddMemsetNode(phGraphNode: Ptr, hGraph: Ptr, dependencies: Ptr, numDependencies: usize, memsetParams: Ptr, ctx: Ptr) -> i32;
-        Runtime Other fn hipGraphAddExternalSemaphoresWaitNode(pGraphNode: Ptr, graph: Ptr, pDependencies: Ptr, numDependencies: usize, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipGraphAddExternalSemaphoresSignalNode(pGraphNode: Ptr, graph: Ptr, pDependencies: Ptr, numDependencies: usize, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipGraphExternalSemaphoresSignalNodeSetParams(hNode: Ptr, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipGraphExternalSemaphoresWaitNodeSetParams(hNode: Ptr, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipGraphExternalSemaphoresSignalNodeGetParams(hNode: Ptr, params_out: Ptr) -> i32;
-        Runtime Other fn hipGraphExternalSemaphoresWaitNodeGetParams(hNode: Ptr, params_out: Ptr) -> i32;
-        Runtime Other fn hipGraphExecExternalSemaphoresSignalNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipGraphExecExternalSemaphoresWaitNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, nodeParams: Ptr) -> i32;
+        Runtime Other fn hipDrvGraphAddMemsetNode(phGraphNode: Ptr, hGraph: Ptr, dependencies: Ptr, numDependencies: usize, memsetParams: Ptr, ctx: Ptr) -> i32 where since 64 [0 16 24 40 48 96] since 72 [0 16 24 40 48 104];
+        Runtime Other fn hipGraphAddExternalSemaphoresWaitNode(pGraphNode: Ptr, graph: Ptr, pDependencies: Ptr, numDependencies: usize, nodeParams: Ptr) -> i32 where since 64 [0 16 24 40 48];
+        Runtime Other fn hipGraphAddExternalSemaphoresSignalNode(pGraphNode: Ptr, graph: Ptr, pDependencies: Ptr, numDependencies: usize, nodeParams: Ptr) -> i32 where since 64 [0 16 24 40 48];
+        Runtime Other fn hipGraphExternalSemaphoresSignalNodeSetParams(hNode: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipGraphExternalSemaphoresWaitNodeSetParams(hNode: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipGraphExternalSemaphoresSignalNodeGetParams(hNode: Ptr, params_out: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipGraphExternalSemaphoresWaitNodeGetParams(hNode: Ptr, params_out: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipGraphExecExternalSemaphoresSignalNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8 16];
+        Runtime Other fn hipGraphExecExternalSemaphoresWaitNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8 16];
         Runtime Other fn hipGraphAddNode(pGraphNode: Ptr, graph: Ptr, pDependencies: Ptr, numDependencies: usize, nodeParams: Ptr) -> i32 where [0 16 24 40 48];
         Runtime Other fn hipGraphInstantiateWithParams(pGraphExec: Ptr, graph: Ptr, instantiateParams: Ptr) -> i32 where [0 16 24];
         Runtime Other fn hipExtGetLastError() -> i32;
@@ -465,58 +466,58 @@ macro_rules! hip_functions {
         Runtime Work fn hipMemcpy2DArrayToArray(dst: Ptr, wOffsetDst: usize, hOffsetDst: usize, src: Ptr, wOffsetSrc: usize, hOffsetSrc: usize, width: usize, height: usize, kind: i32) -> i32 where [0 8 16 24 32 40 48 56 64];
         Runtime Other fn hipDrvGraphAddMemFreeNode(phGraphNode: Ptr, hGraph: Ptr, dependencies: Ptr, numDependencies: usize, dptr: Ptr) -> i32 where [0 16 24 40 48];
         Runtime Other fn hipDrvGraphExecMemcpyNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, copyParams: Ptr, ctx: Ptr) -> i32 where [0 8 16 208];
-        Runtime Other fn hipDrvGraphExecMemsetNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, memsetParams: Ptr, ctx: Ptr) -> i32;
-        Runtime Other fn hipGraphExecGetFlags(graphExec: GraphExec, flags: Ptr) -> i32;
-        Runtime Other fn hipGraphNodeSetParams(node: Ptr, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipGraphExecNodeSetParams(graphExec: GraphExec, node: Ptr, nodeParams: Ptr) -> i32;
+        Runtime Other fn hipDrvGraphExecMemsetNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, memsetParams: Ptr, ctx: Ptr) -> i32 where since 64 [0 8 16 64] since 72 [0 8 16 72];
+        Runtime Other fn hipGraphExecGetFlags(graphExec: GraphExec, flags: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipGraphNodeSetParams(node: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipGraphExecNodeSetParams(graphExec: GraphExec, node: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8 16];
         Runtime Other fn hipExternalMemoryGetMappedMipmappedArray(mipmap: Ptr, extMem: Ptr, mipmapDesc: Ptr) -> i32 where [0 16 24];
-        Runtime Other fn hipDrvGraphMemcpyNodeGetParams(hNode: Ptr, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipDrvGraphMemcpyNodeSetParams(hNode: Ptr, nodeParams: Ptr) -> i32;
+        Runtime Other fn hipDrvGraphMemcpyNodeGetParams(hNode: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipDrvGraphMemcpyNodeSetParams(hNode: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8];
         Runtime Kept fn hipExtHostAlloc(ptr: Out, size: usize, flags: u32) -> i32;
         Runtime Other fn hipDeviceGetTexture1DLinearMaxWidth(maxWidthInElements: Ptr, fmtDesc: Ptr, device: i32) -> i32;
-        Runtime Other fn hipStreamBatchMemOp(stream: Stream, count: u32, paramArray: Ptr, flags: u32) -> i32;
-        Runtime Other fn hipGraphAddBatchMemOpNode(phGraphNode: Ptr, hGraph: Ptr, dependencies: Ptr, numDependencies: usize, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipGraphBatchMemOpNodeGetParams(hNode: Ptr, nodeParams_out: Ptr) -> i32;
-        Runtime Other fn hipGraphBatchMemOpNodeSetParams(hNode: Ptr, nodeParams: Ptr) -> i32;
-        Runtime Other fn hipGraphExecBatchMemOpNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, nodeParams: Ptr) -> i32;
+        Runtime Other fn hipStreamBatchMemOp(stream: Stream, count: u32, paramArray: Ptr, flags: u32) -> i32 where since 64 [0 8 16 72];
+        Runtime Other fn hipGraphAddBatchMemOpNode(phGraphNode: Ptr, hGraph: Ptr, dependencies: Ptr, numDependencies: usize, nodeParams: Ptr) -> i32 where since 64 [0 16 24 40 48];
+        Runtime Other fn hipGraphBatchMemOpNodeGetParams(hNode: Ptr, nodeParams_out: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipGraphBatchMemOpNodeSetParams(hNode: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8];
+        Runtime Other fn hipGraphExecBatchMemOpNodeSetParams(hGraphExec: GraphExec, hNode: Ptr, nodeParams: Ptr) -> i32 where since 64 [0 8 16];
         Runtime Other fn hipLinkAddData(state: Ptr, r#type: i32, data: Ptr, size: usize, name: Ptr, numOptions: u32, options: Ptr, optionValues: Ptr) -> i32;
         Runtime Other fn hipLinkAddFile(state: Ptr, r#type: i32, path: Ptr, numOptions: u32, options: Ptr, optionValues: Ptr) -> i32;
-        Runtime Other fn hipLinkComplete(state: Ptr, hipBinOut: Ptr, sizeOut: Ptr) -> i32;
-        Runtime Other fn hipLinkCreate(numOptions: u32, options: Ptr, optionValues: Ptr, stateOut: Ptr) -> i32;
-        Runtime Other fn hipLinkDestroy(state: Ptr) -> i32;
-        Runtime Other fn hipEventRecordWithFlags(event: Ptr, stream: Stream, flags: u32) -> i32;
-        Runtime Work fn hipLaunchKernelExC(config: LaunchConfig, fPtr: Ptr, args: Ptr) -> i32;
-        Runtime Work fn hipDrvLaunchKernelEx(config: LaunchConfig, f: Ptr, params: Ptr, extra: Ptr) -> i32;
-        Runtime Other fn hipMemGetHandleForAddressRange(handle: Ptr, dptr: Ptr, size: usize, handleType: i32, flags: u64) -> i32;
-        Runtime Other fn hipModuleGetFunctionCount(count: Ptr, module: Ptr) -> i32;
-        Runtime Work fn hipMemsetD2D8(dst: Ptr, dstPitch: usize, value: u8, width: usize, height: usize) -> i32;
-        Runtime Work fn hipMemsetD2D8Async(dst: Ptr, dstPitch: usize, value: u8, width: usize, height: usize, stream: Stream) -> i32;
-        Runtime Work fn hipMemsetD2D16(dst: Ptr, dstPitch: usize, value: u16, width: usize, height: usize) -> i32;
-        Runtime Work fn hipMemsetD2D16Async(dst: Ptr, dstPitch: usize, value: u16, width: usize, height: usize, stream: Stream) -> i32;
-        Runtime Work fn hipMemsetD2D32(dst: Ptr, dstPitch: usize, value: u32, width: usize, height: usize) -> i32;
-        Runtime Work fn hipMemsetD2D32Async(dst: Ptr, dstPitch: usize, value: u32, width: usize, height: usize, stream: Stream) -> i32;
+        Runtime Other fn hipLinkComplete(state: Ptr, hipBinOut: Ptr, sizeOut: Ptr) -> i32 where since 64 [0 8 24];
+        Runtime Other fn hipLinkCreate(numOptions: u32, options: Ptr, optionValues: Ptr, stateOut: Ptr) -> i32 where since 64 [0 8 24 40];
+        Runtime Other fn hipLinkDestroy(state: Ptr) -> i32 where since 64 [0];
+        Runtime Other fn hipEventRecordWithFlags(event: Ptr, stream: Stream, flags: u32) -> i32 where since 64 [0 8 16];
+        Runtime Work fn hipLaunchKernelExC(config: LaunchConfig, fPtr: Ptr, args: Ptr) -> i32 where since 72 [0 64 72];
+        Runtime Work fn hipDrvLaunchKernelEx(config: LaunchConfig, f: Ptr, params: Ptr, extra: Ptr) -> i32 where since 72 [0 64 72 88];
+        Runtime Other fn hipMemGetHandleForAddressRange(handle: Ptr, dptr: Ptr, size: usize, handleType: i32, flags: u64) -> i32 where since 72 [0 8 16 24 32];
+        Runtime Other fn hipModuleGetFunctionCount(count: Ptr, module: Ptr) -> i32 where since 72 [0 16];
+        Runtime Work fn hipMemsetD2D8(dst: Ptr, dstPitch: usize, value: u8, width: usize, height: usize) -> i32 where since 72 [0 8 16 24 32];
+        Runtime Work fn hipMemsetD2D8Async(dst: Ptr, dstPitch: usize, value: u8, width: usize, height: usize, stream: Stream) -> i32 where since 72 [0 8 16 24 32 40];
+        Runtime Work fn hipMemsetD2D16(dst: Ptr, dstPitch: usize, value: u16, width: usize, height: usize) -> i32 where since 72 [0 8 16 24 32];
+        Runtime Work fn hipMemsetD2D16Async(dst: Ptr, dstPitch: usize, value: u16, width: usize, height: usize, stream: Stream) -> i32 where since 72 [0 8 16 24 32 40];
+        Runtime Work fn hipMemsetD2D32(dst: Ptr, dstPitch: usize, value: u32, width: usize, height: usize) -> i32 where since 72 [0 8 16 24 32];
+        Runtime Work fn hipMemsetD2D32Async(dst: Ptr, dstPitch: usize, value: u32, width: usize, height: usize, stream: Stream) -> i32 where since 72 [0 8 16 24 32 40];
         Runtime Other fn hipStreamGetAttribute(stream: Stream, attr: i32, value_out: Ptr) -> i32;
         Runtime Other fn hipStreamSetAttribute(stream: Stream, attr: i32, value: Ptr) -> i32;
-        Runtime Other fn hipModuleLoadFatBinary(module: Ptr, fatbin: Ptr) -> i32;
-        Runtime Work fn hipMemcpyBatchAsync(dsts: Ptr, srcs: Ptr, sizes: Ptr, count: usize, attrs: Ptr, attrsIdxs: Ptr, numAttrs: usize, failIdx: Ptr, stream: Stream) -> i32;
-        Runtime Work fn hipMemcpy3DBatchAsync(numOps: usize, opList: Ptr, failIdx: Ptr, flags: u64, stream: Stream) -> i32;
-        Runtime Work fn hipMemcpy3DPeer(p: Ptr) -> i32;
-        Runtime Work fn hipMemcpy3DPeerAsync(p: Ptr, stream: Stream) -> i32;
+        Runtime Other fn hipModuleLoadFatBinary(module: Ptr, fatbin: Ptr) -> i32 where since 72 [0 16];
+        Runtime Work fn hipMemcpyBatchAsync(dsts: Ptr, srcs: Ptr, sizes: Ptr, count: usize, attrs: Ptr, attrsIdxs: Ptr, numAttrs: usize, failIdx: Ptr, stream: Stream) -> i32 where since 72 [0 16 32 48 56 88 104 112 128];
+        Runtime Work fn hipMemcpy3DBatchAsync(numOps: usize, opList: Ptr, failIdx: Ptr, flags: u64, stream: Stream) -> i32 where since 72 [0 8 128 144 152];
+        Runtime Work fn hipMemcpy3DPeer(p: Ptr) -> i32 where since 72 [0];
+        Runtime Work fn hipMemcpy3DPeerAsync(p: Ptr, stream: Stream) -> i32 where since 72 [0 176];
         Runtime Other fn hipGetDriverEntryPoint(symbol: Ptr, funcPtr: Ptr, flags: u64, status: Ptr) -> i32;
         Runtime Other fn hipGetDriverEntryPoint_spt(symbol: Ptr, funcPtr: Ptr, flags: u64, status: Ptr) -> i32;
-        Runtime Other fn hipMemPrefetchAsync_v2(dev_ptr: Ptr, count: usize, location: Location, flags: u32, stream: Stream) -> i32;
-        Runtime Other fn hipMemAdvise_v2(dev_ptr: Ptr, count: usize, advice: i32, device: Location) -> i32;
-        Runtime Other fn hipStreamGetId(stream: Stream, streamId: Ptr) -> i32;
-        Runtime Other fn hipLibraryLoadData(library: Ptr, code: Ptr, jitOptions: Ptr, jitOptionsValues: Ptr, numJitOptions: u32, libraryOptions: Ptr, libraryOptionValues: Ptr, numLibraryOptions: u32) -> i32;
+        Runtime Other fn hipMemPrefetchAsync_v2(dev_ptr: Ptr, count: usize, location: Location, flags: u32, stream: Stream) -> i32 where since 72 [0 8 16 24 32];
+        Runtime Other fn hipMemAdvise_v2(dev_ptr: Ptr, count: usize, advice: i32, device: Location) -> i32 where since 72 [0 8 16 20];
+        Runtime Other fn hipStreamGetId(stream: Stream, streamId: Ptr) -> i32 where since 72 [0 8];
+        Runtime Other fn hipLibraryLoadData(library: Ptr, code: Ptr, jitOptions: Ptr, jitOptionsValues: Ptr, numJitOptions: u32, libraryOptions: Ptr, libraryOptionValues: Ptr, numLibraryOptions: u32) -> i32 where since 72 [0 16 24 40 56 64 80 96];
         Runtime Other fn hipLibraryLoadFromFile(library: Ptr, fileName: Ptr, jitOptions: Ptr, jitOptionsValues: Ptr, numJitOptions: u32, libraryOptions: Ptr, libraryOptionValues: Ptr, numLibraryOptions: u32) -> i32;
-        Runtime Other fn hipLibraryUnload(library: Ptr) -> i32;
+        Runtime Other fn hipLibraryUnload(library: Ptr) -> i32 where since 72 [0];
         Runtime Other fn hipLibraryGetKernel(pKernel: Ptr, library: Ptr, name: Ptr) -> i32;
-        Runtime Other fn hipLibraryGetKernelCount(count: Ptr, library: Ptr) -> i32;
-        Runtime Other fn hipStreamCopyAttributes(dst: Stream, src: Stream) -> i32;
-        Runtime Other fn hipLibraryEnumerateKernels(kernels: Ptr, numKernels: u32, library: Ptr) -> i32;
-        Runtime Other fn hipKernelGetLibrary(library: Ptr, kernel: Ptr) -> i32;
-        Runtime Other fn hipKernelGetName(name: Ptr, kernel: Ptr) -> i32;
-        Runtime Other fn hipOccupancyAvailableDynamicSMemPerBlock(dynamicSmemSize: Ptr, f: Ptr, numBlocks: i32, blockSize: i32) -> i32;
+        Runtime Other fn hipLibraryGetKernelCount(count: Ptr, library: Ptr) -> i32 where since 72 [0 16];
+        Runtime Other fn hipStreamCopyAttributes(dst: Stream, src: Stream) -> i32 where since 72 [0 8];
+        Runtime Other fn hipLibraryEnumerateKernels(kernels: Ptr, numKernels: u32, library: Ptr) -> i32 where since 72 [0 16 24];
+        Runtime Other fn hipKernelGetLibrary(library: Ptr, kernel: Ptr) -> i32 where since 72 [0 16];
+        Runtime Other fn hipKernelGetName(name: Ptr, kernel: Ptr) -> i32 where since 72 [0 16];
+        Runtime Other fn hipOccupancyAvailableDynamicSMemPerBlock(dynamicSmemSize: Ptr, f: Ptr, numBlocks: i32, blockSize: i32) -> i32 where since 72 [0 16 24 28];
         Runtime Other fn hipGetProcAddress_spt(symbol: Ptr, pfn: Ptr, hipVersion: i32, flags: u64, symbolStatus: Ptr) -> i32;
         Runtime Other fn hipKernelGetParamInfo(kernel: Ptr, paramIndex: usize, paramOffset: Ptr, paramSize: Ptr) -> i32;
         Runtime Other fn hipExtDisableLogging() -> i32;

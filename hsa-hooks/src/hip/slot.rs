@@ -5,6 +5,7 @@
 //! changes, and read it from then on.
 
 use super::callbacks::{self, ID_LIMIT};
+use super::catalog::Release;
 use super::library::Library;
 use super::{announce, calls_matter, ids, mends, refuse, table};
 use crate::linker::holder_of;
@@ -18,9 +19,16 @@ use std::sync::{Mutex, OnceLock};
 
 /// The releases whose callback data we know, by how many functions they name and their last id.
 /// HIP cannot be asked its version while it starts, and a wrong layout would corrupt its stack.
-const HIP_5: ((usize, u32), &str) = ((329, 333), "5.2");
-const HIP_6: [((usize, u32), &str); 4] =
-    [((374, 378), "6.0"), ((375, 379), "6.1"), ((387, 399), "6.2"), ((395, 406), "6.3")];
+const RELEASES: [((usize, u32), Release); 7] = [
+    ((329, 333), HIP_5),
+    ((374, 378), Release(60)),
+    ((375, 379), Release(61)),
+    ((387, 399), Release(62)),
+    ((395, 406), Release(63)),
+    ((406, 418), Release(64)),
+    ((436, 449), Release(72)),
+];
+const HIP_5: Release = Release(52);
 
 /// HIP 5 has an entry for each id: its flags, then each callback followed by its argument.
 const HIP_5_ENTRY_WORDS: usize = 5;
@@ -128,15 +136,17 @@ impl Route {
 impl Hip {
     fn identify(library: &Library) -> Option<Self> {
         let (mut count, mut last_id) = (0, 0);
+        let mut names: Vec<&[u8]> = vec![b""];
         // SAFETY: these are the functions' types. `hipApiName` gives a constant for any id.
         let (tracer, paired) = unsafe {
             let name_of: unsafe extern "C" fn(u32) -> *const c_char =
                 library.function(c"hipApiName")?;
             for id in 1..ID_LIMIT as u32 {
                 let name = CStr::from_ptr(name_of(id));
+                names.push(name.to_bytes());
                 if name != c"unknown" {
-                    (count, last_id) = (count + 1, id);
-                    callbacks::map_id(id, name.to_bytes());
+                    count += 1;
+                    last_id = id;
                 }
             }
             let paired = || {
@@ -149,9 +159,11 @@ impl Hip {
             };
             (library.function(c"hipRegisterTracerCallback").map(Route::Tracer), paired())
         };
-        let (route, version) = match HIP_6.iter().find(|(names, _)| *names == (count, last_id)) {
-            Some((_, version)) => (tracer, format!("HIP {version}")),
-            None if HIP_5.0 == (count, last_id) => (paired, format!("HIP {}", HIP_5.1)),
+        let (route, version) = match RELEASES.iter().find(|(it, _)| *it == (count, last_id)) {
+            Some(&(_, release)) => {
+                callbacks::map_ids(release, &names[..=last_id as usize]);
+                (if release == HIP_5 { paired } else { tracer }, release.to_string())
+            }
             None => (None, format!("one that names {count} functions, with ids up to {last_id}")),
         };
         let (addresses, variables) = (library.addresses.clone(), library.variables);
@@ -178,7 +190,7 @@ impl Hip {
             return wanted.then_some(News::Lost(other));
         }
         if !wanted {
-            // HIP 5 times every command while it has a callback. HIP 6 only asks, and so goes on
+            // HIP 5 times every command while it has a callback. Later ones only ask, and so go on
             // showing us the handles that it destroys.
             if matches!(route, Route::Paired { .. }) || table::is_hooked() {
                 self.withdraw(route);

@@ -133,7 +133,7 @@ unsafe impl Sync for Wrapper {}
 
 macro_rules! wrappers {
     ($($table:ident $role:ident fn $name:ident($($argument:ident: $type:ident),*) -> $result:ident
-        $(where $([$($offset:literal)*])+)?;)*) => {
+        $(where $($(since $release:literal)? [$($offset:literal)*])+)?;)*) => {
         $(#[allow(non_snake_case)]
         unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
             type Signature = unsafe extern "C-unwind" fn($($type),*) -> $result;
