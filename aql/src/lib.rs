@@ -9,6 +9,7 @@ mod error;
 mod functions;
 mod packet;
 pub mod profile;
+mod queue;
 mod signal;
 pub mod table;
 
@@ -16,4 +17,5 @@ pub use descriptor::{KernelDescriptor, Registers};
 // Tracers see it under its own name, beside `ringtrace::Error`. Here it is the only one.
 pub use error::ProfileError as Error;
 pub use packet::{Packet, PacketType};
+pub use queue::QueueMemory;
 pub use signal::SignalMemory;

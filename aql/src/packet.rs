@@ -1,6 +1,6 @@
 //! AQL packets: the 64-byte commands that a program puts in a GPU's queue.
 
-use crate::abi::Signal;
+use crate::abi::{QueuePtr, Signal};
 use bytemuck::{Pod, Zeroable};
 
 /// A packet, with the field names of a kernel dispatch. Other types share only the header and
@@ -29,7 +29,12 @@ const _: () = assert!(size_of::<Packet>() == 64);
 const BARRIER_BIT: u16 = 1 << 8;
 const RELEASE_SCOPE: u16 = 3 << 11;
 const SYSTEM_RELEASE: u16 = 2 << 11;
+const INVALID: u16 = 1;
 const BARRIER_AND: u16 = 3;
+const MARKER_FORMAT: u16 = 0xfe;
+
+/// What the runtime calls for a marker: with the marker, the hardware's queue, and an index in it.
+type MarkerCallback = unsafe extern "C" fn(&Packet, QueuePtr, u64);
 
 /// What a tracer needs to know of a packet's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +60,27 @@ impl Packet {
             (3..=5, _) | (0, 1 | 2) => PacketType::Signalling,
             _ => PacketType::Opaque,
         }
+    }
+
+    #[inline]
+    pub(crate) fn is_valid_header(header: u16) -> bool {
+        header & 0xff != INVALID
+    }
+
+    /// An `amd_aql_intercept_marker_t`. From ROCr 6.0 on, an intercept queue calls `callback` for
+    /// it, and does not send it to the GPU.
+    pub fn marker(callback: MarkerCallback, data: *const ()) -> Self {
+        let mut packet = Self { setup: MARKER_FORMAT, ..Self::default() };
+        let words: &mut [u64; 8] = bytemuck::cast_mut(&mut packet);
+        words[1] = callback as usize as u64;
+        words[2] = data.expose_provenance() as u64;
+        packet
+    }
+
+    /// The `data` of a [`marker`](Self::marker).
+    pub fn marker_data(&self) -> *const () {
+        let words: &[u64; 8] = bytemuck::cast_ref(self);
+        std::ptr::with_exposed_provenance(words[2] as usize)
     }
 
     /// Whether it waits for all earlier packets of its queue to finish.

@@ -16,20 +16,22 @@ pub(crate) use crate::dispatch::copy_calls::{
     hsa_amd_profiling_async_copy_enable, hsa_amd_profiling_get_async_copy_time,
     hsa_amd_svm_prefetch_async,
 };
+pub(crate) use crate::dispatch::doorbells::{hsa_signal_store_relaxed, hsa_signal_store_screlease};
 pub(crate) use crate::dispatch::indices::{
     hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacq_screl,
     hsa_queue_add_write_index_scacquire, hsa_queue_add_write_index_screlease,
     hsa_queue_cas_write_index_relaxed, hsa_queue_cas_write_index_scacq_screl,
     hsa_queue_cas_write_index_scacquire, hsa_queue_cas_write_index_screlease,
-    hsa_queue_store_write_index_relaxed, hsa_queue_store_write_index_screlease,
+    hsa_queue_load_read_index_scacquire, hsa_queue_load_write_index_relaxed,
+    hsa_queue_load_write_index_scacquire, hsa_queue_store_write_index_relaxed,
+    hsa_queue_store_write_index_screlease,
 };
 pub(crate) use crate::dispatch::queue_calls::{
-    hsa_amd_profiling_set_profiler_enabled, hsa_amd_queue_intercept_create, hsa_queue_create,
-    hsa_queue_destroy,
+    hsa_amd_profiling_set_profiler_enabled, hsa_amd_queue_intercept_create,
+    hsa_amd_queue_intercept_register, hsa_queue_create, hsa_queue_destroy,
 };
 pub(crate) use crate::dispatch::relay::{
-    hsa_amd_queue_cu_set_mask, hsa_amd_queue_intercept_register, hsa_amd_queue_set_priority,
-    hsa_queue_inactivate, hsa_queue_load_read_index_scacquire,
+    hsa_amd_queue_cu_set_mask, hsa_amd_queue_set_priority, hsa_queue_inactivate,
 };
 pub(crate) use crate::dispatch::signal_calls::{
     hsa_amd_profiling_get_dispatch_time, hsa_amd_signal_wait_all, hsa_amd_signal_wait_any,

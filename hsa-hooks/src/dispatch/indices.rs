@@ -1,6 +1,7 @@
-//! The calls by which a thread reserves places in a queue. Each stamps them with its origin.
+//! The calls on a queue's indices. Those that reserve places stamp them with their origin.
 
 use super::graph_nodes::packet_origin;
+use super::queue::Queue;
 use super::{kernels_are_wanted, work_is_wanted};
 use crate::real;
 use crate::state::State;
@@ -9,44 +10,50 @@ use ringtrace_core::{contain, warn};
 use std::sync::Once;
 
 /// # Safety
-/// `queue` is live.
+/// The program does not destroy `queue` while the result is in use.
 #[inline(always)]
-unsafe fn stamp(queue: QueuePtr, first: u64, end: u64) {
-    // For copies too, whose numbers in a graph count the kernels before them.
-    if work_is_wanted() {
-        // SAFETY: the caller's promise.
-        unsafe { write_stamps(queue, first, end) }
+unsafe fn ours<'a>(queue: QueuePtr) -> Option<&'a Queue> {
+    // SAFETY: `find` asks for the same.
+    State::get().and_then(|state| unsafe { state.dispatches.find(queue) })
+}
+
+/// Runs `access`, which reads or moves the write index, while that has its true value.
+#[inline(always)]
+fn with_write_index<R>(ours: Option<&Queue>, access: impl FnOnce() -> R) -> R {
+    match ours.and_then(|queue| queue.flow.as_ref()) {
+        Some(flow) => flow.with_write_index(access),
+        None => access(),
     }
 }
 
 /// # Safety
 /// `queue` is live.
-#[inline(never)]
-unsafe fn write_stamps(queue: QueuePtr, first: u64, end: u64) {
-    let Some(state) = State::get() else { return };
-    // SAFETY: the caller's promise.
-    contain(|| unsafe {
-        match state.dispatches.find(queue) {
-            Some(ours) => ours.stamps.write(first..end, &packet_origin(ours, &(first..end))),
-            None if (*queue).features & constant::QUEUE_FEATURE_KERNEL_DISPATCH != 0
-                && kernels_are_wanted() =>
-            {
-                warn_unseen()
-            }
-            None => {}
+#[inline(always)]
+unsafe fn stamp(queue: QueuePtr, ours: Option<&Queue>, first: u64, end: u64) {
+    // For copies too, whose numbers in a graph count the kernels before them.
+    if work_is_wanted() {
+        match ours {
+            Some(ours) => write_stamps(ours, first, end),
+            // SAFETY: a live queue's header can be read.
+            None => warn_unseen(unsafe { (*queue).features }),
         }
-    });
+    }
+}
+
+#[inline(never)]
+fn write_stamps(ours: &Queue, first: u64, end: u64) {
+    contain(|| ours.stamps.write(first..end, &packet_origin(ours, &(first..end))));
 }
 
 #[cold]
-fn warn_unseen() {
+fn warn_unseen(features: u32) {
     static WARNED: Once = Once::new();
-    WARNED.call_once(|| {
-        warn(
-            "the program uses a queue that cannot be intercepted (a cooperative one, or one made \
-             in a way that ringtrace does not know); its kernels are not seen",
-        );
-    });
+    let runs_kernels = features & constant::QUEUE_FEATURE_KERNEL_DISPATCH != 0;
+    if runs_kernels && kernels_are_wanted() && State::get().is_some() {
+        let text = "the program uses a queue that cannot be intercepted (a cooperative one, or one \
+                    made in a way that ringtrace does not know); its kernels are not seen";
+        contain(|| WARNED.call_once(|| warn(text)));
+    }
 }
 
 macro_rules! adds {
@@ -55,8 +62,9 @@ macro_rules! adds {
         pub(crate) unsafe fn $name(queue: QueuePtr, count: u64) -> u64 {
             // SAFETY: the program's own call, on a live queue.
             unsafe {
-                let first = real::$name(queue, count);
-                stamp(queue, first, first.saturating_add(count));
+                let ours = ours(queue);
+                let first = with_write_index(ours, || real::$name(queue, count));
+                stamp(queue, ours, first, first.saturating_add(count));
                 first
             }
         }
@@ -69,9 +77,10 @@ macro_rules! swaps {
         pub(crate) unsafe fn $name(queue: QueuePtr, expected: u64, value: u64) -> u64 {
             // SAFETY: the program's own call, on a live queue.
             unsafe {
-                let found = real::$name(queue, expected, value);
+                let ours = ours(queue);
+                let found = with_write_index(ours, || real::$name(queue, expected, value));
                 if found == expected {
-                    stamp(queue, expected, value);
+                    stamp(queue, ours, expected, value);
                 }
                 found
             }
@@ -85,11 +94,39 @@ macro_rules! stores {
         pub(crate) unsafe fn $name(queue: QueuePtr, value: u64) {
             // SAFETY: the program's own call, on a live queue.
             unsafe {
+                let ours = ours(queue);
                 // First, since the packets may be written already, and the store releases them.
                 if work_is_wanted() {
-                    stamp(queue, real::hsa_queue_load_write_index_relaxed(queue), value);
+                    stamp(queue, ours, hsa_queue_load_write_index_relaxed(queue), value);
                 }
-                real::$name(queue, value);
+                with_write_index(ours, || real::$name(queue, value));
+            }
+        }
+    )*};
+}
+
+macro_rules! write_index_loads {
+    ($($name:ident)*) => {$(
+        #[inline]
+        pub(crate) unsafe fn $name(queue: QueuePtr) -> u64 {
+            // SAFETY: the program's own call, on a live queue.
+            unsafe { with_write_index(ours(queue), || real::$name(queue)) }
+        }
+    )*};
+}
+
+// The runtime's own read index says what it has forwarded. The program gets what the GPU has taken.
+macro_rules! read_index_loads {
+    ($($name:ident)*) => {$(
+        #[inline]
+        pub(crate) unsafe fn $name(queue: QueuePtr) -> u64 {
+            // SAFETY: the program's own call, on a live queue.
+            let (forwarded, ours) = unsafe { (real::$name(queue), ours(queue)) };
+            match ours {
+                Some(Queue { flow: Some(flow), .. }) => flow.read_index(forwarded),
+                // A slot of the program's is free only when the runtime has finished with it too.
+                Some(Queue { relay: Some(relay), .. }) => relay.read_index().min(forwarded),
+                _ => forwarded,
             }
         }
     )*};
@@ -104,3 +141,5 @@ swaps! {
     hsa_queue_cas_write_index_scacquire hsa_queue_cas_write_index_screlease
 }
 stores! { hsa_queue_store_write_index_relaxed hsa_queue_store_write_index_screlease }
+write_index_loads! { hsa_queue_load_write_index_relaxed hsa_queue_load_write_index_scacquire }
+read_index_loads! { hsa_queue_load_read_index_relaxed hsa_queue_load_read_index_scacquire }

@@ -1,5 +1,6 @@
 //! The handler that sees each packet on its way to the GPU.
 
+use super::flow_control::FlowControl;
 use super::graph_nodes::Run;
 use super::harvest::Effort;
 use super::kernels_are_wanted;
@@ -82,9 +83,21 @@ unsafe fn rewrite_packets(
     unsafe {
         match &queue.relay {
             Some(relay) => relay.forward(outgoing, first_index),
-            None => writer(outgoing.as_ptr(), outgoing.len() as u64),
+            None => match queue.flow.as_ref().filter(|flow| flow.needs_marker()) {
+                Some(flow) => write_behind(flow.marker(), outgoing, writer),
+                None => writer(outgoing.as_ptr(), outgoing.len() as u64),
+            },
         }
     }
+}
+
+/// # Safety
+/// Only the handler calls it, with its `writer`.
+#[cold]
+unsafe fn write_behind(marker: Packet, packets: &[Packet], writer: PacketWriter) {
+    let all = [&[marker], packets].concat();
+    // SAFETY: the runtime copies the packets before it returns.
+    unsafe { writer(all.as_ptr(), all.len() as u64) }
 }
 
 #[cold]
@@ -120,6 +133,7 @@ impl Batch<'_> {
         !kernels_are_wanted()
             && !profile::is_active()
             && self.queue.relay.is_none()
+            && !self.queue.flow.as_ref().is_some_and(FlowControl::needs_marker)
             && self.is_in_place()
             && (self.first_index & (size - 1)) + self.count <= size
             && !(0..self.count as usize).any(has_signal)

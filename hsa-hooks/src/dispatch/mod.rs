@@ -8,6 +8,9 @@
 mod copies;
 pub(crate) mod copy_calls;
 pub(crate) mod described_queues;
+pub(crate) mod doorbells;
+mod feeder;
+mod flow_control;
 pub(crate) mod graph_nodes;
 mod harvest;
 pub(crate) mod indices;
@@ -27,12 +30,13 @@ use crate::state::lock;
 use crate::{linker, real};
 use arc_swap::ArcSwap;
 use copies::Copies;
+use feeder::Feeder;
 use harvest::Effort;
 use poller::Poller;
 pub(crate) use poller::gather;
 pub(crate) use profiled::{Launch, QueueRef};
 use queue::Queue;
-use ringtrace_aql::abi::{Agent, Ptr, QueuePtr};
+use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Signal};
 use ringtrace_aql::table::Function;
 use ringtrace_core::{Kind, any_interest};
 use signals::Signals;
@@ -46,12 +50,15 @@ const NANOSECONDS: u64 = 1_000_000_000;
 pub(crate) struct Dispatches {
     /// Null, or a queue that `queues` or `closed` keeps alive.
     by_address: HandleMap<AtomicPtr<Queue>>,
+    /// The same, by the handle of the doorbell.
+    by_doorbell: HandleMap<AtomicPtr<Queue>>,
     queues: ArcSwap<Vec<Arc<Queue>>>,
     /// Queues that the program left at a shutdown. The runtime may call their handlers until then.
     closed: Mutex<Vec<Arc<Queue>>>,
     signals: Signals,
     copies: Copies,
     poller: Poller,
+    feeder: Feeder,
     /// The runtime is older than 6.0, whose intercept queues cannot bear a full hardware queue.
     needs_relay: AtomicBool,
     /// An earlier tool has hooked `hsa_queue_create` but not the intercept queues' entry, so it
@@ -65,11 +72,13 @@ impl Default for Dispatches {
     fn default() -> Self {
         Self {
             by_address: HandleMap::new(256),
+            by_doorbell: HandleMap::new(256),
             queues: ArcSwap::default(),
             closed: Mutex::default(),
             signals: Signals::default(),
             copies: Copies::default(),
             poller: Poller::default(),
+            feeder: Feeder::default(),
             needs_relay: AtomicBool::new(false),
             earlier_tool_makes_queues: AtomicBool::new(false),
             ticks_per_second: AtomicU64::new(NANOSECONDS),
@@ -138,10 +147,22 @@ impl Dispatches {
         unsafe { self.by_address.get(queue as u64)?.load(Acquire).as_ref() }
     }
 
+    /// The queue whose doorbell `signal` is, if we intercept it.
+    ///
+    /// # Safety
+    /// As for [`find`](Self::find).
+    #[inline]
+    unsafe fn find_by_doorbell(&self, signal: Signal) -> Option<&Queue> {
+        // SAFETY: a listed queue lives until it is destroyed. The acquire pairs with `add`'s release.
+        unsafe { self.by_doorbell.get(signal.0)?.load(Acquire).as_ref() }
+    }
+
     fn add(&self, queue: &Arc<Queue>) {
         self.queues.rcu(|queues| queues.iter().chain([queue]).cloned().collect::<Vec<_>>());
-        // Pairs with the acquire in `find`.
-        self.by_address.get_or_default(queue.address).store(Arc::as_ptr(queue).cast_mut(), Release);
+        let pointer = Arc::as_ptr(queue).cast_mut();
+        // These pair with the acquires in `find` and `find_by_doorbell`.
+        self.by_address.get_or_default(queue.address).store(pointer, Release);
+        self.by_doorbell.get_or_default(queue.doorbell.0).store(pointer, Release);
     }
 
     fn remove(&self, address: u64) -> Option<Arc<Queue>> {
@@ -149,7 +170,11 @@ impl Dispatches {
         let others = |queues: &Arc<Vec<Arc<Queue>>>| {
             queues.iter().filter(|queue| queue.address != address).cloned().collect::<Vec<_>>()
         };
-        self.queues.rcu(others).iter().find(|queue| queue.address == address).cloned()
+        let before = self.queues.rcu(others);
+        let queue = before.iter().find(|queue| queue.address == address)?;
+        self.by_doorbell.get_or_default(queue.doorbell.0).store(ptr::null_mut(), Relaxed);
+        queue.stop_feeding();
+        Some(Arc::clone(queue))
     }
 
     /// Returns how many kernels and copies it found finished.
@@ -179,7 +204,9 @@ impl Dispatches {
 
     /// Forgets a runtime that has gone, without touching what was its.
     pub(crate) fn forget_all(&self) {
-        self.by_address.values().for_each(|queue| queue.store(ptr::null_mut(), Relaxed));
+        for queue in self.by_address.values().chain(self.by_doorbell.values()) {
+            queue.store(ptr::null_mut(), Relaxed);
+        }
         self.queues.swap(Arc::default()).iter().for_each(|queue| queue.abandon());
         lock(&self.closed).clear();
         self.copies.forget_all();

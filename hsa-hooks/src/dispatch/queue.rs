@@ -1,5 +1,6 @@
 //! Our side of one of the program's queues.
 
+use super::flow_control::FlowControl;
 use super::harvest::{Effort, Harvester};
 use super::launch::Launcher;
 use super::queue_calls::Request;
@@ -40,6 +41,7 @@ pub(super) struct Queue {
     pub(super) state: &'static State,
     /// Of its `hsa_queue_t`.
     pub(super) address: u64,
+    pub(super) doorbell: Signal,
     pub(super) ring: Ring,
     pub(super) id: u32,
     pub(super) agent: Agent,
@@ -47,7 +49,9 @@ pub(super) struct Queue {
     /// The address of its maker's callback, which tells whose queue it is.
     pub(super) error_callback: usize,
     pub(super) stamps: Stamps,
+    /// One of these keeps the hardware's ring from filling, unless a copy of ringtrace below does.
     pub(super) relay: Option<Relay>,
+    pub(super) flow: Option<FlowControl>,
     /// Only the handler uses it, and the runtime calls that under a lock of the queue's.
     pub(super) launcher: UnsafeCell<Launcher>,
     /// Its lock is the token that a harvest takes.
@@ -71,6 +75,7 @@ impl Queue {
         address: u64,
         header: &QueueHeader,
         relay: Option<Relay>,
+        flow: Option<FlowControl>,
     ) -> Self {
         let agent = request.agent;
         let mut info = catalog::Queue::default();
@@ -84,6 +89,7 @@ impl Queue {
         Self {
             state,
             address,
+            doorbell: header.doorbell,
             ring: Ring { base: header.base_address.expose_provenance(), size: header.size.into() },
             id: define([Definition::Queue(info)])[0],
             agent,
@@ -91,6 +97,7 @@ impl Queue {
             error_callback: request.callback.addr(),
             stamps: Stamps::new(header.size as usize),
             relay,
+            flow,
             launcher: UnsafeCell::new(Launcher::new(to_harvester, recycled, tickets)),
             harvester: Mutex::new(Harvester::new(in_flight, to_launcher, tickets)),
             launched: CachePadded::default(),
@@ -117,8 +124,16 @@ impl Queue {
         }
     }
 
+    /// Makes sure that the feeder does not touch the queue again.
+    pub(super) fn stop_feeding(&self) {
+        if let Some(flow) = &self.flow {
+            flow.close();
+        }
+    }
+
     /// Makes sure that nobody touches the pool's signals again.
     pub(super) fn abandon(&self) {
+        self.stop_feeding();
         let _token = lock(&self.harvester);
         self.open.store(false, Relaxed);
     }

@@ -1,6 +1,7 @@
 //! The calls that make and destroy queues. Each of the program's becomes an intercept queue, whose
 //! packets the runtime shows us on their way to the GPU.
 
+use super::flow_control::FlowControl;
 use super::launch::handle_packets;
 use super::queue::Queue;
 use super::relay::Relay;
@@ -9,6 +10,11 @@ use crate::state::{State, with_state};
 use ringtrace_aql::abi::*;
 use ringtrace_aql::table::Function;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Registering a null handler with this as its data asks a copy of ringtrace below us whether it
+/// already keeps the queue's hardware ring from filling. The runtime itself refuses a null handler.
+const DO_YOU_PROTECT: usize = 0x7274_7265_6c61_793f;
 
 /// What the program asked of a new queue.
 #[derive(Clone, Copy)]
@@ -121,12 +127,16 @@ unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
     // SAFETY: the caller's promise. The handler's data outlives the queue: see `hsa_queue_destroy`.
     let adopt = |state: &'static State| unsafe {
         real::hsa_amd_profiling_set_profiler_enabled(handle, 1).is_ok().then_some(())?;
-        let relay = if state.dispatches.must_relay(handle) {
-            Some(Relay::new(request, handle)?)
+        let question = std::ptr::without_provenance_mut(DO_YOU_PROTECT);
+        let answer = real::hsa_amd_queue_intercept_register(handle, std::ptr::null_mut(), question);
+        let (relay, flow) = if answer.is_ok() {
+            (None, None)
+        } else if state.dispatches.needs_relay.load(Relaxed) {
+            (Some(Relay::new(request, handle)?), None)
         } else {
-            None
+            (None, Some(FlowControl::new(handle)))
         };
-        let queue = Arc::new(Queue::new(state, &request, handle as u64, &*handle, relay));
+        let queue = Arc::new(Queue::new(state, &request, handle as u64, &*handle, relay, flow));
         let data = Arc::as_ptr(&queue).cast_mut().cast();
         if !real::hsa_amd_queue_intercept_register(handle, handle_packets as Ptr, data).is_ok() {
             queue.relay.iter().for_each(|relay| relay.destroy());
@@ -136,6 +146,21 @@ unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
         Some(())
     };
     with_state(adopt).flatten().is_some()
+}
+
+pub(crate) unsafe fn hsa_amd_queue_intercept_register(
+    queue: QueuePtr,
+    handler: Ptr,
+    data: Ptr,
+) -> Status {
+    // SAFETY: another tool's own call, on a live queue.
+    unsafe {
+        let is_ours = State::get().is_some_and(|state| state.dispatches.find(queue).is_some());
+        if handler.is_null() && data.addr() == DO_YOU_PROTECT && is_ours {
+            return Status::SUCCESS;
+        }
+        real::hsa_amd_queue_intercept_register(queue, handler, data)
+    }
 }
 
 pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {

@@ -4,22 +4,17 @@
 //! program's read index follows that queue's progress, so the program waits as it would untraced.
 //! What the program does to its queue is done to ours too.
 
-use super::Dispatches;
 use super::queue_calls::Request;
 use crate::state::State;
 use crate::{agents, real};
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::*;
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// A packet becomes at most two with each tracer above us.
 const GROWTH: u32 = 4;
-
-/// Registering a null handler with this as its data asks a copy of ringtrace below us whether it
-/// relays the queue. The runtime itself refuses a null handler.
-const DO_YOU_RELAY: usize = 0x7274_7265_6c61_793f;
 
 pub(super) struct Relay {
     queue: QueuePtr,
@@ -44,17 +39,6 @@ unsafe extern "C-unwind" fn forward_error(status: Status, _ours: QueuePtr, route
     unsafe {
         let route = &*route.cast::<ErrorRoute>();
         route.callback.inspect(|callback| callback(status, route.program_queue, route.data));
-    }
-}
-
-impl Dispatches {
-    /// # Safety
-    /// `queue` is a live intercept queue.
-    pub(super) unsafe fn must_relay(&self, queue: QueuePtr) -> bool {
-        let question = ptr::without_provenance_mut(DO_YOU_RELAY);
-        self.needs_relay.load(Relaxed)
-            // SAFETY: the caller's promise. No handler is registered.
-            && !unsafe { real::hsa_amd_queue_intercept_register(queue, ptr::null_mut(), question) }.is_ok()
     }
 }
 
@@ -125,7 +109,7 @@ impl Relay {
     }
 
     /// How many of the program's packets the GPU has taken.
-    fn read_index(&self) -> u64 {
+    pub(super) fn read_index(&self) -> u64 {
         // SAFETY: our queue lives as long as the program's, which the caller is using.
         let ours = || unsafe { real::hsa_queue_load_read_index_scacquire(self.queue) };
         let mut read = ours();
@@ -152,30 +136,9 @@ impl Relay {
 /// The program does not destroy `queue` while the result is in use.
 #[inline]
 unsafe fn relay_of<'a>(queue: QueuePtr) -> Option<&'a Relay> {
-    let dispatches = &State::get()?.dispatches;
-    // SAFETY: the caller's promise.
-    dispatches.needs_relay.load(Relaxed).then(|| unsafe { dispatches.find(queue) })??.relay.as_ref()
+    // SAFETY: `find` asks for the same.
+    unsafe { State::get()?.dispatches.find(queue) }?.relay.as_ref()
 }
-
-macro_rules! read_indices {
-    ($($name:ident)*) => {$(
-        #[inline]
-        pub(crate) unsafe fn $name(queue: QueuePtr) -> u64 {
-            #[inline(never)]
-            unsafe fn relayed(queue: QueuePtr) -> u64 {
-                // SAFETY: the program's own call, on a live queue.
-                let (forwarded, relay) = unsafe { (real::$name(queue), relay_of(queue)) };
-                // A slot of the program's is free only when the runtime has finished with it too.
-                relay.map_or(forwarded, |relay| relay.read_index().min(forwarded))
-            }
-            let has_relays = State::get().is_some_and(|it| it.dispatches.needs_relay.load(Relaxed));
-            // SAFETY: as above.
-            unsafe { if has_relays { relayed(queue) } else { real::$name(queue) } }
-        }
-    )*};
-}
-
-read_indices! { hsa_queue_load_read_index_relaxed hsa_queue_load_read_index_scacquire }
 
 macro_rules! mirrored {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
@@ -194,18 +157,4 @@ mirrored! {
     hsa_queue_inactivate();
     hsa_amd_queue_set_priority(priority: u32);
     hsa_amd_queue_cu_set_mask(bits: u32, mask: Ptr);
-}
-
-pub(crate) unsafe fn hsa_amd_queue_intercept_register(
-    queue: QueuePtr,
-    handler: Ptr,
-    data: Ptr,
-) -> Status {
-    // SAFETY: another tool's own call, on a live queue.
-    unsafe {
-        if handler.is_null() && data.addr() == DO_YOU_RELAY && relay_of(queue).is_some() {
-            return Status::SUCCESS;
-        }
-        real::hsa_amd_queue_intercept_register(queue, handler, data)
-    }
 }

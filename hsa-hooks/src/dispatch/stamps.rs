@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Threads reserve places before they are free, so stamps run ahead of a full queue.
-const LEAD: usize = 1024;
+const LEAD: usize = 4096;
 
 /// Written by the thread that reserved the place. The packet's header, which that thread stores
 /// with a release and the runtime loads with an acquire, publishes it.

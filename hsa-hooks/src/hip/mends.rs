@@ -2,7 +2,7 @@
 //! of the streams made meanwhile. That mode has two faults that would hang the program. Later
 //! releases mend both, and we do the same from outside.
 
-use crate::dispatch::{queue_calls, relay};
+use crate::dispatch::{indices, queue_calls};
 use crate::real;
 use ringtrace_aql::abi::{Ptr, QueuePtr, Signal, Status, constant};
 use std::cell::Cell;
@@ -38,7 +38,7 @@ pub(super) fn switch_on(code: Range<usize>) {
 pub(crate) unsafe fn hsa_queue_load_read_index_relaxed(queue: QueuePtr) -> u64 {
     // SAFETY: the program's own call, on a live queue.
     unsafe {
-        let index = relay::hsa_queue_load_read_index_relaxed(queue);
+        let index = indices::hsa_queue_load_read_index_relaxed(queue);
         let is_hips =
             AFFECTED.get().is_some_and(|code| code.contains(&queue_calls::error_callback(queue)));
         // HIP only subtracts it from the write index, so it may wrap.

@@ -1,5 +1,6 @@
 //! Kernel records against the stand-in's ledger.
 
+mod deep;
 mod load;
 mod queues;
 mod signals;
