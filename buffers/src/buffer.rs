@@ -4,8 +4,10 @@ use crate::flusher::Wakes;
 use crate::layout;
 use crate::ring::{Consumer, Producer, Storage, ring};
 use crate::sync::{AtomicU64, Queue};
+use crate::waits::Waits;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
@@ -43,6 +45,14 @@ impl Config {
     pub const MAX_CAPACITY: usize = layout::MAX_CAPACITY;
 }
 
+static A_RING_LACKS_ITS_FILE: AtomicBool = AtomicBool::new(false);
+
+/// Whether any buffer has [a ring without its file](Buffer::rings_without_file). It takes no lock,
+/// so a signal handler may ask.
+pub fn any_ring_lacks_its_file() -> bool {
+    A_RING_LACKS_ITS_FILE.load(Relaxed)
+}
+
 /// In `requests`: the next drain is the last. In `served`: that drain is over.
 pub(crate) const CLOSED: u64 = 1 << 63;
 
@@ -62,6 +72,7 @@ pub struct Buffer {
     pub(crate) served: AtomicU64,
     /// Records dropped because no ring could be made, not yet reported.
     pub(crate) ringless_drops: AtomicU64,
+    pub(crate) waits: Waits,
     /// [`Config::interval`] as it is now, or `u64::MAX` for none.
     interval_ns: AtomicU64,
     last_ring_id: AtomicU64,
@@ -87,6 +98,7 @@ impl Buffer {
             requests: AtomicU64::new(0),
             served: AtomicU64::new(0),
             ringless_drops: AtomicU64::new(0),
+            waits: Waits::new(),
             last_ring_id: AtomicU64::new(0),
             rings_made: AtomicU64::new(0),
             rings_without_file: AtomicU64::new(0),
@@ -181,6 +193,7 @@ impl Buffer {
         self.rings_made.fetch_add(1, Relaxed);
         if lacks_file {
             self.rings_without_file.fetch_add(1, Relaxed);
+            A_RING_LACKS_ITS_FILE.store(true, Relaxed);
         }
         Some(storage)
     }

@@ -5,6 +5,7 @@ use crate::event::Event;
 use crate::ring::Consumer;
 use crate::slot::Slot;
 use crate::sync::{self, AtomicU64, Queue};
+use crate::waits::Waits;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -24,6 +25,8 @@ pub struct Batch<'a> {
     pub slots: &'a [Slot],
     /// Records that this ring has dropped since its previous batch.
     pub dropped: u64,
+    /// The waits of all the buffer's threads, for a consumer that wants them.
+    pub waits: &'a Waits,
 }
 
 /// How a flusher and the threads that depend on it wake one another.
@@ -152,26 +155,27 @@ impl Drain {
 
     fn deliver(&mut self) {
         let Some(consumer) = &mut self.consumer else { return };
-        let wakes = &self.buffer.wakes;
+        let Buffer { wakes, waits, .. } = &*self.buffer;
         for source in &mut self.rings {
             // One look at each ring, so that a busy writer cannot hold up a flush.
             source.refresh();
             let (ring, mut dropped) = (source.id(), source.take_dropped());
             let mut position = source.position();
             while source.consume(BATCH_SLOTS, |slots| {
-                consumer(Batch { ring, position, slots, dropped: std::mem::take(&mut dropped) });
+                let dropped = std::mem::take(&mut dropped);
+                consumer(Batch { ring, position, slots, dropped, waits });
             }) {
                 position = source.position();
                 wakes.steps.fetch_add(1, Relaxed);
                 wakes.moved.notify();
             }
             if dropped != 0 {
-                consumer(Batch { ring, position, slots: &[], dropped });
+                consumer(Batch { ring, position, slots: &[], dropped, waits });
             }
         }
         let dropped = self.buffer.ringless_drops.swap(0, Relaxed);
         if dropped != 0 {
-            consumer(Batch { ring: 0, position: 0, slots: &[], dropped });
+            consumer(Batch { ring: 0, position: 0, slots: &[], dropped, waits });
         }
     }
 

@@ -17,12 +17,14 @@ pub mod ring;
 mod slot;
 mod storage;
 mod sync;
+mod waits;
 mod writer;
 
-pub use buffer::{Buffer, Config, Policy};
+pub use buffer::{Buffer, Config, Policy, any_ring_lacks_its_file};
 pub use event::Event;
 pub use flusher::{Batch, Flusher};
 pub use grace::{Reader, Readers, Revocable, Section};
 pub use recovery::{RingFileError, RingImage};
 pub use slot::{Header, MAX_RECORD_SLOTS, Records, SLOT_BYTES, Slot};
+pub use waits::{Wait, Waits};
 pub use writer::ThreadRings;

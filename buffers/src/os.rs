@@ -55,6 +55,11 @@ pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> 
     spawned.map(drop)
 }
 
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: the call takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
 /// Sleeps while `word` holds `expected`. May return early.
 #[cfg_attr(loom, allow(dead_code))]
 pub(crate) fn futex_wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
@@ -165,7 +170,8 @@ fn leaves_room(file: &std::fs::File, bytes: u64) -> bool {
 }
 
 /// Gives `file` all of its `bytes` now, so that a later store to its mapping cannot raise SIGBUS.
-pub(crate) fn reserve(file: &std::fs::File, bytes: usize) -> io::Result<()> {
+/// It fails rather than take the program's share of the tmpfs.
+pub fn reserve(file: &std::fs::File, bytes: usize) -> io::Result<()> {
     use std::os::fd::AsRawFd;
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is valid for the call.

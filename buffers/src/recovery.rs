@@ -76,6 +76,27 @@ impl<'a> RingImage<'a> {
         sound.then_some(image).ok_or(RingFileError::Damaged)
     }
 
+    /// The file of the smallest ring that reads the same as this one.
+    pub fn compacted(&self) -> Vec<u8> {
+        let capacity = ((self.write - self.read) as usize).next_power_of_two();
+        let identity = Identity {
+            magic: layout::MAGIC,
+            version: layout::VERSION,
+            capacity: capacity as u32,
+            ring: self.ring,
+        };
+        let mut bytes = vec![0; SLOTS_AT + capacity * SLOT_BYTES];
+        let mut put = |at: usize, part: &[u8]| bytes[at..at + part.len()].copy_from_slice(part);
+        put(0, bytemuck::bytes_of(&identity));
+        put(WRITE_AT, &self.write.to_ne_bytes());
+        put(DROPPED_AT, &self.dropped.to_ne_bytes());
+        put(READ_AT, &self.read.to_ne_bytes());
+        for (position, slot) in (self.read..self.write).zip(self.slots_from(0)) {
+            put(SLOTS_AT + position as usize % capacity * SLOT_BYTES, bytemuck::bytes_of(&slot));
+        }
+        bytes
+    }
+
     /// The slots from `position`, or from the read position if that is later, to the last record.
     pub fn slots_from(&self, position: u64) -> impl Iterator<Item = Slot> + use<'a> {
         let slots = self.slots;

@@ -138,7 +138,12 @@ impl Writer {
         }
         let _errno = KeepErrno::save();
         let found = match self.buffer.config.policy {
-            Policy::Lossless { patience } if !never_wait => self.wait_for_room(slots, patience),
+            Policy::Lossless { patience } if !never_wait && self.is_worth_waiting(slots) => {
+                let start = Instant::now();
+                let found = self.wait_for_room(slots, patience);
+                self.buffer.waits.add(start);
+                found
+            }
             _ => false,
         };
         if !found {
@@ -151,12 +156,18 @@ impl Writer {
         found
     }
 
+    fn is_worth_waiting(&self, slots: usize) -> bool {
+        let wakes = &self.buffer.wakes;
+        let is_stuck = wakes.stuck_at.load(Relaxed) == wakes.steps.load(Relaxed);
+        !is_stuck && slots <= self.buffer.config.capacity
+    }
+
     fn wait_for_room(&mut self, slots: usize, patience: Duration) -> bool {
         let Self { ring, buffer, .. } = self;
         let wakes = &buffer.wakes;
         loop {
             let steps = wakes.steps.load(Relaxed);
-            if wakes.stuck_at.load(Relaxed) == steps || slots > buffer.config.capacity {
+            if wakes.stuck_at.load(Relaxed) == steps {
                 return false;
             }
             let requested_up_to = ring.position();

@@ -159,6 +159,12 @@ impl<'a> Batch<'a> {
         bytemuck::cast_slice(self.raw.slots)
     }
 
+    /// The oldest wait of any thread for room in this buffer, of those not yet taken.
+    #[doc(hidden)]
+    pub fn take_wait(&self) -> Option<buffers::Wait> {
+        self.raw.waits.take()
+    }
+
     /// The samples from which the ticks in those slots are converted, oldest first.
     pub fn clock_samples(&self) -> impl DoubleEndedIterator<Item = ClockSample> + use<'a> {
         self.timeline.samples()

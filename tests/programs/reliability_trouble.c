@@ -63,6 +63,80 @@ static void stuck_for_a_while(void) {
     disk_is_stuck = false;
 }
 
+/* Records COUNT calls, at most 100,000 a second, while the disk stands still. */
+static void call_during_a_stall(void) {
+    start_work();
+    disk_is_stuck = true;
+    hsa_signal_t counter = new_counter();
+    uint64_t start = boottime_ns();
+    for (long number = 0; number < count; number += 100) {
+        numbered_calls(counter, number, number + 100);
+        while (boottime_ns() < start + number * 10000) usleep(200);
+    }
+}
+
+static void stall(void) {
+    call_during_a_stall();
+    disk_is_stuck = false;
+}
+
+static void killed_in_a_stall(void) {
+    call_during_a_stall();
+    raise(SIGKILL);
+}
+
+/* The GPU idles between two kernels while the calls wait for the disk. */
+static void stall_between_kernels(void) {
+    start_work();
+    run_kernels(1);
+    disk_is_stuck = true;
+    numbered_calls(new_counter(), 0, count);
+    disk_is_stuck = false;
+    /* The rings take records again only once the flusher has moved. */
+    for (int i = 0; i < 300; i++) {
+        run_kernels(1);
+        usleep(1000);
+    }
+}
+
+static void sudden_exit(void) {
+    start_work();
+    numbered_calls(new_counter(), 0, count);
+    run_kernels(10);
+    _exit(0);
+}
+
+static uint64_t tmpfs_bytes_in_use(void) {
+    struct statvfs rings;
+    CHECK(statvfs(getenv("RINGTRACE_RING_DIR"), &rings));
+    return (rings.f_blocks - rings.f_bfree) * rings.f_frsize;
+}
+
+/* COUNT workers, one alive at a time, which end as Python's do or are killed. Prints the most of the
+ * tmpfs that they held. */
+static void workers(void) {
+    uint64_t most = 0;
+    for (long worker = 0; worker < count; worker++) {
+        pid_t child = fork();
+        if (child == 0) {
+            start_work();
+            numbered_calls(new_counter(), 0, 100);
+            run_kernels(2);
+            if (worker % 2) raise(SIGKILL);
+            _exit(0);
+        }
+        REQUIRE(waitpid(child, NULL, 0) == child);
+        if (tmpfs_bytes_in_use() > most) most = tmpfs_bytes_in_use();
+    }
+    printf("held %" PRIu64 "\n", most);
+}
+
+/* Does not end until somebody has recovered their rings. */
+static void workers_then_wait(void) {
+    workers();
+    while (tmpfs_bytes_in_use() != 0) usleep(1000);
+}
+
 static void size_limit(void) {
     start_work();
     struct rlimit limit = {100000, 100000};
@@ -110,7 +184,7 @@ static void live_threads_then_death(void) {
     start_work();
     disk_is_stuck = true;
     call_from_live_threads();
-    _exit(0);
+    raise(SIGKILL);
 }
 
 static hsa_signal_t handler_counter;
@@ -222,7 +296,9 @@ int main(int argc, char **argv) {
         SCENARIO(stuck_for_a_while), SCENARIO(size_limit),     SCENARIO(pauses),
         SCENARIO(live_threads),   SCENARIO(live_threads_then_death), SCENARIO(signal_handler),
         SCENARIO(eleven_kernels), SCENARIO(loads_race_dlopen), SCENARIO(all_in_a_constructor),
-        SCENARIO(filter_in_a_constructor), {NULL, NULL}};
+        SCENARIO(filter_in_a_constructor), SCENARIO(stall),    SCENARIO(killed_in_a_stall),
+        SCENARIO(stall_between_kernels), SCENARIO(sudden_exit), SCENARIO(workers),
+        SCENARIO(workers_then_wait), {NULL, NULL}};
     library = argc > 3 ? argv[3] : NULL;
     run_main(scenarios, argc, argv);
 }

@@ -45,6 +45,10 @@ pub(crate) mod sort {
     pub(crate) const ROLLING: u32 = 17;
     /// Records repeated from earlier segments, to be read only if those have all been deleted.
     pub(crate) const IN_FLIGHT: u32 = 18;
+    /// The thread whose id is `ring` waited for room in its ring from `first_ns` to `last_ns`.
+    pub(crate) const WAIT: u32 = 19;
+    /// The process called `_exit`, and all that it had recorded until then precedes this.
+    pub(crate) const SUDDEN_EXIT: u32 = 20;
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -215,6 +219,20 @@ fn push(out: &mut Vec<u8>, mut header: Header, body: Option<(&[u8], &[u8])>) {
     header.body_crc = crc32fast::hash(&out[body_start..]);
     header.header_crc = header.crc();
     out[start..body_start].copy_from_slice(bytemuck::bytes_of(&header));
+}
+
+/// Each block of `bytes`, with its header, up to the first that is not whole.
+pub(crate) fn split(mut bytes: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
+    std::iter::from_fn(move || {
+        let header = Header::parse(bytes)?;
+        Some((header, bytes.split_off(..HEADER_BYTES + header.body_bytes as usize)?))
+    })
+}
+
+/// How many records these blocks hold.
+pub(crate) fn count_records(blocks: &[u8]) -> u64 {
+    let of_records = split(blocks).filter(|(header, _)| header.sort == sort::RECORDS);
+    of_records.map(|(header, _)| u64::from(header.count)).sum()
 }
 
 /// The samples in the plain part of a clock block.

@@ -22,7 +22,9 @@ mod block;
 mod category;
 pub mod code_objects;
 mod codec;
+mod dead_rings;
 mod definitions;
+mod encoder;
 mod info;
 mod measurement;
 mod names;
@@ -32,23 +34,27 @@ mod ring_folder;
 mod rolling;
 mod secrets;
 mod segment_file;
+mod spill;
 mod units;
 mod varint;
 mod writer;
 
 pub use category::{Category, UnknownCategory};
+pub use dead_rings::compact_rings;
+pub use encoder::{BlockEncoder, RingRange, Wait};
 pub use info::{ProcessInfo, job_from_environment, random_id, rank_from_environment};
 pub use measurement::{Measured, Measurement, NameFilter};
 pub use reader::{
-    Block, Blocks, Damage, Error, Process, ProcessFiles, Status, Trace, Unfinished,
-    UnfinishedKernel, sweep_rings,
+    Block, Blocks, Damage, Error, Expired, Process, ProcessFiles, Recovery, Status, Trace,
+    Unfinished, UnfinishedKernel, sweep_rings,
 };
 pub use ring_folder::RingFolder;
 pub use ringtrace_core::view::View;
 pub use ringtrace_core::{Kind, Record, catalog, clock, operations, view};
 pub use rolling::Room;
+pub use spill::Spill;
 pub use units::{parse_duration, parse_max_size};
-pub use writer::{RingRange, Writer};
+pub use writer::Writer;
 
 /// The environment variables that configure the recorder. `docs/command.md` describes them.
 pub mod variable {
@@ -60,6 +66,8 @@ pub mod variable {
     pub const ON_FULL: &str = "RINGTRACE_ON_FULL";
     /// The size of each thread's ring, in KiB.
     pub const RING_KIB: &str = "RINGTRACE_RING_KIB";
+    /// The most that may wait for a stalled disk, in KiB.
+    pub const SPILL_KIB: &str = "RINGTRACE_SPILL_KIB";
     /// The tmpfs folder that holds rings.
     pub const RING_DIR: &str = "RINGTRACE_RING_DIR";
     /// With `1`, nothing is recorded until an attacher or ROCTx asks.

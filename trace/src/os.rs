@@ -83,12 +83,22 @@ pub(crate) fn lock(file: &File, operation: i32) -> io::Result<bool> {
 }
 
 pub(crate) fn is_in_memory(folder: &Path) -> io::Result<bool> {
+    Ok(file_system(folder)?.f_type == libc::TMPFS_MAGIC)
+}
+
+/// `None` for a tmpfs without a limit.
+pub(crate) fn file_system_bytes(folder: &Path) -> Option<u64> {
+    let found = file_system(folder).ok()?;
+    Some(found.f_blocks.saturating_mul(found.f_bsize as u64)).filter(|&bytes| bytes != 0)
+}
+
+fn file_system(folder: &Path) -> io::Result<libc::statfs> {
     let folder = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(folder)?;
     // SAFETY: `statfs` is plain data, valid for the call, and the descriptor is open.
     unsafe {
         let mut found: libc::statfs = std::mem::zeroed();
         match libc::fstatfs(folder.as_raw_fd(), &mut found) {
-            0 => Ok(found.f_type == libc::TMPFS_MAGIC),
+            0 => Ok(found),
             _ => Err(io::Error::last_os_error()),
         }
     }

@@ -4,6 +4,8 @@
 //! |---|---|
 //! | `N.ring` | a ring |
 //! | `N.unkept` | nothing: ring `N` has no file |
+//! | `N.spill` | a chunk of [the spill](crate::Spill) |
+//! | `compacted` | nothing: the process is dead, and its files have been shrunk |
 //! | `exited` | nothing: the process exited normally, but could not end its trace |
 //! | `names` | blocks of the definitions that the trace may not have yet |
 //! | `owner` | where the trace is; it is locked for as long as the process lives |
@@ -24,6 +26,9 @@ pub(crate) const PREFIX: &str = "ringtrace-";
 pub(crate) const OWNER: &str = "owner";
 pub(crate) const EXITED: &str = "exited";
 pub(crate) const NAMES: &str = "names";
+pub(crate) const COMPACTED: &str = "compacted";
+/// A compacted ring, before it takes the whole one's place.
+pub(crate) const PARTIAL: &str = "partial";
 
 /// A live process's ring folder. Dropping it leaves the files, as a kill does.
 #[derive(Debug)]
@@ -107,7 +112,7 @@ impl RingFolder {
 /// The contents of the `owner` file.
 pub(crate) struct Owner {
     /// The namespace in which `trace` has its meaning.
-    pub(crate) mount_namespace: u64,
+    mount_namespace: u64,
     pub(crate) stem: String,
     pub(crate) trace: PathBuf,
 }
@@ -123,6 +128,8 @@ impl Owner {
         let mut file = private().read(true).write(true).create_new(true).open(&path)?;
         // Locked before it has contents, so that a sweep never takes it for a dead process's.
         os::lock(&file, libc::LOCK_EX)?;
+        // Even this much must not come out of the program's share.
+        ringtrace_buffers::os::reserve(&file, 1)?;
         file.write_all(&bytes)?;
         let mapping = MmapOptions::new().map_raw_read_only(&file)?;
         mapping.advise(Advice::DontFork)?;
@@ -145,7 +152,7 @@ impl Owner {
     }
 }
 
-fn private() -> OpenOptions {
+pub(crate) fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.mode(0o600).custom_flags(libc::O_NOFOLLOW);
     options
@@ -155,12 +162,25 @@ pub(crate) fn folder_name(id: u64) -> String {
     format!("{PREFIX}{id:016x}")
 }
 
+pub(crate) fn spill_file(folder: &Path, number: u32) -> PathBuf {
+    folder.join(format!("{number}.spill"))
+}
+
 /// The numbers and paths of the rings in a folder, kept or not.
 pub(crate) fn ring_files(folder: &Path) -> impl Iterator<Item = (u32, PathBuf)> {
+    numbered_files(folder, &["ring", "unkept"])
+}
+
+/// Likewise, of the spill's chunks.
+pub(crate) fn spill_files(folder: &Path) -> impl Iterator<Item = (u32, PathBuf)> {
+    numbered_files(folder, &["spill"])
+}
+
+fn numbered_files(folder: &Path, extensions: &[&str]) -> impl Iterator<Item = (u32, PathBuf)> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
         let name = entry.file_name();
         let (number, extension) = name.to_str()?.split_once('.')?;
-        matches!(extension, "ring" | "unkept").then_some((number.parse().ok()?, entry.path()))
+        extensions.contains(&extension).then_some((number.parse().ok()?, entry.path()))
     })
 }
 
@@ -168,8 +188,10 @@ pub(crate) fn ring_files(folder: &Path) -> impl Iterator<Item = (u32, PathBuf)> 
 pub(crate) fn remove(folder: &Path) {
     // A new thread may add a ring meanwhile.
     for _ in 0..8 {
-        let rings = ring_files(folder).map(|(_, path)| path);
-        for path in rings.chain([NAMES, EXITED, OWNER].map(|name| folder.join(name))) {
+        let rings = ring_files(folder).chain(spill_files(folder)).map(|(_, path)| path);
+        for path in
+            rings.chain([NAMES, EXITED, COMPACTED, PARTIAL, OWNER].map(|name| folder.join(name)))
+        {
             drop(fs::remove_file(path));
         }
         if !fs::remove_dir(folder).is_err_and(|e| e.kind() == io::ErrorKind::DirectoryNotEmpty) {

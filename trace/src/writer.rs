@@ -1,11 +1,11 @@
 //! Writing one process's segments.
 
-use crate::block::{Header, Output, sort};
+use crate::block::{self, HEADER_BYTES, Header, Output, sort};
+use crate::encoder::{RingRange, push_recent};
 use crate::rolling::{Rolling, Room};
 use crate::segment_file::SegmentFile;
 use crate::{ProcessInfo, names};
-use ringtrace_buffers::{Records, Slot};
-use ringtrace_core::Batch;
+use ringtrace_buffers::Slot;
 use ringtrace_core::catalog::Catalog;
 use ringtrace_core::clock::{ClockSample, Timeline};
 use std::collections::BTreeMap;
@@ -15,28 +15,9 @@ use std::{fs, io};
 /// The bytes of records after which a new segment begins.
 const SEGMENT_BYTES: u64 = 256 << 20;
 
-/// A new segment repeats the first clock sample and at least this many recent ones.
-const RECENT_SAMPLES: usize = 32;
-
-/// Slots of one ring, as a [`Batch`] lends them.
-#[derive(Clone, Copy, Debug)]
-pub struct RingRange<'a> {
-    /// The ring's number.
-    pub ring: u64,
-    /// The position of the first slot.
-    pub position: u64,
-    /// Whole records, aligned to 64 bytes.
-    pub bytes: &'a [u8],
-    /// Records that the ring has dropped since its previous range.
-    pub dropped: u64,
-}
-
-impl<'a> From<&Batch<'a>> for RingRange<'a> {
-    fn from(batch: &Batch<'a>) -> Self {
-        let (ring, position, dropped) = (batch.ring(), batch.position(), batch.dropped());
-        Self { ring, position, bytes: batch.bytes(), dropped }
-    }
-}
+/// What one write should take from a spill. A flight recorder's must be small beside a segment.
+const WRITE_BYTES: usize = 1 << 20;
+const ROLLING_WRITE_BYTES: usize = 16 << 10;
 
 /// Appends one process's records to a trace. Each call that writes has handed its bytes to the
 /// kernel when it returns, preceded by the names and clock samples that they need.
@@ -161,12 +142,7 @@ impl<'a> Writer<'a> {
 
     /// Adds a sample, which goes out with the next write. Ticks need two.
     pub fn add_clock_sample(&mut self, sample: ClockSample) {
-        if self.timeline.samples().len() > 2 * RECENT_SAMPLES {
-            let old = std::mem::take(&mut self.timeline);
-            let kept = old.samples().take(1).chain(old.samples().skip(RECENT_SAMPLES));
-            kept.for_each(|sample| self.timeline.push(sample));
-        }
-        self.timeline.push(sample);
+        push_recent(&mut self.timeline, sample);
     }
 
     /// How many entries of the catalog are in the current segment.
@@ -194,36 +170,82 @@ impl<'a> Writer<'a> {
 
     /// Writes the definitions and samples that are new.
     pub fn write_definitions(&mut self) -> io::Result<()> {
-        self.append(|_, _| 0)
+        self.append(|_| 0)
     }
 
-    /// Writes records. Panics if they are not aligned.
+    /// About how many bytes [`write_blocks`](Self::write_blocks) should be given at a time.
+    pub fn preferred_bytes(&self) -> usize {
+        if self.rolling.is_some() { ROLLING_WRITE_BYTES } else { WRITE_BYTES }
+    }
+
+    /// Encodes and writes records, in one step. Panics if they are not aligned.
     pub fn write(&mut self, range: RingRange<'_>) -> io::Result<()> {
         let slots: &[Slot] =
             if range.bytes.is_empty() { &[] } else { bytemuck::cast_slice(range.bytes) };
         let ring = range.ring as u32;
-        let dropped = self.drops_by_ring.entry(ring).or_default();
-        *dropped += range.dropped;
-        let dropped = *dropped;
-        let written = self
-            .append(|out, timeline| out.records(ring, range.position, dropped, slots, timeline));
-        self.rolling.iter_mut().for_each(|rolling| rolling.in_flight.add(slots));
-        if written.is_err() {
-            self.count_loss(Records::new(slots).count() as u64);
+        let dropped = self.drops_by_ring.get(&ring).unwrap_or(&0) + range.dropped;
+        let mut blocks = Output::default();
+        blocks.records(ring, range.position, dropped, slots, &self.timeline);
+        self.write_blocks(&blocks.bytes)
+    }
+
+    /// Writes what a [`BlockEncoder`](crate::BlockEncoder) has made.
+    pub fn write_blocks(&mut self, blocks: &[u8]) -> io::Result<()> {
+        let records = block::count_records(blocks);
+        let written = self.append(|out| {
+            out.bytes.extend_from_slice(blocks);
+            records
+        });
+        for (header, block) in block::split(blocks) {
+            self.take_note_of(&header, &block[HEADER_BYTES..]);
+        }
+        match written {
+            Ok(()) => self.mark_samples_written(),
+            Err(_) => self.count_loss(records),
         }
         written
     }
 
+    /// Remembers what later segments must repeat.
+    fn take_note_of(&mut self, header: &Header, body: &[u8]) {
+        match header.sort {
+            sort::CLOCK => {
+                let plain = header.open(body, &mut Vec::new()).unwrap_or_default();
+                block::clock_samples(plain).for_each(|sample| self.add_clock_sample(sample));
+            }
+            sort::RECORDS => {
+                self.drops_by_ring.insert(header.ring, header.dropped);
+                if let Some(rolling) = &mut self.rolling {
+                    rolling.add_records(header, body);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn mark_samples_written(&mut self) {
+        self.sampled_until = self.timeline.samples().next_back().map_or(0, |sample| sample.tick);
+    }
+
     /// Marks the process as having exited normally.
     pub fn finish(&mut self) -> io::Result<()> {
-        self.append(|out, _| {
-            out.mark(Header::of(sort::EXITED));
+        self.mark(sort::EXITED)
+    }
+
+    /// Marks it as being in `_exit`, with all that it had recorded until then written.
+    pub fn mark_sudden_exit(&mut self) -> io::Result<()> {
+        self.mark(sort::SUDDEN_EXIT)
+    }
+
+    fn mark(&mut self, sort: u32) -> io::Result<()> {
+        self.append(|out| {
+            out.mark(Header::of(sort));
             0
         })
     }
 
     /// One write: what is new, then the blocks that `add` makes. It returns their records' count.
-    fn append(&mut self, add: impl FnOnce(&mut Output, &Timeline) -> u64) -> io::Result<()> {
+    fn append(&mut self, add: impl FnOnce(&mut Output) -> u64) -> io::Result<()> {
         self.choose_segment()?;
         let Self { segment, output, timeline, rolling, .. } = self;
         if let Some(rolling) = rolling {
@@ -238,7 +260,7 @@ impl<'a> Writer<'a> {
             output.mark(mark);
         }
         let records_at = segment.file.length() + output.bytes.len() as u64;
-        let records = add(output, timeline);
+        let records = add(output);
         self.write_output()?;
         let segment = &mut self.segment;
         segment.dormant = self.dormant;
@@ -250,14 +272,14 @@ impl<'a> Writer<'a> {
 
     /// Appends `output`, which has all the new samples, to the segment that has just been chosen.
     fn write_output(&mut self) -> io::Result<()> {
-        let Self { segment, output, timeline, rolling, .. } = self;
+        let Self { segment, output, rolling, .. } = self;
         match rolling {
             Some(it) => it.room.spend(output.bytes.len(), || segment.file.append(&output.bytes))?,
             None => segment.file.append(&output.bytes)?,
         }
-        self.sampled_until = timeline.samples().next_back().map_or(0, |sample| sample.tick);
         output.bytes.clear();
         output.bytes.shrink_to(1 << 20);
+        self.mark_samples_written();
         Ok(())
     }
 
@@ -299,7 +321,8 @@ impl<'a> Writer<'a> {
         header
     }
 
-    fn count_loss(&mut self, records: u64) {
+    /// Counts records that will never be written.
+    pub fn count_loss(&mut self, records: u64) {
         self.lost += records;
         self.output.bytes.clear();
         self.output.mark(self.loss());

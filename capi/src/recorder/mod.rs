@@ -32,6 +32,7 @@ pub(crate) fn start() -> Result<(), String> {
     // Never freed: a forked child must not close or unmap what it inherits.
     let output: &'static Output = Box::leak(Box::new(Output::create(&settings)?));
     let (context, windows) = subscribe(&settings, output).map_err(|error| error.to_string())?;
+    output.start_writing(context)?;
     // For those that another thread made before the context started.
     output.keep_definitions();
     output.code_objects.start();

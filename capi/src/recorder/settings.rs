@@ -5,11 +5,15 @@ use ringtrace::OnFull;
 use ringtrace_trace::{Category, Measurement, parse_max_size, variable};
 use std::path::PathBuf;
 
+/// Enough for 30 s at 100,000 records a second, if a record takes no more than 44 bytes.
+const SPILL_BYTES: usize = 128 << 20;
+
 pub(super) struct Settings {
     pub(super) folder: PathBuf,
     pub(super) categories: Vec<Category>,
     pub(super) on_full: OnFull,
     pub(super) ring_bytes: usize,
+    pub(super) spill_bytes: u64,
     pub(super) plan: Plan,
     pub(super) max_size: Option<u64>,
     pub(super) measurement: Option<Measurement>,
@@ -29,10 +33,6 @@ impl Settings {
             "drop" => Ok(OnFull::Discard),
             _ => Err("choose wait or drop".into()),
         })?;
-        let ring_kib = setting(variable::RING_KIB, |text| {
-            let kib = text.parse().ok().filter(|kib| (8..=1 << 20).contains(kib));
-            kib.ok_or("give a number from 8 to 1048576".into())
-        })?;
         let measurement = setting(variable::MEASURE, |text| {
             Measurement::decode(text).ok_or("only `ringtrace record` may set it".into())
         })?;
@@ -44,11 +44,18 @@ impl Settings {
             folder: std::path::absolute(&folder).unwrap_or(folder.into()),
             categories: categories.unwrap_or_else(Category::defaults),
             on_full: on_full.unwrap_or_default(),
-            ring_bytes: ring_kib.unwrap_or(1024usize) << 10,
+            ring_bytes: setting(variable::RING_KIB, parse_kib)?.unwrap_or(1 << 20),
+            spill_bytes: setting(variable::SPILL_KIB, parse_kib)?.unwrap_or(SPILL_BYTES) as u64,
             plan: Plan::from_environment()?,
             max_size: setting(variable::MAX_SIZE, parse_max_size)?,
         }))
     }
+}
+
+/// In bytes.
+fn parse_kib(text: &str) -> Result<usize, String> {
+    let kib = text.parse::<usize>().ok().filter(|kib| (8..=1 << 20).contains(kib));
+    kib.map(|kib| kib << 10).ok_or("give a number from 8 to 1048576".into())
 }
 
 pub(super) fn setting<T>(

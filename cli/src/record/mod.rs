@@ -3,6 +3,7 @@
 mod child;
 mod earlier_run;
 mod folder;
+mod rings;
 mod rocprofv3;
 mod signals;
 mod unavailable;
@@ -18,7 +19,7 @@ use crate::text::{counted, size};
 use crate::{libraries, say};
 use anyhow::Result;
 use folder::Launch;
-use ringtrace_trace::{Category, RingFolder, Trace, UnknownCategory, variable};
+use ringtrace_trace::{Category, Trace, UnknownCategory, variable};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
@@ -111,6 +112,7 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
         Ok(prepared) => prepared,
         Err(error) => return cannot_prepare(&error),
     };
+    let recovery = rings::recover_meanwhile(&launch.folder);
     let status = match run_passes(arguments, commands) {
         Ok(status) => status,
         Err(error) => {
@@ -118,11 +120,12 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
             return cannot_start(program, &error);
         }
     };
+    drop(recovery);
     if let Err(error) = summarise(&launch, arguments) {
         say(format_args!("{error:#}"));
     }
     arguments.rocprofv3.conclude(&launch, &arguments.output);
-    ringtrace_trace::sweep_rings(&RingFolder::parent_from_environment());
+    rings::sweep();
     child::end_like(status)
 }
 
@@ -151,7 +154,7 @@ fn prepare(arguments: &Arguments) -> Result<(Vec<Command>, Launch)> {
     let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;
     let may_move = arguments.may_move_earlier_run();
     let launch = Launch::claim(&arguments.output, arguments.run.as_deref(), may_move)?;
-    ringtrace_trace::sweep_rings(&RingFolder::parent_from_environment());
+    rings::sweep();
     let of_pass = |pass: usize| {
         let mut command = command(arguments, &launch, &recorder, soft_gpu.as_ref());
         command.env(variable::MEASURE, passes.get(pass).map_or("", String::as_str));

@@ -235,26 +235,23 @@ on_each_runtime! {
         assert!((0..10).any(|_| missing_ns() <= 100_000_000));
     }
 
-    fn rings_are_private_and_are_swept_only_when_nobody_needs_them(runtime) {
+    fn rings_are_private_and_a_sweep_recovers_them_once_their_owner_is_dead(runtime) {
         use std::os::unix::fs::MetadataExt;
         let (victim, mut running) = Victim::start(runtime, "killed", "1024");
         running.wait_for("busy");
         let rings = victim.recording.process().info().ring_folder.clone().unwrap();
         let mode = |path: PathBuf| path.metadata().unwrap().mode() & 0o777;
-        assert_eq!([rings.clone(), rings.join("1.ring"), rings.join("owner")].map(mode), [0o700, 0o600, 0o600]);
+        assert_eq!(mode(rings.clone()), 0o700);
+        assert_eq!(["1.ring", "0.spill", "owner"].map(|name| mode(rings.join(name))), [0o600; 3]);
 
-        let survives_a_sweep = || {
-            let other = Recording::new();
-            let mut launch = other.command(&victim.gpu, &[], "true");
-            run(launch.env("RINGTRACE_RING_DIR", victim.recording.ring_parent())).succeeded();
-            rings.join("1.ring").exists()
-        };
-        assert!(survives_a_sweep(), "its owner is alive");
+        sweep(&victim.recording);
+        assert!(rings.join("1.ring").exists(), "its owner is alive");
         send(group(&running), libc::SIGKILL);
         running.finish();
-        assert!(survives_a_sweep(), "its trace has not been folded");
-        fs::remove_dir_all(victim.recording.folder()).unwrap();
-        wait_until(|| !survives_a_sweep());
-        assert_no_rings(&victim.recording);
+        wait_until(|| {
+            sweep(&victim.recording);
+            !rings.exists()
+        });
+        victim.check_outputs();
     }
 }

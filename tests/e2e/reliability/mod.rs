@@ -7,6 +7,8 @@ mod company;
 mod death;
 mod exit;
 mod processes;
+mod rings;
+mod stalls;
 mod trouble;
 
 use ringtrace_tests::{Recording, Runtime, SoftGpu, run, skip};
@@ -66,6 +68,13 @@ fn sorted_counts(process: &Process) -> Vec<u64> {
     counts
 }
 
+/// Runs another `record` that shares the tmpfs, and returns what it said.
+fn sweep(recording: &Recording) -> String {
+    let other = Recording::new();
+    let mut launch = other.command(&quick_gpu(), &[], "true");
+    run(launch.env("RINGTRACE_RING_DIR", recording.ring_parent())).succeeded().stderr
+}
+
 #[track_caller]
 fn assert_no_rings(recording: &Recording) {
     let left: Vec<_> = recording.ring_parent().read_dir().unwrap().collect();
@@ -84,6 +93,12 @@ fn wait_until(mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(60), "waited for a minute");
         std::thread::sleep(Duration::from_millis(2));
     }
+}
+
+/// Runs `inner` with a tmpfs of its own for the rings, of a size such as `64m`.
+fn with_tmpfs_of(size: &str, inner: &Command) -> Option<Command> {
+    let script = format!("mount -t tmpfs -o size={size} shm \"$RINGTRACE_RING_DIR\"; exec \"$@\"");
+    in_container(&script, inner)
 }
 
 /// Runs a shell script as the root of new namespaces, with `inner` as its arguments. If this

@@ -11,9 +11,14 @@ const CALLS: u64 = 300_000;
 /// Those of `start_work` and of a module's load, which are dropped along with the numbered ones.
 const MOST_OTHER_RECORDS: u64 = 200;
 
+/// With a spill so small that a stall soon reaches the rings.
 fn record(runtime: &Runtime, options: &[&str], scenario: &str) -> (Recording, Finished) {
     let options = [&["--trace=hsa"], options].concat();
-    Recording::of(&quick_gpu(), &options, trouble(runtime), &[scenario, &CALLS.to_string()])
+    let recording = Recording::new();
+    let mut launch = recording.command(&quick_gpu(), &options, trouble(runtime));
+    launch.args([scenario, &CALLS.to_string()]).env("RINGTRACE_SPILL_KIB", "64");
+    let finished = run(&mut launch).succeeded();
+    (recording, finished)
 }
 
 /// Asserts that some of `made` calls were lost, and that the report counts them all.
@@ -41,6 +46,8 @@ on_each_runtime! {
         assert_says(&finished.stderr, "dropped");
         assert_loss_is_counted(&recording, CALLS);
         let process = recording.process();
+        let longest = process.waits().max_by_key(|wait| wait.duration_ns()).unwrap();
+        assert!(longest.duration_ns() >= 900_000_000 && longest.thread == process.info().pid, "{longest:?}");
         let is_kept = |object| ringtrace_trace::code_objects::is_kept(&recording.folder(), object);
         let kept: Vec<_> = process.catalog().code_objects().map(is_kept).collect();
         assert_eq!(kept, [true; 2], "the second was loaded while the disk stood still");
@@ -58,6 +65,7 @@ on_each_runtime! {
         assert_says(&finished.stderr, "dropped");
         assert_loss_is_counted(&recording, CALLS);
         assert_eq!(recording.process().status(), Status::Exited);
+        assert!(recording.process().waited_ns() >= 900_000_000);
         assert_says(&finished.stderr, "some code objects could not be kept");
     }
 
@@ -101,9 +109,9 @@ on_each_runtime! {
         for scenario in ["live_threads", "live_threads_then_death"] {
             let recording = Recording::new();
             let mut launch = recording.command(&quick_gpu(), &["--trace=hsa"], trouble(runtime));
-            let script = "mount -t tmpfs -o size=64m shm \"$RINGTRACE_RING_DIR\"; exec \"$@\"";
-            let Some(mut container) = in_container(script, launch.args([scenario, "100"])) else { return };
-            let finished = run(&mut container).succeeded();
+            let Some(mut container) = with_tmpfs_of("64m", launch.args([scenario, "100"])) else { return };
+            let finished = run(&mut container);
+            assert_eq!(finished.status.success(), scenario == "live_threads", "{finished}");
             let process = recording.process();
             if scenario == "live_threads" {
                 assert_says(&finished.stderr, "no room for some rings' files");

@@ -1,38 +1,26 @@
-//! What a dead process left in its ring folder: folding it into the trace, and sweeping it away.
+//! Recovering what a dead process left in its ring folder into its trace.
 //!
 //! Readers take turns under a lock on the ring folder. The folded segment appears by a rename,
 //! before the rings are deleted, so a reader that dies at any point loses and repeats nothing.
 
-use super::index::Index;
+use super::index::{Index, Ring};
 use super::scan::Source;
 use super::{Error, ProcessFiles};
-use crate::block::{Header, Output, sort};
-use crate::ring_folder::{self, EXITED, NAMES, OWNER, Owner, PREFIX};
+use crate::block::{self, HEADER_BYTES, Header, Output, sort};
+use crate::dead_rings::{self, DeadRings, IfBusy, Life};
+use crate::ring_folder::{self, EXITED, NAMES, Owner};
+use crate::spill::ChunkImage;
 use crate::{ProcessInfo, names, os};
-use memmap2::Mmap;
 use ringtrace_buffers::{MAX_RECORD_SLOTS, Records, RingFileError, RingImage, Slot};
 use ringtrace_core::clock::{self, ClockSample, TickSource, Timeline};
-use std::collections::BTreeSet;
-use std::fs::{self, File, OpenOptions};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 const DYING_PATIENCE: Duration = Duration::from_secs(10);
-
-pub(super) enum Life {
-    Alive,
-    /// Or out of our sight. With its rings, if they are here.
-    Dead(Option<DeadRings>),
-}
-
-/// The ring folder of a dead process, which no other reader touches while this lasts.
-pub(super) struct DeadRings {
-    path: PathBuf,
-    owner: Owner,
-    _turn: File,
-}
 
 /// A process that has just been killed is waited for, since its rings are about to be ours.
 pub(super) fn life_of(files: &ProcessFiles) -> Life {
@@ -55,7 +43,8 @@ fn life_now(files: &ProcessFiles) -> Life {
     if info.boot_id != os::boot_id() {
         return Life::Dead(None);
     }
-    match info.ring_folder.as_ref().filter(named).and_then(|path| examine(path)) {
+    let rings = info.ring_folder.as_ref().filter(named);
+    match rings.and_then(|path| dead_rings::examine(path, IfBusy::Wait)) {
         Some(Life::Dead(rings)) => Life::Dead(rings.filter(|rings| rings.owner.stem == files.stem)),
         Some(Life::Alive) => Life::Alive,
         None if is_listed(info) && !os::is_zombie(info.pid) => Life::Alive,
@@ -67,26 +56,36 @@ fn is_listed(info: &ProcessInfo) -> bool {
     info.pid_namespace == os::namespace("pid") && os::birth(info.pid) == Some(info.birth)
 }
 
-fn open_private_folder(path: &Path) -> Option<File> {
-    let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
-    let folder = OpenOptions::new().read(true).custom_flags(flags).open(path).ok()?;
-    let found = folder.metadata().ok()?;
-    (found.uid() == os::user() && found.mode() & 0o077 == 0).then_some(folder)
+/// The folded segment, as it is put together.
+struct Folded {
+    out: Output,
+    /// How far each ring is in the trace or in `out`.
+    rings: BTreeMap<u32, Ring>,
+    timeline: Timeline,
 }
 
-/// `None` unless `path` is a ring folder of this user's.
-fn examine(path: &Path) -> Option<Life> {
-    let turn = open_private_folder(path)?;
-    let owner = os::open_regular(&path.join(OWNER), libc::O_NOFOLLOW).ok()?;
-    // Read before the lock is tried: an owner locks the file before it fills it.
-    let contents = Owner::read(&owner)?;
-    if !os::lock(&owner, libc::LOCK_SH | libc::LOCK_NB).ok()? {
-        return Some(Life::Alive);
+impl Folded {
+    /// Adds a block of the spill, unless the trace has it. Returns false if it is damaged.
+    fn add_spilled(&mut self, header: &Header, block: &[u8]) -> bool {
+        let plain = header.open(&block[HEADER_BYTES..], &mut Vec::new());
+        match (header.sort, plain) {
+            (sort::CLOCK, Some(plain)) => {
+                block::clock_samples(plain).for_each(|sample| self.timeline.push(sample));
+            }
+            (sort::RECORDS, Some(_)) => {
+                let ring = self.rings.entry(header.ring).or_default();
+                let before = *ring;
+                ring.add(header);
+                if *ring == before {
+                    return true;
+                }
+            }
+            (sort::WAIT, _) => {}
+            _ => return false,
+        }
+        self.out.bytes.extend_from_slice(block);
+        true
     }
-    os::lock(&turn, libc::LOCK_EX).ok()?;
-    let still_there = owner.metadata().ok()?.nlink() != 0;
-    let rings = DeadRings { path: path.into(), owner: contents, _turn: turn };
-    Some(Life::Dead(still_there.then_some(rings)))
 }
 
 impl DeadRings {
@@ -107,30 +106,69 @@ impl DeadRings {
     }
 
     fn segment(&self, info: &ProcessInfo, index: &Index) -> Vec<u8> {
-        let mut out = Output::default();
-        out.preamble();
-        out.process(info);
-        let mut timeline = index.timeline();
-        if let Some(sample) = closing_sample(info, &timeline) {
-            timeline.push(sample);
-            out.clock([sample].into_iter());
+        let mut folded = Folded {
+            out: Output::default(),
+            rings: index.rings.clone(),
+            timeline: index.timeline(),
+        };
+        folded.out.preamble();
+        folded.out.process(info);
+        folded.out.bytes.extend(self.whole_name_blocks());
+        let spill_is_whole = self.add_spill(&mut folded, index.lost);
+        if let Some(sample) = closing_sample(info, &folded.timeline) {
+            folded.timeline.push(sample);
+            folded.out.clock([sample].into_iter());
         }
-        out.bytes.extend(self.whole_name_blocks());
+        let mut end = Header::of(sort::FOLDED);
+        end.count = self.add_rings(&mut folded).saturating_add((!spill_is_whole).into());
+        if end.count == 0 && self.path.join(EXITED).exists() {
+            folded.out.mark(Header::of(sort::EXITED));
+        }
+        folded.out.mark(end);
+        folded.out.bytes
+    }
 
+    /// Returns whether all of the spill was there. `lost` is the trace's count so far.
+    fn add_spill(&self, folded: &mut Folded, lost: u64) -> bool {
+        let chunks = BTreeMap::from_iter(ring_folder::spill_files(&self.path));
+        let mut is_whole = true;
+        for path in chunks.into_values() {
+            let bytes = self.map(&path);
+            let Some(image) = bytes.as_deref().ok().and_then(ChunkImage::parse) else {
+                is_whole = false;
+                continue;
+            };
+            let mut left = image.blocks.len();
+            for (header, block) in block::split(image.blocks) {
+                is_whole &= folded.add_spilled(&header, block);
+                left -= block.len();
+            }
+            if image.unkept_records != 0 {
+                let mut loss = Header::of(sort::LOSS);
+                loss.position = lost.saturating_add(image.unkept_records);
+                folded.out.mark(loss);
+            }
+            is_whole &= left == 0 && image.unkept_records == 0;
+        }
+        is_whole
+    }
+
+    /// Returns how many rings are missing or damaged.
+    fn add_rings(&self, folded: &mut Folded) -> u32 {
         let mut recovered = BTreeSet::new();
-        let mut highest = index.rings.keys().next_back().copied().unwrap_or(0);
+        let mut highest = folded.rings.keys().next_back().copied().unwrap_or(0);
         // A set, since a stray file may repeat a ring's number.
         let rings = BTreeSet::from_iter(ring_folder::ring_files(&self.path).map(|(ring, _)| ring));
         for ring in rings {
             highest = highest.max(ring);
-            let known = index.rings.get(&ring).copied().unwrap_or_default();
-            let Ok(bytes) = map(&self.path.join(format!("{ring}.ring"))) else { continue };
+            let known = folded.rings.get(&ring).copied().unwrap_or_default();
+            let Ok(bytes) = self.map(&self.path.join(format!("{ring}.ring"))) else { continue };
             match RingImage::parse(&bytes) {
                 Ok(image) => {
                     let slots: Vec<Slot> = image.slots_from(known.end).collect();
                     if !slots.is_empty() || image.dropped > known.dropped {
                         let from = known.end.max(image.read);
-                        out.records(ring, from, image.dropped, &slots, &timeline);
+                        folded.out.records(ring, from, image.dropped, &slots, &folded.timeline);
                     }
                     if image.write < known.end || !holds_whole_records(&slots) {
                         continue;
@@ -141,13 +179,7 @@ impl DeadRings {
             }
             recovered.insert(ring);
         }
-        let mut end = Header::of(sort::FOLDED);
-        end.count = highest - recovered.range(1..).count() as u32;
-        if end.count == 0 && self.path.join(EXITED).exists() {
-            out.mark(Header::of(sort::EXITED));
-        }
-        out.mark(end);
-        out.bytes
+        highest - recovered.range(1..).count() as u32
     }
 
     /// The `names` file, less a last block that the kill interrupted.
@@ -155,14 +187,7 @@ impl DeadRings {
         let mut bytes = Vec::new();
         let file = os::open_regular(&self.path.join(NAMES), libc::O_NOFOLLOW);
         drop(file.and_then(|file| file.take(512 << 20).read_to_end(&mut bytes)));
-        let mut whole = 0;
-        while let Some(header) = Header::parse(&bytes[whole..]) {
-            let end = whole + size_of::<Header>() + header.body_bytes as usize;
-            if end > bytes.len() {
-                break;
-            }
-            whole = end;
-        }
+        let whole = block::split(&bytes).map(|(_, block)| block.len()).sum();
         bytes.truncate(whole);
         bytes
     }
@@ -194,12 +219,6 @@ fn holds_whole_records(slots: &[Slot]) -> bool {
     records.all(|record| record.len() <= MAX_RECORD_SLOTS) && records.rest().is_empty()
 }
 
-fn map(path: &Path) -> io::Result<Mmap> {
-    // SAFETY: the file is in this user's private folder, its writer is dead, and other readers
-    // wait for their turn.
-    unsafe { Mmap::map(&os::open_regular(path, libc::O_NOFOLLOW)?) }
-}
-
 /// A sample of now, so that the last ticks lie between two samples. It is refused if the clocks
 /// have since parted by more than drift explains, as they do in a suspend.
 fn closing_sample(info: &ProcessInfo, timeline: &Timeline) -> Option<ClockSample> {
@@ -222,37 +241,4 @@ fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     written
         .and_then(|()| fs::rename(&partial, path))
         .inspect_err(|_| drop(fs::remove_file(&partial)))
-}
-
-/// Deletes this user's ring folders under `parent` whose process is dead and whose trace has been
-/// folded or is gone.
-pub fn sweep_rings(parent: &Path) {
-    let is_ring_folder = |name: &str| {
-        let id = name.strip_prefix(PREFIX).and_then(|id| u64::from_str_radix(id, 16).ok());
-        id.is_some_and(|id| name == ring_folder::folder_name(id))
-    };
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let path = entry.path();
-        if !entry.file_name().to_str().is_some_and(is_ring_folder) {
-            continue;
-        }
-        let unwanted = match examine(&path) {
-            // Another container's trace may only be out of our sight.
-            Some(Life::Dead(Some(rings))) => {
-                rings.owner.mount_namespace == os::namespace("mnt") && !rings.is_owed()
-            }
-            Some(_) => false,
-            None => was_never_claimed(&path),
-        };
-        if unwanted {
-            ring_folder::remove(&path);
-        }
-    }
-}
-
-/// Whether a process died, some time ago, while it was making or deleting this folder.
-fn was_never_claimed(path: &Path) -> bool {
-    let age = || open_private_folder(path)?.metadata().ok()?.modified().ok()?.elapsed().ok();
-    let empty = fs::metadata(path.join(OWNER)).map_or(true, |owner| owner.len() == 0);
-    empty && age().is_some_and(|age| age > Duration::from_secs(600))
 }

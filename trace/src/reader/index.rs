@@ -1,10 +1,11 @@
 //! The first pass over a process's segments: everything but the records themselves.
 
 use super::scan::{Found, Scanner, Source};
+use super::waits::WaitList;
 use super::{Damage, Error};
 use crate::block::{self, Header, sort};
-use crate::definitions;
 use crate::varint::Input;
+use crate::{Wait, definitions};
 use ringtrace_core::catalog::{self, Catalog, Definition};
 use ringtrace_core::clock::{ClockSample, Timeline};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -17,11 +18,18 @@ const MAX_SAMPLES: usize = 1 << 19;
 /// Damage beyond this many places is skipped without being listed.
 const MAX_DAMAGE: usize = 100;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Ring {
     /// The position after its last whole block.
     pub(super) end: u64,
     pub(super) dropped: u64,
+}
+
+impl Ring {
+    pub(super) fn add(&mut self, records: &Header) {
+        self.end = self.end.max(records.position.saturating_add(records.slots.into()));
+        self.dropped = self.dropped.max(records.dropped);
+    }
 }
 
 #[derive(Debug, Default)]
@@ -42,7 +50,9 @@ pub(super) struct Index {
     pub(super) records: u64,
     pub(super) time_range: Option<(u64, u64)>,
     pub(super) lost: u64,
+    pub(super) waits: WaitList,
     pub(super) exited: bool,
+    pub(super) exited_suddenly: bool,
     pub(super) is_dormant: bool,
     pub(super) is_trimmed: bool,
     /// Once its rings have been folded in, how many were missing.
@@ -80,8 +90,13 @@ impl Index {
         match header.sort {
             sort::RECORDS => self.add_records(header),
             sort::EXITED => self.exited = true,
+            sort::SUDDEN_EXIT => self.exited_suddenly = true,
             sort::DORMANT => self.is_dormant = header.count != 0,
             sort::FOLDED => self.folded = Some(header.count),
+            sort::WAIT => {
+                let Header { ring: thread, first_ns: start_ns, last_ns: end_ns, .. } = *header;
+                self.waits.add(Wait { start_ns, end_ns, thread });
+            }
             sort::LOSS => {
                 self.lost = self.lost.max(header.position);
                 self.least_dropped = self.least_dropped.max(header.dropped);
@@ -104,9 +119,7 @@ impl Index {
     }
 
     fn add_records(&mut self, header: &Header) {
-        let ring = self.rings.entry(header.ring).or_default();
-        ring.end = ring.end.max(header.position.saturating_add(header.slots.into()));
-        ring.dropped = ring.dropped.max(header.dropped);
+        self.rings.entry(header.ring).or_default().add(header);
         if header.count != 0 {
             self.records += u64::from(header.count);
             let (first, last) = self.time_range.unwrap_or((u64::MAX, 0));

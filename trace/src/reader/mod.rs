@@ -7,11 +7,13 @@ mod index;
 mod process;
 mod rolling;
 mod scan;
+mod sweep;
 mod unfinished;
+mod waits;
 
 pub use blocks::{Block, Blocks};
-pub use fold::sweep_rings;
 pub use process::{Process, Status};
+pub use sweep::{Expired, Recovery, sweep_rings};
 pub use unfinished::{Unfinished, UnfinishedKernel};
 
 use crate::block::{FORMAT_VERSION, sort};
@@ -95,13 +97,7 @@ impl Trace {
     /// Lists the processes in `folder`. There may be none.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
-        let mut found = BTreeMap::<String, BTreeSet<u32>>::new();
-        for entry in fs::read_dir(folder).map_err(Error::io(folder))? {
-            let name = entry.map_err(Error::io(folder))?.file_name();
-            if let Some((stem, number)) = name.to_str().and_then(names::parse) {
-                found.entry(stem.into()).or_default().extend(number);
-            }
-        }
+        let found = list_segments(folder)?;
         let open = |(stem, numbers)| ProcessFiles::open(folder, stem, numbers);
         let mut processes = found.into_iter().map(open).collect::<Result<Vec<_>, _>>()?;
         processes.sort_by_key(|files| {
@@ -165,6 +161,18 @@ impl ProcessFiles {
         let pid = parts.next().and_then(|pid| pid.parse().ok()).unwrap_or(0);
         ProcessInfo { pid, host: parts.next().unwrap_or("").into(), ..ProcessInfo::default() }
     }
+}
+
+/// The numbers of each process's segments, by its stem.
+fn list_segments(folder: &Path) -> Result<BTreeMap<String, BTreeSet<u32>>, Error> {
+    let mut found = BTreeMap::<String, BTreeSet<u32>>::new();
+    for entry in fs::read_dir(folder).map_err(Error::io(folder))? {
+        let name = entry.map_err(Error::io(folder))?.file_name();
+        if let Some((stem, number)) = name.to_str().and_then(names::parse) {
+            found.entry(stem.into()).or_default().extend(number);
+        }
+    }
+    Ok(found)
 }
 
 fn read_info(source: &Source) -> Result<Option<ProcessInfo>, Error> {

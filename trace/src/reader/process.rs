@@ -1,10 +1,12 @@
 //! One process of a trace.
 
-use super::fold::{self, Life};
+use super::fold;
 use super::index::{DamageList, Index};
 use super::scan::Source;
+use super::waits::WaitList;
 use super::{Blocks, Damage, Error, ProcessFiles};
-use crate::ProcessInfo;
+use crate::dead_rings::Life;
+use crate::{ProcessInfo, Wait};
 use ringtrace_core::catalog::{Catalog, Definition, Runtime};
 use ringtrace_core::clock::Timeline;
 use ringtrace_core::{Kind, Record};
@@ -36,6 +38,7 @@ pub struct Process {
     records: u64,
     dropped: u64,
     lost: u64,
+    waits: WaitList,
     time_range: Option<(u64, u64)>,
     pub(super) sources: Vec<Source>,
     damage: Mutex<DamageList>,
@@ -56,6 +59,7 @@ impl Process {
             (true, ..) => Status::Exited,
             (_, Some(0), _) => Status::Recovered,
             (_, None, Life::Alive) => Status::Running,
+            _ if index.exited_suddenly => Status::Recovered,
             _ => Status::TailMissing,
         };
         Ok(Self {
@@ -68,6 +72,7 @@ impl Process {
             records: index.records,
             dropped: index.dropped(),
             lost: index.lost,
+            waits: index.waits,
             time_range: index.time_range,
             sources: index.sources,
             damage: Mutex::new(index.damage),
@@ -118,6 +123,17 @@ impl Process {
     /// Of the dropped records, those that could not be written or were deleted during the run.
     pub fn lost(&self) -> u64 {
         self.lost
+    }
+
+    /// The times for which ringtrace held its threads up, by their start. Of more than 65,536, the
+    /// longest are given.
+    pub fn waits(&self) -> impl Iterator<Item = Wait> {
+        self.waits.listed.iter().copied()
+    }
+
+    /// The length of all its waits, added up over its threads.
+    pub fn waited_ns(&self) -> u64 {
+        self.waits.total_ns
     }
 
     /// The earliest start and the latest end of its records, to within the clock's error.

@@ -11,8 +11,9 @@ pub use room::Room;
 
 use crate::block::{Header, Output, sort};
 use crate::segment_file::SegmentFile;
-use crate::{ProcessInfo, names};
+use crate::{ProcessInfo, codec, names};
 use in_flight::InFlight;
+use ringtrace_buffers::Slot;
 use ringtrace_core::catalog::Catalog;
 use std::io;
 use std::path::Path;
@@ -24,11 +25,30 @@ pub(crate) struct Rolling<'a> {
     names: Option<SegmentFile>,
     /// How many entries of the catalog are in `names`.
     definitions: usize,
+    /// Room to decode a block in.
+    unpacked: Vec<u8>,
+    slots: Vec<Slot>,
 }
 
 impl<'a> Rolling<'a> {
     pub(crate) fn new(room: &'a Room) -> Self {
-        Self { room, in_flight: InFlight::default(), names: None, definitions: 0 }
+        Self {
+            room,
+            in_flight: InFlight::default(),
+            names: None,
+            definitions: 0,
+            unpacked: Vec::new(),
+            slots: Vec::new(),
+        }
+    }
+
+    /// Takes note of a block of records.
+    pub(crate) fn add_records(&mut self, header: &Header, body: &[u8]) {
+        if let Some(times) = header.open(body, &mut self.unpacked)
+            && codec::decode(&self.unpacked, times, header.count, &mut self.slots).is_some()
+        {
+            self.in_flight.add(&self.slots);
+        }
     }
 
     /// Brings segment 0 up to date, making it if need be. Returns how many entries it has.

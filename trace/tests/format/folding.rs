@@ -2,14 +2,16 @@
 
 use crate::*;
 use ringtrace_buffers::ring::{Storage, ring};
-use ringtrace_trace::{RingFolder, Status, sweep_rings};
+use ringtrace_trace::{BlockEncoder, Expired, RingFolder, Spill, Status, sweep_rings};
 use std::fs;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 
 /// A process in the middle of its work: calls 0 to 9 are in the trace, though not yet released
-/// from the ring. Calls 10 to 19, one drop and the name of a second kernel are not.
+/// from the spill or the ring. Calls 10 to 12 are in both of those. Calls 13 to 19 and one drop are
+/// only in the ring, and the name of a second kernel is not in the trace either.
 struct Victim {
     trace: TempDir,
     shared_memory: TempDir,
@@ -32,7 +34,12 @@ impl Victim {
         }
         producer.count_drop();
         let mut writer = writer_for(trace.path(), info, &catalog);
-        writer.write(range(0, &calls(0..10))).unwrap();
+        let spill = Spill::in_folder(life.path(), 1 << 20).unwrap();
+        let mut encoder = BlockEncoder::default();
+        encoder.add_records(range(0, &calls(0..10)));
+        writer.write_blocks(encoder.blocks()).unwrap();
+        encoder.add_records(range(10, &calls(10..13)));
+        spill.push(encoder.blocks()).unwrap();
         life.release_definitions(writer.definitions_written());
         catalog::add(&catalog, kernel_named("two"));
         life.keep_definitions(&catalog).unwrap();
@@ -85,7 +92,7 @@ fn readers_that_race_each_see_every_record_once() {
 }
 
 #[test]
-fn a_block_that_the_kill_tore_is_taken_from_the_ring() {
+fn a_block_that_the_kill_tore_is_taken_from_the_spill() {
     let victim = Victim::dead();
     let file = fs::File::options().write(true).open(&files_in(victim.trace.path())[0]).unwrap();
     file.set_len(file.metadata().unwrap().len() - 5).unwrap();
@@ -116,23 +123,25 @@ fn reading_a_copy_leaves_the_rings_for_the_original() {
 
 #[test]
 fn a_missing_or_damaged_ring_is_not_called_recovered() {
-    let harms: [fn(&Path) -> std::io::Result<()>; 3] = [
-        |rings| fs::remove_dir_all(rings),
-        |rings| fs::remove_file(rings.join("1.ring")),
-        |rings| fs::write(rings.join("1.ring"), [1; 5000]),
+    type Harm = fn(&Path) -> std::io::Result<()>;
+    let harms: [(Harm, usize); 4] = [
+        (|rings| fs::remove_dir_all(rings), 10),
+        (|rings| fs::remove_file(rings.join("1.ring")), 13),
+        (|rings| fs::write(rings.join("1.ring"), [1; 5000]), 13),
+        (|rings| fs::write(rings.join("0.spill"), [1; 5000]), 20),
     ];
-    for harm in harms {
+    for (harm, records) in harms {
         let victim = Victim::dead();
         harm(&victim.rings).unwrap();
         let process = only_process(victim.trace.path());
-        assert_eq!((process.status(), ids(&process).len()), (Status::TailMissing, 10));
+        assert_eq!((process.status(), ids(&process).len()), (Status::TailMissing, records));
     }
 }
 
 #[test]
 fn a_ring_with_an_impossible_length_or_position_is_not_called_recovered() {
     let (length_of_call_15, write_position) = (4096 + 15 * 64 + 4, 128);
-    let harms = [(length_of_call_15, 0, 15), (length_of_call_15, 100, 15), (write_position, 5, 10)];
+    let harms = [(length_of_call_15, 0, 15), (length_of_call_15, 100, 15), (write_position, 5, 13)];
     for (at, value, records) in harms {
         let victim = Victim::dead();
         let ring = fs::File::options().write(true).open(victim.rings.join("1.ring")).unwrap();
@@ -155,12 +164,37 @@ fn a_stray_file_has_no_ring_read_twice() {
 }
 
 #[test]
-fn a_sweep_waits_until_the_trace_is_gone() {
+fn a_sweep_recovers_rings_into_their_trace() {
     let victim = Victim::dead();
-    sweep_rings(victim.shared_memory.path());
-    assert!(victim.rings.exists());
+    assert_eq!(sweep_rings(victim.shared_memory.path()), []);
+    assert!(!victim.rings.exists());
+    assert_recovered(victim.trace.path());
+}
+
+#[test]
+fn a_moved_trace_claims_its_rings_after_they_were_compacted() {
+    let (victim, elsewhere) = (Victim::dead(), TempDir::new().unwrap());
+    let bytes = || files_in(&victim.rings).iter().map(|it| it.metadata().unwrap().len()).sum();
+    let before: u64 = bytes();
+    fs::rename(victim.trace.path(), elsewhere.path()).unwrap();
+    assert_eq!(sweep_rings(victim.shared_memory.path()), []);
+    assert!(bytes() < before / 10, "{} of {before}", bytes());
+    assert_recovered(elsewhere.path());
+    assert!(!victim.rings.exists());
+}
+
+#[test]
+fn unclaimed_rings_expire_after_a_week() {
+    let victim = Victim::dead();
     fs::remove_dir_all(victim.trace.path()).unwrap();
-    sweep_rings(victim.shared_memory.path());
+    let sweep_after = |days: u64| {
+        sweep_rings(victim.shared_memory.path());
+        let marker = fs::File::open(victim.rings.join("compacted")).unwrap();
+        marker.set_modified(SystemTime::now() - Duration::from_secs(days * 86_400 + 60)).unwrap();
+        sweep_rings(victim.shared_memory.path())
+    };
+    assert_eq!(sweep_after(6), []);
+    assert_eq!(sweep_after(7), [Expired { trace: victim.trace.path().into(), for_age: true }]);
     assert!(!victim.rings.exists());
 }
 

@@ -1,0 +1,229 @@
+//! Where one process's records and names go.
+//!
+//! The flusher encodes batches into the spill, and the writer thread takes them from there to the
+//! trace. Once the trace has begun only that thread touches it, so a stalled disk holds up nobody
+//! until the spill is full.
+
+mod encoding;
+mod requests;
+mod writer_thread;
+
+use super::code_objects::Keeper;
+use super::settings::Settings;
+use encoding::Encoding;
+use requests::{Request, Requests};
+use ringtrace::clock::{self, ClockSample};
+use ringtrace::{Batch, Context, catalog, spawn_untraced, warn};
+use ringtrace_trace::{
+    Category, ProcessInfo, RingFolder, Room, Spill, Writer, compact_rings, variable,
+};
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use writer_thread::WriterThread;
+
+/// The least time between the first two samples, from which the first slope comes.
+const FIRST_SAMPLE_GAP: Duration = Duration::from_micros(200);
+
+/// How long an exit waits for a disk that stands still. A reader then recovers the rest.
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The same, where the rest has no file and would end with the process.
+const UNKEPT_EXIT_PATIENCE: Duration = Duration::from_secs(35);
+
+/// While the spill is full, the threads' waits are added to it this often.
+const FULL_SPILL_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) struct Output {
+    folder: PathBuf,
+    /// Until the writer thread takes it.
+    writer: Mutex<Option<Writer<'static>>>,
+    /// The flusher's, but for the exit's last blocks.
+    encoding: Mutex<Encoding>,
+    spill: Spill,
+    /// Records for which the spill found no memory, and that the trace has yet to count.
+    unspilled: AtomicU64,
+    requests: Requests,
+    /// Never held across a write to the trace. `None` without one, or once the trace has ended.
+    rings: Mutex<Option<RingFolder>>,
+    /// [`Spill::is_unkept`] as of its last change, for those who may take no lock.
+    spill_is_unkept: AtomicBool,
+    pub(super) code_objects: Keeper,
+    dormant: AtomicBool,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Output {
+    /// Starts the trace, with two clock samples and the names so far.
+    pub(super) fn create(settings: &Settings) -> Result<Self, String> {
+        let first_sample = clock::sample();
+        let mut info = ProcessInfo::current();
+        info.traced = Category::list(&settings.categories);
+        let folder = settings.folder.clone();
+        let (mut rings, spill) = create_ring_folder(settings, &mut info)
+            .map_err(|error| format!("cannot start a trace: {error}"))?;
+        let room =
+            settings.max_size.map(|bytes| &*Box::leak(Box::new(Room::new(&folder, &info, bytes))));
+        let (writer, samples) = Writer::create_in(&folder, info, catalog(), room)
+            .and_then(|writer| write_start(writer, first_sample))
+            .inspect_err(|_| rings.take().into_iter().for_each(RingFolder::remove))
+            .map_err(|error| format!("cannot write a trace in {}: {error}", folder.display()))?;
+        if let Some(rings) = &mut rings {
+            rings.release_definitions(writer.definitions_written());
+        }
+        Ok(Self {
+            code_objects: Keeper::new(folder.clone(), room),
+            folder,
+            writer: Mutex::new(Some(writer)),
+            encoding: Mutex::new(Encoding::new(samples)),
+            spill_is_unkept: AtomicBool::new(spill.is_unkept()),
+            spill,
+            unspilled: AtomicU64::new(0),
+            requests: Requests::default(),
+            rings: Mutex::new(rings),
+            dormant: AtomicBool::new(false),
+        })
+    }
+
+    /// Starts the writer thread. `context` is that of the records.
+    pub(super) fn start_writing(&'static self, context: Context) -> Result<(), String> {
+        let Some(writer) = locked(&self.writer).take() else { return Ok(()) };
+        let thread = WriterThread::new(self, context, writer);
+        spawn_untraced("ringtrace-write", || thread.run())
+            .map_err(|error| format!("cannot start the thread that writes the trace: {error}"))
+    }
+
+    pub(super) fn ring_folder(&self) -> Option<PathBuf> {
+        locked(&self.rings).as_ref().map(|rings| rings.path().into())
+    }
+
+    /// Puts new names where they outlive a kill, as the records that need them will.
+    pub(super) fn keep_definitions(&self) {
+        let kept = locked(&self.rings).as_mut().map(|rings| rings.keep_definitions(catalog()));
+        if matches!(kept, Some(Err(_))) {
+            // The tmpfs is full. Behind a backlog, the next write brings them anyway.
+            let patience = if self.spill.unwritten().is_empty() { 20 } else { 0 };
+            self.requests.ask(Request::Names, Duration::from_millis(patience));
+        }
+    }
+
+    /// Says whether we are between windows. The trace learns it with its next write.
+    pub(super) fn set_dormant(&self, dormant: bool) {
+        self.dormant.store(dormant, Relaxed);
+    }
+
+    /// Makes that write now, after all that has been flushed. Returns false if the disk is stalled.
+    pub(super) fn mark_window(&self) -> bool {
+        self.requests.ask(Request::Names, Duration::from_secs(5))
+    }
+
+    /// The buffer's callback. The batch's slots are released when it returns.
+    pub(super) fn write(&self, batch: &Batch<'_>) {
+        while !self.spill.wait_for_room(FULL_SPILL_INTERVAL) {
+            self.encode(|encoding| encoding.add_waits(batch));
+        }
+        let mut is_new_ring = false;
+        let is_spilled = self.encode(|encoding| {
+            is_new_ring = batch.ring() > encoding.rings_seen;
+            encoding.rings_seen = encoding.rings_seen.max(batch.ring());
+            encoding.add_waits(batch);
+            encoding.add_records(batch);
+        });
+        if !is_spilled {
+            self.unspilled.fetch_add(batch.records().count() as u64, Relaxed);
+        }
+        // A warning is a definition, so it needs the lock to be free.
+        let lacks_file = is_new_ring
+            && locked(&self.rings).as_ref().is_some_and(|it| !it.has_ring(batch.ring()));
+        if lacks_file {
+            warn(&format!(
+                "there was no room for some rings' files, so a kill would lose those threads' \
+                 last 100 ms; set {} to a larger tmpfs, or lower {}",
+                variable::RING_DIR,
+                variable::RING_KIB
+            ));
+        }
+    }
+
+    /// Spills the blocks that `add` makes. Returns false if there was no memory for them.
+    fn encode(&self, add: impl FnOnce(&mut Encoding)) -> bool {
+        let mut encoding = locked(&self.encoding);
+        add(&mut encoding);
+        let pushed = self.spill.push(encoding.encoder.blocks());
+        encoding.encoder.clear();
+        self.spill_is_unkept.store(self.spill.is_unkept(), Relaxed);
+        self.requests.wake();
+        pushed.is_ok()
+    }
+
+    fn is_unkept(&self) -> bool {
+        self.spill_is_unkept.load(Relaxed) || ringtrace_buffers::any_ring_lacks_its_file()
+    }
+
+    /// Ends the trace and deletes the rings. If the trace cannot be ended, they stay for a reader.
+    pub(super) fn finish(&self, is_flushed: bool) {
+        locked(&self.rings).iter().for_each(RingFolder::mark_exited);
+        if is_flushed {
+            let is_unkept = self.spill.is_unkept();
+            let patience = if is_unkept { UNKEPT_EXIT_PATIENCE } else { EXIT_PATIENCE };
+            self.requests.ask(Request::Finish, patience);
+        }
+    }
+
+    /// At `_exit`, has the ends of finished kernels collected and all records written. It takes no
+    /// lock.
+    pub(super) fn save_before_exit(&self) {
+        let patience = if self.is_unkept() { EXIT_PATIENCE } else { Duration::from_secs(1) };
+        self.requests.ask(Request::Flush, patience);
+    }
+}
+
+/// Without a folder, the process keeps all in memory and warns of it.
+fn create_ring_folder(
+    settings: &Settings,
+    info: &mut ProcessInfo,
+) -> io::Result<(Option<RingFolder>, Spill)> {
+    let parent = RingFolder::parent_from_environment();
+    compact_rings(&parent);
+    let created =
+        RingFolder::create(&parent, &settings.folder, info).and_then(
+            |rings| match Spill::in_folder(rings.path(), settings.spill_bytes) {
+                Ok(spill) => Ok((Some(rings), spill)),
+                Err(error) => {
+                    rings.remove();
+                    Err(error)
+                }
+            },
+        );
+    created.or_else(|error| {
+        warn(&format!(
+            "rings cannot have files in {} ({error}), so a kill would lose the last 100 ms; \
+             set {} to a tmpfs with room",
+            parent.display(),
+            variable::RING_DIR
+        ));
+        info.ring_folder = None;
+        Ok((None, Spill::in_memory(settings.spill_bytes)?))
+    })
+}
+
+fn write_start(
+    mut writer: Writer<'static>,
+    first: ClockSample,
+) -> io::Result<(Writer<'static>, [ClockSample; 2])> {
+    let passed = Duration::from_nanos(clock::boottime_ns() - first.boottime_ns);
+    std::thread::sleep(FIRST_SAMPLE_GAP.saturating_sub(passed));
+    let second = clock::sample();
+    writer.add_clock_sample(first);
+    writer.add_clock_sample(second);
+    writer.write_clock()?;
+    // On a full disk these wait in the ring folder, and the loss of records is counted.
+    drop(writer.write_definitions());
+    Ok((writer, [first, second]))
+}
