@@ -55,7 +55,8 @@ pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> 
     spawned.map(drop)
 }
 
-pub(crate) fn thread_id() -> u32 {
+/// The calling thread's id, as the kernel numbers them.
+pub fn thread_id() -> u32 {
     // SAFETY: the call takes no arguments and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }

@@ -96,7 +96,7 @@ impl Filter {
             .zip(lasts)
             .filter_map(|(files, last)| Some(last?.saturating_add(clock.shift_ns(files.info()))));
         let (start_ns, last_ns) = (clock.start_ns(), last_ns.max().unwrap_or(0));
-        let first_ns = start_ns.saturating_add(from);
+        let first_ns = start_ns.saturating_add(from).max(clock.kept_from_ns());
         let span_ns = (first_ns, last_ns.min(start_ns.saturating_add(to)).max(first_ns));
         Ok(Selection { filter: self, files, clock, records, start_ns, span_ns })
     }

@@ -13,7 +13,9 @@ pub(crate) struct JobClock {
 struct Boot {
     /// `CLOCK_REALTIME` when it booted. Unknown if no clock sample survives.
     booted_ns: Option<i128>,
-    first_record_ns: Option<u64>,
+    origin_ns: Option<u64>,
+    /// The same, but for what flight recorders have deleted.
+    kept_from_ns: Option<u64>,
 }
 
 impl JobClock {
@@ -25,11 +27,13 @@ impl JobClock {
         offsets.sort_unstable();
         // The median, since the wall clock may have been set during the run.
         let booted_ns = offsets.get(offsets.len() / 2).copied();
-        let unseen = Boot { booted_ns: None, first_record_ns: None };
+        let unseen = Boot { booted_ns: None, origin_ns: None, kept_from_ns: None };
         let boot = self.boots.entry(process.info().boot_id.clone()).or_insert(unseen);
         boot.booted_ns = boot.booted_ns.or(booted_ns);
         let first = process.time_range_ns().map(|(first, _)| first);
-        boot.first_record_ns = boot.first_record_ns.into_iter().chain(first).min();
+        let kept_from = if process.is_trimmed() { first } else { process.origin_ns() };
+        boot.origin_ns = boot.origin_ns.into_iter().chain(process.origin_ns()).min();
+        boot.kept_from_ns = boot.kept_from_ns.into_iter().chain(kept_from).min();
     }
 
     /// What to add to a process's times.
@@ -37,10 +41,19 @@ impl JobClock {
         self.boots.get(&info.boot_id).map_or(0, |boot| self.shift_of(boot))
     }
 
-    /// When the trace's first record began.
+    /// When the trace began. A flight recorder's deletions do not move it.
     pub(crate) fn start_ns(&self) -> u64 {
-        let first = |boot: &Boot| Some(boot.first_record_ns?.saturating_add(self.shift_of(boot)));
-        self.boots.values().filter_map(first).min().unwrap_or(0)
+        self.earliest(|boot| boot.origin_ns)
+    }
+
+    /// When the part of it that is left began.
+    pub(crate) fn kept_from_ns(&self) -> u64 {
+        self.earliest(|boot| boot.kept_from_ns)
+    }
+
+    fn earliest(&self, own_ns: impl Fn(&Boot) -> Option<u64>) -> u64 {
+        let shifted = |boot: &Boot| Some(own_ns(boot)?.saturating_add(self.shift_of(boot)));
+        self.boots.values().filter_map(shifted).min().unwrap_or(0)
     }
 
     fn shift_of(&self, boot: &Boot) -> u64 {

@@ -1,6 +1,6 @@
 //! What every command says of a trace: its size, and whatever qualifies its contents.
 
-use crate::text::counted;
+use crate::text::{counted, duration};
 use anyhow::{Result, bail, ensure};
 use ringtrace_trace::{Process, ProcessInfo, Status, Trace};
 use std::collections::BTreeSet;
@@ -11,6 +11,9 @@ pub(crate) const LAUNCH_EXTENSION: &str = "launch";
 
 /// Of the processes, warnings and damaged places, a note names this many.
 const MOST_NAMED: usize = 5;
+
+/// Waits that add up to less than this get no note.
+const LEAST_NOTED_WAIT_NS: u64 = 10_000_000;
 
 /// Opens a trace for `report` or `export`. One in which no runtime was hooked has no processes.
 pub(crate) fn open(folder: &Path) -> Result<Trace> {
@@ -35,6 +38,8 @@ pub(crate) struct Overview {
     pub(crate) records: u64,
     pub(crate) bytes: u64,
     pub(crate) dropped: u64,
+    /// For how long ringtrace held threads up, added over all of them.
+    pub(crate) waited_ns: u64,
     pub(crate) simulated: bool,
     pub(crate) runtimes: BTreeSet<String>,
     pub(crate) warnings: BTreeSet<String>,
@@ -55,6 +60,7 @@ impl Overview {
         self.bytes += process.bytes();
         self.dropped = self.dropped.saturating_add(process.dropped());
         self.lost = self.lost.saturating_add(process.lost());
+        self.waited_ns = self.waited_ns.saturating_add(process.waited_ns());
         self.dormant += usize::from(process.is_dormant());
         self.is_trimmed |= process.is_trimmed();
         self.simulated |= process.is_simulated();
@@ -96,6 +102,14 @@ impl Overview {
         if self.is_trimmed {
             notes.push("the oldest records were deleted to stay under --max-size".into());
         }
+        notes.extend(self.deletions());
+        if self.waited_ns >= LEAST_NOTED_WAIT_NS {
+            notes.push(format!(
+                "ringtrace itself held threads up for {} in all, as the trace was not written fast \
+                 enough; trace fewer kinds, or write to a faster disk",
+                duration(self.waited_ns)
+            ));
+        }
         if self.dropped > self.lost {
             notes.push(format!(
                 "dropped {}: a ring was full, or a call interrupted a hook; trace fewer kinds, \
@@ -114,6 +128,29 @@ impl Overview {
         notes
     }
 
+    /// Of the processes that a flight recorder has deleted whole.
+    fn deletions(&self) -> Option<String> {
+        let (mut count, mut cut_short) = (0u64, Vec::new());
+        for (info, status) in &self.processes {
+            if let Status::Deleted(deletion) = status {
+                count = count.saturating_add(deletion.unlisted).saturating_add(1);
+                cut_short.extend(deletion.was_cut_short.then(|| label(info)));
+            }
+        }
+        let mut note =
+            format!("no records are left of {} that had ended", counted(count, "process"));
+        if !cut_short.is_empty() {
+            note += &format!("; of those, cut short: {}", listed(&cut_short));
+        }
+        (count != 0).then_some(note)
+    }
+
+    /// Whether some records may be missing that `dropped` does not count.
+    pub(crate) fn may_lack_more(&self) -> bool {
+        let lacks_tail = |(_, status): &(_, Status)| *status == Status::TailMissing;
+        !self.damage.is_empty() || self.processes.iter().any(lacks_tail)
+    }
+
     fn endings(&self) -> impl Iterator<Item = String> {
         let endings = [
             (Status::Running, "still running, so more will follow"),
@@ -121,7 +158,7 @@ impl Overview {
             (
                 Status::TailMissing,
                 "cut short (or running elsewhere) and its rings are not here, so up to the last \
-                 100 ms may be missing",
+                 100 ms may be missing, or more if the disk had stalled",
             ),
         ];
         endings.into_iter().filter_map(|(ending, meaning)| {

@@ -1,6 +1,6 @@
 //! Recovers the rings of a process that died.
 //!
-//! The input is first the process's life, played on real rings and a real writer, and then any
+//! The input is first the process's life, played on real rings, a spill and a writer, and then any
 //! harm to the files that it left. Without harm, every record must come back once.
 
 #![cfg_attr(fuzzing, no_main)]
@@ -10,7 +10,10 @@ use ringtrace_core::catalog::{self, Catalog};
 use ringtrace_core::clock::ClockSample;
 use ringtrace_core::wire::Head;
 use ringtrace_fuzz::{Choices, Scratch, samples, split};
-use ringtrace_trace::{Kind, ProcessInfo, RingFolder, RingRange, Status, Trace, Writer};
+use ringtrace_trace::{
+    BlockEncoder, Kind, ProcessInfo, RingFolder, RingRange, Spill, Status, Trace, Writer,
+    compact_rings,
+};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -36,6 +39,10 @@ fn check(input: &[u8]) {
     let trace = scratch.path().join("trace");
     let (rings, written) = live_and_die(Choices(parts[0]), scratch.path(), &trace);
     parts[1..].iter().for_each(|choices| harm(Choices(choices), &rings));
+
+    if input.len() % 2 == 1 {
+        compact_rings(scratch.path());
+    }
 
     let (status, is_damaged, found) = read(&trace);
     if parts.len() == 1 {
@@ -73,18 +80,35 @@ impl Ring {
         }
     }
 
-    /// Writes about `most` slots. `before_release` runs when the trace and the ring both have them.
-    fn drain(&mut self, most: usize, writer: &mut Writer<'_>, before_release: impl FnOnce()) {
+    /// Spills about `most` slots. `before_release` runs when the spill and the ring both have them.
+    fn drain(&mut self, most: usize, to: &mut Backlog, before_release: impl FnOnce()) {
         if self.consumer.refresh() == 0 {
             return;
         }
         let (ring, dropped) = (self.number.into(), self.consumer.take_dropped());
         self.consumer.consume(most, |slots| {
             let bytes = bytemuck::cast_slice(slots);
-            writer.write(RingRange { ring, position: self.position, bytes, dropped }).unwrap();
+            to.encoder.add_records(RingRange { ring, position: self.position, bytes, dropped });
+            to.spill.push(to.encoder.blocks()).unwrap();
+            to.encoder.clear();
             self.position += slots.len() as u64;
             before_release();
         });
+    }
+}
+
+struct Backlog {
+    encoder: BlockEncoder,
+    spill: Spill,
+}
+
+impl Backlog {
+    /// Writes about `bytes`, and returns them unreleased.
+    fn write(&self, bytes: u8, writer: &mut Writer<'_>) -> Vec<u8> {
+        let mut blocks = Vec::new();
+        self.spill.peek(bytes.into(), &mut blocks);
+        writer.write_blocks(&blocks).unwrap();
+        blocks
     }
 }
 
@@ -94,6 +118,8 @@ fn live_and_die(mut choices: Choices<'_>, parent: &Path, trace: &Path) -> (PathB
     let mut folder = RingFolder::create(parent, trace, &mut info).unwrap();
     let mut writer = Writer::create(trace, info, &catalog).unwrap();
     let mut rings = [1, 2].map(|number| Ring::create(number, folder.path()));
+    let spill = Spill::in_folder(folder.path(), u64::MAX).unwrap();
+    let mut backlog = Backlog { encoder: BlockEncoder::default(), spill };
     let mut outcome = Outcome { kernels: 1, ..Outcome::default() };
     folder.keep_definitions(&catalog).unwrap();
 
@@ -101,10 +127,10 @@ fn live_and_die(mut choices: Choices<'_>, parent: &Path, trace: &Path) -> (PathB
         let ring = &mut rings[choices.below(2)];
         match choices.below(12) {
             _ if choices.0.is_empty() => break,
-            0 => ring.drain(1 + choices.below(CAPACITY), &mut writer, || {}),
+            0 => ring.drain(1 + choices.below(CAPACITY), &mut backlog, || {}),
             1 => folder.release_definitions(writer.definitions_written()),
             2 => writer.set_segment_bytes(choices.any::<u8>().into()),
-            3 => writer.add_clock_sample(ClockSample {
+            3 => backlog.encoder.add_clock_sample(ClockSample {
                 tick: choices.any(),
                 boottime_ns: choices.any(),
                 realtime_ns: 0,
@@ -115,30 +141,32 @@ fn live_and_die(mut choices: Choices<'_>, parent: &Path, trace: &Path) -> (PathB
                 outcome.kernels += 1;
             }
             5 => {
-                die_while_writing(ring, &mut writer, choices.any(), folder.path(), trace);
+                die_while_spilling(ring, &mut backlog, folder.path());
+                die_while_writing(&backlog, &mut writer, choices.any(), trace);
                 break;
             }
+            7 => backlog.spill.release(&backlog.write(choices.any(), &mut writer)),
             _ => ring.push(step, &mut choices, &mut outcome),
         }
     }
     (folder.path().into(), outcome)
 }
 
-/// The last write lacks its last `torn` bytes, and its slots are never released.
-fn die_while_writing(
-    ring: &mut Ring,
-    writer: &mut Writer<'_>,
-    torn: u8,
-    rings: &Path,
-    trace: &Path,
-) {
-    let ring_file = rings.join(format!("{}.ring", ring.number));
+/// The last slots that the spill gets are never released.
+fn die_while_spilling(ring: &mut Ring, backlog: &mut Backlog, rings: &Path) {
+    let (ring_file, mut unreleased) = (rings.join(format!("{}.ring", ring.number)), None);
+    ring.drain(CAPACITY, backlog, || unreleased = fs::read(&ring_file).ok());
+    if let Some(unreleased) = unreleased {
+        open(&ring_file).write_all_at(&unreleased, 0).unwrap();
+    }
+}
+
+/// The last write lacks its last `torn` bytes, and its blocks are never released.
+fn die_while_writing(backlog: &Backlog, writer: &mut Writer<'_>, torn: u8, trace: &Path) {
     let newest = || fs::read_dir(trace).unwrap().map(|entry| entry.unwrap().path()).max().unwrap();
-    let (segment, mut unreleased) = (newest(), None);
+    let segment = newest();
     let length_before = fs::metadata(&segment).unwrap().len();
-    ring.drain(CAPACITY, writer, || unreleased = fs::read(&ring_file).ok());
-    let Some(unreleased) = unreleased else { return };
-    open(&ring_file).write_all_at(&unreleased, 0).unwrap();
+    backlog.write(u8::MAX, writer);
     let (file, least) = (open(&newest()), if newest() == segment { length_before } else { 0 });
     file.set_len(file.metadata().unwrap().len().saturating_sub(torn.into()).max(least)).unwrap();
 }
@@ -157,7 +185,8 @@ fn open(path: &Path) -> File {
 
 fn harm(mut choices: Choices<'_>, rings: &Path) {
     let names = ["1.ring", "2.ring", "names", "owner", "exited", "0.ring", "01.ring", "3.unkept"];
-    let path = rings.join(choices.pick(&[&names[..], &["4294967295.ring"]].concat()));
+    let path = rings
+        .join(choices.pick(&[&names[..], &["4294967295.ring", "0.spill", "1.spill"]].concat()));
     // A ring's identity, its write and read positions, and its slots.
     let place = choices.pick(&[0, 128, 256, 4096]) + u64::from(choices.any::<u16>());
     match choices.below(8) {
@@ -191,11 +220,11 @@ fn seeds() -> Vec<Vec<u8>> {
     let push = |ring, length, scale| [&[ring, 6, 4, 1][..], &[7; 8], &[length, scale, 9]].concat();
     let (short, long) = (push(0, 16, 0), push(1, 100, 3));
     let (drain, name, release, tear) = ([1, 0, 127], [0, 4], [0, 1], [0, 5, 9]);
-    let lap = [&short[..], &long, &long, &name, &drain, &release].concat();
+    let lap = [&short[..], &long, &long, &name, &drain, &[0, 7, 99], &release].concat();
     let life = [&lap.repeat(3)[..], &long, &name, &tear].concat();
     let harmed = |harm: &[u8]| [&life, &NEXT_HARM[..], harm].concat();
     let mut seeds = vec![short, life.clone(), [&[0, 2, 1], &life[..]].concat()];
-    for file in 0..4 {
+    for file in [0, 1, 2, 3, 9] {
         seeds.extend((0..4).map(|place| harmed(&[file, place, 0, 0, 3, 1])));
     }
     seeds

@@ -30,6 +30,7 @@ pub(crate) mod sort {
     pub(crate) const PROCESS: u32 = 1;
     /// `position` counts the records that could not be written or were deleted, and `dropped`
     /// those that all rings had dropped. It is rewritten in place, which a full disk allows.
+    /// The writer knows the segments before number `count` to be gone, and has counted theirs.
     pub(crate) const LOSS: u32 = 2;
     pub(crate) const CLOCK: u32 = 3;
     /// `count` entries of the catalog, from the one at `position`.
@@ -42,13 +43,20 @@ pub(crate) mod sort {
     /// From here on no window is open if `count` is 1, and one is if it is 0.
     pub(crate) const DORMANT: u32 = 16;
     /// This segment holds a flight recorder's names, and its oldest others may have been deleted.
+    /// It began at `first_ns`, which is `position` on `CLOCK_REALTIME`.
     pub(crate) const ROLLING: u32 = 17;
     /// Records repeated from earlier segments, to be read only if those have all been deleted.
     pub(crate) const IN_FLIGHT: u32 = 18;
-    /// The thread whose id is `ring` waited for room in its ring from `first_ns` to `last_ns`.
+    /// The thread whose id is `ring` was held up by us from `first_ns` to `last_ns`.
     pub(crate) const WAIT: u32 = 19;
     /// The process called `_exit`, and all that it had recorded until then precedes this.
     pub(crate) const SUDDEN_EXIT: u32 = 20;
+    /// Follows the block of a flight recorder whose files were deleted, with the times of its
+    /// `ROLLING`. `count` is 1 unless it ended cleanly, and `dropped` counts others that are unlisted.
+    pub(crate) const DELETED: u32 = 21;
+    /// Unless `count` is 0, the segment is on that lap of overwriting itself. Its blocks lie from
+    /// the offset `position` to `dropped`, and then from `first_ns` to `last_ns`.
+    pub(crate) const LAPS: u32 = 22;
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

@@ -45,8 +45,8 @@ pub use encoder::{BlockEncoder, RingRange, Wait};
 pub use info::{ProcessInfo, job_from_environment, random_id, rank_from_environment};
 pub use measurement::{Measured, Measurement, NameFilter};
 pub use reader::{
-    Block, Blocks, Damage, Error, Expired, Process, ProcessFiles, Recovery, Status, Trace,
-    Unfinished, UnfinishedKernel, sweep_rings,
+    Block, Blocks, Damage, Deletion, Error, Expired, Process, ProcessFiles, Recovery, Status,
+    Trace, Unfinished, UnfinishedKernel, sweep_rings,
 };
 pub use ring_folder::RingFolder;
 pub use ringtrace_core::view::View;

@@ -35,3 +35,8 @@ pub(crate) fn room(folder: &Path, stem: &str) -> PathBuf {
 pub(crate) fn parse_room(name: &str) -> Option<&str> {
     name.strip_suffix(".room")
 }
+
+/// The list of the flight recorders whose files have been deleted.
+pub(crate) fn deleted(folder: &Path) -> PathBuf {
+    folder.join("deleted-processes.rtrace")
+}

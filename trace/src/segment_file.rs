@@ -1,11 +1,11 @@
 //! A file that we append to from inside a program, which may close our descriptor and reuse its
 //! number, or delete the file.
 
-use crate::os;
+use crate::{os, random_id};
 use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// We write at explicit offsets, which leaves the descriptor's own position free to mark it as ours.
 /// The inode does not: once our file is closed and deleted, the program's next may get its number.
@@ -29,14 +29,30 @@ fn adopt(mut file: File) -> io::Result<File> {
 }
 
 impl SegmentFile {
-    /// Makes the file with `head` in it, or leaves nothing.
+    /// Makes the file with `head` in it, or leaves nothing. No reader sees it without its head.
     pub(crate) fn create(path: PathBuf, head: &[u8]) -> io::Result<Self> {
-        let file = OpenOptions::new().write(true).create_new(true).open(&path)?;
-        let identity = identity(&file.metadata()?);
-        let file = adopt(file)?;
-        let mut segment = Self { file: Some(file), path, identity, length: 0 };
-        segment.append(head).inspect_err(|_| drop(fs::remove_file(&segment.path)))?;
-        Ok(segment)
+        Self::create_with(path, head, |_| Ok(()))
+    }
+
+    /// The same, with `prepare` given the file before it has its name.
+    pub(crate) fn create_with(
+        path: PathBuf,
+        head: &[u8],
+        prepare: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let partial = path.with_extension(format!("{:016x}.partial", random_id()));
+        let file = OpenOptions::new().write(true).create_new(true).open(&partial)?;
+        let fill = || {
+            let identity = identity(&file.metadata()?);
+            let mut segment =
+                Self { file: Some(adopt(file)?), path: partial.clone(), identity, length: 0 };
+            segment.append(head)?;
+            prepare(&partial)?;
+            fs::rename(&partial, &path)?;
+            segment.path = path;
+            Ok(segment)
+        };
+        fill().inspect_err(|_| drop(fs::remove_file(&partial)))
     }
 
     pub(crate) fn length(&self) -> u64 {

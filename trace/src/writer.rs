@@ -2,7 +2,7 @@
 
 use crate::block::{self, HEADER_BYTES, Header, Output, sort};
 use crate::encoder::{RingRange, push_recent};
-use crate::rolling::{Rolling, Room};
+use crate::rolling::{Laps, Rolling, Room, is_refusal};
 use crate::segment_file::SegmentFile;
 use crate::{ProcessInfo, names};
 use ringtrace_buffers::Slot;
@@ -35,6 +35,8 @@ pub struct Writer<'a> {
     drops_by_ring: BTreeMap<u32, u64>,
     records_in_earlier_segments: u64,
     lost: u64,
+    /// The segments before this one were found deleted, and are counted in `lost`.
+    first_segment: u32,
     was_deleted: bool,
     output: Output,
     rolling: Option<Rolling<'a>>,
@@ -49,6 +51,8 @@ struct Segment {
     loss_at: u64,
     /// Where its first records are, once it has some.
     records_at: Option<u64>,
+    /// Once a flight recorder can make no further segment.
+    laps: Option<Laps>,
     records: u64,
     definitions: usize,
     dormant: Option<bool>,
@@ -70,8 +74,8 @@ impl Segment {
         let path = names::segment(folder, &names::stem(info), number);
         let file = match rolling {
             Some((rolling, timeline)) => {
-                head.clock(timeline.samples());
-                head.in_flight(&rolling.in_flight.slots(), timeline);
+                head.mark(Header::of(sort::LAPS));
+                rolling.repeat(timeline, &mut head);
                 rolling.room.spend(head.bytes.len(), || SegmentFile::create(path, &head.bytes))?
             }
             None => SegmentFile::create(path, &head.bytes)?,
@@ -81,6 +85,7 @@ impl Segment {
             number,
             loss_at,
             records_at: None,
+            laps: None,
             records: 0,
             definitions: 0,
             dormant: None,
@@ -123,6 +128,7 @@ impl<'a> Writer<'a> {
             drops_by_ring: BTreeMap::new(),
             records_in_earlier_segments: 0,
             lost: 0,
+            first_segment: 0,
             was_deleted: false,
             output: Output::default(),
             rolling,
@@ -229,12 +235,19 @@ impl<'a> Writer<'a> {
 
     /// Marks the process as having exited normally.
     pub fn finish(&mut self) -> io::Result<()> {
-        self.mark(sort::EXITED)
+        self.mark(sort::EXITED)?;
+        self.mark_clean_end();
+        Ok(())
     }
 
     /// Marks it as being in `_exit`, with all that it had recorded until then written.
     pub fn mark_sudden_exit(&mut self) -> io::Result<()> {
         self.mark(sort::SUDDEN_EXIT)
+    }
+
+    /// Lets a flight recorder's last records go as readily as any others, since it has not crashed.
+    pub fn mark_clean_end(&self) {
+        self.rolling.iter().for_each(|rolling| rolling.room.mark_clean_end());
     }
 
     fn mark(&mut self, sort: u32) -> io::Result<()> {
@@ -273,9 +286,12 @@ impl<'a> Writer<'a> {
     /// Appends `output`, which has all the new samples, to the segment that has just been chosen.
     fn write_output(&mut self) -> io::Result<()> {
         let Self { segment, output, rolling, .. } = self;
-        match rolling {
-            Some(it) => it.room.spend(output.bytes.len(), || segment.file.append(&output.bytes))?,
-            None => segment.file.append(&output.bytes)?,
+        match (&mut segment.laps, rolling) {
+            (Some(laps), _) => laps.write(&mut segment.file, &output.bytes)?,
+            (None, Some(rolling)) => {
+                rolling.room.spend(output.bytes.len(), || segment.file.append(&output.bytes))?;
+            }
+            (None, None) => segment.file.append(&output.bytes)?,
         }
         output.bytes.clear();
         output.bytes.shrink_to(1 << 20);
@@ -288,16 +304,41 @@ impl<'a> Writer<'a> {
             self.lost += std::mem::take(&mut self.segment.records);
             if !names::segment(&self.folder, &names::stem(&self.info), 0).exists() {
                 self.lost += std::mem::take(&mut self.records_in_earlier_segments);
+                if self.rolling.is_none() {
+                    self.first_segment = self.segment.number + 1;
+                }
             }
             // Only the folder itself: if its parent has gone too, nobody wants this trace.
             drop(fs::create_dir(&self.folder));
             return self.next_segment().inspect(|()| self.was_deleted = true);
         }
+        let room = self.rolling.as_ref().map(|rolling| rolling.room);
+        let mut is_shut_out = room.is_some_and(Room::is_shut_out);
+        let max_bytes = room.map_or(u64::MAX, Room::segment_bytes).min(self.segment_bytes);
         let length = self.segment.file.length();
-        let most = self.rolling.as_ref().map_or(u64::MAX, |rolling| rolling.room.segment_bytes());
-        if self.segment.records_at.is_some_and(|at| length - at >= self.segment_bytes.min(most)) {
+        if !is_shut_out && self.segment.records_at.is_some_and(|at| length - at >= max_bytes) {
             // Failing that, the current one grows.
-            drop(self.next_segment());
+            is_shut_out = self.next_segment().is_err_and(|error| is_refusal(&error));
+        }
+        if is_shut_out { self.choose_part() } else { Ok(()) }
+    }
+
+    /// For a flight recorder that can make no further segment, and so rolls within this one.
+    fn choose_part(&mut self) -> io::Result<()> {
+        let Self { segment, output, timeline, rolling: Some(rolling), .. } = self else {
+            return Ok(());
+        };
+        let laps = segment.laps.get_or_insert_with(|| {
+            let capacity = rolling.room.last_capacity(segment.file.length());
+            Laps::new(&segment.file, segment.loss_at + HEADER_BYTES as u64, capacity)
+        });
+        if laps.is_part_due() {
+            output.bytes.clear();
+            rolling.repeat(timeline, output);
+            laps.begin_part(&mut segment.file, &output.bytes)?;
+            rolling.room.set_last_credit(laps.capacity().saturating_sub(segment.file.length()));
+            segment.dormant = None;
+            self.count_loss(0);
         }
         Ok(())
     }
@@ -318,6 +359,7 @@ impl<'a> Writer<'a> {
     fn loss(&self) -> Header {
         let mut header = Header::of(sort::LOSS);
         (header.position, header.dropped) = (self.lost, self.drops_by_ring.values().sum());
+        header.count = self.first_segment;
         header
     }
 

@@ -4,7 +4,7 @@
 //! launched. Another thread does the writing, so that a freeze can give up on a stuck disk.
 
 use ringtrace::code_objects::{self, Change, LoadedCodeObject};
-use ringtrace::{spawn_untraced, warn};
+use ringtrace::{clock, spawn_untraced, warn};
 use ringtrace_trace::{Room, code_objects as store};
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
@@ -14,6 +14,9 @@ use std::{fs, io};
 
 /// A disk counts as stuck if it takes a second longer than it would at this rate.
 const LEAST_BYTES_PER_SECOND: f64 = 10e6;
+
+/// A shorter wait is an ordinary part of a load.
+const LEAST_RECORDED_WAIT_NS: u64 = 100_000_000;
 
 pub(super) struct Keeper {
     folder: PathBuf,
@@ -37,13 +40,18 @@ impl Keeper {
         Self { folder, room, queue: Mutex::default(), emptied: Condvar::new() }
     }
 
-    /// Keeps those that are loaded now, and each later one.
-    pub(super) fn start(&'static self) {
-        code_objects::watch(|change, executable| {
+    /// Keeps those that are loaded now, and each later one. A freeze that the disk has held up
+    /// calls `held_up` with the time at which it began to wait.
+    pub(super) fn start(&'static self, held_up: impl Fn(u64) + Send + Sync + 'static) {
+        code_objects::watch(move |change, executable| {
             let in_memory = |loaded: &Arc<LoadedCodeObject>| loaded.code_object.file.is_none();
             if change == Change::Created && executable.code_objects.iter().any(in_memory) {
                 executable.code_objects.iter().for_each(|loaded| self.add(loaded));
+                let start_ns = clock::boottime_ns();
                 self.wait_unless_stuck();
+                if clock::boottime_ns() - start_ns >= LEAST_RECORDED_WAIT_NS {
+                    held_up(start_ns);
+                }
             }
         });
     }

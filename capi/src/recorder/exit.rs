@@ -83,7 +83,7 @@ extern "C" fn find_next_exit() {
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {
     if let Some(recording) = recording() {
-        recording.output.save_before_exit();
+        recording.output.save_before_exit(status == 0);
     }
     if let Some(next) = NEXT_EXIT.get() {
         next(status);

@@ -35,7 +35,7 @@ pub(crate) fn start() -> Result<(), String> {
     output.start_writing(context)?;
     // For those that another thread made before the context started.
     output.keep_definitions();
-    output.code_objects.start();
+    output.code_objects.start(|start_ns| output.add_own_wait(start_ns));
     exit::finish_at_exit(context, output);
     settings.measurement.into_iter().for_each(|measurement| measure::add(context, measurement));
     windows.begin(settings.plan, &settings.folder)

@@ -73,7 +73,7 @@ pub(super) fn holds_only_a_run(folder: &Path) -> bool {
         let extension = name.rsplit('.').next().unwrap_or_default();
         is_export
             || name == "code-objects"
-            || ["rtrace", "room", LAUNCH_EXTENSION].contains(&extension)
+            || ["rtrace", "room", "partial", LAUNCH_EXTENSION].contains(&extension)
     };
     let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.all(|entry| is_ours(&entry.file_name().to_string_lossy()))

@@ -50,7 +50,8 @@ fn records(summary: &Summary) -> String {
     let counts = summary.records().filter(|(_, count)| *count != 0);
     let counts: Vec<_> = counts.map(|(name, count)| format!("{} {name}", grouped(count))).collect();
     let counts = if counts.is_empty() { "none".into() } else { counts.join(", ") };
-    format!("{counts}; {} dropped", grouped(summary.overview.dropped))
+    let more = if summary.overview.may_lack_more() { ", and more may be missing" } else { "" };
+    format!("{counts}; {} dropped{more}", grouped(summary.overview.dropped))
 }
 
 fn slowest_rank(slowest: &SlowestRank) -> String {

@@ -25,6 +25,7 @@ pub(super) fn of(summary: &Summary) -> Value {
         "complete": overview.is_complete(),
         "simulated": overview.simulated,
         "dropped": overview.dropped,
+        "waited_ns": overview.waited_ns,
         "untimed": summary.untimed,
         "repaired": summary.repaired,
         "records": records.collect::<Map<_, _>>(),
@@ -180,6 +181,8 @@ fn process((info, status): &(ProcessInfo, Status)) -> Value {
             Status::Running => "running",
             Status::Recovered => "recovered",
             Status::TailMissing => "tail_missing",
+            Status::Deleted(_) => "deleted",
+            Status::Unreadable => "unreadable",
         },
     })
 }

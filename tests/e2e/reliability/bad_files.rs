@@ -44,6 +44,24 @@ on_each_runtime! {
         recording.export("csv");
     }
 
+    fn a_file_that_cannot_be_read_leaves_the_other_ranks_readable(runtime) {
+        let recording = Recording::new();
+        for rank in ["0", "1"] {
+            let mut launch = recording.command(&quick_gpu(), &["--trace=kernel"], trouble(runtime));
+            run(launch.arg("eleven_kernels").env("RANK", rank)).succeeded();
+        }
+        let mut files = recording.folder().read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let segment = files.find(|path| path.extension().is_some_and(|end| end == "rtrace")).unwrap();
+        let mut bytes = fs::read(&segment).unwrap();
+        bytes[8] = 99;
+        fs::write(&segment, bytes).unwrap();
+        let report = recording.report();
+        assert!(report["records"]["kernel"] == 11 && report["complete"] == false, "{report:#}");
+        assert_eq!(report["processes"][0]["status"], "unreadable");
+        assert_says(&recording.report_text(), "format version 99");
+        recording.export("csv");
+    }
+
     fn a_newer_version_is_named(runtime) {
         let (recording, segment, mut bytes) = sample(runtime);
         bytes[8] = 2;

@@ -27,6 +27,15 @@ on_each_runtime! {
         assert_eq!(sorted_counts(&recording.process()), [calls]);
     }
 
+    fn beyond_the_spill_the_report_names_ringtrace_as_the_cause_of_the_gap(runtime) {
+        let recording = Recording::new();
+        let mut launch = launch(&recording, runtime, "stall_between_kernels", 30_000);
+        run(launch.env("RINGTRACE_SPILL_KIB", "8").env("RINGTRACE_RING_KIB", "64")).succeeded();
+        let (report, text) = (recording.report(), recording.report_text());
+        assert!(report["waited_ns"].as_u64() >= Some(900_000_000), "{report:#}");
+        assert_says(&text, "ringtrace itself held threads up");
+    }
+
     fn a_spill_that_outgrows_the_tmpfs_loses_nothing_or_counts_what_a_kill_took(runtime) {
         const CALLS: u64 = 100_000;
         for scenario in ["stall", "killed_in_a_stall"] {

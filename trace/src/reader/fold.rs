@@ -10,7 +10,7 @@ use crate::block::{self, HEADER_BYTES, Header, Output, sort};
 use crate::dead_rings::{self, DeadRings, IfBusy, Life};
 use crate::ring_folder::{self, EXITED, NAMES, Owner};
 use crate::spill::ChunkImage;
-use crate::{ProcessInfo, names, os};
+use crate::{ProcessInfo, names, os, rolling};
 use ringtrace_buffers::{MAX_RECORD_SLOTS, Records, RingFileError, RingImage, Slot};
 use ringtrace_core::clock::{self, ClockSample, TickSource, Timeline};
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,14 +40,13 @@ fn life_now(files: &ProcessFiles) -> Life {
     let info = &files.info;
     // A trace may name any path, so the folder must be this very process's.
     let named = |path: &&PathBuf| path.ends_with(ring_folder::folder_name(info.id));
-    if info.boot_id != os::boot_id() {
-        return Life::Dead(None);
-    }
-    let rings = info.ring_folder.as_ref().filter(named);
+    let is_here = info.boot_id == os::boot_id();
+    let rings = info.ring_folder.as_ref().filter(named).filter(|_| is_here);
     match rings.and_then(|path| dead_rings::examine(path, IfBusy::Wait)) {
         Some(Life::Dead(rings)) => Life::Dead(rings.filter(|rings| rings.owner.stem == files.stem)),
         Some(Life::Alive) => Life::Alive,
-        None if is_listed(info) && !os::is_zombie(info.pid) => Life::Alive,
+        None if is_here && is_listed(info) && !os::is_zombie(info.pid) => Life::Alive,
+        None if rolling::is_claimed(&files.folder, &files.stem) => Life::Alive,
         None => Life::Dead(None),
     }
 }

@@ -48,7 +48,15 @@ pub(super) struct Index {
     pub(super) sources: Vec<Source>,
     pub(super) rings: BTreeMap<u32, Ring>,
     pub(super) records: u64,
-    pub(super) time_range: Option<(u64, u64)>,
+    /// Of its own records, and of those that are repeated from before a flight recorder's cut.
+    own_range: Option<(u64, u64)>,
+    repeated_range: Option<(u64, u64)>,
+    /// When a flight recorder began.
+    pub(super) origin_ns: Option<u64>,
+    /// The writer has accounted for the segments before this one.
+    pub(super) first_segment: u32,
+    /// Some segment could not be read at all.
+    pub(super) is_unreadable: bool,
     pub(super) lost: u64,
     pub(super) waits: WaitList,
     pub(super) exited: bool,
@@ -73,6 +81,21 @@ pub(super) struct Index {
 impl Index {
     /// Adds a segment. Returns false if there is no such file.
     pub(super) fn add(&mut self, source: &Source) -> Result<bool, Error> {
+        match self.add_blocks(source) {
+            Err(error @ (Error::Io { .. } | Error::NewerVersion { .. })) => {
+                self.add_unreadable(source, &error);
+                Ok(true)
+            }
+            added => added,
+        }
+    }
+
+    pub(super) fn add_unreadable(&mut self, source: &Source, error: &Error) {
+        self.damage.add(Damage { cause: Some(error.to_string()), ..source.missing() });
+        self.is_unreadable = true;
+    }
+
+    fn add_blocks(&mut self, source: &Source) -> Result<bool, Error> {
         let Some(mut scanner) = Scanner::open(source)? else { return Ok(false) };
         while let Some(found) = scanner.next()? {
             match found {
@@ -97,7 +120,9 @@ impl Index {
                 let Header { ring: thread, first_ns: start_ns, last_ns: end_ns, .. } = *header;
                 self.waits.add(Wait { start_ns, end_ns, thread });
             }
+            sort::ROLLING => self.origin_ns = Some(header.first_ns).filter(|&ns| ns != 0),
             sort::LOSS => {
+                self.first_segment = self.first_segment.max(header.count);
                 self.lost = self.lost.max(header.position);
                 self.least_dropped = self.least_dropped.max(header.dropped);
             }
@@ -122,8 +147,10 @@ impl Index {
         self.rings.entry(header.ring).or_default().add(header);
         if header.count != 0 {
             self.records += u64::from(header.count);
-            let (first, last) = self.time_range.unwrap_or((u64::MAX, 0));
-            self.time_range = Some((first.min(header.first_ns), last.max(header.last_ns)));
+            let range =
+                if header.ring == 0 { &mut self.repeated_range } else { &mut self.own_range };
+            let (first, last) = range.unwrap_or((u64::MAX, 0));
+            *range = Some((first.min(header.first_ns), last.max(header.last_ns)));
         }
     }
 
@@ -165,6 +192,11 @@ impl Index {
             return Ok(());
         };
         Err(Error::TooLarge { path: path.into(), limit })
+    }
+
+    pub(super) fn time_range(&self) -> Option<(u64, u64)> {
+        let (first, last) = self.own_range.or(self.repeated_range)?;
+        Some((first, self.repeated_range.map_or(last, |repeated| repeated.1.max(last))))
     }
 
     pub(super) fn dropped(&self) -> u64 {

@@ -2,6 +2,7 @@
 //! headers; its records are then streamed a block at a time.
 
 mod blocks;
+mod deleted;
 mod fold;
 mod index;
 mod process;
@@ -12,6 +13,7 @@ mod unfinished;
 mod waits;
 
 pub use blocks::{Block, Blocks};
+pub use deleted::Deletion;
 pub use process::{Process, Status};
 pub use sweep::{Expired, Recovery, sweep_rings};
 pub use unfinished::{Unfinished, UnfinishedKernel};
@@ -70,15 +72,20 @@ pub struct Damage {
     pub path: PathBuf,
     /// Where the part begins.
     pub offset: u64,
-    /// Its length; 0 if the segment is missing.
+    /// Its length; 0 if the segment is missing or unreadable.
     pub bytes: u64,
     /// How many records it held, if its header survives.
     pub records: Option<u32>,
+    /// Why the whole segment could not be read, in a sentence that names it.
+    pub cause: Option<String>,
 }
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { path, offset, bytes, records } = self;
+        let Self { path, offset, bytes, records, cause } = self;
+        if let Some(cause) = cause {
+            return f.write_str(cause);
+        }
         if *bytes == 0 {
             return write!(f, "{} is missing", path.display());
         }
@@ -94,12 +101,24 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Lists the processes in `folder`. There may be none.
+    /// Lists the processes in `folder`. There may be none. A file that cannot be read is an error
+    /// only if no other process can be: otherwise it is [damage](Process::damage).
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
-        let found = list_segments(folder)?;
-        let open = |(stem, numbers)| ProcessFiles::open(folder, stem, numbers);
-        let mut processes = found.into_iter().map(open).collect::<Result<Vec<_>, _>>()?;
+        let (mut processes, mut errors) = (Vec::new(), Vec::new());
+        for (stem, numbers) in list_segments(folder)? {
+            let mut files = ProcessFiles::new(folder, stem, numbers);
+            errors.extend(files.read_info().err());
+            processes.push(files);
+        }
+        if !errors.is_empty() && errors.len() == processes.len() {
+            return Err(errors.remove(0));
+        }
+        // After the segments, since a process is put on this list before its own are deleted.
+        deleted::add_to(&mut processes, folder);
+        if let [only] = &mut processes[..] {
+            only.is_alone = true;
+        }
         processes.sort_by_key(|files| {
             let ProcessInfo { rank, host, birth, pid, .. } = &files.info;
             (*rank, host.clone(), *birth, *pid)
@@ -125,16 +144,33 @@ pub struct ProcessFiles {
     stem: String,
     numbers: BTreeSet<u32>,
     info: ProcessInfo,
+    /// If a flight recorder had deleted them when the trace was opened.
+    deletion: Option<Deletion>,
+    /// The trace has no other process, so there is nothing to read on for after an error.
+    is_alone: bool,
 }
 
 impl ProcessFiles {
-    fn open(folder: &Path, stem: String, numbers: BTreeSet<u32>) -> Result<Self, Error> {
-        let mut files = Self { folder: folder.into(), stem, numbers, info: ProcessInfo::default() };
-        let paths = files.numbers.iter().map(|&number| files.segment(number));
-        let mut headers = paths.chain([files.folded()]).map(|path| read_info(&Source::file(path)));
-        let info = headers.find_map(Result::transpose).transpose()?;
-        files.info = info.unwrap_or_else(|| files.info_from_name());
-        Ok(files)
+    fn new(folder: &Path, stem: String, numbers: BTreeSet<u32>) -> Self {
+        let info = info_from_name(&stem);
+        Self { folder: folder.into(), stem, numbers, info, deletion: None, is_alone: false }
+    }
+
+    /// Takes the first header that can be read. Fails if there is none, and some file was refused.
+    fn read_info(&mut self) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        let paths = self.numbers.iter().map(|&number| self.segment(number));
+        for path in paths.chain([self.folded()]).collect::<Vec<_>>() {
+            match read_info(&Source::file(path)) {
+                Ok(Some(info)) => {
+                    self.info = info;
+                    return Ok(());
+                }
+                Ok(None) => {}
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        outcome
     }
 
     /// Who wrote them. If no header survives, only what the files' names say.
@@ -145,7 +181,10 @@ impl ProcessFiles {
     /// Reads the process's names and finds its records. If it has died and its rings are on this
     /// host, they are folded into the trace and deleted; or only read, if the trace is read-only.
     pub fn load(&self) -> Result<Process, Error> {
-        Process::load(self)
+        match Process::load(self) {
+            Err(error) if !self.is_alone => Process::unreadable(self, &error),
+            loaded => loaded,
+        }
     }
 
     fn segment(&self, number: u32) -> PathBuf {
@@ -155,12 +194,12 @@ impl ProcessFiles {
     fn folded(&self) -> PathBuf {
         names::folded(&self.folder, &self.stem)
     }
+}
 
-    fn info_from_name(&self) -> ProcessInfo {
-        let mut parts = self.stem.rsplitn(3, '-').skip(1);
-        let pid = parts.next().and_then(|pid| pid.parse().ok()).unwrap_or(0);
-        ProcessInfo { pid, host: parts.next().unwrap_or("").into(), ..ProcessInfo::default() }
-    }
+fn info_from_name(stem: &str) -> ProcessInfo {
+    let mut parts = stem.rsplitn(3, '-').skip(1);
+    let pid = parts.next().and_then(|pid| pid.parse().ok()).unwrap_or(0);
+    ProcessInfo { pid, host: parts.next().unwrap_or("").into(), ..ProcessInfo::default() }
 }
 
 /// The numbers of each process's segments, by its stem.

@@ -1,10 +1,10 @@
 //! One process of a trace.
 
-use super::fold;
 use super::index::{DamageList, Index};
 use super::scan::Source;
 use super::waits::WaitList;
-use super::{Blocks, Damage, Error, ProcessFiles};
+use super::{Blocks, Damage, Deletion, Error, ProcessFiles};
+use super::{deleted, fold};
 use crate::dead_rings::Life;
 use crate::{ProcessInfo, Wait};
 use ringtrace_core::catalog::{Catalog, Definition, Runtime};
@@ -24,9 +24,13 @@ pub enum Status {
     /// It was cut short, or is running on another host, and not all of its rings are to be had.
     /// Up to its last 100 ms are missing, unless the files themselves were cut.
     TailMissing,
+    /// It has ended, and a flight recorder has deleted all its records to make room.
+    Deleted(Deletion),
+    /// How it ended is not known, since some of its files cannot be read: see [`Process::damage`].
+    Unreadable,
 }
 
-/// A process's names, clock and records. It holds no file open, unless it was a flight recorder.
+/// A process's names, clock and records. It holds no file open, or a few if it was a flight recorder.
 #[derive(Debug)]
 pub struct Process {
     info: ProcessInfo,
@@ -40,6 +44,7 @@ pub struct Process {
     lost: u64,
     waits: WaitList,
     time_range: Option<(u64, u64)>,
+    origin_ns: Option<u64>,
     pub(super) sources: Vec<Source>,
     damage: Mutex<DamageList>,
 }
@@ -50,7 +55,14 @@ impl Process {
         let life = fold::life_of(files);
         let mut index = super::rolling::index(files)?.map_or_else(|| index_segments(files), Ok)?;
         let folded = !index.exited && index.add(&Source::file(files.folded()))?;
+        if let Some(deletion) = deleted::find(files) {
+            if let Life::Dead(Some(rings)) = &life {
+                rings.remove_unless_owed(files);
+            }
+            return Self::deleted(files, deletion);
+        }
         if let Life::Dead(Some(rings)) = &life
+            && !index.is_unreadable
             && (index.exited || index.folded.is_some() || rings.fold(files, &mut index, folded)?)
         {
             rings.remove_unless_owed(files);
@@ -60,8 +72,30 @@ impl Process {
             (_, Some(0), _) => Status::Recovered,
             (_, None, Life::Alive) => Status::Running,
             _ if index.exited_suddenly => Status::Recovered,
+            _ if index.is_unreadable => Status::Unreadable,
             _ => Status::TailMissing,
         };
+        Self::new(files, index, status)
+    }
+
+    fn deleted(files: &ProcessFiles, deletion: Deletion) -> Result<Self, Error> {
+        let mut process = Self::new(files, Index::default(), Status::Deleted(deletion))?;
+        process.is_trimmed = true;
+        process.origin_ns = Some(deletion.began.boottime_ns).filter(|&ns| ns != 0);
+        if process.origin_ns.is_some() {
+            process.timeline.push(deletion.began);
+        }
+        Ok(process)
+    }
+
+    /// One with no records, and `error` as its damage.
+    pub(super) fn unreadable(files: &ProcessFiles, error: &Error) -> Result<Self, Error> {
+        let mut index = Index::default();
+        index.add_unreadable(&Source::file(files.segment(0)), error);
+        Self::new(files, index, Status::Unreadable)
+    }
+
+    fn new(files: &ProcessFiles, mut index: Index, status: Status) -> Result<Self, Error> {
         Ok(Self {
             info: files.info.clone(),
             status,
@@ -72,8 +106,9 @@ impl Process {
             records: index.records,
             dropped: index.dropped(),
             lost: index.lost,
-            waits: index.waits,
-            time_range: index.time_range,
+            waits: std::mem::take(&mut index.waits),
+            time_range: index.time_range(),
+            origin_ns: index.origin_ns,
             sources: index.sources,
             damage: Mutex::new(index.damage),
         })
@@ -136,14 +171,21 @@ impl Process {
         self.waits.total_ns
     }
 
-    /// The earliest start and the latest end of its records, to within the clock's error.
+    /// The earliest start and the latest end of its records, to within the clock's error. What is
+    /// repeated from before a flight recorder's cut may start earlier.
     pub fn time_range_ns(&self) -> Option<(u64, u64)> {
         self.time_range
     }
 
+    /// The moment from which its times count: the start of its first record, or for a flight
+    /// recorder that of its recording, which no deletion changes.
+    pub fn origin_ns(&self) -> Option<u64> {
+        self.origin_ns.or(self.time_range.map(|(first, _)| first))
+    }
+
     /// The size of its segments.
     pub fn bytes(&self) -> u64 {
-        self.sources.iter().map(|source| source.length).sum()
+        self.sources.iter().map(|source| source.length.saturating_sub(source.start)).sum()
     }
 
     /// Whether it ran on the stand-in GPU, whose times are made up.
@@ -203,6 +245,7 @@ impl Process {
 fn index_segments(files: &ProcessFiles) -> Result<Index, Error> {
     let mut index = Index::default();
     let (Some(&first), Some(&last)) = (files.numbers.first(), files.numbers.last()) else {
+        index.damage.add(Source::file(files.segment(0)).missing());
         return Ok(index);
     };
     let mut expected = first;
@@ -217,6 +260,9 @@ fn index_segments(files: &ProcessFiles) -> Result<Index, Error> {
         } else if number > last {
             break;
         }
+    }
+    if first > index.first_segment {
+        index.damage.add(Source::file(files.segment(index.first_segment)).missing());
     }
     Ok(index)
 }

@@ -16,8 +16,10 @@ const WINDOW: usize = 8 << 10;
 #[derive(Clone, Debug)]
 pub(super) struct Source {
     pub(super) path: PathBuf,
-    /// The bytes, if they could not be written to `path`.
+    /// The bytes, if they could not be written to `path`, or may not stay there.
     pub(super) memory: Option<Arc<[u8]>>,
+    /// Where its first block is, or 0 for the preamble.
+    pub(super) start: u64,
     /// Nothing after this is read, so that every pass over a growing trace sees the same.
     pub(super) length: u64,
     /// The file, if it may be deleted before we have read it.
@@ -28,17 +30,31 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn file(path: PathBuf) -> Self {
-        Self { path, memory: None, length: u64::MAX, held: None, is_oldest: false }
+        Self { path, memory: None, start: 0, length: u64::MAX, held: None, is_oldest: false }
     }
 
-    /// Opens a file now, and keeps it. `None` if there is no such file.
-    pub(super) fn held(path: PathBuf) -> Result<Option<Self>, Error> {
-        let scanner = Scanner::open(&Self::file(path.clone()))?;
-        Ok(scanner.map(|scanner| Self { held: scanner.file, ..Self::file(path) }))
+    /// Opens the file now, and keeps it. `None` if there is no such file. Any other failure shows
+    /// when it is read.
+    pub(super) fn held(self) -> Option<Self> {
+        match os::open_regular(&self.path, 0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            opened => Some(Self { held: opened.ok().map(Arc::new), ..self }),
+        }
+    }
+
+    /// Lets go of a held file, and keeps a copy instead unless it has more than `max_bytes`.
+    pub(super) fn closed(self, max_bytes: u64) -> Self {
+        let copy = |file: &File| {
+            let length = file.metadata().ok().map(|it| it.len()).filter(|&it| it <= max_bytes)?;
+            let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, length as usize).collect();
+            file.read_exact_at(Arc::get_mut(&mut bytes)?, 0).ok()?;
+            Some(bytes)
+        };
+        Self { memory: self.held.as_deref().and_then(copy), held: None, ..self }
     }
 
     pub(super) fn missing(&self) -> Damage {
-        Damage { path: self.path.clone(), offset: 0, bytes: 0, records: None }
+        Damage { path: self.path.clone(), offset: 0, bytes: 0, records: None, cause: None }
     }
 }
 
@@ -61,6 +77,8 @@ pub(super) struct Scanner {
     /// Where the thing last found begins, and where the next does.
     found_at: u64,
     next_at: u64,
+    /// Repeated records count as records, until the first of the segment's own.
+    takes_repeats: bool,
     window: Vec<u8>,
     window_at: u64,
     unpacked: Vec<u8>,
@@ -86,7 +104,8 @@ impl Scanner {
             source: Source { length: length.min(source.length), ..source.clone() },
             file,
             found_at: 0,
-            next_at: 0,
+            next_at: source.start,
+            takes_repeats: source.is_oldest,
             window: Vec::new(),
             window_at: 0,
             unpacked: Vec::new(),
@@ -120,7 +139,8 @@ impl Scanner {
         let end = at + HEADER_BYTES as u64 + header.map_or(0, |h| u64::from(h.body_bytes));
         Ok(Some(match header {
             Some(mut header) if end <= length => {
-                if header.sort == sort::IN_FLIGHT && self.source.is_oldest {
+                self.takes_repeats &= header.sort != sort::RECORDS;
+                if header.sort == sort::IN_FLIGHT && self.takes_repeats {
                     header.sort = sort::RECORDS;
                 }
                 self.next_at = end;
@@ -153,6 +173,7 @@ impl Scanner {
             offset: self.found_at,
             bytes: self.next_at - self.found_at,
             records: header.filter(|header| header.sort == sort::RECORDS).map(|h| h.count),
+            cause: None,
         }
     }
 

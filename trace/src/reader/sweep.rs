@@ -95,7 +95,8 @@ impl Traces {
         drop(rings);
         let listed = || super::list_segments(&folder).unwrap_or_default();
         if let Some(numbers) = self.0.entry(folder.clone()).or_insert_with(listed).remove(&stem) {
-            drop(ProcessFiles::open(&folder, stem, numbers).and_then(|files| files.load()));
+            let mut files = ProcessFiles::new(&folder, stem, numbers);
+            drop(files.read_info().and_then(|()| files.load()));
         }
     }
 }

@@ -1,27 +1,37 @@
 //! The flight recorder: a trace whose oldest segments make way for new ones.
 //!
 //! A process's segment 0 then holds only its names, and stays for as long as any of its records
-//! do. Each later segment begins with the kernels that were in flight, so it can be the oldest.
+//! do. Each later segment begins with the kernels that were in flight and the allocations that
+//! were live, so it can be the oldest.
 
+mod allocations;
+pub(crate) mod deleted;
 mod in_flight;
+mod laps;
 mod room;
 mod survey;
 
+pub(crate) use laps::Laps;
 pub use room::Room;
+pub(crate) use room::{is_claimed, is_refusal};
 
 use crate::block::{Header, Output, sort};
 use crate::segment_file::SegmentFile;
 use crate::{ProcessInfo, codec, names};
+use allocations::LiveAllocations;
 use in_flight::InFlight;
 use ringtrace_buffers::Slot;
 use ringtrace_core::catalog::Catalog;
+use ringtrace_core::clock::{self, ClockSample, Timeline};
 use std::io;
 use std::path::Path;
 
 /// What a [`Writer`](crate::Writer) needs beside its current segment.
 pub(crate) struct Rolling<'a> {
     pub(crate) room: &'a Room,
-    pub(crate) in_flight: InFlight,
+    began: ClockSample,
+    in_flight: InFlight,
+    allocations: LiveAllocations,
     names: Option<SegmentFile>,
     /// How many entries of the catalog are in `names`.
     definitions: usize,
@@ -34,7 +44,9 @@ impl<'a> Rolling<'a> {
     pub(crate) fn new(room: &'a Room) -> Self {
         Self {
             room,
+            began: clock::sample(),
             in_flight: InFlight::default(),
+            allocations: LiveAllocations::default(),
             names: None,
             definitions: 0,
             unpacked: Vec::new(),
@@ -48,7 +60,16 @@ impl<'a> Rolling<'a> {
             && codec::decode(&self.unpacked, times, header.count, &mut self.slots).is_some()
         {
             self.in_flight.add(&self.slots);
+            self.allocations.add(&self.slots);
         }
+    }
+
+    /// Adds what a reader needs in order to begin here.
+    pub(crate) fn repeat(&self, timeline: &Timeline, out: &mut Output) {
+        let mut slots = self.in_flight.slots();
+        self.allocations.add_slots_to(&mut slots);
+        out.clock(timeline.samples());
+        out.in_flight(&slots, timeline);
     }
 
     /// Brings segment 0 up to date, making it if need be. Returns how many entries it has.
@@ -65,9 +86,11 @@ impl<'a> Rolling<'a> {
             gone => {
                 out.preamble();
                 out.process(info);
-                out.mark(Header::of(sort::ROLLING));
+                let mut mark = Header::of(sort::ROLLING);
+                mark.first_ns = self.began.boottime_ns;
+                mark.position = self.began.realtime_ns;
+                out.mark(mark);
                 let path = names::segment(folder, &names::stem(info), 0);
-                drop(std::fs::remove_file(&path));
                 self.definitions = 0;
                 let create = || SegmentFile::create(path, &out.bytes);
                 gone.insert(self.room.spend(out.bytes.len(), create)?)

@@ -2,14 +2,14 @@
 //!
 //! A process writes only against credit. To get more it locks the folder, adds up the files and
 //! the others' credit, and deletes old segments until its own fits. Its credit is in `STEM.room`,
-//! which it keeps locked for as long as it lives.
+//! which it keeps locked for as long as it lives. A second `u64` there becomes 1 if it ends cleanly.
 
 use super::survey::{BLOCK, Survey};
+use crate::segment_file::SegmentFile;
 use crate::{ProcessInfo, names, os};
 use memmap2::{Advice, MmapOptions, MmapRaw};
-use std::fs::{self, File, OpenOptions};
-use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -18,7 +18,6 @@ use std::time::{Duration, Instant};
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A process's share of a folder whose size is limited.
-#[derive(Debug)]
 pub struct Room {
     folder: PathBuf,
     stem: String,
@@ -27,14 +26,48 @@ pub struct Room {
     account: Mutex<Account>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Account {
     credit: u64,
-    /// As of the last survey.
+    /// These three are as of the last survey.
     other_writers: u64,
+    own_bytes: u64,
+    free_bytes: u64,
+    /// Likewise, but with our own since then.
     code_object_bytes: u64,
-    /// A mapping keeps its file's lock with no descriptor.
-    lock: Option<MmapRaw>,
+    /// We may no longer make or delete files in the folder, so credit is of no use.
+    is_shut_out: bool,
+    /// Our file. A mapping keeps its lock with no descriptor.
+    claim: Option<(SegmentFile, MmapRaw)>,
+}
+
+/// What a process's `.room` file says.
+pub(super) enum Claim {
+    Alive { credit: u64 },
+    Ended { cleanly: bool },
+}
+
+impl Claim {
+    /// On a file system without locks, every process is taken to be alive.
+    pub(super) fn read(path: &Path) -> Self {
+        let Ok(mut file) = os::open_regular(path, libc::O_NOFOLLOW) else {
+            return Self::Alive { credit: 0 };
+        };
+        let has_ended = matches!(os::lock(&file, libc::LOCK_SH | libc::LOCK_NB), Ok(true));
+        let mut words = [0u64; 2];
+        drop(file.read(bytemuck::bytes_of_mut(&mut words)));
+        if has_ended {
+            Self::Ended { cleanly: words[1] != 0 }
+        } else {
+            Self::Alive { credit: words[0] }
+        }
+    }
+}
+
+/// Whether a flight recorder surely lives. Its lock shows across containers, users and hosts.
+pub(crate) fn is_claimed(folder: &Path, stem: &str) -> bool {
+    let file = os::open_regular(&names::room(folder, stem), libc::O_NOFOLLOW);
+    matches!(file.and_then(|file| os::lock(&file, libc::LOCK_SH | libc::LOCK_NB)), Ok(false))
 }
 
 impl Room {
@@ -50,7 +83,42 @@ impl Room {
 
     /// The size at which a segment should end, so that one deletion takes little of the history.
     pub(crate) fn segment_bytes(&self) -> u64 {
-        (self.limit / (8 * (self.account().other_writers + 1))).max(2 * BLOCK)
+        (self.share(&self.account()) / 8).max(2 * BLOCK)
+    }
+
+    /// An equal part of the limit, or what we hold if that is more: one busy process among many
+    /// idle ones would otherwise write thousands of small files.
+    fn share(&self, account: &Account) -> u64 {
+        (self.limit / (account.other_writers + 1)).max(account.own_bytes)
+    }
+
+    /// Tells the others that our last records are no clue to a crash.
+    pub(crate) fn mark_clean_end(&self) {
+        drop(self.account().write_word(1, 1));
+    }
+
+    pub(crate) fn is_shut_out(&self) -> bool {
+        self.account().is_shut_out
+    }
+
+    /// For a process that is shut out: the size at which its last file, which has `length` now,
+    /// must begin to overwrite itself. The others learn of it as our credit.
+    pub(crate) fn last_capacity(&self, length: u64) -> u64 {
+        let mut account = self.account();
+        account.is_shut_out = true;
+        let _turn = Turn::take(&self.folder);
+        drop(self.survey(&mut account));
+        let writers = account.other_writers + 1;
+        // It can never give any back, so half stays for later processes.
+        let fair = (length + account.free_bytes / writers).min(self.limit / 2);
+        let capacity = fair.max(self.limit / (16 * writers)).max(length + 2 * BLOCK);
+        drop(account.write_word(0, capacity - length));
+        capacity
+    }
+
+    /// Says how much of that capacity the file has yet to grow into.
+    pub(crate) fn set_last_credit(&self, bytes: u64) {
+        drop(self.account().write_word(0, bytes));
     }
 
     /// Makes room for `bytes`, which `write` then adds to one file.
@@ -71,62 +139,94 @@ impl Room {
         write: impl FnOnce() -> io::Result<()>,
     ) -> io::Result<()> {
         let mut account = self.account();
-        // For a fresh count of the others' code objects.
-        self.renew(&mut account, 0)?;
-        if account.code_object_bytes + bytes > self.limit / 2 {
-            return Err(io::Error::other("code objects fill half of --max-size; raise it"));
-        }
+        // A survey lists every code object, so one for each load would take quadratic time. What
+        // the others have added since the last is no more than their credit.
+        let check = |account: &Account| match account.code_object_bytes + bytes > self.limit / 2 {
+            true => Err(io::Error::other("code objects fill half of --max-size; raise it")),
+            false => Ok(()),
+        };
+        check(&account)?;
         self.charge(&mut account, bytes + BLOCK)?;
-        write()
+        check(&account)?;
+        write()?;
+        account.code_object_bytes += bytes.next_multiple_of(BLOCK);
+        Ok(())
     }
 
     fn charge(&self, account: &mut Account, bytes: u64) -> io::Result<()> {
-        if bytes != 0 {
-            // A file takes whole blocks.
-            let bytes = bytes + BLOCK;
-            if bytes > account.credit {
-                self.renew(account, bytes)?;
-            }
-            account.credit -= bytes;
+        if bytes == 0 || account.is_shut_out {
+            return Ok(());
         }
+        // A file takes whole blocks.
+        let bytes = bytes + BLOCK;
+        if bytes > account.credit {
+            match self.renew(account, bytes) {
+                Err(error) if is_refusal(&error) && account.claim.is_some() => {
+                    account.is_shut_out = true;
+                    return Ok(());
+                }
+                renewed => renewed?,
+            }
+        }
+        account.credit -= bytes;
         Ok(())
     }
 
     fn renew(&self, account: &mut Account, needed: u64) -> io::Result<()> {
         let _turn = Turn::take(&self.folder)?;
-        let file = self.claim(account)?;
-        let mut survey = Survey::of(&self.folder, &self.stem)?;
-        account.other_writers = survey.other_writers;
-        account.code_object_bytes = survey.code_object_bytes;
+        self.claim(account)?;
+        let mut survey = self.survey(account)?;
         account.credit = 0;
 
         let Some(most) = self.limit.checked_sub(survey.least_bytes()).filter(|&it| it >= needed)
         else {
             return Err(io::Error::other("--max-size is too small for this run; raise it"));
         };
-        let credit = (self.limit / (32 * (survey.other_writers + 1))).clamp(needed, most);
+        let credit = (self.share(account) / 32).clamp(needed, most);
         survey.shrink_to(self.limit - credit)?;
-        file.write_all_at(&credit.to_le_bytes(), 0)?;
+        account.write_word(0, credit)?;
         account.credit = credit;
         Ok(())
     }
 
-    /// Opens our file, which is made and locked the first time, and after it has been deleted.
-    fn claim(&self, account: &mut Account) -> io::Result<File> {
-        let path = names::room(&self.folder, &self.stem);
-        let mut options = OpenOptions::new();
-        options.read(true).write(true).create(true).custom_flags(libc::O_NOFOLLOW);
-        if account.lock.is_none() || fs::symlink_metadata(&path).is_err() {
-            let file = options.open(&path)?;
-            // On a file system without locks, the others take every process to be alive.
-            drop(os::lock(&file, libc::LOCK_EX | libc::LOCK_NB));
-            let mapping = MmapOptions::new().len(1).map_raw_read_only(&file)?;
-            mapping.advise(Advice::DontFork)?;
-            account.lock = Some(mapping);
-        }
-        os::check_size_limit(8)?;
-        options.open(&path)
+    fn survey(&self, account: &mut Account) -> io::Result<Survey<'_>> {
+        let survey = Survey::of(&self.folder, &self.stem, self.limit)?;
+        account.other_writers = survey.other_writers;
+        account.own_bytes = survey.own_bytes;
+        account.free_bytes = self.limit.saturating_sub(survey.bytes);
+        account.code_object_bytes = survey.code_object_bytes;
+        Ok(survey)
     }
+
+    /// Makes our file the first time, and after it has been deleted. It is locked before it has
+    /// its name, so that nobody takes us to have ended.
+    fn claim(&self, account: &mut Account) -> io::Result<()> {
+        if account.claim.as_mut().map(|(file, _)| file.check()).transpose()? == Some(true) {
+            return Ok(());
+        }
+        let mut lock = None;
+        let path = names::room(&self.folder, &self.stem);
+        let file = SegmentFile::create_with(path, &[0; 16], |partial| {
+            let file = OpenOptions::new().read(true).write(true).open(partial)?;
+            drop(os::lock(&file, libc::LOCK_EX | libc::LOCK_NB));
+            lock.insert(MmapOptions::new().map_raw_read_only(&file)?).advise(Advice::DontFork)
+        })?;
+        account.claim = lock.map(|lock| (file, lock));
+        Ok(())
+    }
+}
+
+impl Account {
+    fn write_word(&mut self, index: u64, value: u64) -> io::Result<()> {
+        let (file, _) = self.claim.as_mut().ok_or(io::ErrorKind::NotFound)?;
+        file.check()?;
+        file.overwrite(8 * index, &value.to_le_bytes())
+    }
+}
+
+/// Whether this is how a process finds that it has dropped its privileges.
+pub(crate) fn is_refusal(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
 }
 
 /// The folder's lock, or else the leave to go on without it.

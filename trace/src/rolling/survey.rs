@@ -1,19 +1,24 @@
 //! What a folder holds, and which of it may be deleted.
 
-use crate::{code_objects, names, os};
+use super::deleted;
+use super::room::Claim;
+use crate::{code_objects, names};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fs;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// The unit in which files take up a disk.
 pub(super) const BLOCK: u64 = 4096;
 
-#[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Survey<'a> {
+    folder: &'a Path,
+    limit: u64,
     /// With what other processes may still write.
-    bytes: u64,
+    pub(super) bytes: u64,
+    /// Those of our own segments of records.
+    pub(super) own_bytes: u64,
     pub(super) code_object_bytes: u64,
     pub(super) other_writers: u64,
     /// For each flight recorder, what may go, oldest first. Other traces are never touched.
@@ -25,6 +30,10 @@ struct Piece {
     paths: Vec<PathBuf>,
     bytes: u64,
     written: SystemTime,
+    /// If these are a process's last files, of which the first has its names: how it ended.
+    ended_cleanly: Option<bool>,
+    /// It goes only when nothing else can.
+    is_spared: bool,
 }
 
 impl Piece {
@@ -32,12 +41,13 @@ impl Piece {
     fn of(entry: &fs::DirEntry) -> Option<Self> {
         let found = entry.metadata().ok()?;
         let bytes = found.len().next_multiple_of(BLOCK);
-        Some(Self { paths: vec![entry.path()], bytes, written: found.modified().ok()? })
+        let (paths, written) = (vec![entry.path()], found.modified().ok()?);
+        Some(Self { paths, bytes, written, ended_cleanly: None, is_spared: false })
     }
 
     fn join(mut self, other: Self) -> Self {
         self.paths.extend(other.paths);
-        Self { bytes: self.bytes + other.bytes, ..self }
+        Self { bytes: self.bytes + other.bytes, written: self.written.max(other.written), ..self }
     }
 }
 
@@ -48,12 +58,20 @@ struct Files {
     room: Option<Piece>,
 }
 
-impl Survey {
-    pub(super) fn of(folder: &Path, own_stem: &str) -> io::Result<Self> {
+impl<'a> Survey<'a> {
+    pub(super) fn of(folder: &'a Path, own_stem: &str, limit: u64) -> io::Result<Self> {
         let kept = fs::read_dir(folder.join(code_objects::FOLDER)).into_iter().flatten().flatten();
         let code_object_bytes = kept.filter_map(|entry| Some(Piece::of(&entry)?.bytes)).sum();
         let bytes = code_object_bytes + fs::metadata(folder)?.len();
-        let mut survey = Self { bytes, code_object_bytes, ..Self::default() };
+        let mut survey = Self {
+            folder,
+            limit,
+            bytes,
+            own_bytes: 0,
+            code_object_bytes,
+            other_writers: 0,
+            deletable: Vec::new(),
+        };
 
         let mut by_stem = HashMap::<String, Files>::new();
         for entry in fs::read_dir(folder)?.flatten() {
@@ -71,26 +89,46 @@ impl Survey {
             }
         }
         by_stem.into_iter().for_each(|(stem, files)| survey.add(files, stem == own_stem));
+        survey.spare_crashes();
         Ok(survey)
     }
 
     fn add(&mut self, Files { mut segments, folded, room }: Files, is_own: bool) {
         let Some(room) = room else { return };
-        let credit = if is_own { Some(0) } else { credit_if_alive(&room.paths[0]) };
+        let claim = if is_own { Claim::Alive { credit: 0 } } else { Claim::read(&room.paths[0]) };
         let names = segments.remove(&0);
+        if is_own {
+            self.own_bytes = segments.values().map(|piece| piece.bytes).sum();
+        }
         let newest = segments.pop_last().map(|(_, piece)| piece);
         let mut pieces: VecDeque<_> = segments.into_values().collect();
-        match credit {
-            Some(credit) => {
+        match claim {
+            Claim::Alive { credit } => {
                 self.bytes = self.bytes.saturating_add(credit);
                 self.other_writers += u64::from(!is_own);
             }
-            None => {
-                let rest = [newest, folded, names, Some(room)];
-                pieces.extend(rest.into_iter().flatten().reduce(Piece::join));
+            Claim::Ended { cleanly } => {
+                // The names go first, by which a reader knows to look in the list of the deleted.
+                let rest = [names, newest, folded, Some(room)].into_iter().flatten();
+                let last = rest.reduce(Piece::join);
+                pieces.extend(last.map(|last| Piece { ended_cleanly: Some(cleanly), ..last }));
             }
         }
         self.deletable.push(pieces);
+    }
+
+    /// The last records of the latest crashes are what a flight recorder is for. They may take a
+    /// quarter of the room.
+    fn spare_crashes(&mut self) {
+        let lasts = self.deletable.iter_mut().filter_map(VecDeque::back_mut);
+        let mut crashes: Vec<_> = lasts.filter(|it| it.ended_cleanly == Some(false)).collect();
+        let mut room = self.limit / 4;
+        while let Some(latest) = (0..crashes.len()).max_by_key(|&index| crashes[index].written) {
+            let piece = crashes.swap_remove(latest);
+            piece.is_spared = true;
+            let Some(left) = room.checked_sub(piece.bytes) else { return };
+            room = left;
+        }
     }
 
     /// What would be left if all were deleted that may be.
@@ -100,29 +138,26 @@ impl Survey {
 
     /// Deletes the oldest, whoever wrote it, until no more than `bytes` are left.
     pub(super) fn shrink_to(&mut self, bytes: u64) -> io::Result<()> {
+        let (mut paths, mut processes) = (Vec::new(), Vec::new());
         while self.bytes > bytes {
             let left = self.deletable.iter_mut().filter(|pieces| !pieces.is_empty());
-            let oldest = left.min_by_key(|pieces| pieces[0].written).and_then(VecDeque::pop_front);
-            let oldest = oldest.ok_or(io::ErrorKind::StorageFull)?;
-            for path in &oldest.paths {
-                fs::remove_file(path).or_else(|error| match error.kind() {
-                    io::ErrorKind::NotFound => Ok(()),
-                    _ => Err(error),
-                })?;
+            let oldest = left.min_by_key(|pieces| (pieces[0].is_spared, pieces[0].written));
+            let oldest = oldest.and_then(VecDeque::pop_front).ok_or(io::ErrorKind::StorageFull)?;
+            if let Some(cleanly) = oldest.ended_cleanly {
+                processes.extend(deleted::Entry::of(&oldest.paths[0], cleanly));
             }
             self.bytes = self.bytes.saturating_sub(oldest.bytes);
+            paths.extend(oldest.paths);
         }
-        Ok(())
-    }
-}
-
-fn credit_if_alive(room: &Path) -> Option<u64> {
-    let mut credit = [0; 8];
-    if let Ok(mut file) = os::open_regular(room, libc::O_NOFOLLOW) {
-        if matches!(os::lock(&file, libc::LOCK_SH | libc::LOCK_NB), Ok(true)) {
-            return None;
+        let list = || deleted::add(self.folder, &processes, self.limit / 32);
+        let is_listed = processes.is_empty() || list().is_ok();
+        for path in paths {
+            fs::remove_file(path).or_else(|error| match error.kind() {
+                io::ErrorKind::NotFound => Ok(()),
+                _ => Err(error),
+            })?;
         }
-        drop(file.read_exact(&mut credit));
+        // A full disk may have room for it now.
+        if is_listed { Ok(()) } else { list() }
     }
-    Some(u64::from_le_bytes(credit))
 }

@@ -107,6 +107,25 @@ fn a_newer_version_is_named() {
 }
 
 #[test]
+fn any_segment_that_is_missing_or_unreadable_is_reported_and_costs_only_itself() {
+    for (harmed, is_deleted) in [(0, true), (1, true), (0, false), (1, false)] {
+        let (folder, catalog) = (TempDir::new().unwrap(), small_catalog());
+        let mut writer = writer(folder.path(), &catalog);
+        writer.set_segment_bytes(1);
+        for first in [0, 10, 20] {
+            writer.write(range(first, &calls(first..first + 10))).unwrap();
+        }
+        writer.finish().unwrap();
+        let path = files_in(folder.path()).remove(harmed);
+        if is_deleted { fs::remove_file(&path) } else { fs::write(&path, b"RTRACE\r\n\x63\0\0\0") }
+            .unwrap();
+        let process = only_process(folder.path());
+        assert_eq!(ids(&process), Vec::from_iter((0..30).filter(|id| id / 10 != harmed as u64)));
+        assert_eq!(Vec::from_iter(process.damage().into_iter().map(|it| it.path)), [path]);
+    }
+}
+
+#[test]
 fn a_block_of_an_unknown_sort_is_skipped() {
     let sample = Sample::new();
     let (before, after) = sample.bytes.split_at(sample.ends[0]);
@@ -147,7 +166,7 @@ fn a_pipe_in_a_segments_place_is_refused_without_waiting() {
 proptest! {
     #[test]
     fn any_contents_under_sound_checksums_leave_the_real_records(
-        sort in 1..8u32,
+        sort in prop_oneof![1..8u32, 16..24u32],
         count in 0..4u32,
         contents in proptest::collection::vec(prop_oneof![0..8u8, any::<u8>()], 0..100),
         packed: bool,

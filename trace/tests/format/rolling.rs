@@ -100,7 +100,52 @@ fn an_ended_flight_recorder_makes_way_but_no_other_file_does() {
     assert!(strangers.iter().all(|file| file.exists()));
     let trace = Trace::open(folder.path()).unwrap();
     let statuses: Vec<_> = trace.processes().map(|process| process.unwrap().status()).collect();
-    assert_eq!(statuses, [Status::Exited; 2]);
+    let deleted = statuses.iter().filter(|status| matches!(status, Status::Deleted(_)));
+    assert_eq!((statuses.len(), deleted.count()), (3, 1));
+}
+
+#[test]
+fn every_deleted_process_is_listed_or_counted_and_the_first_keeps_the_origin() {
+    let (folder, catalog) = (tempfile::tempdir().unwrap(), small_catalog());
+    let processes =
+        || Trace::open(folder.path()).unwrap().processes().map(Result::unwrap).collect::<Vec<_>>();
+    let origin_ns = || processes().iter().filter_map(Process::origin_ns).min().unwrap();
+    recorder(folder.path(), &catalog, |writer| writer.finish().unwrap());
+    let (opened_before, first_ns) = (Trace::open(folder.path()).unwrap(), origin_ns());
+    for _ in 1..200 {
+        recorder(folder.path(), &catalog, |writer| writer.finish().unwrap());
+    }
+    let count = |process: &Process| match process.status() {
+        Status::Deleted(deletion) => 1 + deletion.unlisted,
+        _ => 1,
+    };
+    assert_eq!((processes().iter().map(count).sum::<u64>(), origin_ns()), (200, first_ns));
+    assert!(processes().len() < 200 && bytes_in(folder.path()) <= LIMIT);
+    assert!(matches!(opened_before.files()[0].load().unwrap().status(), Status::Deleted(_)));
+}
+
+#[test]
+fn a_flight_recorder_without_its_names_is_damaged() {
+    let (folder, catalog) = (tempfile::tempdir().unwrap(), small_catalog());
+    recorder(folder.path(), &catalog, |writer| writer.finish().unwrap());
+    let names = files_in(folder.path()).remove(0);
+    std::fs::remove_file(&names).unwrap();
+    assert_eq!(only_process(folder.path()).damage()[0].path, names);
+}
+
+#[test]
+fn a_reader_holds_few_of_many_segments_open_and_still_keeps_them_all() {
+    let (folder, catalog) = (tempfile::tempdir().unwrap(), small_catalog());
+    recorder(folder.path(), &catalog, |writer| {
+        writer.set_segment_bytes(1);
+        (0..100).for_each(|id| writer.write(range(id, &calls(id..id + 1))).unwrap());
+    });
+    let process = only_process(folder.path());
+    let open =
+        files_in(Path::new("/proc/self/fd")).into_iter().filter_map(|fd| fd.read_link().ok());
+    assert!(open.filter(|path| path.starts_with(folder.path())).count() < 40);
+    std::fs::remove_dir_all(folder.path()).unwrap();
+    assert_eq!(ids(&process), Vec::from_iter(0..100));
 }
 
 #[test]

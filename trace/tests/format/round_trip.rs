@@ -149,7 +149,8 @@ fn each_segment_can_be_read_without_the_earlier_ones() {
     files[..2].iter().for_each(|file| fs::remove_file(file).unwrap());
     let (process, mut seen) = (only_process(folder.path()), Vec::new());
     process.for_each(|r| seen.push((r.operation_name().to_owned(), r.times().start_ns))).unwrap();
-    assert_eq!((seen, process.damage()), (vec![("hsa_second".into(), 1150)], vec![]));
+    assert_eq!(seen, [("hsa_second".into(), 1150)]);
+    assert_eq!(Vec::from_iter(process.damage().into_iter().map(|it| it.path)), files[..1]);
 }
 
 #[test]

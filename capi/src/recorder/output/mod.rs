@@ -15,7 +15,7 @@ use requests::{Request, Requests};
 use ringtrace::clock::{self, ClockSample};
 use ringtrace::{Batch, Context, catalog, spawn_untraced, warn};
 use ringtrace_trace::{
-    Category, ProcessInfo, RingFolder, Room, Spill, Writer, compact_rings, variable,
+    Category, ProcessInfo, RingFolder, Room, Spill, Wait, Writer, compact_rings, variable,
 };
 use std::io;
 use std::path::PathBuf;
@@ -53,6 +53,8 @@ pub(super) struct Output {
     spill_is_unkept: AtomicBool,
     pub(super) code_objects: Keeper,
     dormant: AtomicBool,
+    /// The process has called `_exit(0)`.
+    has_succeeded: AtomicBool,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -88,6 +90,7 @@ impl Output {
             requests: Requests::default(),
             rings: Mutex::new(rings),
             dormant: AtomicBool::new(false),
+            has_succeeded: AtomicBool::new(false),
         })
     }
 
@@ -151,6 +154,13 @@ impl Output {
         }
     }
 
+    /// Records that the calling thread has waited for the disk from `start_ns` until now.
+    pub(super) fn add_own_wait(&self, start_ns: u64) {
+        let thread = ringtrace_buffers::os::thread_id();
+        let wait = Wait { start_ns, end_ns: clock::boottime_ns(), thread };
+        self.encode(|encoding| encoding.encoder.add_wait(wait));
+    }
+
     /// Spills the blocks that `add` makes. Returns false if there was no memory for them.
     fn encode(&self, add: impl FnOnce(&mut Encoding)) -> bool {
         let mut encoding = locked(&self.encoding);
@@ -169,16 +179,19 @@ impl Output {
     /// Ends the trace and deletes the rings. If the trace cannot be ended, they stay for a reader.
     pub(super) fn finish(&self, is_flushed: bool) {
         locked(&self.rings).iter().for_each(RingFolder::mark_exited);
+        let patience = if self.spill.is_unkept() { UNKEPT_EXIT_PATIENCE } else { EXIT_PATIENCE };
         if is_flushed {
-            let is_unkept = self.spill.is_unkept();
-            let patience = if is_unkept { UNKEPT_EXIT_PATIENCE } else { EXIT_PATIENCE };
             self.requests.ask(Request::Finish, patience);
+        } else if self.spill.is_unkept() {
+            self.requests.ask(Request::Names, patience);
         }
     }
 
     /// At `_exit`, has the ends of finished kernels collected and all records written. It takes no
     /// lock.
-    pub(super) fn save_before_exit(&self) {
+    pub(super) fn save_before_exit(&self, has_succeeded: bool) {
+        // The request publishes it to the writer thread.
+        self.has_succeeded.store(has_succeeded, Relaxed);
         let patience = if self.is_unkept() { EXIT_PATIENCE } else { Duration::from_secs(1) };
         self.requests.ask(Request::Flush, patience);
     }

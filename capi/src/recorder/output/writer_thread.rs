@@ -59,6 +59,9 @@ impl WriterThread {
             }
         } else if is_flushed {
             self.write(|writer, _| writer.mark_sudden_exit());
+            if self.output.has_succeeded.load(Relaxed) {
+                self.writer.mark_clean_end();
+            }
         } else if request.is_some() {
             self.write(|writer, _| writer.write_definitions());
         }

@@ -125,7 +125,8 @@ impl Sink for Timeline {
 
     fn end(&mut self, selected: &Selected<'_>) -> Result<()> {
         let note = match selected.process.status() {
-            Status::Exited => return Ok(()),
+            Status::Exited | Status::Deleted(_) => return Ok(()),
+            Status::Unreadable => "some of its files cannot be read",
             Status::Running => "still running",
             Status::Recovered => "cut short",
             Status::TailMissing => "cut short, and its last records may be missing",
