@@ -22,7 +22,7 @@ pub struct KernelDescriptor {
 
 const _: () = assert!(size_of::<KernelDescriptor>() == 64);
 
-/// Registers as the GPU allocates them: what the kernel uses, rounded up to whole blocks.
+/// The registers that a kernel asks for: what it uses, rounded up to the descriptor's blocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Registers {
@@ -48,7 +48,10 @@ impl KernelDescriptor {
             };
         }
         let wave32 = self.properties & 1 << 10 != 0;
-        let vector = vector_blocks * if wave32 { 8 } else { 4 };
+        let block = if wave32 { 8 } else { 4 };
+        // These address 1,024 registers with the same six bits.
+        let block = if architecture.starts_with("gfx125") { 2 * block } else { block };
+        let vector = vector_blocks * block;
         Registers {
             vector,
             accumulation: if architecture == "gfx908" { vector } else { 0 },
@@ -75,5 +78,7 @@ mod tests {
         assert_eq!(counts(&descriptor, "gfx942"), (40, 24, 48));
         descriptor.properties = 1 << 10;
         assert_eq!(counts(&descriptor, "gfx1100"), (64, 0, 128));
+        assert_eq!(counts(&descriptor, "gfx1201"), (64, 0, 128));
+        assert_eq!(counts(&descriptor, "gfx1250"), (128, 0, 128));
     }
 }

@@ -47,11 +47,11 @@ pub struct ringtrace_dispatch_t {
     pub scratch_bytes: u32,
     /// Bytes of arguments.
     pub kernarg_bytes: u32,
-    /// Vector registers allocated to a work-item, without the accumulators.
+    /// Vector registers that a work-item asks for, without the accumulators.
     pub vgprs: u32,
-    /// Accumulation registers allocated to a work-item.
+    /// Accumulation registers that a work-item asks for.
     pub accum_vgprs: u32,
-    /// Scalar registers allocated to a wave.
+    /// Scalar registers that a wave asks for.
     pub sgprs: u32,
     /// The record's times are the GPU's. False for a submission, and for a kernel that could not
     /// be timed.
