@@ -7,5 +7,9 @@ fn main() {
     // hook would deadlock with a library constructor that waits for that thread. This leaves the
     // standard library's weak reference unresolved, and it then uses a pthread key.
     println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=__cxa_thread_atexit_impl");
+    // For `ringtrace::preloaded_library!`.
+    for function in ["malloc", "calloc", "realloc", "posix_memalign", "free"] {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap={function}");
+    }
     println!("cargo::rerun-if-changed=build.rs");
 }

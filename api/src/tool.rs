@@ -1,5 +1,6 @@
 //! What [`tool!`](crate::tool!) expands to. Not for direct use.
 
+pub use ringtrace_core::{allocator, bypass_thread_sanitizer, on_lost_record};
 pub use ringtrace_hsa_hooks::{on_load, on_unload, roctx, roctx_functions, set_api_table};
 use std::cell::Cell;
 use std::fmt::Display;
@@ -136,6 +137,47 @@ macro_rules! tool {
                     )
                 }
             }
+        };
+    };
+}
+
+/// Makes one of our own libraries fit to be preloaded into a program that has a sanitizer, or a
+/// limit on its memory. It is only for a `cdylib` that holds no code of the program's, and that is
+/// linked with `--wrap` for each function of [`allocator`].
+#[doc(hidden)]
+#[macro_export]
+macro_rules! preloaded_library {
+    (@wrap $($name:ident)*) => {$(
+        // Hidden, since the program may wrap the same functions for itself.
+        #[cfg(not(test))]
+        ::core::arch::global_asm!(
+            concat!(".globl __wrap_", stringify!($name)),
+            concat!(".hidden __wrap_", stringify!($name)),
+            concat!("__wrap_", stringify!($name), ": jmp {}"),
+            sym $crate::tool::allocator::$name,
+        );
+    )*};
+    () => {
+        $crate::preloaded_library!(@wrap malloc calloc realloc posix_memalign free);
+
+        #[cfg(not(test))]
+        const _: () = {
+            /// AddressSanitizer refuses to start behind another library, in case that one hides a
+            /// function from it. We hide none.
+            #[unsafe(no_mangle)]
+            extern "C" fn __asan_default_options() -> *const ::core::ffi::c_char {
+                c"verify_asan_link_order=0".as_ptr()
+            }
+
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static AT_LOAD: extern "C" fn() = {
+                extern "C" fn at_load() {
+                    // SAFETY: this is such a library, and its constructors come before its threads.
+                    unsafe { $crate::tool::bypass_thread_sanitizer() }
+                }
+                at_load
+            };
         };
     };
 }

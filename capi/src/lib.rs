@@ -3,4 +3,5 @@
 pub mod c_api;
 mod recorder;
 
+ringtrace::preloaded_library!();
 ringtrace::tool!(recorder::start);

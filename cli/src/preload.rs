@@ -56,6 +56,12 @@ pub(crate) fn command(words: &[OsString], tool: &PathBuf, soft_gpu: Option<&Path
     if std::env::var_os("ROCPROFILER_REGISTER_LIBRARY").is_none_or(|path| path.is_empty()) {
         command.env("ROCPROFILER_REGISTER_LIBRARY", tool);
     }
+    // Our library says this too, but a program's own default options would outrank it.
+    let mut asan_options = OsString::from("verify_asan_link_order=0");
+    if let Some(theirs) = std::env::var_os("ASAN_OPTIONS") {
+        asan_options.extend([":".into(), theirs]);
+    }
+    command.env("ASAN_OPTIONS", asan_options);
     // SAFETY: the closure makes one plain system call, which is safe between fork and exec.
     unsafe {
         command.pre_exec(|| {

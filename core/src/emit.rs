@@ -4,9 +4,10 @@ use crate::interest::{Interest, interest};
 use crate::operations::external;
 use crate::thread::{self, Thread};
 use crate::wire::{Head, MAX_PAYLOAD};
-use crate::{Error, Kind, clock, contain};
+use crate::{Error, Kind, clock, contain, work};
 use bytemuck::Pod;
-use ringtrace_buffers::{SLOT_BYTES, Slot};
+use ringtrace_buffers::{Buffer, SLOT_BYTES, Slot, ThreadRings};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -91,7 +92,16 @@ fn fill(place: &mut [Slot], head: &Head, fields: &[u8], tail: &[u8]) {
 #[inline(never)]
 fn emit_by_snapshot(thread: &Thread, began: Interest, head: &Head, fields: &[u8], tail: &[u8]) {
     let slots = usize::from(head.header.slots);
-    let fill = |place: &mut [Slot]| fill(place, head, fields, tail);
+    let write = |rings: &mut ThreadRings, buffer: &Arc<Buffer>| {
+        let mut is_written = false;
+        rings.write(buffer, slots, |place| {
+            fill(place, head, fields, tail);
+            is_written = true;
+        });
+        if !is_written {
+            work::report_lost(Some(buffer.id()), head);
+        }
+    };
     let (kind, operation, began) =
         (Kind(head.header.kind), head.header.operation, began.generation());
     let written = contain(|| {
@@ -99,12 +109,12 @@ fn emit_by_snapshot(thread: &Thread, began: Interest, head: &Head, fields: &[u8]
             thread.with_cache(section, |cache| {
                 for target in cache.snapshot.targets(kind, operation) {
                     if target.since <= began {
-                        cache.rings.write(&target.buffer, slots, fill);
+                        write(&mut cache.rings, &target.buffer);
                     }
                 }
                 if cache.snapshot.generation != began {
                     for sink in cache.snapshot.settle_late(kind, operation, began) {
-                        cache.rings.write(&sink.buffer, slots, fill);
+                        write(&mut cache.rings, &sink.buffer);
                     }
                 }
             })

@@ -20,8 +20,8 @@ const SOLE_BUFFER_IDS: u64 = 1 << 21;
 /// Above that: the snapshot's generation.
 const GENERATION_AT: u32 = SOLE_BUFFER_AT + SOLE_BUFFER_IDS.ilog2();
 
-/// Zero, or an [`Interest`]. Written under the configuration lock.
-/// Only the pages of kinds in use are ever touched.
+/// Zero, or an [`Interest`]. Written under the configuration lock, and cleared without it when
+/// tracing goes off. Only the pages of kinds in use are ever touched.
 static TABLE: [[AtomicU64; Kind::OPERATION_LIMIT]; Kind::LIMIT] =
     [const { [const { AtomicU64::new(0) }; Kind::OPERATION_LIMIT] }; Kind::LIMIT];
 

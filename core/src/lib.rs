@@ -3,6 +3,7 @@
 //!
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
 
+pub mod allocator;
 mod call;
 mod callback;
 pub mod catalog;
@@ -21,6 +22,7 @@ mod marker;
 mod plain_call;
 pub mod profile;
 mod record;
+mod sanitizers;
 mod service;
 mod sink;
 mod snapshot;
@@ -31,6 +33,7 @@ pub mod view;
 pub mod wire;
 mod work;
 
+pub use allocator::can_allocate;
 pub use call::{ActiveCall, Call, Phase};
 pub use emit::{
     Origin, Scope, emit, origin, own_origin, pop_external, push_external, unrecorded, update_scope,
@@ -45,6 +48,7 @@ pub use plain_call::PlainCall;
 pub use record::{Record, Records, launch_of, records};
 pub use ringtrace_buffers::os::{KeepErrno, prefetch};
 pub use ringtrace_buffers::{Event, Slot};
+pub use sanitizers::bypass_thread_sanitizer;
 pub use service::{declare, define, live_catalog, unavailable};
 pub use sink::{Batch, BufferOptions, BufferStats, OnFull};
-pub use work::{Work, add_work_callback};
+pub use work::{Work, add_work_callback, on_lost_record, work_failed};

@@ -2,7 +2,7 @@
 
 use crate::control::{flush, stop_without_waiting};
 use crate::service::{CatalogWriter, Service};
-use crate::{Error, contain, in_callback, thread, warn};
+use crate::{Error, contain, in_callback, manners, sanitizers, thread, warn};
 use ringtrace_buffers::{Flusher, os};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -64,6 +64,7 @@ pub fn at_exit(finish: Box<dyn FnOnce() + Send>) {
 /// Starts one of our own threads: named, deaf to signals, and with its calls untraced.
 pub fn spawn_untraced(name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     os::spawn(name, || {
+        sanitizers::ignore_this_thread();
         thread::current().inspect(|thread| thread.untraced.set(true));
         contain(run);
     })
@@ -73,6 +74,7 @@ pub(crate) fn spawn_flusher() -> Result<Flusher, Error> {
     // Otherwise a short program's exit would wait for the flusher to finish this.
     os::enable_asymmetric_fences_if_alone();
     Flusher::spawn("ringtrace-flush", || {
+        sanitizers::ignore_this_thread();
         thread::current().inspect(|thread| thread.become_flusher());
         os::enable_asymmetric_fences();
     })
@@ -118,6 +120,7 @@ extern "C" fn at_process_exit() {
 /// Ends all callbacks before the tracers' own static data is destroyed.
 fn wind_down(service: &Service) {
     let deadline = Instant::now().checked_add(EXIT_PATIENCE);
+    manners::keep_memory_warning();
     if !in_callback() {
         gather_finished_work(deadline);
     }

@@ -4,12 +4,23 @@ use crate::catalog::Definition;
 use crate::service::Service;
 use crate::snapshot::Snapshot;
 use crate::thread::{self, Thread};
+use ringtrace_buffers::OffSwitch;
 use ringtrace_buffers::os::KeepErrno;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-static SWITCHED_OFF: AtomicBool = AtomicBool::new(false);
+static TRACING: OffSwitch = OffSwitch::new();
+
+/// Relaxed, since it publishes nothing but itself.
+static RAN_OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
+
+macro_rules! out_of_memory {
+    () => {
+        "the process is out of memory, so tracing is switched off and the rest of its run is \
+         missing; raise its limit (ulimit -v)"
+    };
+}
 
 /// Runs our own code at a C boundary. A panic gives `None` and switches tracing off for good.
 #[inline(always)]
@@ -19,15 +30,36 @@ pub fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
 
 #[cold]
 fn switch_off(_panic: Box<dyn std::any::Any + Send>) {
-    if !SWITCHED_OFF.swap(true, Relaxed) {
-        Snapshot::default().announce();
+    if TRACING.switch_off(clear_interests) {
         let _ =
             catch_unwind(|| warn("an internal error has switched tracing off; please report it"));
     }
 }
 
-pub(crate) fn is_switched_off() -> bool {
-    SWITCHED_OFF.load(Relaxed)
+/// The same from inside the allocator, so it neither allocates nor takes a lock.
+#[cold]
+pub(crate) fn switch_off_for_memory() {
+    if TRACING.switch_off(clear_interests) {
+        RAN_OUT_OF_MEMORY.store(true, Relaxed);
+        crate::stderr::write_line(concat!("ringtrace: ", out_of_memory!(), "\n"));
+    }
+}
+
+/// Puts that warning in the catalog, where the allocator could not.
+pub(crate) fn keep_memory_warning() {
+    if RAN_OUT_OF_MEMORY.load(Relaxed) {
+        crate::define([Definition::Warning(out_of_memory!().into())]);
+    }
+}
+
+/// Makes the hooks follow `snapshot`, or nothing once tracing is off. The caller holds the
+/// configuration lock.
+pub(crate) fn announce(snapshot: &Snapshot) {
+    TRACING.publish(|| snapshot.announce(), clear_interests);
+}
+
+fn clear_interests() {
+    Snapshot::default().announce();
 }
 
 /// Runs a tracer's code with this thread's calls untraced. Returns false if it panicked.

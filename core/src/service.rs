@@ -154,9 +154,7 @@ impl Service {
         let previous = self.snapshot.swap(Arc::clone(&snapshot));
         // Pairs with the acquire in `generation`.
         GENERATION.store(generation, Release);
-        if !manners::is_switched_off() {
-            snapshot.announce();
-        }
+        manners::announce(&snapshot);
         previous
     }
 

@@ -2,8 +2,10 @@
 
 use crate::callback::Callback;
 use crate::control::add_sole_callback;
+use crate::wire::Head;
 use crate::{Error, Kind, Origin, thread};
 use std::rc::Rc;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -38,6 +40,32 @@ pub fn add_work_callback(
     callback: Box<dyn Fn(&mut Work) + Send + Sync>,
 ) -> Result<(), Error> {
     add_sole_callback(context, |context| &mut context.work_callback, callback)
+}
+
+/// Takes the id of the buffer that will lack the record, or `None` if all will.
+type OnLost = fn(Option<u64>, &Work);
+
+static ON_LOST: OnceLock<OnLost> = OnceLock::new();
+
+/// Has `notify` told of each record that will never come, on the thread that would have written it.
+/// It is for the one tracer of a library that keeps something for each record.
+pub fn on_lost_record(notify: OnLost) {
+    ON_LOST.get_or_init(|| notify);
+}
+
+/// Says that work which has [begun](Origin::begin_work) gets no record after all.
+pub fn work_failed(head: &Head) {
+    report_lost(None, head);
+}
+
+#[cold]
+pub(crate) fn report_lost(buffer: Option<u64>, head: &Head) {
+    if let Some(notify) = ON_LOST.get() {
+        let _errno = crate::KeepErrno::save();
+        let Head { thread, correlation, external: external_correlation, header, .. } = *head;
+        let (kind, operation) = (Kind(header.kind), header.operation);
+        notify(buffer, &Work { kind, operation, thread, correlation, external_correlation });
+    }
 }
 
 impl Origin {

@@ -7,6 +7,7 @@ use ringtrace_aql::abi::{Handle, Ptr, Status};
 use ringtrace_core::operations::allocation::{ALLOCATE, FREE, VMEM_ALLOCATE, VMEM_FREE};
 use ringtrace_core::{Interest, Kind, Origin, clock, emit, interest, origin, wire};
 use std::collections::HashMap;
+use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
 /// Addresses and virtual-memory handles are numbered apart.
@@ -45,11 +46,20 @@ impl Traced {
     }
 
     fn end(self, address: u64, Block { bytes, agent, .. }: Block) {
-        let Self(began, operation, origin) = self;
+        let Self(began, operation, origin) = *ManuallyDrop::new(self);
         let mut head = origin.head(Kind::MEMORY_ALLOCATION, operation, 0);
         head.end = clock::now();
         let (range, stream) = (origin.scope.range, origin.scope.stream);
         emit(began, head, &wire::Allocation { address, bytes, range, agent, stream }, &[]);
+    }
+}
+
+/// The call failed, or freed nothing.
+impl Drop for Traced {
+    fn drop(&mut self) {
+        let Self(_, operation, origin) = *self;
+        let head = origin.head(Kind::MEMORY_ALLOCATION, operation, 0);
+        with_state(|_| ringtrace_core::work_failed(&head));
     }
 }
 

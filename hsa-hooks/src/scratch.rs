@@ -90,6 +90,9 @@ fn end(state: &State, operation: u16, event: &Event, bytes: u64) {
     });
     if operation == FREE && reclaiming {
         // The reclaim's own record has these bytes.
+        if let Some((_, origin)) = traced {
+            ringtrace_core::work_failed(&origin.head(Kind::SCRATCH_MEMORY, operation, 0));
+        }
         return;
     }
     let flags = event.flags as u16 & (Scratch::USE_ONCE | Scratch::ALTERNATE);

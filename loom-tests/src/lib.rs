@@ -6,6 +6,7 @@
 mod event;
 mod flusher;
 mod grace;
+mod off_switch;
 mod ring;
 #[path = "../../buffers/tests/buffers/samples.rs"]
 mod samples;

@@ -30,4 +30,5 @@ mod unsupported;
 mod wiring;
 mod work_callbacks;
 
+ringtrace::preloaded_library!();
 ringtrace::tool!(registration::start);

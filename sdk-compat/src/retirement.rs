@@ -38,6 +38,11 @@ impl Ledger {
     pub(crate) fn hold(&self, id: u64) {
         lock(&self.0).by_id.entry(id).or_default().owed += 1;
     }
+
+    /// Ends a hold whose record the client will never see.
+    pub(crate) fn release_unseen(&self, id: u64) {
+        lock(&self.0).release(id, false);
+    }
 }
 
 impl Accounts {

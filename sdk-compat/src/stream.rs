@@ -6,8 +6,9 @@ use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::convert::{Converted, Source};
 use crate::domain::{Traced, translate};
-use crate::{external, threads, work_callbacks};
-use ringtrace::{Batch, Record};
+use crate::external::{self, Key};
+use crate::{threads, work_callbacks};
+use ringtrace::{Batch, Record, Work};
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
@@ -22,6 +23,8 @@ pub(crate) struct Stream {
     /// work that came first. Kept only if the context retires ids: such a client joins work to
     /// the call that it has already seen.
     awaited_calls: Mutex<HashMap<u64, Converted>>,
+    /// The records that waited for a call which was then dropped.
+    orphans: Mutex<Vec<(u64, Converted)>>,
 }
 
 /// What a flusher keeps from one batch to the next.
@@ -47,6 +50,7 @@ impl Stream {
             rings: OnceLock::new(),
             external: external::Promised::default(),
             awaited_calls: Mutex::default(),
+            orphans: Mutex::default(),
         }
     }
 
@@ -74,6 +78,23 @@ impl Stream {
 
     pub(crate) fn await_call(&self, correlation: u64) {
         lock(&self.awaited_calls).entry(correlation).or_default();
+    }
+
+    /// Lets go of all that was kept for a record which will never come.
+    pub(crate) fn forget(&self, lost: &Work) {
+        let (correlation, is_call) = (lost.correlation, lost.kind.is_api());
+        let ticket = lost.external_correlation;
+        self.external.take(if is_call { Key::Call { correlation } } else { Key::Work { ticket } });
+        if self.context.retirement_buffer().is_none() {
+            return;
+        }
+        if is_call
+            && let Some(held) = lock(&self.awaited_calls).remove(&correlation)
+            && held.len() != 0
+        {
+            lock(&self.orphans).push((correlation, held));
+        }
+        self.context.ledger.release_unseen(correlation);
     }
 
     pub(crate) fn receive(&self, batch: &Batch<'_>, outbox: &mut Outbox) {
@@ -121,6 +142,9 @@ impl Stream {
     }
 
     fn deliver(&self, outbox: &mut Outbox) {
+        for (correlation, held) in lock(&self.orphans).drain(..) {
+            outbox.take_in(correlation, &held);
+        }
         self.buffer.inspect(|buffer| buffer.deliver(&mut outbox.records));
         outbox.records.clear();
         self.context.settle(&outbox.settled);

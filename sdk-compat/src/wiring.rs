@@ -33,6 +33,7 @@ fn new_part() -> Result<ringtrace::Context, Error> {
 fn watch_work() -> Result<(), Error> {
     let part = new_part()?;
     part.on_work(begin_work)?;
+    ringtrace::tool::on_lost_record(forget_record);
     part.start()
 }
 
@@ -53,6 +54,18 @@ fn begin_work(work: &mut Work) {
                 context.ledger.hold(work.correlation);
             }
         }
+    }
+}
+
+/// Undoes what was kept for a record that one buffer dropped, or that none gets as its work failed.
+fn forget_record(buffer: Option<u64>, lost: &Work) {
+    let Some(traced) = translate(lost.kind, lost.operation) else { return };
+    let lacks_it = |stream: &&Stream| match buffer {
+        Some(id) => stream.rings.get().is_some_and(|rings| rings.to_raw() == id),
+        None => stream.wants(traced),
+    };
+    for context in context::all() {
+        context.streams().filter(lacks_it).for_each(|stream| stream.forget(lost));
     }
 }
 

@@ -22,6 +22,7 @@ mod model;
 mod monitor;
 mod processor;
 mod queue;
+mod sanitized;
 mod settings;
 mod smi;
 mod topology;

@@ -6,6 +6,7 @@
 use super::signals::{self, SignalSet};
 use libc::{c_int, pid_t};
 use std::io::{ErrorKind, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -35,7 +36,8 @@ impl Witness {
         if pid != 0 {
             return (pid > 0).then(|| Self { pid, socket });
         }
-        drop(socket);
+        // It may have been forked while another thread held a file's lock.
+        close_all_but(far_end.as_raw_fd());
         super::child::die_with(launcher);
         // SAFETY: the name is a C string. It differs so that a kill by name reaches only us.
         unsafe { libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr()) };
@@ -81,6 +83,15 @@ impl Drop for Witness {
         signals::send(self.pid, libc::SIGKILL);
         // SAFETY: no status is asked for.
         unsafe { libc::waitpid(self.pid, std::ptr::null_mut(), 0) };
+    }
+}
+
+fn close_all_but(kept: RawFd) {
+    let listed = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<RawFd> = listed.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor != kept) {
+        // SAFETY: the witness uses no other descriptor, and ends without dropping their owners.
+        unsafe { libc::close(descriptor) };
     }
 }
 

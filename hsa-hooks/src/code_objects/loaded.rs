@@ -57,10 +57,11 @@ impl fmt::Debug for ElfCopy {
 
 impl LoadedCodeObject {
     /// Its ELF file: the copy made at the load, or for a file-backed one a fresh read, which
-    /// fails if the file has changed or gone.
+    /// fails if the file has changed or gone. It also fails if there was no memory for the copy.
     pub fn elf(&self) -> io::Result<Arc<[u8]>> {
         match &self.copy {
             Some(ElfCopy(bytes)) => Ok(Arc::clone(bytes)),
+            None if self.code_object.file.is_none() => Err(io::ErrorKind::OutOfMemory.into()),
             None => self.code_object.read_file().map(Arc::from),
         }
     }

@@ -6,7 +6,7 @@ use crate::state::State;
 use ringtrace_aql::KernelDescriptor;
 use ringtrace_aql::abi::{Agent, Executable, Handle, Ptr, Status, constant};
 use ringtrace_core::catalog::{CodeObject, Definition};
-use ringtrace_core::{define, live_catalog};
+use ringtrace_core::{can_allocate, define, live_catalog};
 use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -101,7 +101,8 @@ impl Loader {
             size: word(info::LOAD_SIZE)?,
             delta: word(info::LOAD_DELTA)? as i64,
             kernels: Vec::new(),
-            copy: code_object.file.is_none().then(|| ElfCopy(elf.into())),
+            copy: (code_object.file.is_none() && can_allocate(elf.len()))
+                .then(|| ElfCopy(elf.into())),
         })
     }
 

@@ -142,8 +142,12 @@ pub(super) unsafe fn submit(
     });
     with_state(|state| {
         match (&flight, status.is_ok()) {
-            (Flight::InPlace { history, capture, .. }, false) => return history.cancel(capture),
+            (Flight::InPlace { history, capture, record, .. }, false) => {
+                ringtrace_core::work_failed(&record.head);
+                return history.cancel(capture);
+            }
             (Flight::Moved(moved), false) => {
+                lock(&moved.record).iter().for_each(|it| ringtrace_core::work_failed(&it.head));
                 // SAFETY: the signal is ours, and nobody else has it.
                 unsafe { real::hsa_signal_destroy(moved.ours) };
                 return;

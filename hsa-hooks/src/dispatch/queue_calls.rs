@@ -126,6 +126,13 @@ unsafe fn create_for_tool(request: Request, queue: Ptr) -> Status {
 unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
     // SAFETY: the caller's promise. The handler's data outlives the queue: see `hsa_queue_destroy`.
     let adopt = |state: &'static State| unsafe {
+        // About what our side of a queue takes for each of its packets.
+        if !ringtrace_core::can_allocate(256 * (*handle).size as usize) {
+            ringtrace_core::warn(
+                "the process is out of memory, so a queue's kernels are not traced",
+            );
+            return None;
+        }
         real::hsa_amd_profiling_set_profiler_enabled(handle, 1).is_ok().then_some(())?;
         let question = std::ptr::without_provenance_mut(DO_YOU_PROTECT);
         let answer = real::hsa_amd_queue_intercept_register(handle, std::ptr::null_mut(), question);

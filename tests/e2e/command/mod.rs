@@ -2,6 +2,7 @@
 
 mod doctor;
 mod folders;
+mod guest;
 mod launch;
 mod outputs;
 mod rocprofv3;

@@ -4,6 +4,7 @@
 mod callbacks;
 mod control;
 mod hip;
+mod losses;
 mod records;
 
 use std::ffi::OsStr;
