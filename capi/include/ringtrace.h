@@ -423,11 +423,11 @@ typedef struct ringtrace_dispatch_t {
     uint32_t scratch_bytes;
     // Bytes of arguments.
     uint32_t kernarg_bytes;
-    // Vector registers allocated to a work-item, without the accumulators.
+    // Vector registers that a work-item asks for, without the accumulators.
     uint32_t vgprs;
-    // Accumulation registers allocated to a work-item.
+    // Accumulation registers that a work-item asks for.
     uint32_t accum_vgprs;
-    // Scalar registers allocated to a wave.
+    // Scalar registers that a wave asks for.
     uint32_t sgprs;
     // The record's times are the GPU's. False for a submission, and for a kernel that could not
     // be timed.
@@ -580,6 +580,8 @@ typedef struct ringtrace_counter_value_t {
     const double *instances;
     // Where each comes from, such as `SE=1 INSTANCE=0`. Empty text is the whole GPU.
     const char *const *instance_names;
+    // Why the value may be wrong, or empty text.
+    const char *doubt;
 } ringtrace_counter_value_t;
 
 // The view of a THREAD_TRACE record: a piece of one shader engine's trace of one kernel. The

@@ -125,11 +125,11 @@ pub struct Kernel {
     pub name: String,
     /// Bytes of arguments.
     pub kernarg_bytes: u32,
-    /// Vector registers allocated to a work-item, without the accumulators.
+    /// Vector registers that a work-item asks for, without the accumulators.
     pub vgprs: u32,
-    /// Accumulation registers allocated to a work-item.
+    /// Accumulation registers that a work-item asks for.
     pub accum_vgprs: u32,
-    /// Scalar registers allocated to a wave.
+    /// Scalar registers that a wave asks for.
     pub sgprs: u32,
     /// The [`CodeObject::id`] of the ELF file that it is in, or 0 if that is unknown.
     pub code_object: u32,
@@ -149,6 +149,8 @@ pub struct Counter {
     pub expression: String,
     /// Where each of its values comes from, such as `SE=1 INSTANCE=0`. Empty text is the whole GPU.
     pub instances: Vec<String>,
+    /// Why its values may be wrong, and the remedy. Empty if no reason is known.
+    pub doubt: String,
 }
 
 /// A runtime that was hooked.

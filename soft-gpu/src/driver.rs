@@ -13,6 +13,7 @@ use std::{ptr, slice};
 use crate::clock::{self, Clock};
 use crate::ledger::Ledger;
 use crate::memory::{self, ADDRESS_LIMIT};
+use crate::monitor::lock::{self, ProfilerLocks};
 use crate::processor::Processor;
 use crate::settings::Settings;
 use crate::smi::Smi;
@@ -37,6 +38,7 @@ pub(crate) struct Driver {
     device_and_inode: (u64, u64),
     pub(crate) processor: Processor,
     virtual_memory: Mutex<VirtualMemory>,
+    profiler_locks: ProfilerLocks,
     pub(crate) smi: Smi,
 }
 
@@ -84,6 +86,7 @@ impl Driver {
                 device_and_inode,
                 processor,
                 virtual_memory: Mutex::default(),
+                profiler_locks: ProfilerLocks::default(),
                 smi: Smi::new(settings.gpus),
             })
         };
@@ -161,6 +164,9 @@ impl Driver {
                 kfd::SET_EVENT => events.set(*request!(u32))?,
                 kfd::RESET_EVENT => events.reset(*request!(u32))?,
                 kfd::WAIT_EVENTS => self.wait(request!(kfd::WaitEvents))?,
+                lock::OF_AMD | lock::OF_LINUX => {
+                    self.profiler_locks.answer(number, request!(lock::Request), self.settings)?;
+                }
                 kfd::SMI_EVENTS => {
                     let request = request!(kfd::SmiEvents);
                     request.descriptor = self.smi.open(self.gpu(request.gpu_id)?)?;

@@ -61,6 +61,7 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
             fields.text(&counter.description);
             fields.text(&counter.expression);
             fields.texts(&counter.instances);
+            fields.text(&counter.doubt);
             COUNTER
         }
         Definition::CodeObject(object) => {
@@ -135,6 +136,7 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             (counter.id, counter.name) = (fields.small()?, fields.text()?);
             (counter.description, counter.expression) = (fields.text()?, fields.text()?);
             counter.instances = fields.list(MAX_INSTANCES, Input::text)?;
+            counter.doubt = fields.text().unwrap_or_default();
             Definition::Counter(counter)
         }
         CODE_OBJECT => {

@@ -61,6 +61,11 @@ pub struct Shape {
     pub simds_per_unit: u32,
     pub waves_per_unit: u32,
     pub wavefront_size: u32,
+    pub pci_domain: u32,
+    /// Bus, device and function.
+    pub pci_address: u32,
+    /// The compute units that work in each shader array, as the driver gives them, if it was asked.
+    pub cu_bitmap: Option<[u32; 16]>,
 }
 
 impl Shape {
@@ -75,7 +80,16 @@ impl Shape {
             simds_per_unit: 4,
             waves_per_unit: 32,
             wavefront_size: 64,
+            pci_domain: 0,
+            pci_address: 0,
+            cu_bitmap: None,
         }
+    }
+
+    /// Such as 9 for `gfx90a`, and 11 for `gfx1151`.
+    pub fn generation(&self) -> u32 {
+        let digits = self.architecture.get(3..self.architecture.len().saturating_sub(2));
+        digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
     }
 
     /// The constants that expressions may use, named as the driver's topology names them.

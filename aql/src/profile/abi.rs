@@ -8,6 +8,11 @@ pub(super) const INFO_BLOCK_COUNTERS: u32 = 4;
 pub(super) const INFO_BLOCK_ID: u32 = 5;
 pub(super) const INFO_ENABLE_COMMAND: u32 = 6;
 
+/// `aqlprofile_agent_version_t`.
+pub(super) const AGENT_INFO_V1: u32 = 2;
+pub(super) const AGENT_INFO_V2: u32 = 3;
+
+/// Version 1 adds the PCI address at the end of version 0, and version 2 the bitmap.
 #[repr(C)]
 pub(super) struct AgentInfo {
     pub(super) architecture: *const c_char,
@@ -15,6 +20,9 @@ pub(super) struct AgentInfo {
     pub(super) shader_engines: u32,
     pub(super) compute_units: u32,
     pub(super) arrays_per_engine: u32,
+    pub(super) pci_domain: u32,
+    pub(super) pci_address: u32,
+    pub(super) cu_bitmap: [u32; 16],
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,6 +76,8 @@ type Allocate = unsafe extern "C" fn(*mut Ptr, u64, u32, Ptr) -> Status;
 type Free = unsafe extern "C" fn(Ptr, Ptr);
 type Copy = unsafe extern "C" fn(Ptr, Ptr, usize, Ptr) -> Status;
 
+pub(super) type RegisterVersion =
+    unsafe extern "C" fn(*mut Handle, *const AgentInfo, u32) -> Status;
 pub(super) type Create<T> =
     unsafe extern "C" fn(*mut Handle, *mut Packet, Profile<T>, Allocate, Free, Copy, Ptr) -> Status;
 pub(super) type CreateMarker =

@@ -3,6 +3,7 @@
 use super::abi::{self, BlockQuery, OldProfile, Profile};
 use super::library::{Built, Library};
 use super::memory::{self, Allocator, Buffers, DEVICE_ACCESS, HOST_ACCESS, HostAllocator};
+use super::registration::{self, Registration};
 use crate::abi::{Agent, Handle, Ptr, Status};
 use crate::counters::{Counter, Definitions, Event, Formulas, Output, Place, Shape, plan_passes};
 use crate::{Error, Packet};
@@ -16,32 +17,27 @@ pub struct Gpu {
     library: Library,
     handle: Handle,
     shape: Shape,
+    registration: Registration,
 }
 
 impl Gpu {
     /// Tells the library of a GPU. It needs no runtime.
     pub fn register(library: &Library, shape: Shape) -> Result<Self, Error> {
-        let architecture = CString::new(shape.architecture.as_str()).unwrap_or_default();
-        // The library divides by these.
-        let info = abi::AgentInfo {
-            architecture: architecture.as_ptr(),
-            dies: shape.dies.max(1),
-            shader_engines: shape.shader_engines.max(shape.dies).max(1),
-            compute_units: shape.compute_units.max(1),
-            arrays_per_engine: shape.arrays_per_engine.max(1),
+        let unsupported = Error(format!(
+            "this aqlprofile does not support {}: use the one of a ROCm that does",
+            shape.architecture
+        ));
+        let Some((handle, registration)) = registration::register(library, &shape)? else {
+            return Err(unsupported);
         };
-        let mut handle = Handle::default();
-        // SAFETY: both pointers are valid for the call, and the library copies the name.
-        let status = unsafe { (library.turn()?.aqlprofile_register_agent)(&mut handle, &info) };
-        let gpu = Self { library: library.clone(), handle, shape };
+        let gpu = Self { library: library.clone(), handle, shape, registration };
         // Every GPU has this block, and the library checks the architecture only when it is used.
-        if !status.is_ok() || gpu.block("SQ").is_err() {
-            return Err(Error(format!(
-                "this aqlprofile does not support {}: use the one of a ROCm that does",
-                gpu.shape.architecture
-            )));
-        }
-        Ok(gpu)
+        if gpu.block("SQ").is_ok() { Ok(gpu) } else { Err(unsupported) }
+    }
+
+    /// Why the library may read a counter of these events wrongly on this GPU.
+    pub fn doubt(&self, events: &BTreeSet<Event>) -> Option<&'static str> {
+        events.iter().find_map(|event| self.registration.doubt(&self.shape, &event.block))
     }
 
     /// What it was registered as.

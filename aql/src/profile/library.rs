@@ -12,20 +12,33 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 /// Names the library to use, in place of any search.
 pub const LIBRARY_VARIABLE: &str = "RINGTRACE_AQLPROFILE";
 
-const FILE_NAMES: [&str; 2] = ["libhsa-amd-aqlprofile64.so.1", "libhsa-amd-aqlprofile64.so"];
+/// The name by which the runtime loads the library.
+pub const LIBRARY_LINK_NAME: &str = "libhsa-amd-aqlprofile64.so";
+
+const FILE_NAMES: [&str; 2] = ["libhsa-amd-aqlprofile64.so.1", LIBRARY_LINK_NAME];
 const REMEDY: &str = "install hsa-amd-aqlprofile from ROCm 6.2 or newer, or set \
                       RINGTRACE_AQLPROFILE to the path of its libhsa-amd-aqlprofile64.so";
 
 macro_rules! functions {
     ($($name:ident: $type:ty,)*) => {
-        pub(super) struct Functions { is_amds: bool, $(pub(super) $name: $type),* }
+        pub(super) struct Functions {
+            is_amds: bool,
+            /// Older releases lack it.
+            pub(super) register_agent_info: Option<RegisterVersion>,
+            $(pub(super) $name: $type),*
+        }
 
         impl Functions {
             /// Gives the name of the first that is missing.
             fn of(library: Ptr) -> Result<Self, &'static str> {
                 // SAFETY: the name is a C string.
                 let version = unsafe { libc::dlsym(library, c"hsa_ven_amd_aqlprofile_version_major".as_ptr()) };
-                Ok(Self { is_amds: !version.is_null(), $($name: {
+                // SAFETY: the name is a C string, and a function of that name has this type.
+                let register_agent_info = unsafe {
+                    let found = libc::dlsym(library, c"aqlprofile_register_agent_info".as_ptr());
+                    std::mem::transmute::<Ptr, Option<RegisterVersion>>(found)
+                };
+                Ok(Self { is_amds: !version.is_null(), register_agent_info, $($name: {
                     let name = concat!(stringify!($name), "\0");
                     // SAFETY: the name ends in NUL, and a function of that name has this type.
                     let found = unsafe {
@@ -68,20 +81,25 @@ impl std::ops::Deref for Turn<'_> {
 }
 
 impl Library {
-    /// The one that [`LIBRARY_VARIABLE`] names, else one that is loaded already, else ROCm's.
+    /// As [`find_in`](Self::find_in), for a process that has loaded its runtime.
     pub fn find() -> Result<Self, Error> {
+        let prefixes = std::env::var_os("ROCM_PATH").into_iter().chain(["/opt/rocm".into()]);
+        let installed = prefixes.map(|prefix| Path::new(&prefix).join("lib"));
+        Self::find_in(runtime_folder().into_iter().chain([PathBuf::new()]).chain(installed))
+    }
+
+    /// The one that [`LIBRARY_VARIABLE`] names, else one that is loaded already, else the first in
+    /// these folders. An empty one stands for the dynamic loader's search.
+    pub fn find_in(folders: impl Iterator<Item = PathBuf>) -> Result<Self, Error> {
         if let Some(path) = std::env::var_os(LIBRARY_VARIABLE).filter(|path| !path.is_empty()) {
             return Self::open(Path::new(&path));
         }
         if let Ok(functions) = Functions::of(libc::RTLD_DEFAULT) {
             return Ok(Self::new(functions));
         }
-        let prefixes = std::env::var_os("ROCM_PATH").into_iter().chain(["/opt/rocm".into()]);
-        let installed = prefixes.map(|prefix| Path::new(&prefix).join("lib"));
-        // The empty folder leaves the search to the dynamic loader.
-        let folders = runtime_folder().into_iter().chain([PathBuf::new()]).chain(installed);
         let mut paths = folders.flat_map(|folder| FILE_NAMES.map(|name| folder.join(name)));
-        match paths.find(|path| load(path).is_ok()) {
+        // One that is there and cannot be loaded must not give way to another ROCm's.
+        match paths.find(|path| (path.is_absolute() && path.exists()) || load(path).is_ok()) {
             Some(path) => Self::open(&path),
             None => Err(Error(format!(
                 "counters and thread trace need AMD's aqlprofile, which was not found: {REMEDY}"
@@ -105,6 +123,11 @@ impl Library {
     /// first meets a runtime. It aborts the process if that fails.
     pub fn needs_runtimes_copy(&self) -> bool {
         self.turn().is_ok_and(|functions| functions.is_amds)
+    }
+
+    /// The file that it was loaded from.
+    pub fn path(&self) -> Option<PathBuf> {
+        file_of(self.turn().ok()?.aqlprofile_register_agent as Ptr)
     }
 
     /// Ends all calls, as must happen before the library's static data is destroyed.
@@ -134,13 +157,21 @@ fn load(path: &Path) -> Result<Ptr, String> {
 
 /// Where the HSA runtime that this process has loaded lies, since its own aqlprofile is beside it.
 fn runtime_folder() -> Option<PathBuf> {
+    // SAFETY: the names are C strings. `RTLD_NOLOAD` loads nothing, and its null is `RTLD_DEFAULT`.
+    let function = unsafe {
+        // By its name too, since what Python loads is not in the global scope.
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+        libc::dlsym(libc::dlopen(c"libhsa-runtime64.so.1".as_ptr(), flags), c"hsa_init".as_ptr())
+    };
+    Some(file_of(function)?.parent()?.into())
+}
+
+fn file_of(function: Ptr) -> Option<PathBuf> {
     // SAFETY: `Dl_info` is plain data, and holds a C string after `dladdr` has succeeded.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        let function = libc::dlsym(libc::RTLD_DEFAULT, c"hsa_init".as_ptr());
         let found = !function.is_null() && libc::dladdr(function, &mut info) != 0;
-        let file = found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()))?;
-        Some(Path::new(file).parent()?.into())
+        found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
     }
 }
 

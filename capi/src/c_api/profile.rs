@@ -21,6 +21,8 @@ pub struct ringtrace_counter_value_t {
     pub instances: *const f64,
     /// Where each comes from, such as `SE=1 INSTANCE=0`. Empty text is the whole GPU.
     pub instance_names: *const *const c_char,
+    /// Why the value may be wrong, or empty text.
+    pub doubt: *const c_char,
 }
 
 /// The view of a THREAD_TRACE record: a piece of one shader engine's trace of one kernel. The
@@ -44,12 +46,14 @@ pub struct ringtrace_thread_trace_t {
 }
 
 fn counter_view(record: &Record<'_>) -> Option<ringtrace_counter_value_t> {
-    static NAMES: ById<(Name, Vec<Name>)> = ById::new();
+    static NAMES: ById<(Name, Vec<Name>, Name)> = ById::new();
     let View::Counter(it) = record.view() else { return None };
-    let (name, instance_names) = NAMES.get(it.counter.map_or(0, |counter| counter.id), || {
-        let instances = it.counter.iter().flat_map(|counter| &counter.instances);
-        (Name::new(it.name), instances.map(|name| Name::new(name)).collect())
-    });
+    let (name, instance_names, doubt) =
+        NAMES.get(it.counter.map_or(0, |counter| counter.id), || {
+            let instances = it.counter.iter().flat_map(|counter| &counter.instances);
+            let doubt = Name::new(it.doubt().unwrap_or_default());
+            (Name::new(it.name), instances.map(|name| Name::new(name)).collect(), doubt)
+        });
     Some(ringtrace_counter_value_t {
         size: 0,
         name: name.0,
@@ -57,6 +61,7 @@ fn counter_view(record: &Record<'_>) -> Option<ringtrace_counter_value_t> {
         instance_count: it.values().len().min(instance_names.len()),
         instances: it.values().as_ptr(),
         instance_names: instance_names.as_ptr().cast(),
+        doubt: doubt.0,
     })
 }
 

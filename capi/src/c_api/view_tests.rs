@@ -53,6 +53,7 @@ fn fill_catalog() -> Vec<u32> {
     };
     let mut counter = ringtrace::Counter::default();
     (counter.name, counter.instances) = ("SQ_WAVES".into(), vec!["SE=0".into(), "SE=1".into()]);
+    counter.doubt = "unlocked".into();
     let mut object = ringtrace::CodeObject::default();
     (object.hash, object.bytes, object.file) = (0xab, 99, Some("file:///a.co".into()));
     define([agent(0), agent(1), Definition::Counter(counter), Definition::CodeObject(object)])
@@ -165,6 +166,7 @@ fn counter() {
         // SAFETY: the view's own arrays.
         let second = unsafe { (text(*it.instance_names.add(1)), *it.instances.add(1)) };
         assert_eq!(second, ("SE=1".into(), 3.0));
+        assert_eq!(text(it.doubt), "unlocked");
     });
     shows(head, fields, &[], dispatch::ringtrace_record_dispatch, |it| {
         same!(it, wire::Dispatch: index);

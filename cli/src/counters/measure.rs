@@ -1,14 +1,17 @@
 //! The options of `record` that ask for counters or a thread trace, checked and planned into
 //! passes before anything is launched.
 
+use super::installs::{self, Installs};
 use super::{DefinitionsFile, as_text, input, pattern, qualifiers};
 use crate::{libraries, say, topology};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ringtrace_aql::counters::{Counter, Definitions, Event, Shape, plan_passes};
 use ringtrace_aql::profile::*;
-use ringtrace_trace::{Measured, Measurement};
+use ringtrace_trace::{Measured, Measurement, variable};
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::process::Command;
 
 const MAX_COUNTERS: usize = 1024;
 /// Linux lets one variable hold 128 KiB.
@@ -83,6 +86,27 @@ fn bytes(text: &str) -> Result<u64> {
     Ok(u64::from(count) << shift)
 }
 
+/// What one run of the program is to measure.
+#[derive(Default)]
+pub(crate) struct Pass {
+    measurement: String,
+    link_folder: Option<PathBuf>,
+}
+
+impl Pass {
+    pub(crate) fn pass_to(&self, command: &mut Command) {
+        command.env(variable::MEASURE, &self.measurement);
+        if let Some(folder) = &self.link_folder {
+            let mut search = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+            if !search.is_empty() {
+                search.push(":");
+            }
+            search.push(folder);
+            command.env("LD_LIBRARY_PATH", search);
+        }
+    }
+}
+
 impl MeasureArguments {
     /// Sets `--kernel-regex`, and returns whether anything is measured.
     pub(crate) fn choose_kernels(&mut self, pattern: String) -> bool {
@@ -94,19 +118,24 @@ impl MeasureArguments {
         self.att || !self.pmc.is_empty() || self.input.is_some()
     }
 
-    /// For each run of the program, what tells the recorder what to measure. Empty if nothing is.
-    pub(crate) fn passes(&self, soft_gpu: bool) -> Result<Vec<String>> {
+    /// Each run of the program. There is one even if nothing is measured.
+    pub(crate) fn passes(&self, program: &OsStr, soft_gpu: bool) -> Result<Vec<Pass>> {
         if !self.is_wanted() {
-            return Ok(Vec::new());
+            return Ok(vec![Pass::default()]);
         }
+        let installs = Installs::find(Some(program));
         let filter = self.kernel_regex.as_deref().map(pattern::compile).transpose()?;
         let named = std::env::var_os(LIBRARY_VARIABLE).is_some_and(|path| !path.is_empty());
         let library = match soft_gpu && !named {
             true => Library::open(&libraries::SOFT_GPU.unpack()?)?,
-            false => Library::find()?,
+            false => installs.library()?,
         };
-        let passes =
-            if self.att { vec![self.thread_trace()?] } else { self.counters(&library, soft_gpu)? };
+        let passes = if self.att {
+            vec![self.thread_trace()?]
+        } else {
+            self.counters(&library, &installs, soft_gpu)?
+        };
+        let link_folder = installs::link_folder(&library)?;
         let max_kernels = self.max_kernels.unwrap_or(u64::MAX);
         let encode = |(pass, measured)| {
             let (filter, repeated) = (filter.clone(), pass != 0);
@@ -114,7 +143,7 @@ impl MeasureArguments {
             let too_long =
                 "--kernel-regex or the counters' definitions are too large: simplify them";
             ensure!(text.len() <= MAX_ENCODED_BYTES, too_long);
-            Ok(text)
+            Ok(Pass { measurement: text, link_folder: link_folder.clone() })
         };
         passes.into_iter().enumerate().map(encode).collect()
     }
@@ -151,11 +180,16 @@ impl MeasureArguments {
         Ok(names)
     }
 
-    fn counters(&self, library: &Library, soft_gpu: bool) -> Result<Vec<Measured>> {
+    fn counters(
+        &self,
+        library: &Library,
+        installs: &Installs,
+        soft_gpu: bool,
+    ) -> Result<Vec<Measured>> {
         let names = self.names()?;
         let (mut models, mut refusals) = (Vec::new(), Vec::new());
         for architecture in topology::architectures(soft_gpu)? {
-            match Model::new(library, self.file.load(&architecture)?.0, &names) {
+            match Model::new(library, self.file.load(installs, &architecture)?.0, &names) {
                 Ok(model) => models.push(model),
                 Err(error) => refusals.push(error),
             }

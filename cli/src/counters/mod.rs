@@ -2,21 +2,21 @@
 //! launches anything.
 
 mod input;
+mod installs;
 mod measure;
 mod pattern;
 mod qualifiers;
 mod yaml;
 
-pub(crate) use measure::MeasureArguments;
+pub(crate) use installs::Installs;
+pub(crate) use measure::{MeasureArguments, Pass};
 
 use crate::text::{counted, escaped};
-use crate::topology;
+use crate::{say, topology};
 use anyhow::{Context, Result, ensure};
 use ringtrace_aql::counters::{Counter, Definitions, Source};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-
-const IN_ROCM: &str = "share/rocprofiler-sdk/counter_defs.yaml";
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -41,30 +41,33 @@ pub(crate) struct Arguments {
 
 #[derive(clap::Args)]
 struct DefinitionsFile {
-    /// A file that defines more counters than are built in or in ROCm's counter_defs.yaml
+    /// A file that defines more counters than are built in or in ROCm's own file
     #[arg(long, value_name = "FILE", env = "RINGTRACE_COUNTER_DEFS")]
     counter_defs: Option<PathBuf>,
 }
 
 impl DefinitionsFile {
     /// The built-in definitions, then ROCm's, then those of the file that was named.
-    fn load(&self, architecture: &str) -> Result<(Definitions, Vec<PathBuf>)> {
-        let prefixes = match std::env::var_os("ROCM_PATH").filter(|path| !path.is_empty()) {
-            Some(prefix) => vec![prefix],
-            None => vec!["/opt/rocm".into(), "/usr".into()],
-        };
-        let mut installed = prefixes.iter().map(|prefix| Path::new(prefix).join(IN_ROCM));
-        let installed = installed.find(|path| path.exists());
-        let files: Vec<_> = installed.into_iter().chain(self.counter_defs.clone()).collect();
+    fn load(&self, installs: &Installs, architecture: &str) -> Result<(Definitions, Vec<PathBuf>)> {
+        let files: Vec<_> =
+            installs.definitions().into_iter().chain(self.counter_defs.clone()).collect();
         let mut definitions = Definitions::built_in(architecture);
         for path in &files {
-            let read = |text: String| match yaml::is_yaml(&text) {
-                true => yaml::read(&text, &mut definitions),
-                false => Ok(definitions.read(&text)?),
-            };
-            input::read_text(path).and_then(read).with_context(|| {
-                format!("cannot read counter definitions from {}", path.display())
-            })?;
+            let unreadable = || format!("cannot read counter definitions from {}", path.display());
+            let text = input::read_text(path).with_context(unreadable)?;
+            if !yaml::is_yaml(&text) {
+                definitions.read(&text).with_context(unreadable)?;
+                continue;
+            }
+            for fault in yaml::read(&text, &mut definitions).with_context(unreadable)? {
+                if Some(path) == self.counter_defs.as_ref() {
+                    return Err(fault.error.context(unreadable()));
+                }
+                // A newer ROCm may use a function that we lack, and its file is not the user's to mend.
+                if fault.is_wanted {
+                    say(format_args!("{}: left out {:#}", path.display(), fault.error));
+                }
+            }
         }
         Ok((definitions, files))
     }
@@ -78,7 +81,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     };
     let (mut out, mut any) = (io::stdout().lock(), false);
     for architecture in architectures {
-        let (definitions, files) = arguments.file.load(&architecture)?;
+        let (definitions, files) = arguments.file.load(&Installs::find(None), &architecture)?;
         let is_wanted = |counter: &&Counter| {
             let line = counter.to_string().to_lowercase();
             arguments.words.iter().all(|word| line.contains(&word.to_lowercase()))
@@ -99,7 +102,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     ensure!(
         any,
         "no counter was found: try fewer words, or more definitions (install rocprofiler-sdk, or \
-         give its counter_defs.yaml with --counter-defs)"
+         give its config.yaml or counter_defs.yaml with --counter-defs)"
     );
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! AMD's `counter_defs.yaml`: the list of ROCm 7, and the map that came before it.
+//! AMD's `config.yaml`, or `counter_defs.yaml`: the list of ROCm 7, and the map that came before it.
 
 use anyhow::{Context, Result, bail, ensure};
 use ringtrace_aql::counters::{Definitions, Expression, Source};
@@ -17,8 +17,16 @@ pub(super) fn is_yaml(text: &str) -> bool {
     first.is_some_and(|line| !line.contains('=') && !line.starts_with('['))
 }
 
+/// A definition that could not be read.
+pub(super) struct Fault {
+    pub(super) error: anyhow::Error,
+    /// Whether it is for the architecture that was asked for.
+    pub(super) is_wanted: bool,
+}
+
 /// Adds the definitions for one architecture, and checks those of all.
-pub(super) fn read(text: &str, definitions: &mut Definitions) -> Result<()> {
+pub(super) fn read(text: &str, definitions: &mut Definitions) -> Result<Vec<Fault>> {
+    let mut faults = Vec::new();
     check_size(text)?;
     let documents = YamlLoader::load_from_str(text)?;
     let root = documents.first().unwrap_or(&Yaml::Null);
@@ -27,20 +35,20 @@ pub(super) fn read(text: &str, definitions: &mut Definitions) -> Result<()> {
             let variants = list(&counter["definitions"]).iter().map(|variant| {
                 (list(&variant["architectures"]).iter().filter_map(Yaml::as_str).collect(), variant)
             });
-            add(definitions, &counter["name"], counter, variants.collect())?;
+            faults.extend(add(definitions, &counter["name"], counter, variants.collect())?);
         }
-        return Ok(());
+        return Ok(faults);
     }
     let Some(counters) = root.as_hash() else {
-        bail!("it is not in the form of counter_defs.yaml")
+        bail!("it is not in the form of ROCm's config.yaml or counter_defs.yaml")
     };
     for (name, counter) in counters.iter().filter(|(_, counter)| counter.as_hash().is_some()) {
         let variants = counter["architectures"].as_hash().into_iter().flatten();
         let variants = variants
             .map(|(names, variant)| (names.as_str().unwrap_or("").split('/').collect(), variant));
-        add(definitions, name, counter, variants.collect())?;
+        faults.extend(add(definitions, name, counter, variants.collect())?);
     }
-    Ok(())
+    Ok(faults)
 }
 
 fn list(node: &Yaml) -> &[Yaml] {
@@ -52,17 +60,27 @@ fn add(
     name: &Yaml,
     counter: &Yaml,
     variants: Vec<(Vec<&str>, &Yaml)>,
-) -> Result<()> {
+) -> Result<Vec<Fault>> {
     let name = name.as_str().context("a counter has no name")?;
     ensure!(!variants.is_empty(), "{name} is defined for no architecture");
+    let mut faults = Vec::new();
     for (architectures, variant) in variants {
-        let source = source(variant).with_context(|| format!("the definition of {name}"))?;
-        if architectures.contains(&definitions.architecture()) {
-            let description = variant["description"].as_str().or(counter["description"].as_str());
-            definitions.add(name, description.unwrap_or(""), source)?;
+        let is_wanted = architectures.contains(&definitions.architecture());
+        let description = variant["description"].as_str().or(counter["description"].as_str());
+        let added = source(variant).and_then(|source| {
+            if is_wanted {
+                definitions.add(name, description.unwrap_or(""), source)?;
+            }
+            Ok(())
+        });
+        if let Err(error) = added {
+            faults.push(Fault {
+                error: error.context(format!("the definition of {name}")),
+                is_wanted,
+            });
         }
     }
-    Ok(())
+    Ok(faults)
 }
 
 fn source(variant: &Yaml) -> Result<Source> {

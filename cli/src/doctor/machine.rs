@@ -75,7 +75,7 @@ pub(super) fn runtime(
 }
 
 pub(super) fn aqlprofile() -> Finding {
-    match ringtrace_aql::profile::Library::find() {
+    match crate::counters::Installs::find(None).library() {
         Ok(_) => Finding::Works("found, with all that --pmc and --att call".into()),
         Err(error) => {
             let error = error.to_string();

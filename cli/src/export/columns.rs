@@ -170,6 +170,7 @@ columns! {
         holds: Type::Real,
         get: of!(Counter(it) => Cell::Real(it.value)),
     };
+    DOUBT = textual("doubt", "Doubt", of!(Counter(it) => it.doubt().map_or(Cell::Null, text)));
     INSTANCES = textual("instances", "Instances", of!(Counter(it) => {
         object(it.instances().map(|(name, value)| (name, serde_json::json!(value))))
     }));

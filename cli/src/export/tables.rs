@@ -133,7 +133,7 @@ pub(super) static TABLES: [Table; 13] = [
                 CORRELATION, DISPATCH, AGENT, QUEUE, PID, THREAD, GRID, KERNEL, KERNEL_NAME, GROUP,
                 LDS, SCRATCH, VGPRS, ACCUM_VGPRS, SGPRS, COUNTER, VALUE, START, END,
             ],
-            &[INSTANCES, GPU],
+            &[INSTANCES, GPU, DOUBT],
         ],
         details: &[],
     },

@@ -12,7 +12,7 @@ mod witness;
 
 pub(crate) use rocprofv3::with_implied_record;
 
-use crate::counters::MeasureArguments;
+use crate::counters::{MeasureArguments, Pass};
 use crate::overview::Overview;
 use crate::preload::{self, cannot_prepare, cannot_start};
 use crate::text::{counted, size};
@@ -149,18 +149,18 @@ fn run_passes(arguments: &Arguments, commands: Vec<Command>) -> std::io::Result<
 /// The command of each pass.
 fn prepare(arguments: &Arguments) -> Result<(Vec<Command>, Launch)> {
     arguments.windows.check()?;
-    let passes = arguments.measure.passes(arguments.soft_gpu)?;
+    let passes = arguments.measure.passes(&arguments.command[0], arguments.soft_gpu)?;
     let recorder = libraries::RECORDER.unpack()?;
     let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;
     let may_move = arguments.may_move_earlier_run();
     let launch = Launch::claim(&arguments.output, arguments.run.as_deref(), may_move)?;
     rings::sweep();
-    let of_pass = |pass: usize| {
+    let of_pass = |pass: &Pass| {
         let mut command = command(arguments, &launch, &recorder, soft_gpu.as_ref());
-        command.env(variable::MEASURE, passes.get(pass).map_or("", String::as_str));
+        pass.pass_to(&mut command);
         command
     };
-    Ok(((0..passes.len().max(1)).map(of_pass).collect(), launch))
+    Ok((passes.iter().map(of_pass).collect(), launch))
 }
 
 fn command(

@@ -20,6 +20,11 @@ pub struct CounterValue<'a> {
 }
 
 impl<'a> CounterValue<'a> {
+    /// Why the value may be wrong, as when the GPU could not be locked for profiling.
+    pub fn doubt(&self) -> Option<&'a str> {
+        self.counter.map(|counter| counter.doubt.as_str()).filter(|doubt| !doubt.is_empty())
+    }
+
     /// The name and value of each of the counter's instances.
     pub fn instances(&self) -> impl Iterator<Item = (&'a str, f64)> + use<'a> {
         let names = self.counter.map_or(&[][..], |counter| &counter.instances);

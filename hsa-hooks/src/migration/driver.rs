@@ -13,7 +13,7 @@ const OLDEST: [u32; 2] = [1, 10];
 
 /// The driver's id for a node, for runtimes that do not tell it. They number only the nodes that
 /// this process may use.
-pub(super) fn id_of(node: u32) -> Option<u32> {
+pub(crate) fn id_of(node: u32) -> Option<u32> {
     let read =
         |node| fs::read_to_string(format!("/sys/class/kfd/kfd/topology/nodes/{node}/gpu_id"));
     let exists =

@@ -1,7 +1,7 @@
 //! Page migrations, faults and queue evictions, which the kernel driver reports as text on a
 //! descriptor for each GPU. Nothing is opened until a context wants them.
 
-mod driver;
+pub(crate) mod driver;
 mod lines;
 mod pairs;
 

@@ -4,6 +4,7 @@
 //! `lane`. The hardware counts for the whole GPU, so kernels take `turns`, and the `results`
 //! of one are read before the next begins.
 
+mod driver;
 mod lane;
 mod packets;
 mod pools;

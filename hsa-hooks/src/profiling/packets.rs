@@ -3,6 +3,7 @@
 //! One set serves every kernel: they take turns, and each one's results are read before the next
 //! begins.
 
+use super::driver::ProfilerLock;
 use super::pools::{self, Pools};
 use super::profile::{Profile, Request, library};
 use crate::code_objects::{LoadedCodeObject, Registry};
@@ -13,7 +14,7 @@ use ringtrace_aql::profile::*;
 use ringtrace_aql::{Error, Packet};
 use ringtrace_core::catalog::{Counter, Definition};
 use ringtrace_core::wire::{CounterValue, MAX_PAYLOAD};
-use ringtrace_core::{define, run_untraced};
+use ringtrace_core::{define, run_untraced, warn};
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -21,22 +22,26 @@ use std::sync::{Arc, Weak};
 const MAX_INSTANCES: usize = (MAX_PAYLOAD - size_of::<CounterValue>()) / size_of::<f64>();
 
 pub(super) enum Measure {
-    /// With each output's id in the catalog.
-    Counters(CounterPackets, Vec<u32>),
+    Counters {
+        packets: CounterPackets,
+        /// Each output's id in the catalog.
+        ids: Vec<u32>,
+        _lock: Option<Arc<ProfilerLock>>,
+    },
     ThreadTrace(TracePackets),
 }
 
 impl Measure {
     pub(super) fn start(&self) -> Packet {
         match self {
-            Self::Counters(packets, _) => packets.start(),
+            Self::Counters { packets, .. } => packets.start(),
             Self::ThreadTrace(packets) => packets.start(),
         }
     }
 
     pub(super) fn finish(&self, outgoing: &mut Vec<Packet>) {
         match self {
-            Self::Counters(packets, _) => outgoing.extend(packets.finish()),
+            Self::Counters { packets, .. } => outgoing.extend(packets.finish()),
             Self::ThreadTrace(packets) => outgoing.push(packets.stop()),
         }
     }
@@ -54,6 +59,20 @@ struct Device {
     gpu: Gpu,
     allocator: Arc<dyn Allocator>,
     enabler: Arc<Enabler>,
+    driver_id: u32,
+    /// Held for as long as any set of counters has packets here.
+    lock: Weak<ProfilerLock>,
+}
+
+impl Device {
+    fn lock(&mut self) -> Result<Arc<ProfilerLock>, &'static str> {
+        if let Some(held) = self.lock.upgrade() {
+            return Ok(held);
+        }
+        let lock = Arc::new(ProfilerLock::take(self.driver_id)?);
+        self.lock = Arc::downgrade(&lock);
+        Ok(lock)
+    }
 }
 
 #[derive(Default)]
@@ -85,7 +104,7 @@ impl Packets {
         let measure = self.measure(state, agent, profile)?;
         let markers = match (&*measure, Registry::get()) {
             (Measure::ThreadTrace(_), registry) => registry.find_kernel(kernel_object),
-            (Measure::Counters(..), _) => None,
+            (Measure::Counters { .. }, _) => None,
         };
         let markers = markers.map(|(home, _)| self.markers(agent, &home)).transpose()?;
         Ok(Kit { enabler: Arc::clone(&self.devices[&agent].enabler), measure, markers })
@@ -116,7 +135,8 @@ impl Packets {
         agent: Agent,
         request: &Request,
     ) -> Result<Measure, Error> {
-        let Device { gpu, allocator, .. } = self.device(state, agent)?;
+        let device = self.device(state, agent)?;
+        let (gpu, allocator) = (&device.gpu.clone(), &Arc::clone(&device.allocator));
         match request {
             Request::Counters { names, definitions: text } => {
                 let mut definitions = Definitions::built_in(&gpu.shape().architecture);
@@ -127,8 +147,15 @@ impl Packets {
                     counters.extend((!counters.contains(&counter)).then_some(counter));
                 }
                 let packets = CounterPackets::new(gpu, allocator, &definitions, &counters)?;
-                let entries: Result<Vec<_>, _> = packets.outputs().iter().map(describe).collect();
-                Ok(Measure::Counters(packets, define(entries?)))
+                let lock = device.lock();
+                let mut entries = Vec::new();
+                for output in packets.outputs() {
+                    let misread = gpu.doubt(&definitions.events(&output.counter)?);
+                    let doubt = misread.or(lock.as_ref().err().copied());
+                    doubt.inspect(|doubt| warn(&format!("counters may be wrong: {doubt}")));
+                    entries.push(describe(output, doubt.unwrap_or_default())?);
+                }
+                Ok(Measure::Counters { packets, ids: define(entries), _lock: lock.ok() })
             }
             &Request::ThreadTrace(options) => {
                 let engines = gpu.shape().shader_engines;
@@ -143,21 +170,23 @@ impl Packets {
         }
     }
 
-    fn device(&mut self, state: &'static State, agent: Agent) -> Result<&Device, Error> {
-        if let Entry::Vacant(place) = self.devices.entry(agent) {
-            let info = state.agents.find(agent).ok_or_else(|| Error::new("the GPU is unknown"))?;
-            let gpu = Gpu::register(library()?, pools::shape(agent, info))?;
-            // Before the library looks for the same pools, and aborts if one is missing.
-            let allocator: Arc<dyn Allocator> = Arc::new(Pools::new(state, agent)?);
-            if library()?.needs_runtimes_copy() {
-                pools::load_aqlprofile()?;
-            }
-            state.profiling.library_knows_runtime.store(true, Relaxed);
-            // SAFETY: `measure` has seen that this is still the library's first runtime.
-            let enabler = Arc::new(unsafe { Enabler::new(library()?, &allocator, agent) }?);
-            place.insert(Device { gpu, allocator, enabler });
+    fn device(&mut self, state: &'static State, agent: Agent) -> Result<&mut Device, Error> {
+        let place = match self.devices.entry(agent) {
+            Entry::Occupied(known) => return Ok(known.into_mut()),
+            Entry::Vacant(place) => place,
+        };
+        let info = state.agents.find(agent).ok_or_else(|| Error::new("the GPU is unknown"))?;
+        let gpu = Gpu::register(library()?, pools::shape(agent, info))?;
+        // Before the library looks for the same pools, and aborts if one is missing.
+        let allocator: Arc<dyn Allocator> = Arc::new(Pools::new(state, agent)?);
+        if library()?.needs_runtimes_copy() {
+            pools::load_aqlprofile()?;
         }
-        Ok(&self.devices[&agent])
+        state.profiling.library_knows_runtime.store(true, Relaxed);
+        // SAFETY: `measure` has seen that this is still the library's first runtime.
+        let enabler = Arc::new(unsafe { Enabler::new(library()?, &allocator, agent) }?);
+        let driver_id = pools::driver_id(agent, info);
+        Ok(place.insert(Device { gpu, allocator, enabler, driver_id, lock: Weak::new() }))
     }
 
     /// A kernel can reach no code outside its executable.
@@ -198,9 +227,10 @@ impl Packets {
     }
 }
 
-fn describe(output: &Output) -> Result<Definition, Error> {
+fn describe(output: &Output, doubt: &str) -> Result<Definition, Error> {
     let mut counter = Counter::default();
     counter.name.clone_from(&output.counter.name);
+    counter.doubt = doubt.into();
     counter.description.clone_from(&output.counter.description);
     if let Source::Derived(expression) = &output.counter.source {
         counter.expression = expression.text().into();

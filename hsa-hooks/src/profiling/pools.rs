@@ -4,7 +4,7 @@ use crate::agents::{number, pools_of};
 use crate::real;
 use crate::state::State;
 use ringtrace_aql::Error;
-use ringtrace_aql::abi::{Agent, Handle, Ptr, Status};
+use ringtrace_aql::abi::{Agent, Handle, Ptr, Status, constant};
 use ringtrace_aql::counters::Shape;
 use ringtrace_aql::profile::{Allocator, Pool};
 use ringtrace_core::catalog;
@@ -17,14 +17,16 @@ const SEGMENT_GLOBAL: u32 = 0;
 const FLAG_KERNARG: u32 = 1;
 const ALLOCATE_EXECUTABLE: u32 = 4;
 
+const AGENT_PCI_ADDRESS: u32 = 0xa006;
 const AGENT_WAVES_PER_UNIT: u32 = 0xa00a;
 const AGENT_SIMDS_PER_UNIT: u32 = 0xa00b;
 const AGENT_SHADER_ENGINES: u32 = 0xa00c;
 const AGENT_ARRAYS_PER_ENGINE: u32 = 0xa00d;
+const AGENT_PCI_DOMAIN: u32 = 0xa00f;
 const AGENT_DIES: u32 = 0xa111;
 
 pub(super) fn shape(agent: Agent, info: &catalog::Agent) -> Shape {
-    Shape {
+    let mut shape = Shape {
         architecture: info.name.clone(),
         // Runtimes from before there were several cannot be asked.
         dies: number(agent, AGENT_DIES).max(1),
@@ -34,6 +36,22 @@ pub(super) fn shape(agent: Agent, info: &catalog::Agent) -> Shape {
         simds_per_unit: number(agent, AGENT_SIMDS_PER_UNIT),
         waves_per_unit: number(agent, AGENT_WAVES_PER_UNIT),
         wavefront_size: info.wavefront_size,
+        pci_domain: number(agent, AGENT_PCI_DOMAIN),
+        pci_address: number(agent, AGENT_PCI_ADDRESS),
+        cu_bitmap: None,
+    };
+    // aqlprofile has no use for it before.
+    if shape.generation() >= 11 {
+        shape.cu_bitmap = super::driver::cu_bitmap(shape.pci_domain, shape.pci_address);
+    }
+    shape
+}
+
+/// The driver's id for a GPU, or 0. Older runtimes do not tell it.
+pub(super) fn driver_id(agent: Agent, info: &catalog::Agent) -> u32 {
+    match number(agent, constant::AMD_AGENT_INFO_DRIVER_UID) {
+        0 => crate::migration::driver::id_of(info.node).unwrap_or(0),
+        id => id,
     }
 }
 

@@ -68,8 +68,9 @@ impl Profile {
         with_state(prepare).flatten().unwrap_or_else(no_gpu)
     }
 
-    /// Frees its buffers on every GPU, once the kernels that use them have finished. It may still
-    /// be chosen, and then builds them again.
+    /// Frees its buffers on every GPU, once the kernels that use them have finished, and with the
+    /// last set of counters the driver's profiler lock. It may still be chosen, and then builds them
+    /// again.
     pub fn release(self) {
         with_state(|state| lock(&state.profiling.packets).release(self));
     }

@@ -21,7 +21,7 @@ pub(super) struct Scratch {
 /// The kind and operation of a measure's records.
 pub(super) fn kind(measure: &Measure) -> (Kind, u16) {
     match measure {
-        Measure::Counters(..) => (Kind::COUNTER, counter::VALUE),
+        Measure::Counters { .. } => (Kind::COUNTER, counter::VALUE),
         Measure::ThreadTrace(_) => (Kind::THREAD_TRACE, thread_trace::DATA),
     }
 }
@@ -33,7 +33,7 @@ pub(super) fn deliver(job: &Job, scratch: &mut Scratch) {
     let (kind, operation) = kind(&kit.measure);
     head.header = Head::new(kind, operation, head.header.flags).header;
     let delivered = match &*kit.measure {
-        Measure::Counters(packets, ids) => {
+        Measure::Counters { packets, ids, .. } => {
             let fields = CounterValue { dispatch: fields, ..CounterValue::default() };
             counters(packets, ids, *began, head, fields, scratch)
         }

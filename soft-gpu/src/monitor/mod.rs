@@ -2,6 +2,7 @@
 //! and registers that are not about counters or thread trace are passed over.
 
 mod counters;
+pub(crate) mod lock;
 pub(crate) mod registers;
 mod trace;
 

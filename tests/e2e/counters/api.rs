@@ -1,11 +1,12 @@
 //! Choosing profiles through the C API, which is a thin layer over the Rust one.
 
-use super::{PATIENCE, assert_ran_alone};
+use super::{PATIENCE, assert_ran_alone, with_runtimes_aqlprofile};
 use crate::api::{libringtrace, linked};
 use ringtrace_tests::{Finished, Runtime, SoftGpu, on_each_runtime, run};
 
 fn scenario(runtime: &Runtime, gpu: &SoftGpu, name: &str) -> Finished {
-    let mut command = gpu.command(linked(runtime, "counters_api.c", &[]));
+    let command = gpu.command(linked(runtime, "counters_api.c", &[]));
+    let mut command = with_runtimes_aqlprofile(runtime, command);
     command.env("HSA_TOOLS_LIB", libringtrace()).env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     run(command.env(PATIENCE, u32::MAX.to_string()).arg(name)).succeeded()
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-fn rows(path: &Path) -> Vec<HashMap<String, String>> {
+pub(super) fn rows(path: &Path) -> Vec<HashMap<String, String>> {
     let mut reader = csv::Reader::from_path(path).unwrap();
     let headers = reader.headers().unwrap().clone();
     let row = |row: csv::StringRecord| {
@@ -16,7 +16,7 @@ fn rows(path: &Path) -> Vec<HashMap<String, String>> {
     reader.records().map(|it| row(it.unwrap())).collect()
 }
 
-fn holds(file: &Path, text: &str) -> bool {
+pub(super) fn holds(file: &Path, text: &str) -> bool {
     fs::read(file).unwrap().windows(text.len()).any(|bytes| bytes == text.as_bytes())
 }
 

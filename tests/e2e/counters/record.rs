@@ -1,13 +1,12 @@
 //! `record --pmc`: the values, and how kernels take turns.
 
-use super::{PATIENCE, assert_ran_alone, named, record, values};
+use super::{FOUR, PATIENCE, assert_ran_alone, named, record, values};
 use ringtrace_tests::{PacketKind, Recording, SoftGpu, count, on_each_runtime, spawn};
 use ringtrace_trace::View;
 use std::collections::BTreeSet;
 use std::process::Stdio;
 
 const WAVES: [&str; 2] = ["--pmc", "SQ_WAVES"];
-const FOUR: [(&str, u64); 4] = [("alpha", 11), ("beta", 3), ("_Z5gammaPi", 700), ("alpha", 1)];
 
 on_each_runtime! {
     fn values_follow_from_each_kernel_and_derived_ones_from_those(runtime) {
@@ -136,8 +135,7 @@ on_each_runtime! {
 
     fn such_kernels_in_one_queue_get_a_warning_too(runtime) {
         let recording = Recording::new();
-        let program = runtime.program("counters_work.c");
-        let mut command = recording.command(&SoftGpu::new(), &WAVES, program);
+        let mut command = super::command(runtime, &recording, &SoftGpu::new(), &WAVES);
         command.arg("pair_in_one_queue").env(PATIENCE, "200").stdin(Stdio::piped());
         let mut running = spawn(&mut command);
         running.wait_for_warning("still running in the same queue");

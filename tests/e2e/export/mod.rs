@@ -102,7 +102,7 @@ fn ask(reader: &str, path: &Path, queries: &[&str]) -> Vec<Value> {
 }
 
 #[track_caller]
-fn expect(reader: &str, path: &Path, cases: &[(&str, Value)]) {
+pub(crate) fn expect(reader: &str, path: &Path, cases: &[(&str, Value)]) {
     let answers = ask(reader, path, &cases.iter().map(|(sql, _)| *sql).collect::<Vec<_>>());
     let wrong = cases.iter().zip(answers).filter(|((_, wanted), found)| wanted != found);
     let wrong: Vec<_> = wrong

@@ -81,7 +81,9 @@ impl Sink for Timeline {
         match event.view {
             View::Counter(counter) => {
                 let Self { tracks, packets, .. } = self;
-                let track = tracks.of_counter(packets, event.agent, counter.name, false);
+                let marked = counter.doubt().map(|_| format!("{} (may be wrong)", counter.name));
+                let name = marked.as_deref().unwrap_or(counter.name);
+                let track = tracks.of_counter(packets, event.agent, name, false);
                 packets.value(track, start_ns, counter.value);
                 if end_ns != start_ns {
                     packets.value(track, end_ns, 0.0);

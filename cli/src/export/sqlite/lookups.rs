@@ -131,6 +131,7 @@ impl Lookups {
                 description: counter.map(|it| &it.description),
                 expression: counter.map(|it| &it.expression),
                 is_derived: counter.map(|it| !it.expression.is_empty()),
+                extdata: json!({ "doubt": value.doubt() }).to_string(),
             })
         })
     }

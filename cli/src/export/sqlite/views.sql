@@ -125,7 +125,7 @@ LEFT JOIN rocpd_info_agent a ON a.id = c.agent_id;
 CREATE VIEW pmc_events AS
 SELECT v.id, v.guid, v.pmc_id, v.event_id, k.category, k.name, k.nid, k.pid, k.dispatch_id, k.start,
     k.end, k.duration, c.name AS counter_name, v.value AS counter_value, k.hostname, k.rank,
-    k.simulated
+    k.simulated, json_extract(c.extdata, '$.doubt') AS doubt
 FROM rocpd_pmc_event v JOIN kernels k USING (event_id) JOIN rocpd_info_pmc c ON c.id = v.pmc_id;
 
 -- Each row of rocpd_pmc_event is already the sum of its counter's instances.
@@ -140,7 +140,7 @@ SELECT v.id, v.guid, k.dispatch_id, k.kernel_id, v.event_id, k.corr_id AS correl
     c.name AS counter_name, c.symbol AS counter_symbol, c.component, c.description, c.block,
     c.expression, c.value_type, c.id AS counter_id, v.value, k.start, k.end, c.is_constant,
     c.is_derived, k.duration, k.category, k.nid, v.extdata, k.code_object_id, k.hostname, k.rank,
-    k.simulated
+    k.simulated, json_extract(c.extdata, '$.doubt') AS doubt
 FROM rocpd_pmc_event v JOIN kernels k USING (event_id) JOIN rocpd_info_pmc c ON c.id = v.pmc_id;
 
 -- As in rocpd, these two are in microseconds. Untimed work is a call, but not part of an average.
