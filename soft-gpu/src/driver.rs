@@ -165,7 +165,7 @@ impl Driver {
                 kfd::RESET_EVENT => events.reset(*request!(u32))?,
                 kfd::WAIT_EVENTS => self.wait(request!(kfd::WaitEvents))?,
                 lock::OF_AMD | lock::OF_LINUX => {
-                    self.profiler_locks.answer(number, request!(lock::Request), self.settings)?;
+                    self.profiler_locks.answer(number, &*argument.cast(), self.settings)?;
                 }
                 kfd::SMI_EVENTS => {
                     let request = request!(kfd::SmiEvents);

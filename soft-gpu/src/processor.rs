@@ -113,9 +113,8 @@ impl Processor {
     }
 
     pub(crate) fn update_queue(&self, request: &kfd::UpdateQueue) -> Result<(), Errno> {
-        let mut machine = self.pause();
-        let queue = machine.queue(request.queue_id)?;
-        queue.suspended = request.percentage & 0xff == 0 || request.ring == 0;
+        let suspended = request.percentage & 0xff == 0 || request.ring == 0;
+        self.pause().queue(request.queue_id)?.remap(suspended);
         Ok(())
     }
 

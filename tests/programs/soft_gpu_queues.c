@@ -156,6 +156,50 @@ static void doorbell(void) {
     wait_for(done);
 }
 
+static void doorbell_too_low(void) {
+    hsa_kernel_dispatch_packet_t *ring = queue->base_address;
+    hsa_signal_t done = new_signal(3);
+    hsa_queue_store_write_index_screlease(queue, 3);
+    for (int i = 0; i < 3; i++) ring[i] = kernel_packet(alpha, 1, NULL, true, done);
+    printf("rang %" PRIu64 "\n", boottime_ns());
+    hsa_signal_store_screlease(queue->doorbell_signal, 1);
+    wait_for(done);
+}
+
+/* The write index stays at 0. A ring that goes backwards takes nothing back. */
+static void doorbell_too_high(void) {
+    hsa_kernel_dispatch_packet_t *ring = queue->base_address;
+    hsa_signal_t first = new_signal(1), hold = new_signal(1), last = new_signal(1);
+    ring[0] = kernel_packet(alpha, 1, NULL, true, first);
+    ((hsa_barrier_and_packet_t *)ring)[1] = barrier_packet(hold, NO_SIGNAL);
+    ring[2] = kernel_packet(alpha, 1, NULL, true, last);
+    hsa_signal_store_screlease(queue->doorbell_signal, 2);
+    wait_for(first);
+    hsa_signal_store_screlease(queue->doorbell_signal, 0);
+    hsa_signal_store_screlease(hold, 0);
+    wait_for(last);
+}
+
+/* Changes the bit itself, since a runtime that knows of the latch would also remap the queue. */
+static bool is_timed_with(bool profiling) {
+    uint32_t *properties = (uint32_t *)((char *)queue + 180);
+    *properties = (*properties & ~8u) | (profiling ? 8 : 0);
+    hsa_signal_t done = new_signal(1);
+    uint64_t *end = (uint64_t *)done.handle + 5;
+    *end = 0;
+    launch(queue, alpha, 1, NULL, true, done);
+    wait_for(done);
+    return *end != 0;
+}
+
+static void latch(void) {
+    REQUIRE(!is_timed_with(false));
+    REQUIRE(!is_timed_with(true));
+    CHECK(hsa_amd_queue_set_priority(queue, HSA_AMD_QUEUE_PRIORITY_HIGH));
+    REQUIRE(is_timed_with(true));
+    REQUIRE(is_timed_with(false));
+}
+
 /* The second size is past the runtime's limit for scratch that a queue may keep. */
 static void scratch(void) {
     const volatile uint32_t *granted = (uint32_t *)((char *)queue + 176);
@@ -204,6 +248,7 @@ int main(int argc, char **argv) {
         SCENARIO(many),    SCENARIO(producers),  SCENARIO(timed),         SCENARIO(overlap),
         SCENARIO(held),    SCENARIO(barriers),   SCENARIO(barrier_value), SCENARIO(doorbell),
         SCENARIO(scratch), SCENARIO(bad_packet), SCENARIO(reload),        SCENARIO(extended),
+        SCENARIO(latch),   SCENARIO(doorbell_too_low), SCENARIO(doorbell_too_high),
         {NULL, NULL}};
     count = argc > 2 ? atol(argv[2]) : 0;
     start_hsa();

@@ -35,7 +35,10 @@ static void walk(const fs::path &root, const fs::path &inside) {
         fs::path path = inside / entry->d_name;
         REQUIRE(type_of(root / path) == unsigned(DTTOIF(entry->d_type)));
         printf("%s%s\n", path.c_str(), entry->d_type == DT_DIR ? "/" : "");
-        if (entry->d_type == DT_DIR) walk(root, path);
+        if (entry->d_type == DT_DIR)
+            walk(root, path);
+        else
+            REQUIRE(fs::file_size(root / path) > 0);
     }
     closedir(folder);
 }

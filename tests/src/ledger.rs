@@ -69,6 +69,9 @@ pub struct Packet {
     pub workgroup: [u16; 3],
     /// Whether it waited for all packets before it.
     pub barrier_bit: bool,
+    /// Whether it ran, late, although no ring of the doorbell was seen to cover it. With one
+    /// producer, that is a fault on which hardware would hang.
+    pub unrung: bool,
     /// The handle of its completion signal.
     pub signal: u64,
     /// When it launched.
@@ -150,6 +153,7 @@ fn packet(pid: u32, entry: &Entry, name: Arc<str>) -> Packet {
         grid: entry.grid,
         workgroup: entry.workgroup,
         barrier_bit: entry.barrier_bit != 0,
+        unrung: entry.unrung != 0,
         signal: entry.signal,
         start: Time { ns: entry.start_ns, tick: entry.start_tick },
         end: (entry.state == record::FINISHED)

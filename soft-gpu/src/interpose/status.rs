@@ -23,7 +23,8 @@ fn real_path_like(path: &str) -> Option<&'static CStr> {
         return Some(c"/");
     }
     Some(match topology::file(path)? {
-        Ok(_) => c"/proc/version",
+        // Every file of sysfs claims to be a page long, and JAX skips one that claims to be empty.
+        Ok(_) => c"/sys/devices/system/cpu/online",
         Err(_) => c"/proc/no-such-file",
     })
 }

@@ -26,7 +26,9 @@ pub(crate) struct Entry {
     pub(crate) gpu: u8,
     pub(crate) workgroup: [u16; 3],
     pub(crate) grid: [u32; 3],
-    pub(crate) barrier_bit: u32,
+    pub(crate) barrier_bit: u16,
+    /// It ran although no ring of the doorbell was seen to cover it.
+    pub(crate) unrung: u16,
     /// An offset in the file of names.
     pub(crate) name: u32,
     pub(crate) queue: u32,

@@ -45,6 +45,8 @@ pub(super) struct Engine {
     halted: bool,
     /// It has had the packet that lets its kernels be counted.
     counted: bool,
+    /// The queue's profiling bit, as it was at the first packet. A later change goes unseen.
+    profiling: Option<bool>,
 }
 
 impl Engine {
@@ -59,7 +61,13 @@ impl Engine {
             scratch: Scratch::Ready,
             halted: false,
             counted: false,
+            profiling: None,
         }
+    }
+
+    /// The next packet reads the profiling bit again.
+    pub(super) fn forget_properties(&mut self) {
+        self.profiling = None;
     }
 
     pub(super) fn next_end(&self) -> u64 {
@@ -67,6 +75,7 @@ impl Engine {
     }
 
     pub(super) fn advance(&mut self, ring: &mut Ring, gpu: &mut Gpu) -> Result<bool, Fault> {
+        check_grace(ring, gpu);
         let at_rest =
             self.running.is_empty() && self.barrier.is_none() && self.scratch == Scratch::Ready;
         if at_rest && (self.halted || !ring.has_packets()) {
@@ -135,11 +144,14 @@ impl Engine {
         if packet.has_barrier_bit() && !drained {
             return Ok(false);
         }
+        let read_bit = || header.properties.load(Relaxed) & hsa::PROFILING != 0;
+        let profiled = *self.profiling.get_or_insert_with(read_bit);
         let entry = Entry {
             queue: ring.serial,
             hsa_queue_id: header.id.load(Relaxed) as u32,
             index: ring.read,
             barrier_bit: packet.has_barrier_bit().into(),
+            unrung: (!ring.limit.was_rung(ring.read)).into(),
             signal: packet.completion_signal,
             ..Entry::default()
         };
@@ -149,14 +161,14 @@ impl Engine {
             {
                 return Ok(false);
             }
-            self.launch_kernel(&dispatch, entry, header, gpu)?;
+            self.launch_kernel(&dispatch, entry, profiled, gpu)?;
         } else if let Some((kind, condition)) = Condition::of(&packet) {
             if kind == record::PM4 {
                 // The runtime sends one to drop the instruction cache whenever it loads code.
                 gpu.kernels.forget();
                 gpu.monitor.run(&packet, &mut self.counted, gpu.space)?;
             }
-            let launched = Launched::new(Entry { kind, ..entry }, gpu.clock.now(), header, gpu)?;
+            let launched = Launched::new(Entry { kind, ..entry }, gpu.clock.now(), profiled, gpu)?;
             self.barrier = Some((launched, condition));
         } else {
             self.halt(&packet, header, gpu)?;
@@ -173,7 +185,7 @@ impl Engine {
         &mut self,
         dispatch: &Dispatch,
         entry: Entry,
-        header: &QueueHeader,
+        profiled: bool,
         gpu: &mut Gpu,
     ) -> Result<(), Fault> {
         let (name, work) = gpu.kernels.decode(dispatch, gpu.space, gpu.ledger)?;
@@ -192,7 +204,7 @@ impl Engine {
         let start = gpu.clock.now();
         let end = start + gpu.kernels.duration(dispatch);
         gpu.monitor.observe(dispatch, (end - start) * clock::TICK_NS, self.counted, gpu.space)?;
-        let launched = Launched::new(entry, start, header, gpu)?;
+        let launched = Launched::new(entry, start, profiled, gpu)?;
         let place = self.running.partition_point(|other| other.end <= end);
         self.running.insert(place, Kernel { launched, end, work, held: false });
         Ok(())
@@ -219,9 +231,18 @@ impl Engine {
     }
 }
 
+fn check_grace(ring: &mut Ring, gpu: &Gpu) {
+    let Ring { address, bytes, read, .. } = *ring;
+    ring.limit.check_grace(gpu.clock, |index| {
+        let slot = gpu.space.shared::<hsa::Slot>(address + index * 64 % bytes);
+        // Relaxed: `launch_next` loads the header again.
+        let is_valid = slot.is_ok_and(|slot| slot.header.load(Relaxed) as u8 != hsa::INVALID);
+        is_valid && index < read + bytes / 64
+    });
+}
+
 impl Launched {
-    fn new(entry: Entry, start: u64, header: &QueueHeader, gpu: &mut Gpu) -> Result<Self, Fault> {
-        let profiled = header.properties.load(Relaxed) & hsa::PROFILING != 0;
+    fn new(entry: Entry, start: u64, profiled: bool, gpu: &mut Gpu) -> Result<Self, Fault> {
         let launched = Self {
             signal: entry.signal,
             profiled,

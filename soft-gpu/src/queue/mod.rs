@@ -2,22 +2,22 @@
 
 mod aql;
 mod barrier;
+mod doorbell;
 mod scratch;
 mod sdma;
 
-use std::fs::File;
-use std::io;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::address_space::{AddressSpace, Fault};
 use crate::clock::Clock;
 use crate::events::Events;
 use crate::kernels::Kernels;
 use crate::ledger::Ledger;
-use crate::mapping::Mapping;
 use crate::monitor::Monitor;
-use crate::{Errno, hsa, kfd, memory};
+use crate::{Errno, hsa, kfd};
+pub(crate) use doorbell::Doorbells;
+use doorbell::Limit;
 
 /// How many packets a queue may take before the others get their turn.
 const PACKETS_PER_TURN: usize = 64;
@@ -56,13 +56,12 @@ struct Ring {
     bytes: u64,
     read_index_address: u64,
     read: u64,
-    /// The write index when the doorbell last rang. Nothing beyond it runs.
-    limit: u64,
+    limit: Limit,
 }
 
 impl Ring {
     fn has_packets(&self) -> bool {
-        self.read < self.limit
+        self.read < self.limit.end()
     }
 
     fn address_at(&self, byte: u64) -> u64 {
@@ -101,7 +100,7 @@ impl Queue {
             bytes: request.ring_bytes.into(),
             read_index_address: request.read_index,
             read: 0,
-            limit: 0,
+            limit: Limit::default(),
         };
         Ok(Self {
             gpu,
@@ -113,13 +112,26 @@ impl Queue {
         })
     }
 
-    /// Takes a turn, and returns whether anything happened.
-    pub(crate) fn advance(&mut self, gpu: &mut Gpu, doorbell_rang: bool) -> Result<bool, Fault> {
-        if doorbell_rang {
-            // The doorbell's own value can go backwards when there are several producers.
+    /// The driver takes the queue off the hardware, and puts it back unless it is `suspended`.
+    pub(crate) fn remap(&mut self, suspended: bool) {
+        self.suspended = suspended;
+        if let Engine::Aql(engine) = &mut self.engine {
+            engine.forget_properties();
+        }
+    }
+
+    /// Takes a turn, given the doorbell's value if it rang, and returns whether anything happened.
+    pub(crate) fn advance(&mut self, gpu: &mut Gpu, doorbell: Option<u64>) -> Result<bool, Fault> {
+        if let Some(value) = doorbell {
             let space = gpu.space.to_reach("a queue's write index");
-            // Acquire: pairs with the release by which the runtime publishes SDMA packets.
-            self.ring.limit = space.shared::<AtomicU64>(self.write_index_address)?.load(Acquire);
+            // Relaxed: the ring's acquire came first, and an AQL packet's header publishes it.
+            let reserved = space.shared::<AtomicU64>(self.write_index_address)?.load(Relaxed);
+            match self.engine {
+                // The value is the index of the last packet.
+                Engine::Aql(_) => self.ring.limit.ring(value + 1, reserved, gpu.clock),
+                // The value is the end of the last packet, and producers ring in order.
+                Engine::Sdma => self.ring.limit.ring(value, value, gpu.clock),
+            }
         }
         match &mut self.engine {
             Engine::Aql(engine) => engine.advance(&mut self.ring, gpu),
@@ -133,40 +145,5 @@ impl Queue {
             Engine::Aql(engine) => engine.next_end(),
             Engine::Sdma => u64::MAX,
         }
-    }
-}
-
-/// One GPU's doorbells. The runtime rings one by storing to it.
-pub(crate) struct Doorbells {
-    gpu: usize,
-    page: Mapping,
-}
-
-impl Doorbells {
-    const COUNT: usize = 1024;
-    const SILENT: u64 = u64::MAX;
-
-    pub(crate) fn new(file: &File, gpu: usize) -> io::Result<Self> {
-        let page = Mapping::new(file, memory::doorbell_offset(gpu), 8 * Self::COUNT as u64)?;
-        Ok(Self { gpu, page })
-    }
-
-    /// Readies a doorbell for a new queue, and returns its mmap offset.
-    pub(crate) fn claim(&self, id: usize) -> Option<u64> {
-        // Release: pairs with the acquire in `answer`.
-        self.all().get(id)?.store(Self::SILENT, Release);
-        Some(memory::doorbell_offset(self.gpu) + 8 * id as u64)
-    }
-
-    /// Whether a doorbell has rung since it was last answered.
-    pub(crate) fn answer(&self, id: usize) -> bool {
-        let bell = &self.all()[id];
-        // Acquire: pairs with the release by which the runtime rings.
-        bell.load(Relaxed) != Self::SILENT && bell.swap(Self::SILENT, Acquire) != Self::SILENT
-    }
-
-    fn all(&self) -> &[AtomicU64; Self::COUNT] {
-        // SAFETY: the mapping has this size, is page-aligned, and lives as long as `self`.
-        unsafe { &*(self.page.address() as *const _) }
     }
 }

@@ -1,6 +1,8 @@
 //! Unmodified HIP on the stand-in.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Command;
 
 use ringtrace_tests::{
     Finished, PacketKind, Runtime, SoftGpu, checkout, code_object, on_each_runtime, run,
@@ -8,7 +10,24 @@ use ringtrace_tests::{
 
 fn scenario(runtime: &Runtime, gpu: &SoftGpu, name: &str) -> Finished {
     let mut command = gpu.command(runtime.program("soft_gpu_hip.hip"));
+    // HIP 7 would otherwise outlive a fault, and report it from the next call.
+    command.env("HIP_SKIP_ABORT_ON_GPU_ERROR", "0");
     run(command.arg(name).env("KERNELS_PATH", code_object("kernels.hip")))
+}
+
+#[test]
+fn a_gfx942_runs_a_program_that_was_built_for_it() {
+    let Some(runtime) = Runtime::rocm7() else { return };
+    let object = Path::new(env!("CARGO_TARGET_TMPDIR")).join("soft_gpu_hip_gfx942.o");
+    let mut hipcc = Command::new(runtime.hipcc());
+    hipcc.args(["--offload-arch=gfx942", "-c", "-fPIC", "-o"]).arg(&object);
+    run(hipcc.arg(checkout().join("tests/programs/soft_gpu_hip.hip"))).succeeded();
+    let program = runtime.program_with(object, &["-lamdhip64"]);
+    let gpu = SoftGpu::new().set("ARCH", "gfx942").with_ledger();
+    for name in ["linear", "rectangles", "streams", "pool"] {
+        run(gpu.command(&program).arg(name)).succeeded();
+    }
+    assert_eq!(gpu.ledger().named("spill").count(), 1);
 }
 
 on_each_runtime! {

@@ -128,6 +128,25 @@ on_each_runtime! {
         scenario(runtime, &SoftGpu::new(), &["doorbell"]);
     }
 
+    fn a_packet_beyond_the_doorbells_value_is_held_back_and_marked(runtime) {
+        let gpu = SoftGpu::new().with_ledger();
+        let rang = scenario(runtime, &gpu, &["doorbell_too_low"]).numbers("rang")[0];
+        let ledger = gpu.ledger();
+        let kernels: Vec<_> = ledger.kernels().collect();
+        assert_eq!(kernels.iter().map(|it| it.unrung).collect::<Vec<_>>(), [false, false, true]);
+        assert!(kernels[2].start.ns > rang + 249_000_000);
+    }
+
+    fn the_doorbells_highest_value_counts_even_beyond_the_write_index(runtime) {
+        let gpu = SoftGpu::new().with_ledger();
+        scenario(runtime, &gpu, &["doorbell_too_high"]);
+        assert_eq!(gpu.ledger().kernels().map(|it| it.unrung).collect::<Vec<_>>(), [false; 2]);
+    }
+
+    fn the_profiling_bit_is_read_at_the_first_packet_and_after_a_remap(runtime) {
+        scenario(runtime, &SoftGpu::new(), &["latch"]);
+    }
+
     fn scratch_is_asked_for_and_a_large_grant_handed_back(runtime) {
         let gpu = SoftGpu::new().with_ledger();
         scenario(runtime, &gpu, &["scratch"]);
