@@ -49,6 +49,8 @@ pub use ringtrace_core::{
     Batch, BufferOptions, BufferStats, Call, Error, Kind, OnFull, Phase, Record, Records, Work,
     operations, unrecorded,
 };
+#[doc(hidden)]
+pub use ringtrace_hsa_hooks::memory_in_use;
 pub use ringtrace_hsa_hooks::profiling::{Profile, ProfileError, ThreadTraceOptions};
 
 /// The clock of every time that we show, and the raw ticks behind it.

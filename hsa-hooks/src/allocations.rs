@@ -6,7 +6,7 @@ use crate::state::{State, lock, with_state};
 use ringtrace_aql::abi::{Handle, Ptr, Status};
 use ringtrace_core::operations::allocation::{ALLOCATE, FREE, VMEM_ALLOCATE, VMEM_FREE};
 use ringtrace_core::{Interest, Kind, Origin, clock, emit, interest, origin, wire};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
@@ -26,29 +26,78 @@ struct Block {
 }
 
 #[derive(Default)]
-pub(crate) struct Allocations(Mutex<HashMap<(Space, u64), Block>>);
+pub(crate) struct Allocations(Mutex<Live>);
+
+/// A call learns whether it is traced, and reads the tick at which it changes the memory in use,
+/// under this one lock. So [`memory_in_use`] and the records after it count each call once.
+#[derive(Default)]
+struct Live {
+    blocks: HashMap<(Space, u64), Block>,
+    /// By the agent's id.
+    bytes: BTreeMap<u32, u64>,
+}
+
+impl Live {
+    fn hold(&mut self, block: Block) {
+        let bytes = self.bytes.entry(block.agent).or_default();
+        *bytes = bytes.wrapping_add(block.bytes);
+    }
+
+    fn release(&mut self, block: Block) {
+        let bytes = self.bytes.entry(block.agent).or_default();
+        *bytes = bytes.wrapping_sub(block.bytes);
+    }
+
+    /// Drops one reference to a block, and returns the block as it was.
+    fn take(&mut self, key: (Space, u64)) -> Option<Block> {
+        let block = self.blocks.remove(&key)?;
+        match block.retained.checked_sub(1) {
+            Some(retained) => drop(self.blocks.insert(key, Block { retained, ..block })),
+            None => self.release(block),
+        }
+        Some(block)
+    }
+
+    /// Undoes [`Live::take`].
+    fn put_back(&mut self, key: (Space, u64), block: Block) {
+        self.blocks.insert(key, block);
+        if block.retained == 0 {
+            self.hold(block);
+        }
+    }
+}
 
 impl Allocations {
     pub(crate) fn forget_all(&self) {
-        lock(&self.0).clear();
+        let mut live = lock(&self.0);
+        live.blocks.clear();
+        live.bytes.values_mut().for_each(|bytes| *bytes = 0);
     }
+}
+
+/// A tick, and the bytes that the process held of each agent's memory at that tick. An allocation
+/// that is under way and will get no record counts as held.
+pub fn memory_in_use() -> (u64, Vec<(u32, u64)>) {
+    let read = |state: &State| {
+        let live = lock(&state.allocations.0);
+        (clock::now(), live.bytes.iter().map(|(&agent, &bytes)| (agent, bytes)).collect())
+    };
+    with_state(read).unwrap_or_else(|| (clock::now(), Vec::new()))
 }
 
 /// A call that somebody wants a record of.
 struct Traced(Interest, u16, Origin);
 
 impl Traced {
-    fn begin(operation: u16) -> Option<Self> {
-        let began = interest(Kind::MEMORY_ALLOCATION, operation)?;
-        with_state(|_| {
-            Self(began, operation, origin().begin_work(Kind::MEMORY_ALLOCATION, operation))
-        })
+    fn begin(began: Interest, operation: u16, tick: u64) -> Self {
+        let origin = Origin { tick, ..origin() };
+        Self(began, operation, origin.begin_work(Kind::MEMORY_ALLOCATION, operation))
     }
 
-    fn end(self, address: u64, Block { bytes, agent, .. }: Block) {
+    fn end(self, address: u64, Block { bytes, agent, .. }: Block, tick: u64) {
         let Self(began, operation, origin) = *ManuallyDrop::new(self);
         let mut head = origin.head(Kind::MEMORY_ALLOCATION, operation, 0);
-        head.end = clock::now();
+        head.end = tick;
         let (range, stream) = (origin.scope.range, origin.scope.stream);
         emit(began, head, &wire::Allocation { address, bytes, range, agent, stream }, &[]);
     }
@@ -72,41 +121,69 @@ unsafe fn allocate(
     result: Ptr,
     call: impl FnOnce() -> Status,
 ) -> Status {
-    let traced = Traced::begin(if space == Space::Handles { VMEM_ALLOCATE } else { ALLOCATE });
+    let operation = if space == Space::Handles { VMEM_ALLOCATE } else { ALLOCATE };
+    let begun = with_state(|state| {
+        let block = Block { bytes: bytes as u64, agent: state.agents.owner_of(pool), retained: 0 };
+        let mut live = lock(&state.allocations.0);
+        let began = interest(Kind::MEMORY_ALLOCATION, operation);
+        if began.is_none() {
+            live.hold(block);
+        }
+        drop(live);
+        (block, began.map(|began| Traced::begin(began, operation, clock::now())))
+    });
     let status = call();
-    if status.is_ok() {
-        // SAFETY: the caller's promise.
+    let Some((block, traced)) = begun else { return status };
+    with_state(|state| {
+        let mut live = lock(&state.allocations.0);
+        if !status.is_ok() {
+            if traced.is_none() {
+                live.release(block);
+            }
+            return;
+        }
+        // SAFETY: the call has succeeded, so the runtime has written a `u64` there.
         let address = unsafe { result.cast::<u64>().read() };
-        with_state(|state| {
-            let agent = state.agents.owner_of(pool);
-            let block = Block { bytes: bytes as u64, agent, retained: 0 };
-            lock(&state.allocations.0).insert((space, address), block);
-            traced.map(|traced| traced.end(address, block))
-        });
-    }
+        // The runtime has freed what was there before, in a way that we do not see.
+        if let Some(stale) = live.blocks.insert((space, address), block) {
+            live.release(stale);
+        }
+        if let Some(traced) = traced {
+            live.hold(block);
+            let tick = clock::now();
+            drop(live);
+            traced.end(address, block, tick);
+        }
+    });
     status
 }
 
 fn free(space: Space, address: u64, call: impl FnOnce() -> Status) -> Status {
-    let traced = Traced::begin(if space == Space::Handles { VMEM_FREE } else { FREE });
-    // Taken out first, since another thread may get the address as soon as it is free.
-    let take = |state: &State| {
+    let operation = if space == Space::Handles { VMEM_FREE } else { FREE };
+    let begun = with_state(|state| {
         let mut live = lock(&state.allocations.0);
-        let block = live.remove(&(space, address))?;
-        if let Some(retained) = block.retained.checked_sub(1) {
-            live.insert((space, address), Block { retained, ..block });
-        }
-        Some(block)
-    };
-    let block = with_state(take).flatten();
+        let began = interest(Kind::MEMORY_ALLOCATION, operation);
+        // Taken out first, since another thread may get the address as soon as it is free.
+        let block = live.take((space, address));
+        let tick = clock::now();
+        drop(live);
+        (block, began.map(|began| Traced::begin(began, operation, tick)))
+    });
     let status = call();
+    let Some((block, traced)) = begun else { return status };
     with_state(|state| {
         if !status.is_ok() {
-            lock(&state.allocations.0).extend(block.map(|block| ((space, address), block)));
-        } else if let (Some(traced), block @ Block { retained: 0, .. }) =
-            (traced.filter(|_| address != 0), block.unwrap_or_default())
+            if let Some(block) = block {
+                lock(&state.allocations.0).put_back((space, address), block);
+            }
+            return;
+        }
+        let block = block.unwrap_or_default();
+        if let Some(traced) = traced
+            && address != 0
+            && block.retained == 0
         {
-            traced.end(address, block);
+            traced.end(address, block, clock::now());
         }
     });
     status
@@ -153,7 +230,11 @@ pub(crate) unsafe fn hsa_amd_vmem_retain_alloc_handle(handle: Ptr, address: Ptr)
     if status.is_ok() {
         // SAFETY: the call has just written a handle there.
         let key = (Space::Handles, unsafe { handle.cast::<u64>().read() });
-        with_state(|state| lock(&state.allocations.0).get_mut(&key).map(|it| it.retained += 1));
+        with_state(|state| {
+            if let Some(block) = lock(&state.allocations.0).blocks.get_mut(&key) {
+                block.retained += 1;
+            }
+        });
     }
     status
 }

@@ -20,4 +20,5 @@ mod scratch;
 mod state;
 mod wrappers;
 
+pub use allocations::memory_in_use;
 pub use install::{declare_kinds, on_load, on_unload, set_api_table};

@@ -40,6 +40,8 @@ pub(crate) mod sort {
     pub(crate) const EXITED: u32 = 6;
     /// The process died, and its rings were folded in. `count` of them were missing.
     pub(crate) const FOLDED: u32 = 7;
+    /// When windows opened and closed.
+    pub(crate) const WINDOWS: u32 = 15;
     /// From here on no window is open if `count` is 1, and one is if it is 0.
     pub(crate) const DORMANT: u32 = 16;
     /// This segment holds a flight recorder's names, and its oldest others may have been deleted.
@@ -134,6 +136,12 @@ impl Output {
         let plain: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
         if !plain.is_empty() {
             push(&mut self.bytes, Header::of(sort::CLOCK), Some((&plain, &[])));
+        }
+    }
+
+    pub(crate) fn windows(&mut self, bodies: &[Vec<u8>]) {
+        for body in bodies {
+            push(&mut self.bytes, Header::of(sort::WINDOWS), Some((&[], body)));
         }
     }
 

@@ -37,6 +37,7 @@ mod segment_file;
 mod spill;
 mod units;
 mod varint;
+mod windows;
 mod writer;
 
 pub use category::{Category, UnknownCategory};
@@ -54,6 +55,7 @@ pub use ringtrace_core::{Kind, Record, catalog, clock, operations, view};
 pub use rolling::Room;
 pub use spill::Spill;
 pub use units::{parse_duration, parse_max_size};
+pub use windows::{Window, WindowChange};
 pub use writer::Writer;
 
 /// The environment variables that configure the recorder. `docs/command.md` describes them.

@@ -4,6 +4,7 @@ use crate::block::{self, HEADER_BYTES, Header, Output, sort};
 use crate::encoder::{RingRange, push_recent};
 use crate::rolling::{Laps, Rolling, Room, is_refusal};
 use crate::segment_file::SegmentFile;
+use crate::windows::{WindowChange, WindowLog};
 use crate::{ProcessInfo, names};
 use ringtrace_buffers::Slot;
 use ringtrace_core::catalog::Catalog;
@@ -42,6 +43,7 @@ pub struct Writer<'a> {
     rolling: Option<Rolling<'a>>,
     /// `None` unless this process records in windows.
     dormant: Option<bool>,
+    windows: WindowLog,
 }
 
 struct Segment {
@@ -133,12 +135,18 @@ impl<'a> Writer<'a> {
             output: Output::default(),
             rolling,
             dormant: None,
+            windows: WindowLog::default(),
         })
     }
 
     /// Begins a new segment after this many bytes of records, instead of 256 MiB.
     pub fn set_segment_bytes(&mut self, bytes: u64) {
         self.segment_bytes = bytes;
+    }
+
+    /// Adds the times of windows, which go out with the next write.
+    pub fn add_window_changes(&mut self, changes: Vec<WindowChange>) {
+        self.windows.add(changes);
     }
 
     /// Says whether the process is between windows, which goes out with the next write.
@@ -267,6 +275,7 @@ impl<'a> Writer<'a> {
         output.bytes.clear();
         output.clock(timeline.samples().filter(|sample| sample.tick > self.sampled_until));
         let definitions = output.definitions(self.catalog, segment.definitions);
+        output.windows(&self.windows.take_bodies(segment.number));
         if let Some(dormant) = self.dormant.filter(|_| self.dormant != segment.dormant) {
             let mut mark = Header::of(sort::DORMANT);
             mark.count = dormant.into();
@@ -278,6 +287,7 @@ impl<'a> Writer<'a> {
         let segment = &mut self.segment;
         segment.dormant = self.dormant;
         segment.definitions = definitions;
+        self.windows.mark_written(segment.number);
         segment.records += records;
         segment.records_at = segment.records_at.or((records != 0).then_some(records_at));
         Ok(())

@@ -7,6 +7,7 @@ mod exit;
 mod measure;
 mod output;
 mod settings;
+mod window_changes;
 mod windows;
 
 use output::Output;

@@ -170,7 +170,15 @@ impl Windows {
     }
 
     fn open_or_close(&self, open: bool) -> Result<(), Error> {
-        if open { self.context.start() } else { self.context.stop() }?;
+        // A window's times lie around all that begins in it.
+        if open {
+            let tick = ringtrace_trace::clock::now();
+            self.context.start()?;
+            self.output.window_changes.opened(tick);
+        } else {
+            self.context.stop()?;
+            self.output.window_changes.closed(ringtrace_trace::clock::now());
+        }
         self.output.set_dormant(!open);
         self.buffer.set_interval(Some(if open { super::INTERVAL } else { DORMANT_INTERVAL }))
     }

@@ -5,6 +5,7 @@ use super::waits::WaitList;
 use super::{Damage, Error};
 use crate::block::{self, Header, sort};
 use crate::varint::Input;
+use crate::windows::WindowList;
 use crate::{Wait, definitions};
 use ringtrace_core::catalog::{self, Catalog, Definition};
 use ringtrace_core::clock::{ClockSample, Timeline};
@@ -63,6 +64,7 @@ pub(super) struct Index {
     pub(super) exited_suddenly: bool,
     pub(super) is_dormant: bool,
     pub(super) is_trimmed: bool,
+    pub(super) windows: WindowList,
     /// Once its rings have been folded in, how many were missing.
     pub(super) folded: Option<u32>,
     pub(super) damage: DamageList,
@@ -131,6 +133,10 @@ impl Index {
                 Some(body) => block::clock_samples(body.plain).for_each(|at| self.add_sample(at)),
                 None => sound = false,
             },
+            sort::WINDOWS => {
+                let body = scanner.body(header)?;
+                sound = body.and_then(|body| self.windows.add_block(body.unpacked)).is_some();
+            }
             sort::DEFINITIONS => {
                 let body = scanner.body(header)?;
                 sound = body.and_then(|body| self.add_definitions(header, body.unpacked)).is_some();

@@ -6,6 +6,7 @@ use super::waits::WaitList;
 use super::{Blocks, Damage, Deletion, Error, ProcessFiles};
 use super::{deleted, fold};
 use crate::dead_rings::Life;
+use crate::windows::{Window, WindowList};
 use crate::{ProcessInfo, Wait};
 use ringtrace_core::catalog::{Catalog, Definition, Runtime};
 use ringtrace_core::clock::Timeline;
@@ -37,6 +38,7 @@ pub struct Process {
     status: Status,
     is_dormant: bool,
     is_trimmed: bool,
+    windows: WindowList,
     catalog: Catalog,
     timeline: Timeline,
     records: u64,
@@ -101,6 +103,7 @@ impl Process {
             status,
             is_dormant: status == Status::Running && index.is_dormant,
             is_trimmed: index.is_trimmed,
+            windows: std::mem::take(&mut index.windows).convert(&index.timeline()),
             catalog: index.take_catalog(&files.segment(0))?,
             timeline: index.timeline(),
             records: index.records,
@@ -133,6 +136,16 @@ impl Process {
     /// Whether its oldest records have been deleted to keep the trace's size.
     pub fn is_trimmed(&self) -> bool {
         self.is_trimmed
+    }
+
+    /// The times in which it was recorded, in order. `None` if that was all the time.
+    pub fn windows(&self) -> Option<&[Window]> {
+        self.windows.windows.as_deref()
+    }
+
+    /// Whether it has over 131,072 windows, so that the last of those spans the rest.
+    pub fn has_merged_windows(&self) -> bool {
+        self.windows.is_merged
     }
 
     /// The names behind its records.

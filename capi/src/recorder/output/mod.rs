@@ -10,6 +10,7 @@ mod writer_thread;
 
 use super::code_objects::Keeper;
 use super::settings::Settings;
+use super::window_changes::WindowChanges;
 use encoding::Encoding;
 use requests::{Request, Requests};
 use ringtrace::clock::{self, ClockSample};
@@ -55,6 +56,7 @@ pub(super) struct Output {
     dormant: AtomicBool,
     /// The process has called `_exit(0)`.
     has_succeeded: AtomicBool,
+    pub(super) window_changes: WindowChanges,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -91,6 +93,7 @@ impl Output {
             rings: Mutex::new(rings),
             dormant: AtomicBool::new(false),
             has_succeeded: AtomicBool::new(false),
+            window_changes: WindowChanges::new(settings),
         })
     }
 

@@ -94,6 +94,7 @@ impl WriterThread {
             writer.count_loss(unspilled);
         }
         let (definitions_before, lost_before) = (writer.definitions_written(), writer.lost());
+        writer.add_window_changes(output.window_changes.take());
         let written = write(writer, blocks);
         if writer.definitions_written() != definitions_before
             && let Some(rings) = locked(&output.rings).as_mut()
