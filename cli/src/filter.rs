@@ -88,7 +88,7 @@ impl Filter {
             clock.add(&process);
             if self.keeps(process.info()) {
                 records += process.record_count();
-                lasts.push(process.time_range_ns().map(|(_, last)| last));
+                lasts.push(last_moment_ns(&process));
             }
         }
         let last_ns = files
@@ -110,12 +110,36 @@ impl Filter {
         self.kernel.is_some()
     }
 
+    pub(crate) fn chooses_time(&self) -> bool {
+        self.from.is_some() || self.to.is_some()
+    }
+
+    /// Its options in one spelling, so that two filters can be compared. Empty if it has none.
+    pub(crate) fn options(&self) -> Vec<String> {
+        let mut options = Vec::new();
+        options.extend(self.from.map(|ns| format!("--from {ns}ns")));
+        options.extend(self.to.map(|ns| format!("--to {ns}ns")));
+        options.extend(self.rank.iter().map(|run| format!("--rank {}-{}", run.start(), run.end())));
+        options.extend(self.pid.iter().map(|pid| format!("--pid {pid}")));
+        options.extend(self.host.iter().map(|host| format!("--host {host}")));
+        options.extend(self.kernel.iter().map(|pattern| format!("--kernel {pattern}")));
+        options
+    }
+
     fn keeps(&self, info: &ProcessInfo) -> bool {
         let is_chosen = |rank| self.rank.iter().any(|run| run.contains(&rank));
         (self.rank.is_empty() || info.rank.is_some_and(is_chosen))
             && (self.pid.is_empty() || self.pid.contains(&info.pid))
             && (self.host.is_empty() || self.host.contains(&info.host))
     }
+}
+
+/// The end of a process's last record, or of its last window if that is later.
+pub(crate) fn last_moment_ns(process: &Process) -> Option<u64> {
+    let windows = process.windows().unwrap_or_default();
+    let window_ns = windows.last().map(|window| window.end_ns.unwrap_or(window.memory_ns));
+    let record_ns = process.time_range_ns().map(|(_, last)| last);
+    record_ns.max(window_ns)
 }
 
 /// The processes that a [`Filter`] keeps, on one clock.
@@ -150,11 +174,11 @@ impl Selection<'_> {
     }
 
     pub(crate) fn load(&self, files: &ProcessFiles) -> Result<Selected<'_>, Error> {
-        let (shift_ns, (first, last)) = (self.clock.shift_ns(files.info()), self.window_ns());
+        let (shift_ns, (first, last)) = (self.clock.shift_ns(files.info()), self.chosen_ns());
         Ok(Selected {
             process: files.load()?,
             shift_ns,
-            window_ns: first.saturating_sub(shift_ns)..=last.saturating_sub(shift_ns),
+            chosen_ns: first.saturating_sub(shift_ns)..=last.saturating_sub(shift_ns),
             keeps_all: !self.filter.cuts_processes(),
             kernel: self.filter.kernel.as_ref(),
             verdicts: RefCell::default(),
@@ -162,7 +186,7 @@ impl Selection<'_> {
     }
 
     /// `--from` and `--to` on the one clock, or else its very ends.
-    pub(crate) fn window_ns(&self) -> (u64, u64) {
+    pub(crate) fn chosen_ns(&self) -> (u64, u64) {
         let at = |after: u64| self.start_ns.saturating_add(after);
         (self.filter.from.map_or(0, at), self.filter.to.map_or(u64::MAX, at))
     }
@@ -172,7 +196,7 @@ impl Selection<'_> {
 pub(crate) struct Selected<'a> {
     pub(crate) process: Process,
     shift_ns: u64,
-    window_ns: RangeInclusive<u64>,
+    chosen_ns: RangeInclusive<u64>,
     keeps_all: bool,
     kernel: Option<&'a Regex>,
     /// By kernel id.
@@ -186,8 +210,7 @@ impl Selected<'_> {
         own_ns.saturating_add(self.shift_ns)
     }
 
-    /// Visits every record, [kept](Self::keeps) or not: ranges, unfinished kernels and the memory
-    /// in use can only be worked out from all of them.
+    /// Visits every record, [kept](Self::keeps) or not.
     pub(crate) fn try_for_each<E: From<Error>>(
         &self,
         progress: &Progress,
@@ -204,6 +227,25 @@ impl Selected<'_> {
         })
     }
 
+    /// The window that a moment lies in, or else all time.
+    pub(crate) fn window_around(&self, own_ns: u64) -> (u64, u64) {
+        let windows = self.process.windows().unwrap_or_default();
+        let begun = &windows[..windows.partition_point(|window| window.start_ns <= own_ns)];
+        begun.last().map_or((0, u64::MAX), |window| {
+            (window.start_ns, window.end_ns.unwrap_or(u64::MAX).max(own_ns))
+        })
+    }
+
+    /// A range with an end missing reaches to that end of its window.
+    pub(crate) fn extent_of(&self, range: &Range) -> (u64, u64) {
+        match (range.start_ns, range.end_ns) {
+            (Some(start_ns), Some(end_ns)) => (start_ns, end_ns),
+            (Some(start_ns), None) => (start_ns, self.window_around(start_ns).1),
+            (None, Some(end_ns)) => (self.window_around(end_ns).0, end_ns),
+            (None, None) => (0, 0),
+        }
+    }
+
     /// Whether it overlaps the chosen time and, if it is about a kernel, about a chosen one.
     /// A marker range is two instants, so join them and ask [`keeps_range`](Self::keeps_range).
     #[inline]
@@ -211,9 +253,9 @@ impl Selected<'_> {
         self.keeps_all || self.passes(record)
     }
 
-    /// A range with an end missing reaches to that end of the trace.
     pub(crate) fn keeps_range(&self, range: &Range) -> bool {
-        self.overlaps(range.start_ns.unwrap_or(0), range.end_ns.unwrap_or(u64::MAX))
+        let (start_ns, end_ns) = self.extent_of(range);
+        self.overlaps(start_ns, end_ns)
     }
 
     pub(crate) fn keeps_unfinished(&self, kernel: &UnfinishedKernel) -> bool {
@@ -223,7 +265,7 @@ impl Selected<'_> {
 
     #[inline]
     pub(crate) fn overlaps(&self, start_ns: u64, end_ns: u64) -> bool {
-        start_ns <= *self.window_ns.end() && end_ns >= *self.window_ns.start()
+        start_ns <= *self.chosen_ns.end() && end_ns >= *self.chosen_ns.start()
     }
 
     fn passes(&self, record: &Record<'_>) -> bool {

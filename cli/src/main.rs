@@ -4,6 +4,7 @@ mod attach;
 mod counters;
 mod diff;
 mod doctor;
+mod drops;
 mod export;
 mod filter;
 mod job_clock;
@@ -44,7 +45,7 @@ enum Command {
     Run(run::Arguments),
     /// Show where a trace's time went, and anything that was lost or left unfinished
     Report(report::Arguments),
-    /// Show which kernels and ranges got slower or faster between two traces
+    /// Compare two runs, and fail if the second is slower, does more or broke off
     Diff(diff::Arguments),
     /// Check the driver, the runtimes and this machine, and say how to fix what does not work
     Doctor(doctor::Arguments),

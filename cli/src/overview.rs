@@ -49,7 +49,7 @@ pub(crate) struct Overview {
     has_counters: bool,
     /// How many of the running processes are between windows.
     dormant: usize,
-    is_trimmed: bool,
+    pub(crate) is_trimmed: bool,
 }
 
 impl Overview {

@@ -63,6 +63,11 @@ impl Ranges {
         whole.into_iter().chain(std::iter::from_fn(|| self.give_up_on_one()))
     }
 
+    /// Those with only one end so far.
+    pub(crate) fn unpaired(&self) -> impl Iterator<Item = &Range> {
+        self.waiting.values()
+    }
+
     /// Those with only one end: never closed, or with a record missing.
     pub(crate) fn into_unpaired(self) -> impl Iterator<Item = Range> {
         self.waiting.into_values()

@@ -53,6 +53,8 @@ pub struct Launch {
     pub graph: u32,
     /// The id of the call.
     pub correlation: u64,
+    /// Its work-items, or 0 for those that its name always has.
+    pub grid: u32,
 }
 
 /// Writes one process. Times are nanoseconds of its host's `CLOCK_BOOTTIME`.
@@ -67,6 +69,8 @@ pub struct Synthetic<'a> {
     ids: u64,
     open_ranges: Vec<u64>,
     records: u64,
+    external_id: u64,
+    is_cut_short: bool,
 }
 
 const FUNCTIONS: [&str; 4] = ["hipLaunchKernel", "hipMalloc", "hipMemcpy", "hipStreamSynchronize"];
@@ -128,10 +132,15 @@ impl Synthetic<'_> {
             ids: 0,
             open_ranges,
             records: 0,
+            external_id: 0,
+            is_cut_short: false,
         };
         script(&mut process);
         process.flush();
-        process.writer.finish().unwrap();
+        match process.is_cut_short {
+            true => process.writer.write_definitions().unwrap(),
+            false => process.writer.finish().unwrap(),
+        }
         process.records
     }
 
@@ -261,7 +270,7 @@ impl Synthetic<'_> {
             graph: launch.graph,
             queue: agent_of(launch.gpu).into(),
             kernel,
-            grid: [4096 * kernel, 1, 1],
+            grid: [if launch.grid == 0 { 4096 * kernel } else { launch.grid }, 1, 1],
             workgroup: [256, 1, 1],
             agent: agent_of(launch.gpu),
             ..Default::default()
@@ -272,6 +281,7 @@ impl Synthetic<'_> {
         let length: usize = payload.iter().map(|part| part.len()).sum();
         let slots = (size_of::<Head>() + length).div_ceil(size_of::<Slot>());
         (head.thread, head.length, head.header.slots) = (self.thread, length as u32, slots as u16);
+        head.external = self.external_id;
         let waiting = &mut self.rings[ring].1;
         let first = waiting.len();
         waiting.resize(first + slots, Slot::default());

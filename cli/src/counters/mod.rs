@@ -8,6 +8,7 @@ mod pattern;
 mod qualifiers;
 mod yaml;
 
+pub(crate) use input::decode as decode_text;
 pub(crate) use installs::Installs;
 pub(crate) use measure::{MeasureArguments, Pass};
 

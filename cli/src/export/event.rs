@@ -22,6 +22,8 @@ pub(super) enum Sort {
     Unfinished,
     /// A stretch in which records are missing.
     Dropped,
+    /// A time in which the process was recorded.
+    Window,
     /// A tracer's own kind, or one of a later release.
     Other,
 }
@@ -46,6 +48,8 @@ pub(super) struct Event<'a> {
     /// A range may lack either, and an unfinished kernel has no end.
     pub(super) start_ns: Option<u64>,
     pub(super) end_ns: Option<u64>,
+    /// For a range, how far a missing end may be from the other: to that end of its window.
+    pub(super) window_ns: Option<(u64, u64)>,
     pub(super) submitted_ns: Option<u64>,
     pub(super) timing: Option<&'static str>,
     /// Where it ran, or where its bytes went.
@@ -83,6 +87,7 @@ impl<'a> Event<'a> {
             parent: 0,
             start_ns: None,
             end_ns: None,
+            window_ns: None,
             submitted_ns: None,
             timing: None,
             agent: None,
@@ -189,8 +194,10 @@ impl<'a> Event<'a> {
         Some(self.end_ns?.saturating_sub(self.start_ns?))
     }
 
-    /// Its start and end, with a missing one at that end of `span_ns`.
+    /// Its start and end, with a missing one at that end of `span_ns` or of its window.
     pub(super) fn times_within(&self, span_ns: (u64, u64)) -> (u64, u64) {
+        let span_ns =
+            self.window_ns.map_or(span_ns, |it| (it.0.max(span_ns.0), it.1.min(span_ns.1)));
         let start = self.start_ns.unwrap_or(span_ns.0.min(self.end_ns.unwrap_or(u64::MAX)));
         (start, self.end_ns.unwrap_or(span_ns.1).max(start))
     }

@@ -5,7 +5,6 @@ mod code_objects;
 mod columns;
 mod csv;
 mod event;
-mod gaps;
 mod interrupt;
 mod parquet;
 mod perfetto;

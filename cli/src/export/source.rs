@@ -1,9 +1,9 @@
 //! Reading a trace as [`Event`]s: filtered, with ranges joined, and with what is missing named.
 
 use super::event::{Event, Sort};
-use super::gaps::{Gap, Gaps};
 use super::interrupt;
-use crate::filter::{Selected, Selection};
+use crate::drops::{Dropped, Drops};
+use crate::filter::{Selected, Selection, last_moment_ns};
 use crate::overview::Overview;
 use crate::progress::Progress;
 use crate::ranges::{Range, Ranges};
@@ -80,7 +80,8 @@ impl<'a> Reader<'a> {
     fn read(mut self, progress: &Progress) -> Result<()> {
         let process = &self.selected.process;
         let (mut ranges, mut unfinished) = (Ranges::default(), Unfinished::of(process));
-        let mut gaps = Gaps::default();
+        let mut gaps = Drops::default();
+        self.windows()?;
         process.blocks().try_for_each(|block| {
             interrupt::check()?;
             let mut records = 0;
@@ -166,6 +167,7 @@ impl<'a> Reader<'a> {
             range: range.id,
             start_ns: range.start_ns,
             end_ns: range.end_ns,
+            window_ns: Some(self.selected.extent_of(range)),
             ..self.blank
         };
         hand_over(self.selected, self.sink, &mut event)
@@ -190,7 +192,30 @@ impl<'a> Reader<'a> {
         hand_over(self.selected, self.sink, &mut event)
     }
 
-    fn gap(&mut self, Gap { records, start_ns, end_ns, placed }: Gap) -> Result<()> {
+    fn windows(&mut self) -> Result<()> {
+        let process = &self.selected.process;
+        let first_ns = process.time_range_ns().map_or(u64::MAX, |(first, _)| first);
+        let last_ns = last_moment_ns(process).unwrap_or(0);
+        for window in process.windows().unwrap_or_default() {
+            // Its beginning may be before the trace's, or deleted.
+            let is_cut = window.start_ns == 0 || process.is_trimmed();
+            let start_ns = if is_cut { window.start_ns.max(first_ns) } else { window.start_ns };
+            let end_ns = window.end_ns.unwrap_or(last_ns);
+            if start_ns <= end_ns && self.selected.overlaps(start_ns, end_ns) {
+                let mut event = Event {
+                    sort: Sort::Window,
+                    name: "recorded",
+                    start_ns: Some(start_ns),
+                    end_ns: Some(end_ns),
+                    ..self.blank
+                };
+                hand_over(self.selected, self.sink, &mut event)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn gap(&mut self, Dropped { records, start_ns, end_ns, placed }: Dropped) -> Result<()> {
         if !self.selected.overlaps(start_ns, end_ns) {
             return Ok(());
         }
@@ -210,5 +235,6 @@ fn hand_over(selected: &Selected<'_>, sink: &mut dyn Sink, event: &mut Event<'_>
     for time in [&mut event.start_ns, &mut event.end_ns, &mut event.submitted_ns] {
         *time = time.map(|own_ns| selected.job_ns(own_ns));
     }
+    event.window_ns = event.window_ns.map(|it| (selected.job_ns(it.0), selected.job_ns(it.1)));
     sink.add(event)
 }

@@ -46,7 +46,7 @@ const SIZE: Column = BYTES.headed("Allocation_Size");
 
 /// In the order of [`Sort`].
 #[rustfmt::skip]
-pub(super) static TABLES: [Table; 13] = [
+pub(super) static TABLES: [Table; 14] = [
     Table {
         sort: Sort::Kernel, name: "kernel", domain: "KERNEL_DISPATCH",
         csv_file: "kernel_trace", stats_file: Some("kernel_stats"),
@@ -58,7 +58,7 @@ pub(super) static TABLES: [Table; 13] = [
             ],
             &[SUBMITTED, TIMING, RANGE, GRAPH, GRAPH_NODE, EXTERNAL, GPU, SYMBOL, PID],
         ],
-        details: &[CORRELATION, QUEUE, GRID, GROUP, LDS, SCRATCH, TIMING, GRAPH, GRAPH_NODE],
+        details: &[CORRELATION, EXTERNAL, QUEUE, GRID, GROUP, LDS, SCRATCH, TIMING, GRAPH, GRAPH_NODE],
     },
     Table {
         sort: Sort::Copy, name: "copy", domain: "MEMORY_COPY",
@@ -75,7 +75,9 @@ pub(super) static TABLES: [Table; 13] = [
                 TIMING, RANGE, GRAPH, GRAPH_NODE, EXTERNAL, THREAD, PID,
             ],
         ],
-        details: &[CORRELATION, BYTES, SOURCE, AGENT.named("destination_agent"), TIMING, GRAPH],
+        details: &[
+            CORRELATION, EXTERNAL, BYTES, SOURCE, AGENT.named("destination_agent"), TIMING, GRAPH,
+        ],
     },
     Table {
         sort: Sort::Alloc, name: "alloc", domain: "MEMORY_ALLOCATION",
@@ -84,7 +86,7 @@ pub(super) static TABLES: [Table; 13] = [
             &[DOMAIN, NAME.headed("Operation"), AGENT, SIZE, ADDRESS, CORRELATION, START, END],
             &[STREAM, RANGE, EXTERNAL, GPU, THREAD, PID],
         ],
-        details: &[CORRELATION, BYTES, ADDRESS],
+        details: &[CORRELATION, EXTERNAL, BYTES, ADDRESS],
     },
     Table {
         sort: Sort::Scratch, name: "scratch", domain: "SCRATCH_MEMORY",
@@ -111,13 +113,13 @@ pub(super) static TABLES: [Table; 13] = [
         sort: Sort::Hsa, name: "hsa", domain: "HSA_API",
         csv_file: "hsa_api_trace", stats_file: Some("hsa_api_stats"),
         columns: CALL,
-        details: &[CORRELATION, RESULT],
+        details: &[CORRELATION, EXTERNAL, RESULT],
     },
     Table {
         sort: Sort::Hip, name: "hip", domain: "HIP_API",
         csv_file: "hip_api_trace", stats_file: Some("hip_api_stats"),
         columns: CALL,
-        details: &[CORRELATION, RESULT],
+        details: &[CORRELATION, EXTERNAL, RESULT],
     },
     Table {
         sort: Sort::Marker, name: "marker", domain: "MARKER_API",
@@ -157,6 +159,12 @@ pub(super) static TABLES: [Table; 13] = [
         csv_file: "dropped_records", stats_file: None,
         columns: [&[], &[NAME, RECORDS, START, END, PID]],
         details: &[RECORDS],
+    },
+    Table {
+        sort: Sort::Window, name: "window", domain: "WINDOW",
+        csv_file: "windows", stats_file: None,
+        columns: [&[], &[START, END, PID]],
+        details: &[],
     },
     Table {
         sort: Sort::Other, name: "other", domain: "OTHER",

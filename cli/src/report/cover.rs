@@ -58,6 +58,7 @@ pub(super) struct Cover {
 }
 
 /// A [`Cover`] with all its intervals.
+#[derive(Clone)]
 pub(super) struct Covered {
     spans: Vec<Span>,
     pub(super) estimated: bool,
@@ -125,6 +126,23 @@ impl Cover {
 impl Covered {
     pub(super) fn total(&self) -> u64 {
         self.spans.iter().map(|span| span.end - span.start - span.idle).sum()
+    }
+
+    /// How much of a time it covers.
+    pub(super) fn total_within(&self, (from, to): (u64, u64)) -> u64 {
+        let covered =
+            |span: &Span| span.end.min(to) - span.start.max(from) - span.idle_between(from, to);
+        self.overlapping(from, to).iter().map(covered).sum()
+    }
+
+    /// The same cover, for questions about this time alone.
+    pub(super) fn part(&self, (from, to): (u64, u64)) -> Self {
+        Self { spans: self.overlapping(from, to).to_vec(), estimated: self.estimated }
+    }
+
+    fn overlapping(&self, from: u64, to: u64) -> &[Span] {
+        let rest = &self.spans[self.spans.partition_point(|span| span.end <= from)..];
+        &rest[..rest.partition_point(|span| span.start < to)]
     }
 
     /// The first start and the last end.

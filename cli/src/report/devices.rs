@@ -1,18 +1,20 @@
 //! The GPUs of one host, and its own memory. Several processes may share each.
 
-use super::cover::{Cover, shares};
+use super::cover::Cover;
 use super::gaps::Gap;
+use super::gpu_row::{Activity, GpuRow};
+use super::intervals::Interval;
 use super::longest::Longest;
-use super::memory::PeakMemory;
+use super::memory::{HeldMemory, PeakMemory};
+use super::recorded::{self, ProcessRecording, Recorded, Stretch};
+use crate::filter::Selected;
 use ringtrace_trace::catalog::Agent;
 use std::collections::BTreeSet;
-
-/// The detail in which a GPU's activity is remembered.
-const CELLS: usize = 1024;
 
 /// The idle gaps that a report lists.
 pub(super) const MOST_GAPS: usize = 10;
 
+#[derive(Default)]
 struct Device {
     agent: Agent,
     /// Those that ran kernels on it, as places in the overview's processes.
@@ -20,48 +22,12 @@ struct Device {
     all: Cover,
     compute: Cover,
     collectives: Cover,
+    copies: Cover,
+    stretches: Vec<Stretch>,
+    dropped: Vec<Interval>,
     memory: Option<PeakMemory>,
-    /// What the process that is being read has not given back.
-    held_bytes: i64,
-}
-
-pub(super) struct GpuRow {
-    /// Such as `GPU 3`.
-    pub(super) name: String,
-    pub(super) host: String,
-    pub(super) agent: Agent,
-    /// Those that ran kernels on it, as places in the overview's processes.
-    pub(super) processes: Vec<usize>,
-    pub(super) busy_ns: u64,
-    pub(super) collective_ns: u64,
-    /// The part of that in which no other kernel ran.
-    pub(super) exposed_ns: u64,
-    pub(super) peak_bytes: Option<u64>,
-    /// Some records came too far out of order for these figures to be exact.
-    pub(super) estimated: bool,
-    /// From its first kernel to its last, on the one clock.
-    pub(super) extent_ns: Option<(u64, u64)>,
-    /// The busy share of equal parts of that.
-    activity: Vec<f32>,
-}
-
-impl GpuRow {
-    pub(super) fn busy_share(&self, (first, last): (u64, u64)) -> f64 {
-        self.busy_ns as f64 / (last - first).max(1) as f64
-    }
-
-    /// The busy share of each of `cells` equal parts of `extent_ns`.
-    pub(super) fn activity(&self, extent_ns: (u64, u64), cells: usize) -> Vec<f32> {
-        let (first, last) = self.extent_ns.unwrap_or_default();
-        let edge =
-            |cell: usize| first + (u128::from(last - first) * cell as u128 / CELLS as u128) as u64;
-        let own = self.activity.iter().enumerate();
-        shares(
-            own.map(|(cell, &share)| (edge(cell), edge(cell + 1), share.into())),
-            extent_ns,
-            cells,
-        )
-    }
+    /// Of the process that is being read.
+    held: HeldMemory,
 }
 
 /// What [`Devices`] come to.
@@ -74,28 +40,47 @@ pub(super) struct HostRows {
     pub(super) peak_bytes: Option<u64>,
 }
 
+/// Times are on the one clock.
 pub(super) struct Devices {
-    /// The chosen time, on the one clock.
-    window_ns: (u64, u64),
+    chosen_ns: Interval,
     devices: Vec<Device>,
 }
 
 impl Devices {
-    pub(super) fn within(window_ns: (u64, u64)) -> Self {
-        Self { window_ns, devices: Vec::new() }
+    pub(super) fn within(chosen_ns: Interval) -> Self {
+        Self { chosen_ns, devices: Vec::new() }
     }
 
-    /// Times are on the one clock, here and below.
+    /// Takes what a process held as each of its windows opened. Between them, nothing counts.
+    pub(super) fn start_process(&mut self, selected: &Selected<'_>) {
+        let chosen_ns = self.chosen_ns;
+        let mut closed_ns = 0;
+        for window in selected.process.windows().unwrap_or_default() {
+            for &(agent, bytes) in &window.memory {
+                let Some(agent) = selected.process.catalog().agent(agent) else { continue };
+                let device = self.device(agent);
+                device.memory.get_or_insert_with(|| PeakMemory::within(chosen_ns));
+                device.held.carry_in(closed_ns, selected.job_ns(window.memory_ns), bytes);
+            }
+            closed_ns = selected.job_ns(window.end_ns.unwrap_or(u64::MAX));
+        }
+    }
+
+    /// The part of a time that is chosen.
+    #[inline]
+    pub(super) fn clamp(&self, (start_ns, end_ns): Interval) -> Interval {
+        let (first, last) = self.chosen_ns;
+        (start_ns.clamp(first, last), end_ns.clamp(first, last))
+    }
+
     #[inline]
     pub(super) fn add_kernel(
         &mut self,
         agent: &Agent,
         process: usize,
-        (start_ns, end_ns): (u64, u64),
+        (start_ns, end_ns): Interval,
         is_collective: bool,
     ) {
-        let (first, last) = self.window_ns;
-        let (start_ns, end_ns) = (start_ns.clamp(first, last), end_ns.clamp(first, last));
         let device = self.device(agent);
         if device.processes.last() != Some(&process) {
             device.processes.push(process);
@@ -105,18 +90,29 @@ impl Devices {
         own.add(start_ns, end_ns);
     }
 
+    /// A copy to or from an agent.
+    pub(super) fn add_copy(&mut self, agent: &Agent, (start_ns, end_ns): Interval) {
+        if agent.gpu_index.is_some() {
+            self.device(agent).copies.add(start_ns, end_ns);
+        }
+    }
+
     pub(super) fn change_memory(&mut self, agent: &Agent, at_ns: u64, bytes: i64) {
-        let window_ns = self.window_ns;
-        let device = self.device(agent);
-        device.held_bytes = device.held_bytes.saturating_add(bytes);
-        device.memory.get_or_insert_with(|| PeakMemory::within(window_ns)).change(at_ns, bytes);
+        let chosen_ns = self.chosen_ns;
+        let Device { held, memory, .. } = self.device(agent);
+        held.change(at_ns, bytes, memory.get_or_insert_with(|| PeakMemory::within(chosen_ns)));
     }
 
     /// A process's memory ends with it.
-    pub(super) fn end_process(&mut self, at_ns: u64) {
-        for device in self.devices.iter_mut().filter(|device| device.held_bytes != 0) {
-            let held = std::mem::take(&mut device.held_bytes);
-            device.memory.iter_mut().for_each(|memory| memory.change(at_ns, held.saturating_neg()));
+    pub(super) fn end_process(&mut self, process: usize, at_ns: u64, recording: &ProcessRecording) {
+        for device in &mut self.devices {
+            if let Some(memory) = &mut device.memory {
+                std::mem::take(&mut device.held).finish(at_ns, memory);
+            }
+            if device.processes.last() == Some(&process) {
+                device.stretches.extend(recording.stretches(device.agent.node));
+                device.dropped.extend(recording.dropped());
+            }
         }
     }
 
@@ -125,33 +121,18 @@ impl Devices {
         // Processes that each see one GPU all call it number 0.
         let indices = || self.devices.iter().filter_map(|device| device.agent.gpu_index);
         let indices_differ = indices().collect::<BTreeSet<_>>().len() == indices().count();
+        let on_any_gpu = recorded::on_any_gpu(self.devices.iter().flat_map(|it| &it.stretches));
         let mut rows = HostRows::default();
         for device in self.devices {
-            let peak = device.memory.map(PeakMemory::finish);
-            let Some(index) = device.agent.gpu_index else {
-                rows.peak_bytes = peak.map(|(bytes, _)| bytes);
-                continue;
+            let name = match device.agent.gpu_index {
+                None => {
+                    rows.peak_bytes = device.memory.map(|memory| memory.finish().0);
+                    continue;
+                }
+                Some(index) if indices_differ => format!("GPU {index}"),
+                Some(_) => format!("Agent {}", device.agent.node),
             };
-            let [all, compute, collectives] =
-                [device.all, device.compute, device.collectives].map(Cover::finish);
-            for (start_ns, end_ns) in all.gaps() {
-                rows.gaps.add(end_ns - start_ns, Gap::new(rows.gpus.len(), start_ns, end_ns));
-            }
-            let node = device.agent.node;
-            rows.gpus.push(GpuRow {
-                name: if indices_differ { format!("GPU {index}") } else { format!("Agent {node}") },
-                host: host.into(),
-                agent: device.agent,
-                processes: device.processes,
-                busy_ns: all.total(),
-                collective_ns: collectives.total(),
-                exposed_ns: all.total().saturating_sub(compute.total()).min(collectives.total()),
-                peak_bytes: peak.map(|(bytes, _)| bytes),
-                estimated: [&all, &compute, &collectives].iter().any(|covered| covered.estimated)
-                    || peak.is_some_and(|(_, estimated)| estimated),
-                extent_ns: all.extent(),
-                activity: shares(all.stretches(), all.extent().unwrap_or_default(), CELLS),
-            });
+            device.finish(name, host, &on_any_gpu, &mut rows);
         }
         rows
     }
@@ -162,19 +143,50 @@ impl Devices {
         let key = |agent: &Agent| agent.gpu_index.map(|_| agent.node);
         let place = self.devices.iter().position(|device| key(&device.agent) == key(agent));
         let place = place.unwrap_or_else(|| {
-            let (processes, all, compute, collectives, memory, held_bytes) = Default::default();
-            let agent = agent.clone();
-            self.devices.push(Device {
-                agent,
-                processes,
-                all,
-                compute,
-                collectives,
-                memory,
-                held_bytes,
-            });
+            self.devices.push(Device { agent: agent.clone(), ..Device::default() });
             self.devices.len() - 1
         });
         &mut self.devices[place]
+    }
+}
+
+impl Device {
+    fn finish(self, name: String, host: &str, on_any_gpu: &[Interval], rows: &mut HostRows) {
+        let peak = self.memory.map(PeakMemory::finish);
+        let [all, compute, collectives, copies] =
+            [self.all, self.compute, self.collectives, self.copies].map(Cover::finish);
+        let kernels_ns = all.extent().unwrap_or_default();
+        let recorded = Recorded::new(&self.stretches, self.dropped, on_any_gpu, kernels_ns);
+
+        let mut gaps = Longest::<Interval, MOST_GAPS>::default();
+        for gap in all.gaps().filter(|&gap| recorded.covers(gap)) {
+            gaps.add(gap.1 - gap.0 - copies.total_within(gap), gap);
+        }
+        for &times in gaps.sorted() {
+            let gap = Gap::new(rows.gpus.len(), self.agent.node, times, copies.part(times));
+            if gap.duration_ns != 0 {
+                rows.gaps.add(gap.duration_ns, gap);
+            }
+        }
+        let holes = || recorded.holes.iter().map(|&(start, end)| (start, end, 1.0));
+        rows.gpus.push(GpuRow {
+            name,
+            host: host.into(),
+            agent: self.agent,
+            processes: self.processes,
+            busy_ns: all.total(),
+            collective_ns: collectives.total(),
+            exposed_ns: all.total().saturating_sub(compute.total()).min(collectives.total()),
+            copy_ns: copies.total(),
+            peak_bytes: peak.map(|(bytes, _)| bytes),
+            estimated: [&all, &compute, &collectives, &copies].iter().any(|it| it.estimated)
+                || peak.is_some_and(|(_, estimated)| estimated),
+            extent_ns: all.extent(),
+            recorded_extent_ns: recorded.extent_ns,
+            unrecorded_ns: holes().map(|(start, end, _)| end - start).sum(),
+            kernels: Activity::new(all.stretches(), kernels_ns),
+            copies: Activity::new(copies.stretches(), copies.extent().unwrap_or_default()),
+            unrecorded: Activity::new(holes(), kernels_ns),
+        });
     }
 }

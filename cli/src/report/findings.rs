@@ -1,7 +1,7 @@
 //! The sentences at the top of the report.
 
 use super::pictures::percent;
-use super::ranks::{Evidence, SlowestRank};
+use super::slowest_rank::{Evidence, SlowestRank, Verdict};
 use super::summary::Summary;
 use crate::overview::label;
 use crate::text::{counted, duration, grouped, moment, size};
@@ -38,7 +38,9 @@ pub(super) fn heading(summary: &Summary) -> String {
 pub(super) fn of(summary: &Summary) -> impl Iterator<Item = (&'static str, String)> {
     let findings = [
         ("Records:     ", Some(records(summary))),
+        ("Windows:     ", windows(summary)),
         ("Slowest rank:", SlowestRank::of(&summary.ranks).map(|slowest| slowest_rank(&slowest))),
+        ("Unfinished:  ", unfinished_collective(summary)),
         ("Collectives: ", collectives(summary)),
         ("Launch delay:", launch_delay(summary)),
         ("Peak memory: ", peak_memory(summary)),
@@ -54,25 +56,58 @@ fn records(summary: &Summary) -> String {
     format!("{counts}; {} dropped{more}", grouped(summary.overview.dropped))
 }
 
-fn slowest_rank(slowest: &SlowestRank) -> String {
-    let SlowestRank { rank, own, .. } = slowest;
-    let against = |own: u64, usual: u64| format!("{} (others {})", duration(own), duration(usual));
-    let compute = against(own.compute_ns, slowest.usual_compute_ns);
-    let figure = match slowest.evidence {
-        Evidence::LeastCollectiveTime => {
-            format!(
-                "waits least in collectives, {}",
-                against(own.collective_ns, slowest.usual_collective_ns)
-            )
+fn windows(summary: &Summary) -> Option<String> {
+    const MAX_LISTED: usize = 4;
+    let windows = &summary.windows;
+    let recorded_ns = windows.iter().map(|(start, end)| end - start).sum();
+    let at = |ns| moment(summary.since_start(ns));
+    let listed = windows.iter().take(MAX_LISTED);
+    let mut listed: Vec<_> = listed.map(|it| format!("{} to {}", at(it.0), at(it.1))).collect();
+    listed.extend((windows.len() > MAX_LISTED).then(|| "…".into()));
+    let count = grouped(windows.len() as u64);
+    (!windows.is_empty())
+        .then(|| format!("{count}, with {} recorded: {}", duration(recorded_ns), listed.join(", ")))
+}
+
+fn slowest_rank(SlowestRank { evidence, verdict }: &SlowestRank) -> String {
+    let straggler = match (verdict, evidence) {
+        (Verdict::Named(straggler), _) => straggler,
+        (Verdict::NoneStandsOut, Evidence::LeastCollectiveTime) => return "none stands out".into(),
+        (Verdict::NoneStandsOut, Evidence::LongestElapsedTime) => {
+            return "none stands out, but no kernel is a known collective; see --collective".into();
         }
-        Evidence::LongestElapsedTime => {
-            format!("takes longest, {}", against(own.elapsed_ns(), slowest.usual_elapsed_ns))
+        (Verdict::NotComparable, _) => {
+            return "unknown, as the ranks did not finish the same work".into();
         }
     };
-    match slowest.stands_out() {
-        true => format!("rank {rank} {figure}, and computes for {compute}"),
-        false => format!("none stands out; rank {rank} {figure}"),
+    let against = |(own, usual)| format!("{} (others {})", duration(own), duration(usual));
+    let finding = match evidence {
+        Evidence::LeastCollectiveTime => "waits least in collectives",
+        Evidence::LongestElapsedTime => "takes longest",
+    };
+    let [figure, compute] = [straggler.figure_ns, straggler.compute_ns].map(against);
+    format!("rank {} {finding}, {figure}, and computes for {compute}", straggler.rank)
+}
+
+/// In a job that hangs, those that are not in the collective keep the others waiting.
+fn unfinished_collective(summary: &Summary) -> Option<String> {
+    let ranks = |inside: bool| -> BTreeSet<u32> {
+        let those = summary.ranks.iter().filter(|(_, work)| work.is_in_collective == inside);
+        those.map(|(&rank, _)| rank).collect()
+    };
+    let subject = |ranks: &BTreeSet<u32>| match ranks.len() {
+        1 => format!("rank {} is", runs_of(ranks)),
+        _ => format!("ranks {} are", runs_of(ranks)),
+    };
+    let (inside, outside) = (ranks(true), ranks(false));
+    if inside.is_empty() {
+        return None;
     }
+    let mut text = format!("as the trace ends, {} in a collective", subject(&inside));
+    if !outside.is_empty() {
+        text += &format!(", and {} not", subject(&outside));
+    }
+    Some(text)
 }
 
 fn collectives(summary: &Summary) -> Option<String> {
@@ -84,9 +119,8 @@ fn collectives(summary: &Summary) -> Option<String> {
 }
 
 fn launch_delay(summary: &Summary) -> Option<String> {
-    let delays = &summary.launch_delays;
-    let [p50, p99, longest] =
-        [delays.percentile(50), delays.percentile(99), delays.longest_ns].map(duration);
+    let delays = summary.launch_delays.statistics();
+    let [p50, p99, longest] = [delays.p50_ns, delays.p99_ns, delays.max_ns].map(duration);
     (delays.count != 0)
         .then(|| format!("p50 {p50}, p99 {p99}, longest {longest} from launch to start"))
 }

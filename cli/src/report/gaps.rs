@@ -1,24 +1,45 @@
 //! What the host was doing while a GPU was idle.
 //!
 //! The longest gaps are known only after the last kernel, so the few blocks that overlap them are
-//! read again.
+//! read again. Only the thread that launched the kernel which ends a gap can explain it.
 
+use super::cover::Covered;
+use super::intervals::Interval;
 use crate::filter::Selected;
 use crate::ranges::Ranges;
-use ringtrace_trace::{Error, View};
+use ringtrace_trace::{Error, Kind, Record, View};
 use std::collections::BTreeMap;
+
+/// A block's time range is that of its kernels before any was repaired.
+const REPAIR_MARGIN_NS: u64 = 10_000_000;
 
 /// A time between two kernels of a GPU, on the one clock.
 #[derive(Clone)]
 pub(super) struct Gap {
     /// A place in the summary's GPUs.
     pub(super) gpu: usize,
+    node: u32,
     pub(super) start_ns: u64,
     pub(super) end_ns: u64,
+    /// Its length, less the time in which a copy ran.
+    pub(super) duration_ns: u64,
+    copies: Covered,
+    pub(super) launch: Option<Launch>,
     /// The shortest marker range that covers half of it or more, with that range's length.
     pub(super) range: Option<(String, u64)>,
-    /// The function that took most of one thread's time in it.
+    /// The function that took most of the thread's time in it.
     pub(super) call: Option<CallTime>,
+}
+
+/// That of the kernel which ends a gap.
+#[derive(Clone, Copy)]
+pub(super) struct Launch {
+    /// A place in the overview's processes.
+    pub(super) process: usize,
+    /// 0 if it is unknown.
+    pub(super) thread: u32,
+    /// The idle time after it.
+    pub(super) queued_ns: u64,
 }
 
 #[derive(Clone)]
@@ -29,57 +50,85 @@ pub(super) struct CallTime {
     pub(super) total_ns: u64,
 }
 
+/// What one thread did in a gap.
+#[derive(Default)]
+struct ThreadWork {
+    range: Option<(String, u64)>,
+    calls: BTreeMap<(Kind, u16), CallTime>,
+}
+
 impl Gap {
-    pub(super) fn new(gpu: usize, start_ns: u64, end_ns: u64) -> Self {
-        Self { gpu, start_ns, end_ns, range: None, call: None }
-    }
-
-    pub(super) fn duration_ns(&self) -> u64 {
-        self.end_ns - self.start_ns
-    }
-
-    /// Offers a marker range of a process that uses the GPU.
-    pub(super) fn offer_range(&mut self, name: &str, start_ns: u64, end_ns: u64) {
-        let length = end_ns.saturating_sub(start_ns);
-        if self.overlap(start_ns, end_ns) >= self.duration_ns().div_ceil(2)
-            && self.range.as_ref().is_none_or(|(_, shortest)| length < *shortest)
-        {
-            self.range = Some((name.into(), length));
+    pub(super) fn new(gpu: usize, node: u32, times: Interval, copies: Covered) -> Self {
+        let (start_ns, end_ns) = times;
+        Self {
+            gpu,
+            node,
+            start_ns,
+            end_ns,
+            duration_ns: end_ns - start_ns - copies.total_within(times),
+            copies,
+            launch: None,
+            range: None,
+            call: None,
         }
     }
 
-    /// Offers what such a process did in the gap. This misses ranges that reach far beyond it.
-    pub(super) fn look_in(&mut self, selected: &Selected<'_>) -> Result<(), Error> {
+    pub(super) fn copy_ns(&self) -> u64 {
+        self.end_ns - self.start_ns - self.duration_ns
+    }
+
+    /// Whether the kernel had been launched for most of it, so that the host is not the cause.
+    pub(super) fn was_queued(&self) -> bool {
+        self.launch.is_some_and(|launch| launch.queued_ns > self.duration_ns / 2)
+    }
+
+    /// Whether what this thread did explains it.
+    pub(super) fn waited_for(&self, process: usize, thread: u32) -> bool {
+        let is_launcher = |launch: Launch| (launch.process, launch.thread) == (process, thread);
+        thread != 0 && self.launch.is_some_and(is_launcher) && !self.was_queued()
+    }
+
+    /// Offers a marker range of the thread that it [waited for](Self::waited_for).
+    pub(super) fn offer_range(&mut self, name: &str, times: Interval) {
+        if self.is_better(times, self.range.as_ref()) {
+            self.range = Some((name.into(), times.1 - times.0));
+        }
+    }
+
+    /// Looks for the kernel that ends it in a process that uses the GPU, and takes what that
+    /// kernel's thread did. This misses ranges that reach far beyond the gap.
+    pub(super) fn look_in(&mut self, selected: &Selected<'_>, process: usize) -> Result<(), Error> {
         let own_ns = |ns: u64| ns.saturating_sub(selected.job_ns(0));
-        let mut blocks =
-            selected.process.blocks().overlapping(own_ns(self.start_ns)..=own_ns(self.end_ns));
-        let (mut ranges, mut calls) = (Ranges::default(), BTreeMap::new());
+        let wanted = own_ns(self.start_ns)..=own_ns(self.end_ns).saturating_add(REPAIR_MARGIN_NS);
+        let mut blocks = selected.process.blocks().overlapping(wanted);
+        let mut ranges = Ranges::default();
+        let mut threads = BTreeMap::<u32, ThreadWork>::new();
         while let Some(block) = blocks.next_block()? {
             for record in block.records() {
                 match record.view() {
-                    View::Call(call) if call.parent == 0 => {
-                        let times = record.times();
-                        let ns = self.overlap(
-                            selected.job_ns(times.start_ns),
-                            selected.job_ns(times.end_ns),
-                        );
-                        if ns != 0 {
-                            let key = (record.thread(), record.kind(), record.operation());
-                            let unseen =
-                                || CallTime { name: call.name.into(), calls: 0, total_ns: 0 };
-                            let sum = calls.entry(key).or_insert_with(unseen);
-                            (sum.calls, sum.total_ns) =
-                                (sum.calls + 1, sum.total_ns.saturating_add(ns));
+                    View::Dispatch(kernel) if selected.keeps(&record) => {
+                        let starts_ns = kernel.times.map(|times| selected.job_ns(times.start_ns));
+                        let node = kernel.agent.map(|agent| agent.node);
+                        if (node, starts_ns) == (Some(self.node), Some(self.end_ns)) {
+                            let queued_ns =
+                                self.idle_within((selected.job_ns(kernel.submitted_ns), u64::MAX));
+                            self.launch =
+                                Some(Launch { process, thread: record.thread(), queued_ns });
                         }
+                    }
+                    View::Call(call) if call.parent == 0 => {
+                        let work = threads.entry(record.thread()).or_default();
+                        self.add_call(work, &record, call.name, selected);
                     }
                     View::Marker(marker) => {
                         for range in ranges.add(&record, &marker) {
-                            if let Some((start, end)) = range.start_ns.zip(range.end_ns) {
-                                self.offer_range(
-                                    &range.text,
-                                    selected.job_ns(start),
-                                    selected.job_ns(end),
-                                );
+                            let Some((start, end)) = range.start_ns.zip(range.end_ns) else {
+                                continue;
+                            };
+                            let times = (selected.job_ns(start), selected.job_ns(end));
+                            let work = threads.entry(range.thread).or_default();
+                            if self.is_better(times, work.range.as_ref()) {
+                                work.range = Some((range.text, times.1 - times.0));
                             }
                         }
                     }
@@ -87,11 +136,40 @@ impl Gap {
                 }
             }
         }
-        self.call = calls.into_values().chain(self.call.take()).max_by_key(|call| call.total_ns);
+        if let Some((_, work)) = threads.into_iter().find(|(id, _)| self.waited_for(process, *id)) {
+            self.range = work.range;
+            self.call = work.calls.into_values().max_by_key(|call| call.total_ns);
+        }
         Ok(())
     }
 
-    fn overlap(&self, start_ns: u64, end_ns: u64) -> u64 {
-        end_ns.min(self.end_ns).saturating_sub(start_ns.max(self.start_ns))
+    fn add_call(
+        &self,
+        work: &mut ThreadWork,
+        record: &Record<'_>,
+        name: &str,
+        selected: &Selected<'_>,
+    ) {
+        let times = record.times();
+        let ns = self.idle_within((selected.job_ns(times.start_ns), selected.job_ns(times.end_ns)));
+        if ns != 0 {
+            let unseen = || CallTime { name: name.into(), calls: 0, total_ns: 0 };
+            let sum = work.calls.entry((record.kind(), record.operation())).or_insert_with(unseen);
+            sum.calls += 1;
+            sum.total_ns = sum.total_ns.saturating_add(ns);
+        }
+    }
+
+    fn is_better(&self, range_ns: Interval, best: Option<&(String, u64)>) -> bool {
+        best.is_none_or(|(_, shortest)| range_ns.1 - range_ns.0 < *shortest)
+            && self.idle_within(range_ns) >= self.duration_ns.div_ceil(2)
+    }
+
+    fn idle_within(&self, (start_ns, end_ns): Interval) -> u64 {
+        let (start_ns, end_ns) = (start_ns.max(self.start_ns), end_ns.min(self.end_ns));
+        if start_ns >= end_ns {
+            return 0;
+        }
+        end_ns - start_ns - self.copies.total_within((start_ns, end_ns))
     }
 }

@@ -1,15 +1,19 @@
 //! The report for programs. Keys are added over time, and none is removed.
 
-use super::devices::GpuRow;
+use super::durations::Statistics;
 use super::gaps::Gap;
-use super::kernels::{CounterSum, KernelRow};
-use super::ranks::{Evidence, RankWork, SlowestRank};
+use super::gpu_row::GpuRow;
+use super::kernels::{CounterSum, KernelRow, Shape};
+use super::ranks::RankWork;
 use super::regions::{Instance, RegionRow};
+use super::slowest_rank::{Evidence, SlowestRank, Verdict};
 use super::summary::{CopyRow, Summary, UnfinishedRow};
 use crate::text::demangled;
 use ringtrace_trace::{ProcessInfo, Status};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
+
+const MAX_WINDOWS: usize = 10_000;
 
 pub(super) fn of(summary: &Summary) -> Value {
     let overview = &summary.overview;
@@ -20,7 +24,8 @@ pub(super) fn of(summary: &Summary) -> Value {
     let (extent_ns, (collective_ns, exposed_ns)) =
         (summary.gpu_extent_ns(), summary.collective_ns());
     let host_memory = |(host, bytes): &(String, u64)| json!({"host": host, "peak_bytes": bytes});
-    let delays = &summary.launch_delays;
+    let delays = summary.launch_delays.statistics();
+    let window = |&(start, end): &(u64, u64)| json!({"at_ns": summary.since_start(start), "duration_ns": end - start});
     json!({
         "complete": overview.is_complete(),
         "simulated": overview.simulated,
@@ -37,10 +42,15 @@ pub(super) fn of(summary: &Summary) -> Value {
         "ranges": regions(&summary.ranges),
         "graphs": regions(&summary.graphs),
         "collectives": {"total_ns": collective_ns, "exposed_ns": exposed_ns},
-        "launch_delay": {
-            "p50_ns": delays.percentile(50),
-            "p99_ns": delays.percentile(99),
-            "max_ns": delays.longest_ns,
+        "launch_delay": {"p50_ns": delays.p50_ns, "p99_ns": delays.p99_ns, "max_ns": delays.max_ns},
+        "windows": summary.windows.iter().take(MAX_WINDOWS).map(window).collect::<Value>(),
+        "window_count": summary.windows.len(),
+        "partial": summary.is_partial(),
+        "filters": summary.filters,
+        "unranged_gpu_ns": summary.unranged_ns,
+        "blocking_calls": {
+            "copies": summary.blocking_copies,
+            "synchronizations": summary.synchronizations,
         },
         "copies": summary.copies.values().map(copy).collect::<Value>(),
         "host_memory": summary.host_peak_bytes.iter().map(host_memory).collect::<Value>(),
@@ -56,20 +66,33 @@ pub(super) fn of(summary: &Summary) -> Value {
     })
 }
 
+/// An object with the figures of some durations added.
+fn with_times(mut object: Value, times: &Statistics) -> Value {
+    object["total_ns"] = times.total_ns.into();
+    object["p50_ns"] = times.p50_ns.into();
+    object["p99_ns"] = times.p99_ns.into();
+    object["max_ns"] = times.max_ns.into();
+    object["percentiles_ns"] = times.percentiles_ns.clone().into();
+    object
+}
+
 fn kernel(row: &KernelRow) -> Value {
     let counter = |sum: &CounterSum| {
         (sum.name.clone(), json!({"calls": sum.calls, "total": sum.total, "mean": sum.mean()}))
     };
-    json!({
+    let shape = |(Shape { grid, workgroup }, times): &(Shape, Statistics)| {
+        with_times(json!({"grid": grid, "workgroup": workgroup, "calls": times.count}), times)
+    };
+    let kernel = json!({
         "name": demangled(&row.symbol),
         "symbol": *row.symbol,
         "calls": row.calls,
-        "total_ns": row.durations.total_ns,
-        "p50_ns": row.durations.percentile(50),
-        "p99_ns": row.durations.percentile(99),
+        "untimed": row.calls - row.times.count,
         "collective": row.is_collective,
         "counters": row.counters.iter().map(counter).collect::<Map<_, _>>(),
-    })
+        "shapes": row.shapes.iter().map(shape).collect::<Value>(),
+    });
+    with_times(kernel, &row.times)
 }
 
 fn gpu(row: &GpuRow, extent_ns: (u64, u64), summary: &Summary) -> Value {
@@ -83,6 +106,8 @@ fn gpu(row: &GpuRow, extent_ns: (u64, u64), summary: &Summary) -> Value {
         "pids": infos().map(|info| info.pid).collect::<Value>(),
         "busy_ns": row.busy_ns,
         "busy_share": row.busy_share(extent_ns),
+        "recorded_ns": row.recorded_ns(extent_ns),
+        "copy_ns": row.copy_ns,
         "collective_ns": row.collective_ns,
         "exposed_ns": row.exposed_ns,
         "peak_bytes": row.peak_bytes,
@@ -97,7 +122,11 @@ fn gap(gap: &Gap, summary: &Summary) -> Value {
         "gpu": gpu.name,
         "host": gpu.host,
         "at_ns": summary.since_start(gap.start_ns),
-        "duration_ns": gap.duration_ns(),
+        "duration_ns": gap.duration_ns,
+        "copy_ns": gap.copy_ns(),
+        "queued_ns": gap.launch.map(|launch| launch.queued_ns),
+        "pid": gap.launch.map(|launch| summary.overview.processes[launch.process].0.pid),
+        "thread": gap.launch.map(|launch| launch.thread).filter(|&thread| thread != 0),
         "range": gap.range.as_ref().map(|(name, _)| name),
         "call": call.map(|it| json!({"name": it.name, "calls": it.calls, "total_ns": it.total_ns})),
     })
@@ -107,6 +136,7 @@ fn region(row: &RegionRow, summary: &Summary) -> Value {
     let instance = |instance: &Instance| {
         let (info, _) = &summary.overview.processes[instance.process];
         json!({
+            "name": instance.name,
             "host": info.host,
             "pid": info.pid,
             "rank": info.rank,
@@ -115,16 +145,15 @@ fn region(row: &RegionRow, summary: &Summary) -> Value {
             "gpu_ns": instance.gpu_ns,
         })
     };
-    json!({
-        "name": *row.name,
-        "calls": row.durations.count,
+    let region = json!({
+        "name": row.name,
+        "group": *row.group,
+        "calls": row.times.count,
         "unclosed": row.unclosed,
-        "total_ns": row.durations.total_ns,
-        "p50_ns": row.durations.percentile(50),
-        "p99_ns": row.durations.percentile(99),
         "gpu_ns": row.gpu_ns,
-        "slowest": row.slowest.sorted().into_iter().map(instance).collect::<Value>(),
-    })
+        "slowest": row.slowest.iter().map(instance).collect::<Value>(),
+    });
+    with_times(region, &row.times)
 }
 
 fn copy(row: &CopyRow) -> Value {
@@ -141,15 +170,20 @@ fn rank((rank, work): (&u32, &RankWork)) -> Value {
     json!({
         "rank": rank,
         "compute_ns": work.compute_ns,
-        "collective_ns": work.collective_ns,
+        "collective_ns": work.collectives.total_ns,
         "elapsed_ns": work.elapsed_ns(),
+        "in_collective": work.is_in_collective,
     })
 }
 
 fn slowest_rank(slowest: SlowestRank) -> Value {
+    let rank = match slowest.verdict {
+        Verdict::Named(straggler) => Some(straggler.rank),
+        Verdict::NoneStandsOut | Verdict::NotComparable => None,
+    };
     json!({
-        "rank": slowest.rank,
-        "stands_out": slowest.stands_out(),
+        "rank": rank,
+        "stands_out": rank.is_some(),
         "by": match slowest.evidence {
             Evidence::LeastCollectiveTime => "collective_ns",
             Evidence::LongestElapsedTime => "elapsed_ns",
@@ -176,6 +210,7 @@ fn process((info, status): &(ProcessInfo, Status)) -> Value {
         "rank": info.rank,
         "run": info.run,
         "command": info.command,
+        "traced": info.traced.split_terminator(',').collect::<Value>(),
         "status": match status {
             Status::Exited => "exited",
             Status::Running => "running",

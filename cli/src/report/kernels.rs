@@ -1,22 +1,33 @@
-//! Kernels by name, with their counters.
+//! Kernels by name, with their shapes and counters.
 
-use super::durations::Durations;
-use crate::text::demangled_briefly;
+use super::collectives::Collectives;
+use super::durations::{Durations, Statistics};
 use ringtrace_trace::view::{CounterValue, Dispatch};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-/// How the kernels of RCCL, and of the MSCCL that it carries, begin.
-const COLLECTIVE_PREFIXES: [&str; 3] = ["nccl", "rccl", "msccl"];
+/// The shapes that are told apart for one kernel, and for all beyond each one's first.
+const MAX_SHAPES: usize = 64;
+const MAX_FURTHER_SHAPES: usize = 2048;
 
-pub(crate) struct KernelRow {
-    pub(crate) symbol: Rc<str>,
+#[derive(Default)]
+pub(super) struct KernelRow {
+    pub(super) symbol: Rc<str>,
     /// With those that could not be timed.
-    pub(crate) calls: u64,
-    pub(crate) durations: Durations,
+    pub(super) calls: u64,
+    pub(super) times: Statistics,
+    /// By total time, the longest first.
+    pub(super) shapes: Vec<(Shape, Statistics)>,
     pub(super) is_collective: bool,
     pub(super) counters: Vec<CounterSum>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    pub(super) grid: [u32; 3],
+    pub(super) workgroup: [u32; 3],
 }
 
 pub(super) struct CounterSum {
@@ -32,31 +43,56 @@ impl CounterSum {
     }
 }
 
+/// A row in the making. Each duration is kept once, with its shape or else among the others.
 #[derive(Default)]
+struct Tally {
+    row: KernelRow,
+    shapes: Vec<(Shape, Durations)>,
+    latest_shape: usize,
+    others: Durations,
+}
+
 pub(super) struct Kernels {
-    rows: Vec<KernelRow>,
+    collectives: Collectives,
+    tallies: Vec<Tally>,
     rows_by_symbol: HashMap<Rc<str>, usize>,
     /// For the process that is being read.
     rows_by_id: Vec<Option<usize>>,
+    /// The places of the shapes beyond each row's first.
+    further_shapes: FxHashMap<(usize, Shape), usize>,
 }
 
 impl Kernels {
+    pub(super) fn new(collectives: Collectives) -> Self {
+        Self {
+            collectives,
+            tallies: Vec::new(),
+            rows_by_symbol: HashMap::new(),
+            rows_by_id: Vec::new(),
+            further_shapes: FxHashMap::default(),
+        }
+    }
+
     pub(super) fn start_process(&mut self) {
         self.rows_by_id.clear();
     }
 
+    /// Returns whether it is a collective.
     #[inline]
-    pub(super) fn row_of(&mut self, dispatch: &Dispatch<'_>) -> &mut KernelRow {
-        let id = dispatch.kernel.map_or(0, |kernel| kernel.id as usize);
-        let row = match self.rows_by_id.get(id) {
-            Some(&Some(row)) => row,
-            _ => self.meet(id, dispatch.name),
-        };
-        &mut self.rows[row]
+    pub(super) fn add(&mut self, dispatch: &Dispatch<'_>) -> bool {
+        let row = self.row_of(dispatch);
+        if let Some(times) = dispatch.times {
+            let shape = Shape { grid: dispatch.grid, workgroup: dispatch.workgroup.map(u32::from) };
+            self.durations_of(row, shape).add(times.duration_ns());
+        }
+        let row = &mut self.tallies[row].row;
+        row.calls += 1;
+        row.is_collective
     }
 
     pub(super) fn add_counter(&mut self, value: &CounterValue<'_>) {
-        let counters = &mut self.row_of(&value.dispatch).counters;
+        let row = self.row_of(&value.dispatch);
+        let counters = &mut self.tallies[row].row.counters;
         match counters.iter_mut().find(|sum| sum.name == value.name) {
             Some(sum) => (sum.total, sum.calls) = (sum.total + value.value, sum.calls + 1),
             None => {
@@ -65,17 +101,61 @@ impl Kernels {
         }
     }
 
-    /// The one copy of a symbol.
-    pub(super) fn shared(&mut self, symbol: &str) -> Rc<str> {
+    /// The one copy of a symbol, and whether it is a collective's.
+    pub(super) fn shared(&mut self, symbol: &str) -> (Rc<str>, bool) {
         let row = self.row_named(symbol);
-        Rc::clone(&self.rows[row].symbol)
+        let row = &self.tallies[row].row;
+        (Rc::clone(&row.symbol), row.is_collective)
     }
 
     /// By total time, the longest first.
-    pub(super) fn into_rows(mut self) -> Vec<KernelRow> {
-        self.rows.retain(|row| row.calls != 0 || !row.counters.is_empty());
-        self.rows.sort_by_key(|row| (Reverse(row.durations.total_ns), Rc::clone(&row.symbol)));
-        self.rows
+    pub(super) fn into_rows(self) -> Vec<KernelRow> {
+        let mut rows: Vec<_> = self.tallies.into_iter().map(Tally::finish).collect();
+        rows.retain(|row| row.calls != 0 || !row.counters.is_empty());
+        rows.sort_by_key(|row| (Reverse(row.times.total_ns), Rc::clone(&row.symbol)));
+        rows
+    }
+
+    #[inline]
+    fn durations_of(&mut self, row: usize, shape: Shape) -> &mut Durations {
+        let tally = &self.tallies[row];
+        if tally.shapes.get(tally.latest_shape).is_none_or(|(latest, _)| *latest != shape) {
+            let Some(place) = self.place_of(row, shape) else {
+                return &mut self.tallies[row].others;
+            };
+            self.tallies[row].latest_shape = place;
+        }
+        let tally = &mut self.tallies[row];
+        &mut tally.shapes[tally.latest_shape].1
+    }
+
+    /// `None` if there are too many shapes.
+    fn place_of(&mut self, row: usize, shape: Shape) -> Option<usize> {
+        let shapes = &mut self.tallies[row].shapes;
+        if shapes.first().is_some_and(|(first, _)| *first == shape) {
+            return Some(0);
+        }
+        if let Some(&place) = self.further_shapes.get(&(row, shape)) {
+            return Some(place);
+        }
+        let place = shapes.len();
+        if place != 0 {
+            if place == MAX_SHAPES || self.further_shapes.len() == MAX_FURTHER_SHAPES {
+                return None;
+            }
+            self.further_shapes.insert((row, shape), place);
+        }
+        shapes.push((shape, Durations::default()));
+        Some(place)
+    }
+
+    #[inline]
+    fn row_of(&mut self, dispatch: &Dispatch<'_>) -> usize {
+        let id = dispatch.kernel.map_or(0, |kernel| kernel.id as usize);
+        match self.rows_by_id.get(id) {
+            Some(&Some(row)) => row,
+            _ => self.meet(id, dispatch.name),
+        }
     }
 
     #[cold]
@@ -90,31 +170,24 @@ impl Kernels {
         if let Some(&row) = self.rows_by_symbol.get(symbol) {
             return row;
         }
-        let (is_collective, symbol) = (is_collective(symbol), Rc::<str>::from(symbol));
-        self.rows_by_symbol.insert(Rc::clone(&symbol), self.rows.len());
-        let (durations, counters) = Default::default();
-        self.rows.push(KernelRow { symbol, calls: 0, durations, is_collective, counters });
-        self.rows.len() - 1
+        let is_collective = self.collectives.includes(symbol);
+        let symbol = Rc::<str>::from(symbol);
+        self.rows_by_symbol.insert(Rc::clone(&symbol), self.tallies.len());
+        let row = KernelRow { symbol, is_collective, ..KernelRow::default() };
+        self.tallies.push(Tally { row, ..Tally::default() });
+        self.tallies.len() - 1
     }
 }
 
-fn is_collective(symbol: &str) -> bool {
-    // The first test spares nearly every symbol its demangling.
-    let name = symbol.contains("ccl").then(|| demangled_briefly(symbol));
-    name.is_some_and(|name| COLLECTIVE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn rccls_kernels_are_collectives_and_its_lookalikes_are_not() {
-        let symbols = [
-            "_Z21ncclDevKernel_GenericP11ncclDevCommmP8ncclWork",
-            "ncclKernel_SendRecv_RING_SIMPLE_Sum_int8_t",
-            "_Z34mscclKernel_Sum_float_Simple_falseP11ncclDevComm",
-            "__amd_rocclr_copyBuffer",
-            "_Z4packP11ncclDevComm",
-        ];
-        assert_eq!(symbols.map(super::is_collective), [true, true, true, false, false]);
+impl Tally {
+    fn finish(self) -> KernelRow {
+        let Self { mut row, shapes, others: mut all, .. } = self;
+        for (shape, durations) in shapes {
+            row.shapes.push((shape, durations.statistics()));
+            all.merge(durations);
+        }
+        row.shapes.sort_by_key(|(_, times)| Reverse(times.total_ns));
+        row.times = all.statistics();
+        row
     }
 }

@@ -14,9 +14,15 @@ impl<T, const MOST: usize> Default for Longest<T, MOST> {
 }
 
 impl<T, const MOST: usize> Longest<T, MOST> {
+    /// Whether an item of this length is worth making.
+    #[inline]
+    pub(super) fn wants(&self, length: u64) -> bool {
+        self.to_beat.is_none_or(|least| length > least)
+    }
+
     #[inline]
     pub(super) fn add(&mut self, length: u64, item: T) {
-        if self.to_beat.is_none_or(|least| length > least) {
+        if self.wants(length) {
             self.items.push((length, item));
             if self.items.len() == 2 * MOST {
                 self.items.sort_by_key(|(length, _)| std::cmp::Reverse(*length));

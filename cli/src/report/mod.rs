@@ -1,30 +1,38 @@
 //! `ringtrace report`: one pass over a trace, shown as text or JSON. `docs/report.md` is its manual.
 
+mod collectives;
 mod cover;
 mod devices;
 mod durations;
 mod findings;
 mod gaps;
+mod gpu_row;
+mod helper_threads;
+mod intervals;
 mod json;
 mod kernels;
 mod longest;
 mod memory;
 mod pass;
 mod pictures;
+mod range_names;
+mod range_times;
 mod ranks;
+mod recorded;
 mod regions;
+mod replays;
 mod screen;
+mod slowest_rank;
 mod summary;
-
-pub(crate) use durations::Durations;
-pub(crate) use summary::Summary;
 
 use crate::filter::Filter;
 use crate::terminal::Terminal;
 use anyhow::Result;
+use regex_lite::Regex;
 use screen::Screen;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use summary::Summary;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -45,11 +53,28 @@ pub(crate) struct Arguments {
     top: Option<u32>,
 
     #[command(flatten)]
-    filter: Filter,
+    options: Options,
+}
+
+/// What the figures depend on.
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Take the kernels whose name holds a match for collectives, besides the known ones
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    collective: Option<Regex>,
+
+    #[command(flatten)]
+    pub(crate) filter: Filter,
+}
+
+/// What `report --json` prints.
+pub(crate) fn as_json(folder: &Path, options: &Options) -> Result<serde_json::Value> {
+    Ok(json::of(&Summary::of(folder, &options.filter, options.collective.clone())?))
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let summary = &Summary::of(&arguments.folder, &arguments.filter)?;
+    let Options { filter, collective } = &arguments.options;
+    let summary = &Summary::of(&arguments.folder, filter, collective.clone())?;
     let mut out = BufWriter::new(io::stdout().lock());
     if arguments.json {
         writeln!(out, "{}", crate::text::json(&json::of(summary)))?;
@@ -63,7 +88,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 /// The usual report, in one write to stderr so that other ranks' output cannot tear it.
 pub(crate) fn show_on_stderr(folder: &Path, filter: &Filter) -> Result<()> {
-    let (summary, terminal) = (&Summary::of(folder, filter)?, &Terminal::of(&io::stderr(), false));
+    let summary = &Summary::of(folder, filter, None)?;
+    let terminal = &Terminal::of(&io::stderr(), false);
     let mut text = Vec::new();
     Screen { summary, terminal, top: None, out: &mut text }.write()?;
     Ok(io::stderr().write_all(&text)?)

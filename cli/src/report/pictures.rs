@@ -8,14 +8,31 @@ pub(super) fn bar(share: f64) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-/// A column for each share. A dot is no work at all.
-pub(super) fn heights(shares: &[f32]) -> String {
-    let height =
-        |share: f32| if share <= 0.0 { 0 } else { ((share * 8.0).round() as usize).clamp(1, 8) };
-    shares
-        .iter()
-        .map(|&share| ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][height(share)])
-        .collect()
+/// The shares of one column's time.
+pub(super) struct Cell {
+    pub(super) kernels: f32,
+    pub(super) copies: f32,
+    pub(super) recorded: f32,
+}
+
+/// Less than this is taken for rounding.
+const MIN_RECORDED: f32 = 0.01;
+
+impl Cell {
+    /// As high as its recorded time is busy.
+    pub(super) fn glyph(&self) -> char {
+        let busy = self.kernels / self.recorded.max(self.kernels).max(f32::MIN_POSITIVE);
+        if self.kernels <= 0.0 && self.recorded < MIN_RECORDED {
+            '░'
+        } else if self.copies > self.kernels {
+            '='
+        } else if self.kernels <= 0.0 {
+            '·'
+        } else {
+            ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
+                [((busy * 8.0).round() as usize).clamp(1, 8) - 1]
+        }
+    }
 }
 
 pub(super) fn percent(share: f64) -> String {
@@ -26,7 +43,13 @@ pub(super) fn percent(share: f64) -> String {
 mod tests {
     #[test]
     fn little_work_shows_and_none_does_not() {
-        assert_eq!(super::heights(&[0.0, 0.001, 0.5, 1.0]), "·▁▄█");
+        let glyph = |[kernels, copies, recorded]: [f32; 3]| {
+            super::Cell { kernels, copies, recorded }.glyph()
+        };
+        let recorded = [0.0, 0.001, 0.5, 1.0].map(|kernels| glyph([kernels, 0.0, 1.0]));
+        assert_eq!(recorded, ['·', '▁', '▄', '█']);
+        let others = [[0.1, 0.8, 1.0], [0.0, 0.0, 0.0], [0.2, 0.0, 0.2]];
+        assert_eq!(others.map(glyph), ['=', '░', '█']);
         assert_eq!([0.0, 0.25, 1.0].map(super::bar), ["", "██▌", "██████████"]);
     }
 }

@@ -1,10 +1,10 @@
 //! The report for people: its tables. The sentences around them are in `findings`.
 
-use super::devices::GpuRow;
 use super::findings;
 use super::gaps::Gap;
-use super::kernels::KernelRow;
-use super::pictures::{bar, heights, percent};
+use super::gpu_row::GpuRow;
+use super::kernels::{CounterSum, KernelRow};
+use super::pictures::{Cell, bar, percent};
 use super::regions::RegionRow;
 use super::summary::Summary;
 use crate::overview::{label, short_label};
@@ -20,6 +20,9 @@ const RANGES: usize = 6;
 const GRAPHS: usize = 3;
 const GAPS: usize = 3;
 const UNFINISHED: usize = 10;
+
+/// A narrower terminal has room only for the median and the longest call.
+const COLUMNS_FOR_P99: usize = 72;
 
 /// The width of a GPU's picture.
 const PICTURE_COLUMNS: (usize, usize) = (20, 72);
@@ -83,34 +86,37 @@ impl Screen<'_> {
         if rows.is_empty() {
             return writeln!(self.out, "\nNo finished kernel was recorded.");
         }
-        let all_ns: f64 = rows.iter().map(|row| row.durations.total_ns as f64).sum();
-        let share = |row: &KernelRow| row.durations.total_ns as f64 / all_ns.max(1.0);
+        let all_ns: f64 = rows.iter().map(|row| row.times.total_ns as f64).sum();
+        let share = |row: &KernelRow| row.times.total_ns as f64 / all_ns.max(1.0);
         let (shown, rest) = self.split(rows, KERNELS);
+        let is_narrow = self.terminal.columns < COLUMNS_FOR_P99;
         let mut table = Table::new(shown, "Kernel", |row| self.kernel_name(&row.symbol))
             .figure("Calls", |row| grouped(row.calls))
-            .figure("Total", |row| duration(row.durations.total_ns))
+            .figure("Total", |row| duration(row.times.total_ns))
             .figure("Share", |row| percent(share(row)))
             .text("", Style::Cyan, |row| bar(share(row)))
             .if_room()
-            .figure("p50", |row| duration(row.durations.percentile(50)))
-            .figure("p99", |row| duration(row.durations.percentile(99)));
+            .figure("p50", |row| duration(row.times.p50_ns))
+            .figure("p99", |row| if is_narrow { String::new() } else { duration(row.times.p99_ns) })
+            .figure("Longest", |row| duration(row.times.max_ns));
 
         // Each counter's mean for a call. Those that do not fit go on in further tables.
         let counters = shown.iter().flat_map(|row| &row.counters);
         for name in counters.map(|sum| &sum.name).collect::<BTreeSet<_>>() {
-            if table.room(self.terminal) < name.len().max(13) {
+            let cell = |row: &KernelRow| {
+                let sum = row.counters.iter().find(|sum| sum.name == *name);
+                sum.map_or("-".into(), |sum| counter_mean(sum, row.calls))
+            };
+            let width = shown.iter().map(|row| cell(row).len()).fold(name.len(), usize::max);
+            if table.room(self.terminal) < width {
                 self.write_table(table)?;
                 table = Table::new(shown, "Kernel", |row| self.kernel_name(&row.symbol));
             }
-            table = table.figure(name, |row| {
-                let sum = row.counters.iter().find(|sum| sum.name == *name);
-                sum.map_or("-".into(), |sum| counter_value(sum.mean()))
-            });
+            table = table.figure(name, cell);
         }
         self.write_table(table)?;
         if !rest.is_empty() {
-            let rest_ns =
-                rest.iter().map(|row| row.durations.total_ns).fold(0, u64::saturating_add);
+            let rest_ns = rest.iter().map(|row| row.times.total_ns).fold(0, u64::saturating_add);
             self.write_rest(&format!("{} more, with {}", rest.len(), duration(rest_ns)))?;
         }
         Ok(())
@@ -144,8 +150,12 @@ impl Screen<'_> {
             .text("Rank", Style::Plain, |gpu| ranks_of(summary, gpu))
             .figure("Busy", |gpu| about(gpu, duration(gpu.busy_ns)))
             .figure("", |gpu| percent(gpu.busy_share(extent_ns)))
-            .figure("RCCL", |gpu| in_collectives(gpu, gpu.collective_ns))
+            .figure("Collective", |gpu| in_collectives(gpu, gpu.collective_ns))
             .figure("Exposed", |gpu| in_collectives(gpu, gpu.exposed_ns))
+            .figure("Copying", |gpu| match gpu.copy_ns {
+                0 => String::new(),
+                ns => about(gpu, duration(ns)),
+            })
             .figure("Peak mem", |gpu| {
                 gpu.peak_bytes.map(|it| about(gpu, size(it))).unwrap_or_default()
             });
@@ -153,7 +163,8 @@ impl Screen<'_> {
         let [from, to] = [extent_ns.0, extent_ns.1].map(|ns| moment(summary.since_start(ns)));
         let axis =
             format!("{from}{to:>width$}", width = cells.saturating_sub(from.chars().count()));
-        let picture = |gpu: &&GpuRow| heights(&gpu.activity(extent_ns, cells));
+        let picture =
+            |gpu: &&GpuRow| gpu.picture(extent_ns, cells).iter().map(Cell::glyph).collect();
         self.write_table(table.text(&axis, Style::Green, picture).if_room())?;
         if !rest.is_empty() {
             self.write_rest(&format!("{} that were busier", counted(rest.len() as u64, "GPU")))?;
@@ -168,7 +179,7 @@ impl Screen<'_> {
         }
         let table =
             Table::new(shown, "Longest idle", |gap| gpu_name(summary, &summary.gpus[gap.gpu]))
-                .figure("For", |gap| duration(gap.duration_ns()))
+                .figure("For", |gap| duration(gap.duration_ns))
                 .figure("At", |gap| moment(summary.since_start(gap.start_ns)));
         let room = table.room(self.terminal).max(20);
         let doing = |gap: &Gap| self.terminal.name(&self.host_work(gap, room / 2), room);
@@ -177,8 +188,15 @@ impl Screen<'_> {
     }
 
     fn host_work(&self, gap: &Gap, name_columns: usize) -> String {
+        match gap.launch {
+            Some(launch) if gap.was_queued() => {
+                return format!("ahead: the kernel was queued for {}", duration(launch.queued_ns));
+            }
+            Some(launch) if launch.thread != 0 => {}
+            _ => return "unknown: the kernel's thread was not recorded".into(),
+        }
         // Calls that take under a tenth of the gap do not explain it.
-        let call = gap.call.as_ref().filter(|call| call.total_ns >= gap.duration_ns() / 10);
+        let call = gap.call.as_ref().filter(|call| call.total_ns >= gap.duration_ns / 10);
         let call = call.map_or("outside traced calls".into(), |call| {
             let times = if call.calls == 1 { String::new() } else { format!(" ×{}", call.calls) };
             format!("in {}{times} for {}", call.name, duration(call.total_ns))
@@ -201,10 +219,10 @@ impl Screen<'_> {
         };
         let shown: Vec<_> = ranges.iter().chain(graphs).collect();
         let timed =
-            |row: &RegionRow, ns| if row.durations.count == 0 { "-".into() } else { duration(ns) };
+            |row: &RegionRow, ns| if row.times.count == 0 { "-".into() } else { duration(ns) };
         let slowest = |place: usize| {
             move |row: &&RegionRow| {
-                let Some(&&instance) = row.slowest.sorted().get(place) else {
+                let Some(instance) = row.slowest.get(place) else {
                     return String::new();
                 };
                 let who = match &summary.overview.processes[..] {
@@ -212,15 +230,15 @@ impl Screen<'_> {
                     all => format!(", {}", short_label(&all[instance.process].0)),
                 };
                 let at = moment(summary.since_start(instance.start_ns));
-                format!("{:>7} at {at}{who}", duration(instance.duration_ns))
+                format!("{:>7} at {at}{who}", duration(instance.duration_ns.unwrap_or(0)))
             }
         };
-        let table = Table::new(&shown, title, |row| row.name.to_string())
-            .figure("Calls", |row| grouped(row.durations.count))
-            .figure("Total", |row| timed(row, row.durations.total_ns))
+        let table = Table::new(&shown, title, |row| row.name.clone())
+            .figure("Calls", |row| grouped(row.times.count))
+            .figure("Total", |row| timed(row, row.times.total_ns))
             .if_room()
-            .figure("p50", |row| timed(row, row.durations.percentile(50)))
-            .figure("p99", |row| timed(row, row.durations.percentile(99)))
+            .figure("p50", |row| timed(row, row.times.p50_ns))
+            .figure("p99", |row| timed(row, row.times.p99_ns))
             .figure(
                 "GPU time",
                 |row| if row.gpu_ns == 0 { "-".into() } else { duration(row.gpu_ns) },
@@ -229,10 +247,18 @@ impl Screen<'_> {
             .text("Next slowest", Style::Plain, slowest(1))
             .if_room();
         self.write_table(table)?;
-        match other_ranges.len() + other_graphs.len() {
-            0 => Ok(()),
-            more => self.write_rest(&format!("{} more", grouped(more as u64))),
+        let mut footer = Vec::new();
+        let more = (other_ranges.len() + other_graphs.len()) as u64;
+        if more != 0 {
+            footer.push(format!("and {} more; --top N shows more", grouped(more)));
         }
+        if summary.unranged_ns != 0 && !ranges.is_empty() {
+            footer.push(format!("{} of GPU time is in no range", duration(summary.unranged_ns)));
+        }
+        if footer.is_empty() {
+            return Ok(());
+        }
+        writeln!(self.out, "{}", self.terminal.paint(Style::Dim, &footer.join(". ")))
     }
 
     fn write_copies(&mut self) -> io::Result<()> {
@@ -283,6 +309,16 @@ fn gpu_name(summary: &Summary, gpu: &GpuRow) -> String {
 fn ranks_of(summary: &Summary, gpu: &GpuRow) -> String {
     let infos = gpu.processes.iter().map(|&process| &summary.overview.processes[process].0);
     findings::runs_of(&infos.filter_map(|info| info.rank).collect())
+}
+
+/// With the calls that it covers, unless those are all the kernel's.
+fn counter_mean(sum: &CounterSum, calls: u64) -> String {
+    let mean = counter_value(sum.mean());
+    match calls {
+        _ if calls == sum.calls => mean,
+        _ if calls > sum.calls => format!("{mean} ({} of {})", grouped(sum.calls), grouped(calls)),
+        _ => format!("{mean} ({})", counted(sum.calls, "call")),
+    }
 }
 
 fn counter_value(mean: f64) -> String {

@@ -1,17 +1,21 @@
 //! The figures of a report.
 
-use super::devices::{Devices, GpuRow, MOST_GAPS};
+use super::collectives::Collectives;
+use super::devices::{Devices, MOST_GAPS};
 use super::durations::Durations;
 use super::gaps::Gap;
-use super::kernels::KernelRow;
+use super::gpu_row::GpuRow;
+use super::intervals::Interval;
+use super::kernels::{KernelRow, Kernels};
 use super::pass::{HostPass, Tables};
 use super::ranks::RankWork;
-use super::regions::{MOST_NAMES, OTHER_NAMES, RegionRow};
+use super::regions::{OTHER_NAMES, RegionRow, RegionTable};
 use crate::filter::Filter;
 use crate::overview::Overview;
 use crate::progress::Progress;
-use crate::text::{counted, duration, grouped};
+use crate::text::counted;
 use anyhow::Result;
+use regex_lite::Regex;
 use ringtrace_trace::{Category, UnfinishedKernel};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -20,15 +24,18 @@ use std::rc::Rc;
 
 /// Lists are by total time, the longest first. Moments are on the one clock.
 #[derive(Default)]
-pub(crate) struct Summary {
-    pub(crate) overview: Overview,
-    pub(crate) kernels: Vec<KernelRow>,
-    pub(crate) ranges: Vec<RegionRow>,
-    pub(crate) graphs: Vec<RegionRow>,
+pub(super) struct Summary {
+    pub(super) overview: Overview,
+    pub(super) kernels: Vec<KernelRow>,
+    pub(super) ranges: Vec<RegionRow>,
+    pub(super) graphs: Vec<RegionRow>,
     /// The start of the whole trace.
     pub(super) start_ns: u64,
     /// The part of it that was chosen.
     pub(super) span_ns: (u64, u64),
+    /// The set of times in which any process had a window open. Empty if none records in windows.
+    pub(super) windows: Vec<Interval>,
+    pub(super) has_merged_windows: bool,
     /// By host and node.
     pub(super) gpus: Vec<GpuRow>,
     pub(super) gaps: Vec<Gap>,
@@ -43,10 +50,16 @@ pub(crate) struct Summary {
     pub(super) unfinished_count: u64,
     pub(super) untimed: u64,
     pub(super) repaired: u64,
-    /// The GPU time of kernels whose range was not to be found.
-    pub(super) unplaced_ns: u64,
+    /// The time of the kernels that are in no range's GPU time.
+    pub(super) unranged_ns: u64,
+    /// HIP's calls that wait for the GPU.
+    pub(super) blocking_copies: u64,
+    pub(super) synchronizations: u64,
     /// By the kind's number.
     pub(super) records: Vec<u64>,
+    /// As [`Filter::options`].
+    pub(super) filters: Vec<String>,
+    by_time: bool,
     by_kernel: bool,
 }
 
@@ -76,7 +89,7 @@ pub(super) struct UnfinishedRow {
 }
 
 impl Summary {
-    pub(crate) fn of(folder: &Path, filter: &Filter) -> Result<Self> {
+    pub(super) fn of(folder: &Path, filter: &Filter, collective: Option<Regex>) -> Result<Self> {
         let trace = crate::overview::open(folder)?;
         let selection = filter.select(&trace)?;
         let progress = Progress::new("reading", selection.records);
@@ -84,19 +97,25 @@ impl Summary {
             start_ns: selection.start_ns,
             span_ns: selection.span_ns,
             records: vec![0; 1 << 16],
+            filters: filter.options(),
+            by_time: filter.chooses_time(),
             by_kernel: filter.chooses_kernels(),
             ..Self::default()
         };
-        let mut tables = Tables::default();
+        let mut tables = Tables {
+            kernels: Kernels::new(Collectives::new(collective)),
+            ranges: RegionTable::default(),
+            graphs: RegionTable::default(),
+        };
         // A host at a time, so that only its GPUs' kernels are remembered.
         for files in selection.hosts() {
             let mut pass =
-                HostPass::new(&mut summary, &mut tables, Devices::within(selection.window_ns()));
+                HostPass::new(&mut summary, &mut tables, Devices::within(selection.chosen_ns()));
             for files in &files {
                 pass.add(&selection.load(files)?, &progress)?;
             }
             pass.finish(&files[0].info().host, |place| selection.load(files[place]))?;
-            summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns()));
+            summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
             summary.gaps.truncate(MOST_GAPS);
         }
         summary.kernels = tables.kernels.into_rows();
@@ -111,7 +130,12 @@ impl Summary {
         Category::ALL.into_iter().map(move |category| (category.name, count(category)))
     }
 
-    /// From the first kernel on any GPU to the last. Busy shares are of this.
+    /// Whether it is of only a part of the run's time.
+    pub(super) fn is_partial(&self) -> bool {
+        !self.windows.is_empty() || self.overview.is_trimmed || self.by_time
+    }
+
+    /// From the first kernel on any GPU to the last. Busy shares are of its recorded part.
     pub(super) fn gpu_extent_ns(&self) -> (u64, u64) {
         let extents = self.gpus.iter().filter_map(|gpu| gpu.extent_ns);
         extents.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or(self.span_ns)
@@ -129,7 +153,7 @@ impl Summary {
     }
 
     /// A sentence for each thing that qualifies the figures. They may hold control characters.
-    pub(crate) fn notes(&self) -> Vec<String> {
+    pub(super) fn notes(&self) -> Vec<String> {
         let mut notes = self.overview.notes();
         let mut note = |applies: bool, text: String| notes.extend(applies.then_some(text));
         let kernels = |count| counted(count, "kernel");
@@ -157,18 +181,16 @@ impl Summary {
             ),
         );
         note(
-            self.ranges.len() > MOST_NAMES,
+            self.ranges.iter().any(|row| *row.group == *OTHER_NAMES),
             format!(
-                "ranges have over {} names, so the later ones are taken together as {OTHER_NAMES}",
-                grouped(MOST_NAMES as u64)
+                "ranges have very many names, so the smallest are taken together as {OTHER_NAMES}"
             ),
         );
         note(
-            self.unplaced_ns != 0 && !self.ranges.is_empty(),
-            format!(
-                "{} of GPU time is in no range's, as its range was not found",
-                duration(self.unplaced_ns)
-            ),
+            self.has_merged_windows,
+            "a process has over 131,072 windows, so the time between the later ones counts as \
+             recorded; choose an earlier time with --to"
+                .into(),
         );
         note(
             self.gpus.iter().any(|gpu| gpu.estimated),

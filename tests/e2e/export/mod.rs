@@ -2,6 +2,7 @@
 
 mod agreement;
 mod failures;
+mod figures;
 mod tables;
 mod timeline;
 

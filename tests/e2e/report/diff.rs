@@ -17,7 +17,7 @@ fn steps(kernels: &[(&str, u64)]) -> TempDir {
     })
 }
 
-fn diff(a: impl AsRef<Path>, b: impl AsRef<Path>, options: &[&str]) -> Finished {
+pub(super) fn diff(a: impl AsRef<Path>, b: impl AsRef<Path>, options: &[&str]) -> Finished {
     run(ringtrace().arg("diff").args([a.as_ref(), b.as_ref()]).args(options))
 }
 

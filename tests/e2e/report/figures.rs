@@ -135,15 +135,9 @@ fn more_ranges_and_replays_than_are_remembered_still_add_up() {
     });
     let report = report(&trace, &[]);
     let ranges = rows(&report["ranges"], &["name", "calls", "gpu_ns"]);
-    assert_eq!(ranges.as_array().unwrap().len(), 4097);
-    // The outermost range closes last, so its name is one too many.
-    assert_eq!(
-        ranges[0],
-        json!(["<other names>", STEPS - 4096 + 1, 10 * (STEPS - 4096) + 10 * STEPS])
-    );
+    assert_eq!(ranges, json!([["all", 1, 10 * STEPS], ["step #", STEPS, 10 * STEPS]]));
     assert_eq!(rows(&report["graphs"], &["calls", "p99_ns"]), json!([[STEPS, 13]]));
     assert_eq!(rows(&report["gpus"], &["busy_ns", "estimated"]), json!([[10 * STEPS, false]]));
-    assert_says(&report["notes"].to_string(), &["over 4,096 names"]);
 }
 
 #[test]
@@ -179,6 +173,22 @@ fn counters_stand_beside_their_kernel() {
     let line = |start: &str| text.lines().find(|line| line.starts_with(start)).unwrap();
     assert_says(line("Kernel"), &["L2CacheHit  SQ_WAVES"]);
     assert_says(line("gemm"), &["87.50     2,000"]);
+}
+
+#[test]
+fn the_kernel_table_shows_the_longest_call_and_how_many_a_counter_covers() {
+    let trace = trace_of(|process| {
+        for call in 0..1000 {
+            let at = T + call * 10 * MS;
+            process.kernel("gemm", at, at + if call == 500 { 80 * MS } else { 10_000 });
+            if call < 2 {
+                process.counter(process.launch(), "gemm", at, "SQ_WAVES", 64.0);
+            }
+        }
+    });
+    let kernels = &report(&trace, &[])["kernels"];
+    assert_eq!(rows(kernels, &["p99_ns", "max_ns"]), json!([[10_000, 80 * MS]]));
+    assert_says(&text(&trace, &[]), &["10.0 µs  80.0 ms  64 (2 of 1,000)"]);
 }
 
 fn filtered_trace() -> TempDir {

@@ -2,9 +2,14 @@
 
 mod diff;
 mod figures;
+mod gaps;
 mod hosts;
+mod ranges;
+mod regressions;
 mod screen;
+mod slowest_rank;
 mod training;
+mod windows;
 
 use crate::command::assert_says;
 use ringtrace_tests::synthetic::{Identity, Launch, Synthetic};

@@ -30,13 +30,13 @@ fn attach_until(pid: u32, text: &str) -> Running {
 }
 
 #[track_caller]
-fn open_window(pid: u32) -> Running {
+pub(crate) fn open_window(pid: u32) -> Running {
     attach_until(pid, "recording 1 process")
 }
 
 /// As Ctrl-C does.
 #[track_caller]
-fn detach(attacher: Running) {
+pub(crate) fn detach(attacher: Running) {
     attacher.signal(libc::SIGINT);
     attacher.finish().succeeded();
 }

@@ -2,6 +2,7 @@
 
 use super::*;
 use ringtrace_core::operations::{migration, scratch};
+use ringtrace_trace::WindowChange;
 
 impl Synthetic<'_> {
     /// The records from here on are another thread's. Blocks end, so they come in no order of time.
@@ -59,8 +60,40 @@ impl Synthetic<'_> {
 
     /// The program's ring was full for this many records.
     pub fn drop_records(&mut self, dropped: u64) {
+        self.drop_from(PROGRAM, dropped);
+    }
+
+    /// The ring of finished kernels was.
+    pub fn drop_kernels(&mut self, dropped: u64) {
+        self.drop_from(POLLER, dropped);
+    }
+
+    /// A window opens, with this much of GPU 0's memory held.
+    pub fn open_window(&mut self, tick: u64, held_bytes: u64) {
+        let memory = vec![(agent_of(0).into(), held_bytes)];
+        let change = WindowChange { opens: true, tick, memory_tick: tick, memory };
+        self.writer.add_window_changes(vec![change]);
+    }
+
+    /// It closes.
+    pub fn close_window(&mut self, tick: u64) {
+        let change = WindowChange { tick, memory_tick: tick, ..WindowChange::default() };
+        self.writer.add_window_changes(vec![change]);
+    }
+
+    /// The records from here on have this external correlation id.
+    pub fn set_external_id(&mut self, id: u64) {
+        self.external_id = id;
+    }
+
+    /// The process does not exit normally.
+    pub fn cut_short(&mut self) {
+        self.is_cut_short = true;
+    }
+
+    fn drop_from(&mut self, ring: usize, dropped: u64) {
         self.flush();
-        let (ring, position) = (PROGRAM as u64 + 1, self.rings[PROGRAM].0);
+        let (ring, position) = (ring as u64 + 1, self.rings[ring].0);
         self.writer.write(RingRange { ring, position, bytes: &[], dropped }).unwrap();
     }
 

@@ -12,7 +12,7 @@ use super::source::{self, Sink};
 use crate::filter::{Selected, Selection};
 use crate::overview::{Overview, program};
 use anyhow::Result;
-use memory::MemoryChanges;
+use memory::{Change, MemoryChanges};
 use packets::{Arrow, Packets, Pool, Slice};
 use ringtrace_trace::operations::scratch;
 use ringtrace_trace::{Kind, Record, Status, View};
@@ -24,11 +24,14 @@ use tracks::Tracks;
 /// Linux gives no PID or thread id as high as this.
 const PID_LIMIT: u64 = 1 << 22;
 
+const MEMORY: &str = "memory in use";
+
 struct Timeline {
     packets: Packets,
     memory: MemoryChanges,
-    /// Where the filter's time begins.
+    /// Where the filter's time begins and ends.
     first_ns: u64,
+    last_ns: u64,
     pids: HashSet<u64>,
     last_arrow: u64,
     /// These are of the current process.
@@ -41,7 +44,8 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
     let mut timeline = Timeline {
         packets: Packets::new(File::create_new(path)?),
         memory: MemoryChanges::new()?,
-        first_ns: selection.span_ns.0,
+        first_ns: selection.chosen_ns().0,
+        last_ns: selection.chosen_ns().1,
         pids: HashSet::new(),
         last_arrow: 0,
         tracks: Tracks::default(),
@@ -50,7 +54,7 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
     };
     timeline.packets.forget_names();
     let overview = source::read(selection, &mut timeline)?;
-    timeline.memory.write(&mut timeline.packets)?;
+    timeline.memory.write(&mut timeline.packets, timeline.first_ns)?;
     timeline.packets.flush()?;
     Ok(overview)
 }
@@ -72,7 +76,7 @@ impl Sink for Timeline {
         self.packets.forget_names();
         self.tracks = Tracks::new(&mut self.packets, info.pid, offset, &name);
         (self.span_ns, self.shift_ns) = (source::span_ns(selected), selected.job_ns(0));
-        Ok(())
+        self.carry_memory_in(selected)
     }
 
     fn add(&mut self, event: &Event<'_>) -> Result<()> {
@@ -90,9 +94,9 @@ impl Sink for Timeline {
                 }
                 return Ok(());
             }
-            // As in the report, memory is held only between the two calls.
-            View::Allocation(memory) if memory.is_free => self.count_memory(event, start_ns)?,
-            View::Allocation(_) | View::Scratch(_) => self.count_memory(event, end_ns)?,
+            View::Allocation(_) | View::Scratch(_) => {
+                self.count_memory(event, (start_ns, end_ns))?
+            }
             _ => {}
         }
         if let Some(thread) = event.named_thread() {
@@ -120,7 +124,10 @@ impl Sink for Timeline {
             let nobody = Default::default();
             let mut event = Event::blank(&nobody, false);
             event.fill(record);
-            self.count_memory(&event, self.first_ns)?;
+            let times = record.times();
+            let times_ns =
+                [times.start_ns, times.end_ns].map(|ns| ns.saturating_add(self.shift_ns));
+            self.count_memory(&event, times_ns.into())?;
         }
         Ok(())
     }
@@ -178,12 +185,33 @@ impl Timeline {
         }
     }
 
-    fn count_memory(&mut self, event: &Event<'_>, ns: u64) -> Result<()> {
-        let (what, is_free) = match event.view {
-            View::Allocation(memory) => ("memory in use", memory.is_free),
-            _ => ("scratch in use", event.operation_id != scratch::ALLOCATE),
+    /// As in the report, memory is held only between the two calls.
+    fn count_memory(&mut self, event: &Event<'_>, (start_ns, end_ns): (u64, u64)) -> Result<()> {
+        let bytes = event.amount as f64;
+        let (what, ns, change) = match event.view {
+            View::Allocation(memory) if memory.is_free => (MEMORY, start_ns, Change::By(-bytes)),
+            View::Scratch(grant) => {
+                // A grant replaces the queue's earlier one for the same area, with no free.
+                let area = 2 * u64::from(event.queue) + u64::from(grant.alternate);
+                let bytes = if event.operation_id == scratch::ALLOCATE { bytes } else { 0.0 };
+                ("scratch in use", end_ns, Change::To { area, bytes })
+            }
+            _ => (MEMORY, end_ns, Change::By(bytes)),
         };
         let track = self.tracks.of_counter(&mut self.packets, event.agent, what, true);
-        self.memory.add(track, ns, if is_free { -1.0 } else { 1.0 } * event.amount as f64)
+        self.memory.add(track, ns, change)
+    }
+
+    /// What the process held as each window opened.
+    fn carry_memory_in(&mut self, selected: &Selected<'_>) -> Result<()> {
+        for window in selected.process.windows().unwrap_or_default() {
+            let ns = selected.job_ns(window.memory_ns);
+            for &(agent, bytes) in window.memory.iter().filter(|_| ns <= self.last_ns) {
+                let agent = selected.process.catalog().agent(agent);
+                let track = self.tracks.of_counter(&mut self.packets, agent, MEMORY, true);
+                self.memory.add(track, ns, Change::To { area: 0, bytes: bytes as f64 })?;
+            }
+        }
+        Ok(())
     }
 }

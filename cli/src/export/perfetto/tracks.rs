@@ -142,6 +142,7 @@ impl Row {
             (Sort::CodeObject, ..) => "code objects".into(),
             (Sort::Unfinished, ..) => "kernels not seen to finish".into(),
             (Sort::Dropped, ..) => "dropped records".into(),
+            (Sort::Window, ..) => "windows".into(),
             (Sort::Counter | Sort::Other, ..) => "other records".into(),
         };
         name_on(agent, &what, matches!(self.sort, Sort::Kernel | Sort::Copy | Sort::Migration))

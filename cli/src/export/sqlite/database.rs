@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use std::path::Path;
 
 /// What rocpd has no table for. Each gets `ringtrace_NAME`, with the columns of its Parquet files.
-const OWN_TABLES: [Sort; 5] =
-    [Sort::Migration, Sort::CodeObject, Sort::Unfinished, Sort::Dropped, Sort::Other];
+const OWN_TABLES: [Sort; 6] =
+    [Sort::Migration, Sort::CodeObject, Sort::Unfinished, Sort::Dropped, Sort::Window, Sort::Other];
 
 /// Beyond this much memory, the ids of strings are asked of the database again.
 const MOST_CACHED_BYTES: usize = 16 << 20;

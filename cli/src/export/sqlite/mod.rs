@@ -170,7 +170,8 @@ impl Rocpd {
         let sql = "SELECT event_id FROM launched WHERE pid = ? AND dispatch_id = ?";
         if let Some(id) = self.database.find(sql, (pid, dispatch))? {
             if event.sort == Sort::Kernel {
-                let sql = "UPDATE rocpd_kernel_dispatch SET start = ?, end = ?, timing = ?
+                let sql =
+                    "UPDATE rocpd_kernel_dispatch SET start = ?, end = ?, timing = ?, traced = 1
                     WHERE id = (SELECT row FROM launched WHERE pid = ? AND dispatch_id = ?)";
                 let times = [START, END].map(|column| (column.get)(event));
                 self.database.insert(sql, (&times[0], &times[1], event.timing, pid, dispatch))?;
@@ -199,6 +200,7 @@ impl Rocpd {
             grid_size_z: grid[2], region_name_id: *no_region, event_id: id,
             submitted: (SUBMITTED.get)(event), timing: event.timing, range_id: (RANGE.get)(event),
             graph: (GRAPH.get)(event), graph_node: (GRAPH_NODE.get)(event),
+            traced: event.sort == Sort::Kernel,
         })?;
         Ok(id)
     }

@@ -65,7 +65,7 @@ CREATE TABLE rocpd_kernel_dispatch (
     workgroup_size_x INTEGER, workgroup_size_y INTEGER, workgroup_size_z INTEGER,
     grid_size_x INTEGER, grid_size_y INTEGER, grid_size_z INTEGER,
     region_name_id INTEGER REFERENCES rocpd_string, event_id INTEGER REFERENCES rocpd_event,
-    {extdata}, {launch});
+    {extdata}, {launch}, traced INTEGER);
 CREATE TABLE rocpd_memory_copy (
     {row}, {owner}, tid INTEGER REFERENCES rocpd_info_thread, start INTEGER, end INTEGER,
     name_id INTEGER REFERENCES rocpd_string, dst_agent_id INTEGER REFERENCES rocpd_info_agent,

@@ -66,7 +66,8 @@ FROM samples;
 
 CREATE VIEW regions_and_samples AS SELECT * FROM regions UNION ALL SELECT * FROM sample_regions;
 
-CREATE VIEW kernels AS
+-- With the kernels that only their counters tell of, as in the later passes of --multi-pass.
+CREATE VIEW ringtrace_dispatches AS
 SELECT k.id, k.guid, t.tid, e.category, '' AS region, s.display_name AS name, k.nid, p.pid, {agent},
     s.code_object_id, k.kernel_id, k.dispatch_id, k.stream_id, k.queue_id, q.name AS queue,
     m.name AS stream, k.start, k.end, k.end - k.start AS duration, k.grid_size_x AS grid_x,
@@ -75,11 +76,14 @@ SELECT k.id, k.guid, t.tid, e.category, '' AS region, s.display_name AS name, k.
     k.group_segment_size AS lds_size, k.private_segment_size AS scratch_size,
     s.arch_vgpr_count AS vgpr_count, s.accum_vgpr_count, s.sgpr_count,
     s.group_segment_size AS static_lds_size, s.private_segment_size AS static_scratch_size, {ids},
-    k.event_id, k.agent_id, k.submitted, k.timing, k.range_id, k.graph, k.graph_node, {origin}
+    k.event_id, k.agent_id, k.submitted, k.timing, k.range_id, k.graph, k.graph_node, {origin},
+    k.traced
 FROM rocpd_kernel_dispatch k JOIN ringtrace_events e ON e.id = k.event_id
 JOIN rocpd_info_kernel_symbol s ON s.id = k.kernel_id JOIN rocpd_info_thread t ON t.id = k.tid
 JOIN rocpd_info_queue q ON q.id = k.queue_id JOIN rocpd_info_stream m ON m.id = k.stream_id
 JOIN processes p ON p.id = k.pid LEFT JOIN rocpd_info_agent a ON a.id = k.agent_id;
+
+CREATE VIEW kernels AS SELECT * FROM ringtrace_dispatches WHERE traced;
 
 CREATE VIEW memory_copies AS
 SELECT c.id, c.guid, e.category, c.nid, p.pid, t.tid, c.start, c.end, c.end - c.start AS duration,
@@ -126,7 +130,8 @@ CREATE VIEW pmc_events AS
 SELECT v.id, v.guid, v.pmc_id, v.event_id, k.category, k.name, k.nid, k.pid, k.dispatch_id, k.start,
     k.end, k.duration, c.name AS counter_name, v.value AS counter_value, k.hostname, k.rank,
     k.simulated, json_extract(c.extdata, '$.doubt') AS doubt
-FROM rocpd_pmc_event v JOIN kernels k USING (event_id) JOIN rocpd_info_pmc c ON c.id = v.pmc_id;
+FROM rocpd_pmc_event v JOIN ringtrace_dispatches k USING (event_id)
+JOIN rocpd_info_pmc c ON c.id = v.pmc_id;
 
 -- Each row of rocpd_pmc_event is already the sum of its counter's instances.
 CREATE VIEW counters_collection AS
@@ -141,7 +146,8 @@ SELECT v.id, v.guid, k.dispatch_id, k.kernel_id, v.event_id, k.corr_id AS correl
     c.expression, c.value_type, c.id AS counter_id, v.value, k.start, k.end, c.is_constant,
     c.is_derived, k.duration, k.category, k.nid, v.extdata, k.code_object_id, k.hostname, k.rank,
     k.simulated, json_extract(c.extdata, '$.doubt') AS doubt
-FROM rocpd_pmc_event v JOIN kernels k USING (event_id) JOIN rocpd_info_pmc c ON c.id = v.pmc_id;
+FROM rocpd_pmc_event v JOIN ringtrace_dispatches k USING (event_id)
+JOIN rocpd_info_pmc c ON c.id = v.pmc_id;
 
 -- As in rocpd, these two are in microseconds. Untimed work is a call, but not part of an average.
 CREATE VIEW top_kernels AS
@@ -162,13 +168,20 @@ SELECT name, count(*) AS total_calls, total(duration) / 1e3 AS total_duration,
     max(simulated) AS simulated
 FROM timed GROUP BY name ORDER BY total_duration DESC;
 
--- As in rocpd, overlapping work counts twice, and a copy counts for its destination.
+-- As in rocpd, overlapping work counts twice, and a copy counts for its destination. The wall time
+-- leaves out what lies between a process's windows.
 CREATE VIEW busy AS
 WITH work AS (
-    SELECT agent_id, start, end FROM rocpd_kernel_dispatch
+    SELECT agent_id, start, end FROM rocpd_kernel_dispatch WHERE traced
     UNION ALL SELECT dst_agent_id, start, end FROM rocpd_memory_copy),
-wall AS (SELECT max(end) - min(start) AS ns FROM work)
+span AS (SELECT min(start) AS since, max(end) AS until FROM work),
+wall AS (
+    SELECT p.id, coalesce(
+        sum(max(0, min(o.end_ns, until) - max(o.start_ns, since))), until - since) AS ns
+    FROM processes p JOIN span
+    LEFT JOIN ringtrace_window o ON o.pid = p.pid AND o.host = p.hostname GROUP BY p.id)
 SELECT w.agent_id, a.type, sum(w.end - w.start) AS GpuTime, wall.ns AS WallTime,
     total(w.end - w.start) / wall.ns AS Busy, {origin}
-FROM work w, wall JOIN rocpd_info_agent a ON a.id = w.agent_id JOIN processes p ON p.id = a.pid
+FROM work w JOIN rocpd_info_agent a ON a.id = w.agent_id JOIN processes p ON p.id = a.pid
+JOIN wall ON wall.id = p.id
 GROUP BY w.agent_id;

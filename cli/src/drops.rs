@@ -7,16 +7,16 @@ use std::collections::BTreeMap;
 const REACH: u32 = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Gap {
-    pub(super) records: u64,
-    pub(super) start_ns: u64,
-    pub(super) end_ns: u64,
+pub(crate) struct Dropped {
+    pub(crate) records: u64,
+    pub(crate) start_ns: u64,
+    pub(crate) end_ns: u64,
     /// Otherwise it spans its whole process.
-    pub(super) placed: bool,
+    pub(crate) placed: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Gaps {
+pub(crate) struct Drops {
     rings: BTreeMap<u32, Ring>,
     placed: u64,
 }
@@ -25,10 +25,10 @@ pub(super) struct Gaps {
 struct Ring {
     last_ns: Option<u64>,
     /// Those still looking for their pause, with how many more records each looks at.
-    searches: Vec<(Gap, u32)>,
+    searches: Vec<(Dropped, u32)>,
 }
 
-impl Gap {
+impl Dropped {
     fn consider(&mut self, start_ns: u64, end_ns: u64) {
         let end_ns = end_ns.max(start_ns);
         if !self.placed || end_ns - start_ns > self.end_ns - self.start_ns {
@@ -37,14 +37,14 @@ impl Gap {
     }
 }
 
-impl Gaps {
+impl Drops {
     /// Takes a block's count of drops and its records' times. Returns the gaps that it settles.
-    pub(super) fn add_block(
+    pub(crate) fn add_block(
         &mut self,
         ring: u32,
         dropped: u64,
         times: impl Iterator<Item = (u64, u64)>,
-    ) -> Vec<Gap> {
+    ) -> Vec<Dropped> {
         let (ring, mut settled) = (self.rings.entry(ring).or_default(), Vec::new());
         match ring.searches.last_mut() {
             _ if dropped == 0 => {}
@@ -52,7 +52,7 @@ impl Gaps {
             Some((gap, REACH)) => gap.records = gap.records.saturating_add(dropped),
             earlier => {
                 earlier.into_iter().for_each(|(_, left)| *left = 1);
-                let gap = Gap { records: dropped, start_ns: 0, end_ns: 0, placed: false };
+                let gap = Dropped { records: dropped, start_ns: 0, end_ns: 0, placed: false };
                 ring.searches.push((gap, REACH));
             }
         }
@@ -70,7 +70,7 @@ impl Gaps {
     }
 
     /// The remaining gaps, so that all add up to the process's `dropped`.
-    pub(super) fn finish(self, dropped: u64, (start_ns, end_ns): (u64, u64)) -> Vec<Gap> {
+    pub(crate) fn finish(self, dropped: u64, (start_ns, end_ns): (u64, u64)) -> Vec<Dropped> {
         let (mut gaps, mut records) = (Vec::new(), dropped.saturating_sub(self.placed));
         for ring in self.rings.into_values() {
             let Some(last_ns) = ring.last_ns else { continue };
@@ -80,7 +80,7 @@ impl Gaps {
                 gaps.push(gap);
             }
         }
-        gaps.extend((records != 0).then_some(Gap { records, start_ns, end_ns, placed: false }));
+        gaps.extend((records != 0).then_some(Dropped { records, start_ns, end_ns, placed: false }));
         gaps
     }
 }
@@ -90,7 +90,7 @@ mod tests {
     use super::*;
 
     fn gaps_of(blocks: &[(u32, u64, &[u64])], dropped: u64) -> Vec<(u64, u64, u64, bool)> {
-        let (mut gaps, mut all) = (Gaps::default(), Vec::new());
+        let (mut gaps, mut all) = (Drops::default(), Vec::new());
         for &(ring, count, starts) in blocks {
             all.extend(gaps.add_block(ring, count, starts.iter().map(|&at| (at, at + 1))));
         }

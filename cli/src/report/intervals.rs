@@ -1,0 +1,45 @@
+//! Sets of times, as lists of starts and ends that are in order and apart.
+
+pub(super) type Interval = (u64, u64);
+
+/// The length of what two intervals share.
+pub(super) fn overlap(a: Interval, b: Interval) -> u64 {
+    a.1.min(b.1).saturating_sub(a.0.max(b.0))
+}
+
+/// The set that intervals in any order cover.
+pub(super) fn union(mut intervals: Vec<Interval>) -> Vec<Interval> {
+    intervals.sort();
+    intervals.dedup_by(|next, before| {
+        let touches = next.0 <= before.1;
+        if touches {
+            before.1 = before.1.max(next.1);
+        }
+        touches
+    });
+    intervals
+}
+
+/// The member of a set that holds a moment.
+pub(super) fn around(set: &[Interval], ns: u64) -> Option<Interval> {
+    let after = set.partition_point(|&(start, _)| start <= ns);
+    set[..after].last().copied().filter(|&(_, end)| ns <= end)
+}
+
+/// What lies between the members of a set.
+pub(super) fn holes(set: &[Interval]) -> impl Iterator<Item = Interval> {
+    set.windows(2).map(|two| (two[0].1, two[1].0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn intervals_that_touch_are_joined() {
+        let set = union(vec![(50, 60), (0, 10), (10, 20), (2, 4)]);
+        assert_eq!(set, [(0, 20), (50, 60)]);
+        assert_eq!(holes(&set).collect::<Vec<_>>(), [(20, 50)]);
+        assert_eq!([20, 21, 50].map(|ns| around(&set, ns)), [Some((0, 20)), None, Some((50, 60))]);
+    }
+}
