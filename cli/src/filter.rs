@@ -227,6 +227,13 @@ impl Selected<'_> {
         })
     }
 
+    /// Whether a moment is before every window that the trace has. A flight recorder repeats the
+    /// allocations of deleted windows, and cannot know which were freed between them.
+    pub(crate) fn precedes_windows(&self, own_ns: u64) -> bool {
+        let windows = self.process.windows();
+        windows.is_some_and(|all| all.first().is_none_or(|first| own_ns < first.start_ns))
+    }
+
     /// The window that a moment lies in, or else all time.
     pub(crate) fn window_around(&self, own_ns: u64) -> (u64, u64) {
         let windows = self.process.windows().unwrap_or_default();

@@ -51,8 +51,8 @@ pub(crate) struct WindowLog {
     unwritten: Vec<WindowChange>,
     /// The newest that was taken for a write.
     newest: Option<WindowChange>,
-    /// The segment that is known to have that one.
-    written_to: Option<u32>,
+    /// Whether the current segment is known to have that one.
+    is_written: bool,
 }
 
 impl WindowLog {
@@ -60,11 +60,10 @@ impl WindowLog {
         self.unwritten.extend(changes);
     }
 
-    /// The bodies of the blocks that `segment` lacks. Each segment repeats the newest change, so
-    /// that it can be read alone.
-    pub(crate) fn take_bodies(&mut self, segment: u32) -> Vec<Vec<u8>> {
+    /// The bodies of the blocks that the current segment lacks.
+    pub(crate) fn take_bodies(&mut self) -> Vec<Vec<u8>> {
         let mut changes = std::mem::take(&mut self.unwritten);
-        if self.written_to.take() != Some(segment) {
+        if !std::mem::take(&mut self.is_written) {
             changes.splice(..0, self.newest.take());
         }
         let body = |changes: &[WindowChange]| {
@@ -79,8 +78,13 @@ impl WindowLog {
         bodies
     }
 
-    pub(crate) fn mark_written(&mut self, segment: u32) {
-        self.written_to = Some(segment);
+    pub(crate) fn mark_written(&mut self) {
+        self.is_written = true;
+    }
+
+    /// Each segment repeats the newest change, so that it can be read alone.
+    pub(crate) fn begin_segment(&mut self) {
+        self.is_written = false;
     }
 }
 
@@ -171,12 +175,13 @@ mod tests {
     fn a_later_segment_repeats_the_open_window_and_adds_none() {
         let mut log = WindowLog::default();
         log.add(vec![change(false, 1), change(true, 10), change(false, 20), change(true, 30)]);
-        let first = log.take_bodies(0);
-        log.mark_written(0);
-        assert!(log.take_bodies(0).is_empty());
-        log.mark_written(0);
+        let first = log.take_bodies();
+        log.mark_written();
+        assert!(log.take_bodies().is_empty());
+        log.mark_written();
         log.add(vec![change(false, 40)]);
-        let second = log.take_bodies(1);
+        log.begin_segment();
+        let second = log.take_bodies();
 
         let window = |start_ns, end_ns| Window {
             start_ns,
@@ -194,7 +199,7 @@ mod tests {
         let mut log = WindowLog::default();
         let changes = 2 * MAX_WINDOWS as u64 + 10;
         log.add((1..=changes).map(|tick| change(tick % 2 == 1, tick)).collect());
-        let list = read(&log.take_bodies(0));
+        let list = read(&log.take_bodies());
         let windows = list.windows.unwrap();
         assert!(list.is_merged && windows.len() == MAX_WINDOWS);
         assert_eq!(windows[MAX_WINDOWS - 1].end_ns, Some(changes));

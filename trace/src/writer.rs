@@ -275,7 +275,7 @@ impl<'a> Writer<'a> {
         output.bytes.clear();
         output.clock(timeline.samples().filter(|sample| sample.tick > self.sampled_until));
         let definitions = output.definitions(self.catalog, segment.definitions);
-        output.windows(&self.windows.take_bodies(segment.number));
+        output.windows(&self.windows.take_bodies());
         if let Some(dormant) = self.dormant.filter(|_| self.dormant != segment.dormant) {
             let mut mark = Header::of(sort::DORMANT);
             mark.count = dormant.into();
@@ -287,7 +287,7 @@ impl<'a> Writer<'a> {
         let segment = &mut self.segment;
         segment.dormant = self.dormant;
         segment.definitions = definitions;
-        self.windows.mark_written(segment.number);
+        self.windows.mark_written();
         segment.records += records;
         segment.records_at = segment.records_at.or((records != 0).then_some(records_at));
         Ok(())
@@ -348,6 +348,7 @@ impl<'a> Writer<'a> {
             laps.begin_part(&mut segment.file, &output.bytes)?;
             rolling.room.set_last_credit(laps.capacity().saturating_sub(segment.file.length()));
             segment.dormant = None;
+            self.windows.begin_segment();
             self.count_loss(0);
         }
         Ok(())
@@ -363,6 +364,7 @@ impl<'a> Writer<'a> {
         )?;
         self.records_in_earlier_segments += std::mem::replace(&mut self.segment, next).records;
         self.sampled_until = 0;
+        self.windows.begin_segment();
         Ok(())
     }
 

@@ -212,6 +212,9 @@ impl ProcessPass<'_, '_> {
 
     fn add_allocation(&mut self, record: &Record<'_>, allocation: &Allocation<'_>) {
         let Some(agent) = allocation.agent else { return };
+        if self.selected.precedes_windows(record.times().end_ns) {
+            return;
+        }
         let times = on_one_clock(record.times(), self.selected);
         let bytes = i64::try_from(allocation.bytes).unwrap_or(i64::MAX);
         // Only between the two calls is the memory surely held.

@@ -49,6 +49,16 @@ fn peak_memory_carries_in_what_was_held_as_the_chosen_window_opened() {
 }
 
 #[test]
+fn allocations_that_are_repeated_from_deleted_windows_do_not_add_up() {
+    let trace = trace_of(|process| {
+        (1..=10).for_each(|window| process.allocate(GIB as i64, window * MS));
+        process.open_window(T, 2 * GIB);
+        process.kernel("gemm", T, T + MS);
+    });
+    assert_eq!(report(&trace, &[])["gpus"][0]["peak_bytes"], 2 * GIB);
+}
+
+#[test]
 fn a_gpu_is_not_idle_while_it_works_off_kernels_from_before_the_window() {
     let trace = trace_of(|process| {
         // The host is half a second ahead.
