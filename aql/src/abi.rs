@@ -52,10 +52,15 @@ handles! {
     Handle
 }
 
-/// `hsa_ext_control_directives_t`, the one large structure that is passed by value.
+/// `hsa_ext_control_directives_t`, which is passed by value.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct ControlDirectives([u64; 18]);
+
+/// `hsa_fabric_handle_t`, which is passed in two registers.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct FabricHandle([u64; 2]);
 
 /// `hsa_queue_t`.
 #[derive(Clone, Copy, Debug)]

@@ -230,5 +230,24 @@ macro_rules! hsa_functions {
         Amd fn hsa_amd_signal_wait_all(signal_count: u32, signals: Ptr, conds: Ptr, values: Ptr, timeout_hint: u64, wait_hint: u32, satisfying_values: Ptr) -> u32;
         Amd fn hsa_amd_memory_get_preferred_copy_engine(dst_agent: Agent, src_agent: Agent, recommended_ids_mask: Ptr) -> Status;
         Amd fn hsa_amd_portable_export_dmabuf_v2(ptr: Ptr, size: usize, dmabuf: Ptr, offset: Ptr, flags: u64) -> Status;
+        Amd fn hsa_amd_ais_file_write(handle: Handle, device_ptr: Ptr, size: u64, file_offset: i64, size_copied: Ptr, status: Ptr) -> Status;
+        Amd fn hsa_amd_ais_file_read(handle: Handle, device_ptr: Ptr, size: u64, file_offset: i64, size_copied: Ptr, status: Ptr) -> Status;
+        Amd fn hsa_amd_counted_queue_acquire(agent: Agent, kind: u32, priority: u32, callback: Ptr, data: Ptr, flags: u64, queue: Ptr) -> Status;
+        Amd fn hsa_amd_counted_queue_release(queue: QueuePtr) -> Status;
+        Amd fn hsa_amd_memory_async_batch_copy(copy_ops: Ptr, num_copy_ops: u32, num_dep_signals: u32, dep_signals: Ptr) -> Status;
+        Amd fn hsa_amd_agent_preload(agent: Agent, flags: u64) -> Status;
+        Amd fn hsa_amd_svm_discard_batch_async(ptrs: Ptr, sizes: Ptr, count: u32, num_dep_signals: u32, dep_signals: Ptr, completion_signal: Signal) -> Status;
+        Amd fn hsa_amd_signal_get_event_id(signal: Signal, event_id: Ptr) -> Status;
+        Amd fn hsa_amd_external_semaphore_handle_open(agent: Agent, desc: Ptr, out_sem: Ptr) -> Status;
+        Amd fn hsa_amd_external_semaphore_handle_close(sem: Handle) -> Status;
+        Amd fn hsa_amd_vmem_export_fabric_handle(fabric_handle: Ptr, handle: Handle, flags: u64) -> Status;
+        Amd fn hsa_amd_vmem_import_fabric_handle(fabric_handle: FabricHandle, handle: Ptr) -> Status;
+        Amd fn hsa_amd_queue_create(agent: Agent, descs: Ptr, num_descs: u32) -> Status;
+        Amd fn hsa_amd_queue_signal_external_semaphore(queue: QueuePtr, sem: Handle, value: u64) -> Status;
+        Amd fn hsa_amd_queue_wait_external_semaphore(queue: QueuePtr, sem: Handle, value: u64) -> Status;
+        Amd fn hsa_amd_image_create_v2(agent: Agent, image_descriptor: Ptr, image_layout: Ptr, image_data: Ptr, access_permission: u32, image: Ptr) -> Status;
+        Amd fn hsa_amd_interop_map_buffer_with_size(num_agents: u32, agents: Ptr, interop_handle: i32, flags: u32, size_hint: usize, size: Ptr, ptr: Ptr, metadata_size: Ptr, metadata: Ptr) -> Status;
+        Amd fn hsa_amd_svm_discard_and_prefetch_batch_async(ptrs: Ptr, sizes: Ptr, count: u32, dst_agents: Ptr, num_dst_agents: u32, num_dep_signals: u32, dep_signals: Ptr, completion_signal: Signal) -> Status;
+        Amd fn hsa_amd_signal_create_v2(descs: Ptr, num_descs: u32) -> Status;
     } };
 }

@@ -15,12 +15,14 @@ pub struct Packet {
     setup: u16,
     pub workgroup: [u16; 3],
     reserved: u16,
-    pub grid: [u32; 3],
+    /// See [`grid`](Self::grid).
+    shape: [u32; 3],
     pub scratch_bytes: u32,
     pub lds_bytes: u32,
     pub kernel_object: u64,
     pub kernarg_address: u64,
-    reserved_too: u64,
+    /// In an extended dispatch, a signal that it waits for.
+    dependency: Signal,
     pub completion_signal: Signal,
 }
 
@@ -31,6 +33,7 @@ const RELEASE_SCOPE: u16 = 3 << 11;
 const SYSTEM_RELEASE: u16 = 2 << 11;
 const INVALID: u16 = 1;
 const BARRIER_AND: u16 = 3;
+const EXTENDED_DISPATCH_FORMAT: u16 = 3;
 const MARKER_FORMAT: u16 = 0xfe;
 
 /// What the runtime calls for a marker: with the marker, the hardware's queue, and an index in it.
@@ -39,10 +42,10 @@ type MarkerCallback = unsafe extern "C" fn(&Packet, QueuePtr, u64);
 /// What a tracer needs to know of a packet's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PacketType {
-    /// It runs a kernel.
+    /// It runs a kernel: a plain dispatch, or AMD's extended one, which has clusters of workgroups.
     Kernel,
-    /// It runs a kernel in clusters of workgroups, and has a layout of its own.
-    ExtendedKernel,
+    /// It runs a kernel from a launch descriptor, whose layout is not settled upstream.
+    UnknownKernel,
     /// It does something else, and then decrements its completion signal.
     Signalling,
     /// Its last eight bytes may be anything, as those of a tool's marker are.
@@ -54,12 +57,38 @@ impl Packet {
     #[inline]
     pub fn packet_type(&self) -> PacketType {
         match (self.header & 0xff, self.setup & 0xff) {
-            (2, _) => PacketType::Kernel,
-            (0, 3) => PacketType::ExtendedKernel,
+            (2, _) | (0, EXTENDED_DISPATCH_FORMAT) => PacketType::Kernel,
+            (0, 4) => PacketType::UnknownKernel,
             // Barriers and agent dispatches; then AMD's PM4 jump and value barrier.
             (3..=5, _) | (0, 1 | 2) => PacketType::Signalling,
             _ => PacketType::Opaque,
         }
+    }
+
+    /// Of a kernel: whether it is in the extended packet, which is a vendor's.
+    #[inline]
+    fn is_extended(&self) -> bool {
+        self.header & 0xff == 0
+    }
+
+    /// A kernel's work-items in each dimension.
+    #[inline]
+    pub fn grid(&self) -> [u32; 3] {
+        if self.is_extended() { self.grid_of_clusters() } else { self.shape }
+    }
+
+    fn grid_of_clusters(&self) -> [u32; 3] {
+        let clusters = [self.shape[0], self.shape[1] & 0xffff, self.shape[1] >> 16];
+        let cluster_size = self.shape[2].to_le_bytes();
+        std::array::from_fn(|axis| {
+            let items = u32::from(cluster_size[axis]) * u32::from(self.workgroup[axis]);
+            clusters[axis].saturating_mul(items)
+        })
+    }
+
+    /// The signal that a kernel waits for before it starts, or zero.
+    pub fn dependency(&self) -> Signal {
+        if self.is_extended() { self.dependency } else { Signal(0) }
     }
 
     #[inline]

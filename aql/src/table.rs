@@ -54,6 +54,13 @@ macro_rules! describe {
 
 crate::hsa_functions!(describe);
 
+impl Function {
+    /// Whether no release that the tests run has it. Upstream may yet give its slot to another.
+    pub fn is_provisional(self) -> bool {
+        self as u16 >= Self::hsa_amd_counted_queue_acquire as u16
+    }
+}
+
 /// A function's names and home.
 #[derive(Debug)]
 #[allow(missing_docs)]
@@ -116,6 +123,9 @@ mod tests {
             assert_eq!(slot(slots, hsa_amd_queue_intercept_create), Some(intercept_create));
             assert_eq!(slot(slots, hsa_amd_queue_cu_get_mask), Some(get_mask));
         }
+        assert_eq!(slot(93, hsa_amd_memory_async_batch_copy), Some(78));
+        assert_eq!(slot(93, hsa_amd_queue_create), Some(86));
+        assert_eq!(slot(93, hsa_amd_signal_create_v2), Some(92));
         assert_eq!(slot(51, hsa_amd_memory_async_copy_on_engine), None);
         assert_eq!(Table::Amd.layout(47), None);
     }

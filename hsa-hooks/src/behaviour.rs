@@ -11,11 +11,14 @@ pub(crate) use crate::code_objects::{
     hsa_executable_destroy, hsa_executable_freeze, hsa_executable_load_agent_code_object,
     hsa_executable_load_code_object, hsa_executable_load_program_code_object,
 };
+pub(crate) use crate::dispatch::batch_copies::hsa_amd_memory_async_batch_copy;
 pub(crate) use crate::dispatch::copy_calls::{
     hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine, hsa_amd_memory_async_copy_rect,
     hsa_amd_profiling_async_copy_enable, hsa_amd_profiling_get_async_copy_time,
+    hsa_amd_svm_discard_and_prefetch_batch_async, hsa_amd_svm_discard_batch_async,
     hsa_amd_svm_prefetch_async,
 };
+pub(crate) use crate::dispatch::described_queues::hsa_amd_queue_create;
 pub(crate) use crate::dispatch::doorbells::{hsa_signal_store_relaxed, hsa_signal_store_screlease};
 pub(crate) use crate::dispatch::indices::{
     hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacq_screl,

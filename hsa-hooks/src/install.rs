@@ -2,12 +2,12 @@
 
 use crate::code_objects::{Executable, retire_all};
 use crate::state::{State, lock, with_state};
-use crate::{dispatch, hip, linker, migration, profiling, real, roctx, scratch, wrappers};
+use crate::{hip, linker, migration, profiling, real, roctx, scratch, unknown_functions, wrappers};
 use ringtrace_aql::abi::{Ptr, Status, constant};
 use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
 use ringtrace_core::{KeepErrno, Kind, contain, define, warn};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Arc, Once};
@@ -133,7 +133,7 @@ unsafe fn install(root: Ptr, route: &str) {
     retire_all(forget_runtime(state));
 
     if version.major > KNOWN_ROOT_MAJOR {
-        warn_of_newer(&format!("API table has version {}", version.major));
+        warn(&unknown_functions::newer(&format!("its API table has version {}", version.major)));
     }
     let mut hooks = Vec::new();
     for table in Table::ALL {
@@ -150,7 +150,6 @@ unsafe fn install(root: Ptr, route: &str) {
         // Publishes the saved functions and the state to threads that call through the slot.
         slot.store(wrappers::address(*function), Release);
     }
-    dispatch::described_queues::hook(slots_of(Table::Amd).unwrap_or_default());
 
     let mut runtime = Runtime::default();
     runtime.name = "HSA".into();
@@ -174,26 +173,38 @@ fn save(table: Table, slots: &[AtomicPtr<c_void>]) -> Vec<(&AtomicPtr<c_void>, F
         );
         return Vec::new();
     };
-    if layout.len() < slots.len() {
-        warn_of_newer(&format!(
-            "{table:?} table has {} functions, of which {} are known",
-            slots.len(),
-            layout.len()
-        ));
+    let mut known = Vec::new();
+    for (index, slot) in slots.iter().enumerate() {
+        match layout.get(index).filter(|&&function| is_in_runtime(function, slots)) {
+            Some(&function) => {
+                real::save(function, slot.load(Relaxed));
+                if real::has(function) {
+                    known.push((slot, function));
+                }
+            }
+            None => unknown_functions::watch(table, index, slot),
+        }
     }
-    let mut present: Vec<_> = slots.iter().zip(layout).collect();
-    present.retain(|(slot, function)| {
-        real::save(*function, slot.load(Relaxed));
-        real::has(*function)
-    });
-    present
+    known
 }
 
-fn warn_of_newer(difference: &str) {
-    warn(&format!(
-        "this HSA runtime is newer than ringtrace: its {difference}. The known part is traced; \
-         work that goes through newer functions is not. A newer ringtrace may see it"
-    ));
+/// A wrapper with the wrong arguments would harm the program. So a provisional function counts
+/// only if the library that holds the table exports its name.
+fn is_in_runtime(function: Function, slots: &[AtomicPtr<c_void>]) -> bool {
+    if !function.is_provisional() {
+        return true;
+    }
+    let runtime = linker::holder_of(slots.as_ptr().addr()).and_then(|path| linker::open(&path));
+    let (Some(runtime), Ok(name)) = (runtime, CString::new(FUNCTIONS[function as usize].name))
+    else {
+        return false;
+    };
+    // SAFETY: the handle is open until we close it, and the runtime keeps its own library loaded.
+    unsafe {
+        let is_exported = linker::symbol(runtime, &name).is_some();
+        libc::dlclose(runtime);
+        is_exported
+    }
 }
 
 /// Returns the executables that the program left, whose callbacks are still to be told.

@@ -18,6 +18,7 @@ mod real;
 pub mod roctx;
 mod scratch;
 mod state;
+mod unknown_functions;
 mod wrappers;
 
 pub use allocations::memory_in_use;

@@ -38,7 +38,7 @@ words! {
     i32, i64 => Signed(size_of::<Self>() as u8), |value| *value;
     Ptr, QueuePtr, *const u8, *const i8 => Pointer, |value| *value;
     Status, Agent, Signal, Executable, Handle => Unsigned(size_of::<Self>() as u8), |value| value.0;
-    ControlDirectives => ArgumentType::structure::<Self>(), |value| std::ptr::from_ref(value);
+    ControlDirectives, FabricHandle => ArgumentType::structure::<Self>(), |value| std::ptr::from_ref(value);
 }
 
 impl Word for () {

@@ -85,9 +85,13 @@ on_each_runtime! {
         assert_eq!(count_of(&recording, "hsa_queue_create"), 3);
     }
 
-    fn a_newer_table_gets_a_warning_and_its_known_part_traced(runtime) {
+    fn a_newer_function_gets_a_warning_only_if_it_is_called(runtime) {
         let (recording, finished) = handed_over(runtime, "longer", "other_ways_to_reserve");
-        let warning = "newer than ringtrace: its Core table has 133 functions, of which 125 are known";
+        assert_eq!(recording.process().warnings().count(), 0, "{finished}");
+        assert_eq!(recording.report()["records"]["kernel"], 6);
+
+        let (recording, finished) = handed_over(runtime, "longer and called", "other_ways_to_reserve");
+        let warning = "newer than ringtrace: the program called function 127 of its Core table";
         assert_eq!(finished.stderr.matches(warning).count(), 1, "{finished}");
         assert!(recording.report_text().contains(warning));
         assert_eq!(recording.report()["records"]["kernel"], 6);

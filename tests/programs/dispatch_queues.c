@@ -1,4 +1,5 @@
 /* Queues and runtimes that are unusual, or come and go. usage: dispatch_queues SCENARIO */
+#include "extended_dispatch.h"
 #include "hsa_test.h"
 
 static void run_named(hsa_queue_t *queue, hsa_executable_t loaded, int gpu, const char *name, int count) {
@@ -100,13 +101,36 @@ static void settings_and_errors(void) {
 }
 
 /* The stand-in's GPU is too old for AMD's extended dispatch packet, and so shows that it came. */
-static void extended_dispatch(void) {
+static void descriptor_dispatch(void) {
     hsa_queue_t *queue;
     CHECK(hsa_queue_create(machine.gpus[0], 64, HSA_QUEUE_TYPE_MULTI, note_error, &failed_queue, 0, 0, &queue));
-    hsa_barrier_and_packet_t packet = {.header = HSA_PACKET_TYPE_VENDOR_SPECIFIC, .reserved0 = 3};
+    hsa_barrier_and_packet_t packet = {.header = HSA_PACKET_TYPE_VENDOR_SPECIFIC, .reserved0 = 4};
     submit(queue, &packet);
     while (!__atomic_load_n(&failed_queue, __ATOMIC_ACQUIRE)) usleep(100);
     CHECK(hsa_queue_destroy(queue));
+}
+
+/* Clusters in three dimensions, with no signal, their own, and a shared one. The first waits for
+ * a kernel of another queue, which is launched after it. */
+static void extended_dispatch(void) {
+    hsa_executable_t loaded = load_kernels(0);
+    kernel_t beta = find_kernel(loaded, 0, "beta");
+    hsa_queue_t *other = new_queue(0, 64), *queue = new_queue(0, 64);
+    hsa_signal_t dependency = new_signal(1), own = new_signal(1), shared = new_signal(2);
+    hsa_signal_t signals[] = {NO_SIGNAL, own, shared, shared};
+    for (int i = 0; i < 4; i++) {
+        extended_packet_t packet = extended_packet(kernel_packet(beta, 2 + i, NULL, true, signals[i]));
+        packet.dimensions = 3;
+        packet.workgroup[0] = 32, packet.workgroup[1] = 2;
+        packet.clusters_y = 3, packet.clusters_z = 4;
+        packet.cluster[0] = 5, packet.cluster[2] = 2;
+        packet.dependency = i == 0 ? dependency : NO_SIGNAL;
+        submit(queue, &packet);
+    }
+    usleep(20000);
+    launch(other, find_kernel(loaded, 0, "alpha"), 1, NULL, true, dependency);
+    wait_for(own);
+    wait_for(shared);
 }
 
 /* More queues than the driver has at one time, so a leak of ours would run out. */
@@ -125,7 +149,7 @@ int main(int argc, char **argv) {
         SCENARIO(every_field),           SCENARIO(restarts),
         SCENARIO(one_never_ends),        SCENARIO(other_ways_to_reserve),
         SCENARIO(settings_and_errors),   SCENARIO(many_short_lived_queues),
-        SCENARIO(extended_dispatch),     {NULL, NULL}};
+        SCENARIO(extended_dispatch), SCENARIO(descriptor_dispatch),     {NULL, NULL}};
     REQUIRE(argc == 2);
     start_hsa();
     run_scenario(scenarios, argv[1]);

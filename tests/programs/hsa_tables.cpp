@@ -85,19 +85,23 @@ void through_on_load(HsaApiTable *table) {
     REQUIRE(tracer<bool (*)(HsaApiTable *, uint64_t, uint64_t, void *)>("OnLoad")(table, 0, 0, nullptr));
 }
 
-// The runtime's core table, with eight functions that nobody knows yet.
-void as_a_longer_table() {
+long weigh(long a, long b, long c, long d, long e, long f, long g) {
+    return a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g;
+}
+
+// The runtime's core table, with eight functions that nobody knows yet. It may call the third.
+void as_a_longer_table(bool is_called) {
     static struct {
         CoreApiTable known;
-        std::array<void *, 8> unknown;
+        std::array<decltype(&weigh), 8> unknown;
     } longer;
     longer.known = *root->core_;
     longer.known.version.minor_id = sizeof longer;
-    longer.unknown.fill(&longer);
+    longer.unknown.fill(weigh);
     HsaApiTable newer = *root;
     newer.core_ = &longer.known;
     through_on_load(&newer);
-    for (void *slot : longer.unknown) REQUIRE(slot == &longer);
+    for (int i = 0; is_called && i < 2; i++) REQUIRE(longer.unknown[2](1, 2, 3, 4, 5, 6, 7) == 140);
     longer.known.version = root->core_->version;
     *root->core_ = longer.known;
 }
@@ -120,7 +124,7 @@ extern "C" bool OnLoad(HsaApiTable *table, uint64_t, uint64_t, const char *const
     root = table;
     std::string how = getenv("HAND_OVER");
     if (how == "probed") put_probes_below();
-    if (how == "longer") as_a_longer_table();
+    if (how == "longer" || how == "longer and called") as_a_longer_table(how != "longer");
     else through_register(root);
     if (how == "twice") through_on_load(root), through_register(root);
     if (how == "probed") call_every_slot();

@@ -1,5 +1,6 @@
 /* A tool that, loaded before the tracer, makes the real ROCr look like a newer one: its handlers
- * get all ready packets in one call, and from ROCr 6 on it has hsa_amd_queue_create. */
+ * get all ready packets in one call, and from ROCr 6 on it has hsa_amd_queue_create and
+ * hsa_amd_memory_async_batch_copy. */
 #include "newer_rocr.h"
 
 typedef struct {
@@ -20,6 +21,7 @@ newer_rocr_t newer_rocr;
 static table_t longer;
 static hsa_status_t (*real_register)(hsa_queue_t *, handler_t, void *);
 static __typeof__(hsa_queue_create) *real_create;
+static __typeof__(hsa_amd_memory_async_copy) *real_copy;
 static __typeof__(hsa_amd_queue_set_priority) *real_set_priority;
 static __typeof__(hsa_amd_queue_cu_set_mask) *real_set_mask;
 
@@ -50,13 +52,35 @@ static hsa_status_t set_mask(const hsa_queue_t *queue, uint32_t bits, const uint
     return real_set_mask(queue, bits, mask);
 }
 
-static hsa_status_t create(hsa_agent_t agent, queue_description_t *all, uint32_t count) {
+hsa_status_t hsa_amd_queue_create(hsa_agent_t agent, queue_description_t *all, uint32_t count) {
     for (queue_description_t *it = all; it < all + count; it++) {
         if (it->bytes & (it->bytes - 1)) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
         CHECK(real_create(agent, it->bytes / 64, it->type, NULL, NULL, it->scratch, UINT32_MAX, &it->queue));
     }
     return HSA_STATUS_SUCCESS;
 }
+
+/* Only the last entry of a list completes the operation's signal. Other forms are plain copies. */
+hsa_status_t hsa_amd_memory_async_batch_copy(const copy_operation_t *all, uint32_t count, uint32_t waits,
+                                             const hsa_signal_t *after) {
+    for (const copy_operation_t *it = all; it < all + count; it++) {
+        if (!it->entries)
+            CHECK(real_copy(it->destination, it->receiver, it->source, it->sender, it->bytes, waits, after, it->done));
+        for (int i = 0; i < it->entries; i++) {
+            bool is_broadcast = it->form == COPY_BROADCAST, is_last = i + 1 == it->entries;
+            hsa_signal_t done = it->done;
+            if (!is_last) CHECK(hsa_signal_create(1, 0, NULL, &done));
+            CHECK(real_copy(((void **)it->destination)[i], it->receivers[i],
+                            is_broadcast ? it->source : ((void **)it->source)[i], it->sender,
+                            is_broadcast ? it->bytes : it->sizes[i], waits, after, done));
+            while (!is_last && hsa_signal_load_scacquire(done)) usleep(10);
+        }
+    }
+    return HSA_STATUS_SUCCESS;
+}
+
+/* A runtime with this function has the layout of copy_operation_t. */
+hsa_status_t hsa_amd_external_semaphore_handle_open(void) { return HSA_STATUS_ERROR; }
 
 bool OnLoad(table_t *root) {
     table_t *core = root->slots[0], *amd = root->slots[1];
@@ -71,7 +95,11 @@ bool OnLoad(table_t *root) {
     longer.slots[10] = set_mask;
     real_set_priority = longer.slots[39];
     longer.slots[39] = set_priority;
-    longer.slots[86] = create;
+    real_copy = longer.slots[15];
+    longer.slots[78] = hsa_amd_memory_async_batch_copy;
+    newer_rocr.batch_copy = (void *)&longer.slots[78];
+    longer.slots[82] = hsa_amd_external_semaphore_handle_open;
+    longer.slots[86] = hsa_amd_queue_create;
     newer_rocr.create = (void *)&longer.slots[86];
     root->slots[1] = &longer;
     return true;

@@ -16,7 +16,27 @@ typedef struct {
     uint32_t type, scratch, mask_bits, reserved_too[9];
 } queue_description_t;
 
+enum { COPY_BROADCAST = 1 };
+
+/* The layout of hsa_amd_memory_copy_op_t. With `entries`, `source` and `destination` are lists. */
 typedef struct {
+    uint16_t version, form, entries, traffic_class;
+    hsa_signal_t done;
+    void *source;
+    hsa_agent_t sender;
+    union {
+        hsa_agent_t receiver, *receivers;
+    };
+    void *destination;
+    union {
+        size_t bytes, *sizes;
+    };
+    uint64_t rest[9];
+} copy_operation_t;
+
+typedef struct {
+    /* The slot of hsa_amd_memory_async_batch_copy. */
+    hsa_status_t (**batch_copy)(const copy_operation_t *, uint32_t, uint32_t, const hsa_signal_t *);
     /* The slot of hsa_amd_queue_create. */
     hsa_status_t (**create)(hsa_agent_t, queue_description_t *, uint32_t);
     const hsa_queue_t *prioritised, *masked;

@@ -57,6 +57,13 @@ struct Moved {
 }
 
 impl Moved {
+    fn await_end(self: &Arc<Self>) {
+        let (handler, data) = (moved_copy_is_over as Ptr, Arc::into_raw(Arc::clone(self)));
+        let below = constant::SIGNAL_CONDITION_LT;
+        // SAFETY: the signal is ours, and the handler has the signature that is expected.
+        unsafe { real::hsa_amd_signal_async_handler(self.ours, below, 1, handler, data as Ptr) };
+    }
+
     /// Returns whether the copy is over, and then has recorded it and told the program.
     fn poll(&self, state: &State) -> bool {
         let mut record = lock(&self.record);
@@ -77,7 +84,7 @@ impl Moved {
 /// The runtime calls it when our signal drops, which is sooner than a harvest would notice. A
 /// harvest is still needed, since a handler of the program's may be waiting for this very copy.
 unsafe extern "C-unwind" fn moved_copy_is_over(_value: i64, moved: Ptr) -> bool {
-    // SAFETY: `submit` gave the runtime this reference, and a handler that returns false runs once.
+    // SAFETY: `await_end` gave the runtime this reference, and a handler that returns false runs once.
     let moved = unsafe { Arc::from_raw(moved.cast::<Moved>()) };
     with_state(|state| {
         // SAFETY: the signal is ours, and nobody reads it once the copy is over.
@@ -109,63 +116,85 @@ pub(super) struct Copies {
     known_to_profile: AtomicBool,
 }
 
-/// # Safety
-/// `signal` is live.
-pub(super) unsafe fn submit_untraced(
-    signal: Signal,
-    call: impl FnOnce(Signal) -> Status,
-) -> Status {
-    // SAFETY: the caller's promise.
-    let memory = unsafe { SignalMemory::of(signal) };
-    with_state(|state| state.dispatches.signals.history(signal).begin_copy(memory));
-    call(signal)
+/// A copy that is about to be handed to the runtime.
+pub(super) struct Submission {
+    theirs: Signal,
+    /// `None` if it is not traced.
+    flight: Option<Flight>,
 }
 
-/// Makes `call` once, and records the copy when it is over.
-///
-/// # Safety
-/// `signal` is live.
-pub(super) unsafe fn submit(
-    request: Request,
-    signal: Signal,
-    call: impl FnOnce(Signal) -> Status,
-) -> Status {
-    // SAFETY: the caller's promise.
-    let Some(flight) = with_state(|state| unsafe { prepare(state, request, signal) }).flatten()
-    else {
-        // SAFETY: as above.
-        return unsafe { submit_untraced(signal, call) };
-    };
-    let status = call(match &flight {
-        Flight::InPlace { .. } => signal,
-        Flight::Moved(moved) => moved.ours,
-    });
-    with_state(|state| {
-        match (&flight, status.is_ok()) {
-            (Flight::InPlace { history, capture, record, .. }, false) => {
-                ringtrace_core::work_failed(&record.head);
-                return history.cancel(capture);
+impl Submission {
+    /// With no `request`, it only notes the use of the signal.
+    ///
+    /// # Safety
+    /// `signal` is live.
+    pub(super) unsafe fn begin(request: Option<Request>, signal: Signal) -> Self {
+        let flight = with_state(|state| {
+            // SAFETY: the signal is live.
+            let flight = request.and_then(|request| unsafe { prepare(state, request, signal) });
+            if flight.is_none() {
+                // SAFETY: as above.
+                state
+                    .dispatches
+                    .signals
+                    .history(signal)
+                    .begin_copy(unsafe { SignalMemory::of(signal) });
             }
-            (Flight::Moved(moved), false) => {
-                lock(&moved.record).iter().for_each(|it| ringtrace_core::work_failed(&it.head));
-                // SAFETY: the signal is ours, and nobody else has it.
-                unsafe { real::hsa_signal_destroy(moved.ours) };
-                return;
-            }
-            (Flight::InPlace { .. }, true) => {}
-            // SAFETY: the signal is ours, and the handler has the signature that is expected.
-            (Flight::Moved(moved), true) => unsafe {
-                let (handler, data) = (moved_copy_is_over as Ptr, Arc::into_raw(moved.clone()));
-                let below = constant::SIGNAL_CONDITION_LT;
-                real::hsa_amd_signal_async_handler(moved.ours, below, 1, handler, data as Ptr);
-            },
+            flight
+        });
+        Self { theirs: signal, flight: flight.flatten() }
+    }
+
+    /// The signal that the runtime is to complete.
+    pub(super) fn signal(&self) -> Signal {
+        match &self.flight {
+            Some(Flight::Moved(moved)) => moved.ours,
+            _ => self.theirs,
+        }
+    }
+
+    /// Takes the runtime's answer. A copy that it accepted is recorded when it is over.
+    pub(super) fn end(self, status: Status) {
+        if let Some(flight) = self.flight {
+            with_state(|state| if status.is_ok() { flight.launch(state) } else { flight.cancel() });
+        }
+    }
+
+    /// A batch that fails may have started some of its copies, so a signal of ours must stay.
+    pub(super) fn end_in_batch(self, status: Status) {
+        match &self.flight {
+            Some(Flight::Moved(moved)) if !status.is_ok() => moved.await_end(),
+            _ => self.end(status),
+        }
+    }
+}
+
+impl Flight {
+    fn launch(self, state: &'static State) {
+        if let Self::Moved(moved) = &self {
+            moved.await_end();
         }
         let copies = &state.dispatches.copies;
         copies.in_flight.fetch_add(1, Relaxed);
-        lock(&copies.inbox).launched.push(flight);
+        lock(&copies.inbox).launched.push(self);
         state.dispatches.poller.work_launched(state);
-    });
-    status
+    }
+
+    fn cancel(self) {
+        match self {
+            Self::InPlace { history, capture, record, .. } => {
+                ringtrace_core::work_failed(&record.head);
+                history.cancel(&capture);
+            }
+            Self::Moved(moved) => {
+                if let Some(record) = &*lock(&moved.record) {
+                    ringtrace_core::work_failed(&record.head);
+                }
+                // SAFETY: the signal is ours, and nobody else has it.
+                unsafe { real::hsa_signal_destroy(moved.ours) };
+            }
+        }
+    }
 }
 
 /// `None` if the copy is to go on untraced.

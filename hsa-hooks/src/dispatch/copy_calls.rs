@@ -1,6 +1,6 @@
 //! The calls that start asynchronous copies, and those with which the program times its own.
 
-use super::copies::{Request, submit, submit_untraced};
+use super::copies::{Request, Submission};
 use crate::real;
 use crate::state::{State, lock, with_state};
 use ringtrace_aql::abi::*;
@@ -8,7 +8,12 @@ use ringtrace_core::operations::copy;
 use ringtrace_core::wire::MemoryCopy;
 use ringtrace_core::{Kind, any_interest};
 
-fn linear(state: &State, to: (Ptr, Agent), from: (Ptr, Agent), bytes: usize) -> Option<Request> {
+pub(super) fn linear(
+    state: &State,
+    to: (Ptr, Agent),
+    from: (Ptr, Agent),
+    bytes: usize,
+) -> Option<Request> {
     let (source, destination) = (state.agents.find(from.1)?, state.agents.find(to.1)?);
     let direction = match (source.gpu_index, destination.gpu_index) {
         (None, None) => copy::HOST_TO_HOST,
@@ -44,12 +49,12 @@ unsafe fn start(
     }
     let request =
         if any_interest([Kind::MEMORY_COPY]) { with_state(describe).flatten() } else { None };
-    // SAFETY: the caller's promise.
-    super::graph_nodes::as_copy(|| unsafe {
-        match request {
-            Some(request) => submit(request, signal, call),
-            None => submit_untraced(signal, call),
-        }
+    super::graph_nodes::as_copy(|| {
+        // SAFETY: the signal is not zero, so it is live.
+        let submission = unsafe { Submission::begin(request, signal) };
+        let status = call(submission.signal());
+        submission.end(status);
+        status
     })
 }
 
@@ -171,20 +176,27 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy_rect(
     }
 }
 
-pub(crate) unsafe fn hsa_amd_svm_prefetch_async(
-    memory: Ptr,
-    bytes: usize,
-    agent: Agent,
-    waits: u32,
-    wait_for: Ptr,
-    completion: Signal,
-) -> Status {
-    // SAFETY: the program's own call, with a signal that it may use.
-    unsafe {
-        let call =
-            |done| real::hsa_amd_svm_prefetch_async(memory, bytes, agent, waits, wait_for, done);
-        start(false, completion, |_| None, call)
-    }
+// These are not recorded, but their signals may be a kernel's too.
+macro_rules! signalling {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[allow(clippy::too_many_arguments)]
+        pub(crate) unsafe fn $name(
+            $($argument: $type,)* waits: u32, wait_for: Ptr, completion: Signal,
+        ) -> Status {
+            // SAFETY: the program's own call, with a signal that it may use.
+            unsafe {
+                start(false, completion, |_| None, |done| real::$name($($argument,)* waits, wait_for, done))
+            }
+        }
+    )*};
+}
+
+signalling! {
+    hsa_amd_svm_prefetch_async(memory: Ptr, bytes: usize, agent: Agent);
+    hsa_amd_svm_discard_batch_async(ranges: Ptr, sizes: Ptr, count: u32);
+    hsa_amd_svm_discard_and_prefetch_batch_async(
+        ranges: Ptr, sizes: Ptr, count: u32, agents: Ptr, agent_count: u32
+    );
 }
 
 /// Once we time copies the switch stays on, whatever the program says.

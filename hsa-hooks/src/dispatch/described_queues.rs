@@ -8,24 +8,18 @@ use crate::behaviour;
 use crate::real;
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Status};
-use std::ffi::c_void;
-use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-
-/// Its place in the AMD table, which is past the functions that we trace.
-const SLOT: usize = 86;
 
 const KNOWN_VERSION: u16 = 1;
 const COMPUTE_ENGINE: u8 = 0;
 const NORMAL_PRIORITY: u32 = 1;
+/// The flags that put the ring, and the queue's own fields, in the GPU's memory.
+const IN_DEVICE_MEMORY: u16 = 0b11;
 
 /// A `hsa_amd_queue_create_desc_t`, with the fields of a compute queue.
 #[repr(C)]
 struct Description {
     _version: u16,
-    /// Where the ring is to be. An intercept queue's is always in the host's memory.
-    _placement: u16,
+    flags: u16,
     engine: u8,
     bytes: u32,
     priority: u32,
@@ -41,37 +35,21 @@ struct Description {
 
 const _: () = assert!(size_of::<Description>() == 96);
 
-type Create = unsafe extern "C-unwind" fn(Agent, *mut Description, u32) -> Status;
-
-static SAVED: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
-
-/// Hooks the function, if the AMD table with these slots has it.
-pub(crate) fn hook(slots: &[AtomicPtr<c_void>]) {
-    let ours = hsa_amd_queue_create as Create as Ptr;
-    let unhooked =
-        |slot: &&AtomicPtr<c_void>| ![ours, ptr::null_mut()].contains(&slot.load(Relaxed));
-    if let Some(slot) = slots.get(SLOT).filter(unhooked) {
-        SAVED.store(slot.load(Relaxed), Relaxed);
-        // Publishes the saved function to threads that call through the slot.
-        slot.store(ours, Release);
-    }
-}
-
-unsafe extern "C-unwind" fn hsa_amd_queue_create(
-    agent: Agent,
-    descriptions: *mut Description,
-    count: u32,
-) -> Status {
+pub(crate) unsafe fn hsa_amd_queue_create(agent: Agent, descriptions: Ptr, count: u32) -> Status {
     // SAFETY: the program's own call. After a success each description holds a queue that nobody
     // has seen. One of another version may have another size, so nothing from it on is touched.
     unsafe {
-        let status =
-            std::mem::transmute::<Ptr, Create>(SAVED.load(Relaxed))(agent, descriptions, count);
-        let made =
-            (0..if status.is_ok() { count as usize } else { 0 }).map(|n| descriptions.add(n));
+        let status = real::hsa_amd_queue_create(agent, descriptions, count);
+        if !status.is_ok() {
+            return status;
+        }
+        let made = (0..count as usize).map(|n| descriptions.cast::<Description>().add(n));
         for description in made.take_while(|&it| it.cast::<u16>().read() == KNOWN_VERSION) {
-            if let Some(ours) = twin(agent, &*description) {
-                real::hsa_queue_destroy(std::mem::replace(&mut (*description).queue, ours));
+            let description = &mut *description;
+            if let Some(ours) = twin(agent, description) {
+                real::hsa_queue_destroy(std::mem::replace(&mut description.queue, ours));
+                // An intercept queue is in the host's memory, and HIP reads back where it is.
+                description.flags &= !IN_DEVICE_MEMORY;
             }
         }
         status

@@ -50,8 +50,8 @@ fn warn_unseen(features: u32) {
     static WARNED: Once = Once::new();
     let runs_kernels = features & constant::QUEUE_FEATURE_KERNEL_DISPATCH != 0;
     if runs_kernels && kernels_are_wanted() && State::get().is_some() {
-        let text = "the program uses a queue that cannot be intercepted (a cooperative one, or one \
-                    made in a way that ringtrace does not know); its kernels are not seen";
+        let text = "the program uses a queue that cannot be intercepted (a cooperative or counted \
+                    one, or one made in a way that ringtrace does not know); its kernels are not seen";
         contain(|| WARNED.call_once(|| warn(text)));
     }
 }

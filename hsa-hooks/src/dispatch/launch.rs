@@ -101,11 +101,11 @@ unsafe fn write_behind(marker: Packet, packets: &[Packet], writer: PacketWriter)
 }
 
 #[cold]
-fn warn_of_extended_kernels() {
+fn warn_of_unknown_kernels() {
     // Spares later launches the catalog's lock.
     static WARNED: AtomicBool = AtomicBool::new(false);
     if !WARNED.swap(true, Relaxed) {
-        warn("kernels in AMD's extended dispatch packet, which launches clusters, are not traced");
+        warn("kernels that are launched from a descriptor (AMD's packet format 4) are not traced");
     }
 }
 
@@ -249,8 +249,8 @@ impl Launcher {
                     }
                 }
             }
-            if packet_type == PacketType::ExtendedKernel && kernels_are_wanted() {
-                warn_of_extended_kernels();
+            if packet_type == PacketType::UnknownKernel && kernels_are_wanted() {
+                warn_of_unknown_kernels();
             }
             // Noted even while nothing is traced, so that tracing can begin at any moment.
             if packet_type != PacketType::Opaque && packet.completion_signal.0 != 0 {
@@ -273,7 +273,8 @@ impl Launcher {
         packet: &Packet,
         origin: &Origin,
     ) -> impl Fn() -> wire::Dispatch + use<> {
-        let Packet { lds_bytes, scratch_bytes, grid, workgroup, .. } = *packet;
+        let Packet { lds_bytes, scratch_bytes, workgroup, .. } = *packet;
+        let grid = packet.grid();
         let Origin { tick, scope, .. } = *origin;
         let (index, graph_node) = (self.kernels_traced, self.graph_run.node(origin));
         let kernel = queue.state.code_objects.kernel_id(packet.kernel_object);

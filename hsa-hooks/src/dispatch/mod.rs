@@ -5,6 +5,7 @@
 //! runtime shows us the packet, and we give it a signal and a ticket ([`launch`]). Somebody later
 //! finds the signal done, and writes the record ([`harvest`]).
 
+pub(crate) mod batch_copies;
 mod copies;
 pub(crate) mod copy_calls;
 pub(crate) mod described_queues;

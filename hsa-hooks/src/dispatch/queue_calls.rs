@@ -9,6 +9,8 @@ use crate::real;
 use crate::state::{State, with_state};
 use ringtrace_aql::abi::*;
 use ringtrace_aql::table::Function;
+use ringtrace_core::warn;
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -66,8 +68,19 @@ impl Request {
     fn can_be_intercepted(&self) -> bool {
         self.kind != constant::QUEUE_TYPE_COOPERATIVE
             && real::has(Function::hsa_amd_queue_intercept_create)
-            && State::get().is_some()
+            && with_state(|_| !rings_hardware_directly()) == Some(true)
     }
+}
+
+/// With this switch HIP rings the hardware's doorbell itself, and would hang on an intercept queue.
+fn rings_hardware_directly() -> bool {
+    const SWITCH: &str = "DEBUG_CLR_DIRECT_DOORBELL";
+    let is_off = |value: OsString| ["", "0", "false"].iter().any(|off| value == *off);
+    let is_on = !std::env::var_os(SWITCH).is_none_or(is_off);
+    if is_on {
+        warn(&format!("kernels are not traced while {SWITCH} is set; unset it to see them"));
+    }
+    is_on
 }
 
 macro_rules! creators {

@@ -87,7 +87,9 @@ impl Lane {
     /// Appends `kernel` to `outgoing`, with all that goes around it.
     pub(super) fn wrap(&mut self, kernel: Packet, job: Job, outgoing: &mut Vec<Packet>) {
         let step = Packet::barrier(Signal(0), self.progress);
-        outgoing.extend([step, Packet::barrier(self.go, self.go)]);
+        // A kernel that waited for another queue inside its turn would hold that queue up.
+        let ready = Packet::barrier(kernel.dependency(), self.progress);
+        outgoing.extend([ready, Packet::barrier(self.go, self.go)]);
         if let Some((kit, _)) = &job.kit {
             if self.enabler.is_none() {
                 outgoing.push(self.enabler.insert(Arc::clone(&kit.enabler)).packet());

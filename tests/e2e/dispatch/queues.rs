@@ -77,10 +77,35 @@ on_each_runtime! {
         assert_eq!(check(runtime, SoftGpu::new(), "settings_and_errors").1.len(), 1);
     }
 
-    fn an_extended_dispatch_goes_on_with_a_warning(runtime) {
-        let (recording, _, finished) = check(runtime, SoftGpu::new(), "extended_dispatch");
-        assert!(finished.stderr.contains("a packet of type 0, format 3"), "{finished}");
-        assert!(recording.process().warnings().any(|text| text.contains("extended dispatch")));
+    fn kernels_in_the_extended_packet_are_timed_with_their_whole_grid(runtime) {
+        let (recording, traced, _) = check(runtime, SoftGpu::new(), "extended_dispatch");
+        let grids: Vec<_> = traced[1..].iter().map(|kernel| kernel.grid).collect();
+        assert_eq!(grids, [[320, 6, 8], [480, 6, 8], [640, 6, 8], [800, 6, 8]]);
+        assert_eq!(recording.process().warnings().count(), 0);
+    }
+
+    fn an_extended_packet_waits_for_its_dependency_outside_its_measurement(runtime) {
+        let program = runtime.program("dispatch_queues.c");
+        let (recording, finished) =
+            Recording::of(&SoftGpu::new(), &["--pmc", "SQ_WAVES"], program, &["extended_dispatch"]);
+        assert_eq!(recording.report()["records"]["counter"], 5, "{finished}");
+    }
+
+    fn a_launch_from_a_descriptor_goes_on_with_a_warning(runtime) {
+        let (recording, _, finished) = check(runtime, SoftGpu::new(), "descriptor_dispatch");
+        assert!(finished.stderr.contains("a packet of type 0, format 4"), "{finished}");
+        assert!(recording.process().warnings().any(|text| text.contains("packet format 4")));
+    }
+
+    fn queues_are_left_alone_if_hip_is_to_ring_the_hardware_itself(runtime) {
+        let program = runtime.program("dispatch_queues.c");
+        for (value, kernels) in [("1", 0), ("0", 6)] {
+            let (recording, finished) = record(&SoftGpu::new(), "kernel", &program, |command| {
+                command.arg("other_ways_to_reserve").env("DEBUG_CLR_DIRECT_DOORBELL", value)
+            });
+            assert_eq!(super::kernels(&recording).len(), kernels);
+            assert_eq!(finished.stderr.contains("DEBUG_CLR_DIRECT_DOORBELL is set"), kernels == 0);
+        }
     }
 
     fn destroyed_queues_leave_no_queue_or_signal_behind(runtime) {

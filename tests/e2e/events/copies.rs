@@ -1,5 +1,7 @@
 //! Every copy is recorded once, with the times that the stand-in's ledger has.
 
+use std::path::PathBuf;
+
 use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, count, on_each_runtime, run};
 use ringtrace_trace::View;
 
@@ -28,8 +30,11 @@ struct Outcome {
 }
 
 fn record(runtime: &Runtime, arguments: &[&str], environment: &[(&str, &str)]) -> Outcome {
+    record_program(runtime.program("events_copies.c"), arguments, environment)
+}
+
+fn record_program(program: PathBuf, arguments: &[&str], environment: &[(&str, &str)]) -> Outcome {
     let (gpu, recording) = (SoftGpu::new().gpus(2).with_ledger(), Recording::new());
-    let program = runtime.program("events_copies.c");
     let mut command = recording.command(&gpu, &["--trace", "copy,kernel"], program);
     let output = run(command.args(arguments).envs(environment.iter().copied())).succeeded();
     let mut copies = recording.collect(|record| {
@@ -185,4 +190,40 @@ fn a_copy_on_a_chosen_engine_names_it() {
     assert_eq!(outcome.what(), ["HOST_TO_DEVICE cpu gpu0 5000", "DEVICE_TO_HOST gpu0 cpu 4000"]);
     assert_eq!([outcome.copies[0].engine, outcome.copies[1].engine], [1, 2]);
     outcome.assert_times(&outcome.copies);
+}
+
+/// No runtime at hand has the function, so a tool builds it from the real runtime's copies.
+#[test]
+fn each_operation_of_a_batch_is_a_copy() {
+    ringtrace_tests::skippable(|| {
+        let Some(runtime) = Runtime::rocm7() else { return };
+        let tool = runtime.program_with("newer_rocr.c", &["-shared"]);
+        let tool = tool.to_str().unwrap();
+        let record = |scenario| {
+            let program = runtime.program("events_batch_copies.c");
+            record_program(program, &[scenario, tool], &[("HSA_TOOLS_LIB", tool)])
+        };
+        for scenario in ["own_signals", "shared_signal"] {
+            let outcome = record(scenario);
+            outcome.assert_sizes_and_times(1000, 2);
+            assert_eq!(outcome.recording.process().warnings().count(), 0, "{}", outcome.output);
+        }
+
+        let lists = record("lists");
+        let expected = [
+            "HOST_TO_DEVICE cpu gpu0 700",
+            "HOST_TO_DEVICE cpu none 1000",
+            "DEVICE_TO_HOST gpu0 cpu 700",
+        ];
+        assert_eq!(lists.what(), expected);
+        assert!(lists.copies.iter().all(|copy| copy.times.is_some()));
+
+        let unknown = record("unknown_form");
+        unknown.assert_sizes_and_times(1000, 1);
+        assert!(
+            unknown.output.stderr.contains("batch_copy are not recorded"),
+            "{}",
+            unknown.output
+        );
+    });
 }
