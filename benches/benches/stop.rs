@@ -59,7 +59,7 @@ fn own_cpu_ns(pid: u32) -> u64 {
 }
 
 fn main() {
-    let Some(runtime) = Runtime::rocm6().or_else(Runtime::system) else { return };
+    let Some(runtime) = Runtime::rocm7().or_else(Runtime::system) else { return };
     let mut criterion = Criterion::default().configure_from_args();
     let options = ["--paused", "--trace", "kernel,hsa"];
     let (recording, mut server) = Server::record(&runtime, &SoftGpu::new(), &options);

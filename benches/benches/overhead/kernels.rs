@@ -1,4 +1,4 @@
-//! Enqueueing a kernel, against an intercept queue whose handler does nothing.
+//! Enqueueing a kernel, against an intercept queue whose handler does nothing, and against no tool.
 
 use criterion::Criterion;
 use ringtrace_benches::{Kind, Setup, Subject, Table, Target, take_turns};
@@ -7,17 +7,30 @@ use ringtrace_benches::{Kind, Setup, Subject, Table, Target, take_turns};
 pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setup, judged: bool) {
     let rocm = setup.runtime.major();
     let mut pass_through = Subject::start(&mut setup.pass_through_command());
+    let mut untraced = setup.untraced();
     let mut row = |path: &str, subject: &mut Subject, job: &str, target: Target| {
         let path = format!("{path}, ROCm {rocm}");
-        let mut contenders =
-            [subject, &mut pass_through].map(|subject| |count| subject.time(job, count, 1));
-        let [traced, floor] = &mut contenders;
-        let Some(rounds) = take_turns(criterion, "kernels", &path, &mut [traced, floor]) else {
+        // A pass-through queue crashes: before 6.0 once the hardware's is full, and on 7.2 when a
+        // large batch wraps.
+        let crashes = matches!((job, rocm), ("sustained", ..6 | 7..) | ("enqueue_graph", 7..));
+        let mut subjects = vec![subject, &mut untraced];
+        if !crashes {
+            subjects.push(&mut pass_through);
+        }
+        let mut timers: Vec<_> =
+            subjects.into_iter().map(|subject| |count| subject.time(job, count, 1)).collect();
+        let mut contenders: Vec<_> = timers.iter_mut().map(|timer| timer as _).collect();
+        let Some(rounds) = take_turns(criterion, "kernels", &path, &mut contenders) else {
             return;
         };
-        let detail = format!("{:.0} ns, pass-through {:.0}", rounds.ns(0), rounds.ns(1));
+        let detail = format!("{:.0} ns, untraced {:.0}", rounds.ns(0), rounds.ns(1));
+        if crashes {
+            table.add(&path, rounds.ratio(0, 1), "× untraced", Target::None, detail);
+            return;
+        }
+        let detail = format!("{detail}, pass-through {:.0}", rounds.ns(2));
         let target = if judged { target } else { Target::None };
-        table.add(&path, rounds.ratio(0, 1), "× pass-through", target, detail);
+        table.add(&path, rounds.ratio(0, 2), "× pass-through", target, detail);
     };
 
     let mut traced = setup.counting(Kind::Kernels, "on");
@@ -25,10 +38,7 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
     row("Enqueue 1,000 at once", &mut traced, "enqueue_graph", Target::AtMost(1.4));
     row("Enqueue, own signal", &mut traced, "enqueue_own", Target::AtMost(1.4));
     row("Enqueue, shared signal", &mut traced, "enqueue_shared", Target::None);
-    // Before 6.0, a pass-through queue aborts once the hardware's is full.
-    if rocm >= 6 {
-        row("Sustained, all timed", &mut traced, "sustained", Target::AtMost(2.0));
-    }
+    row("Sustained, all timed", &mut traced, "sustained", Target::AtMost(2.0));
     drop(traced);
     row(
         "Enqueue, dormant",

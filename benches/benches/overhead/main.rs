@@ -14,14 +14,17 @@ use ringtrace_tests::Runtime;
 fn main() {
     let mut criterion = ringtrace_benches::criterion();
     let mut table = Table::default();
-    let newer = Setup::new(Runtime::rocm6().expect("the benchmarks need ROCm 6.3.3"));
-    let older = Setup::new(Runtime::system().expect("the benchmarks need the machine's ROCm"));
+    let newest = Setup::new(Runtime::rocm7().expect("the benchmarks need ROCm 7"));
+    let older = [Runtime::rocm6(), Runtime::system()]
+        .map(|runtime| Setup::new(runtime.expect("the benchmarks need ROCm 6.3.3 and the machine's")));
 
-    calls::measure(&mut criterion, &mut table, &newer);
-    sdk::measure(&mut criterion, &mut table, &newer);
-    kernels::measure(&mut criterion, &mut table, &newer, true);
-    kernels::measure(&mut criterion, &mut table, &older, false);
+    calls::measure(&mut criterion, &mut table, &newest);
+    sdk::measure(&mut criterion, &mut table, &newest);
+    kernels::measure(&mut criterion, &mut table, &newest, true);
+    for setup in &older {
+        kernels::measure(&mut criterion, &mut table, setup, false);
+    }
     rings::measure(&mut criterion, &mut table);
-    footprint::measure(&mut criterion, &mut table, &newer);
+    footprint::measure(&mut criterion, &mut table, &newest);
     println!("\n{table}");
 }
