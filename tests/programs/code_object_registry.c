@@ -234,6 +234,21 @@ static void copies(void) {
     ringtrace_elf_release(NULL);
 }
 
+/* The same bytes, loaded for two GPUs from two buffers, are kept once. Other bytes are not. */
+static void shared_copies(void) {
+    const char *paths[] = {KERNELS_PATH, KERNELS_PATH, getenv("OTHER_KERNELS")};
+    const ringtrace_elf_t *elves[3];
+    for (int i = 0; i < 3; i++) {
+        hsa_loaded_code_object_t loaded;
+        hsa_executable_t executable = new_executable();
+        load_by(FROM_MEMORY, executable, i % 2, paths[i], &loaded);
+        CHECK(hsa_executable_freeze(executable, NULL));
+        CHECK(ringtrace_elf_acquire(loaded.handle, &elves[i]));
+        REQUIRE(is_file(elves[i], paths[i]));
+    }
+    REQUIRE(elves[0]->bytes == elves[1]->bytes && elves[0]->bytes != elves[2]->bytes);
+}
+
 static int symbols_checked;
 
 /* What the runtime says of a symbol is what the registry says of its kernel object. */
@@ -303,7 +318,7 @@ static void maps(void) {
 int main(int argc, char **argv) {
     const scenario_t scenarios[] = {SCENARIO(order),  SCENARIO(failed_freeze), SCENARIO(pinned),
                                     SCENARIO(racing), SCENARIO(copies),        SCENARIO(maps),
-                                    {NULL, NULL}};
+                                    SCENARIO(shared_copies), {NULL, NULL}};
     start_hsa();
     run_scenario(scenarios, argv[1]);
 }

@@ -1,8 +1,9 @@
 //! What tracers see of a loaded executable. Handles are the runtime's own, as numbers.
 
+use super::elf_copies::ElfCopy;
 use ringtrace_core::catalog::{Agent, CodeObject, Kernel};
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
 /// A frozen executable.
 #[derive(Debug)]
@@ -43,16 +44,7 @@ pub struct LoadedCodeObject {
     pub delta: i64,
     /// Its kernels.
     pub kernels: Vec<KernelSymbol>,
-    pub(super) copy: Option<ElfCopy>,
-}
-
-/// Our own copy of a memory-backed object.
-pub(super) struct ElfCopy(pub(super) Arc<[u8]>);
-
-impl fmt::Debug for ElfCopy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes", self.0.len())
-    }
+    pub(super) copy: Option<Arc<ElfCopy>>,
 }
 
 impl LoadedCodeObject {
@@ -60,7 +52,7 @@ impl LoadedCodeObject {
     /// fails if the file has changed or gone. It also fails if there was no memory for the copy.
     pub fn elf(&self) -> io::Result<Arc<[u8]>> {
         match &self.copy {
-            Some(ElfCopy(bytes)) => Ok(Arc::clone(bytes)),
+            Some(copy) => Ok(Arc::clone(&copy.0)),
             None if self.code_object.file.is_none() => Err(io::ErrorKind::OutOfMemory.into()),
             None => self.code_object.read_file().map(Arc::from),
         }

@@ -1,12 +1,12 @@
 //! The runtime's loader extension, which knows what each executable is made of.
 
-use super::loaded::{ElfCopy, LoadedCodeObject};
+use super::loaded::LoadedCodeObject;
 use crate::real;
 use crate::state::State;
 use ringtrace_aql::KernelDescriptor;
 use ringtrace_aql::abi::{Agent, Executable, Handle, Ptr, Status, constant};
 use ringtrace_core::catalog::{CodeObject, Definition};
-use ringtrace_core::{can_allocate, define, live_catalog};
+use ringtrace_core::{define, live_catalog};
 use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -87,6 +87,10 @@ impl Loader {
         let entry = Definition::CodeObject(CodeObject::of(elf, &uri));
         let code_object = live_catalog().code_object(define([entry])[0])?;
 
+        let copy = match code_object.file {
+            Some(_) => None,
+            None => state.code_objects.copies.share(code_object.id, elf),
+        };
         let agent_handle = word(info::AGENT).unwrap_or(0);
         Some(LoadedCodeObject {
             id: NEXT_LOAD.fetch_add(1, Relaxed),
@@ -101,8 +105,7 @@ impl Loader {
             size: word(info::LOAD_SIZE)?,
             delta: word(info::LOAD_DELTA)? as i64,
             kernels: Vec::new(),
-            copy: (code_object.file.is_none() && can_allocate(elf.len()))
-                .then(|| ElfCopy(elf.into())),
+            copy,
         })
     }
 

@@ -3,6 +3,7 @@
 //! A code object's bytes are taken at its load, the one moment when they are surely there. Its
 //! executable is listed at the freeze, which is when its kernels get their addresses.
 
+mod elf_copies;
 mod kernels;
 mod loaded;
 mod loader;
@@ -14,6 +15,7 @@ pub use registry::{Change, Registry};
 use crate::handle_map::HandleMap;
 use crate::real;
 use crate::state::{State, lock, with_state};
+use elf_copies::ElfCopies;
 use loader::Loader;
 use ringtrace_aql::abi::{self, Agent, Handle, Ptr, Status};
 use ringtrace_core::operations::code_object::{LOAD, UNLOAD};
@@ -32,6 +34,7 @@ pub(crate) struct CodeObjects {
     unfrozen: Mutex<HashMap<abi::Executable, Unfrozen>>,
     /// The kernel objects of each frozen executable.
     frozen: Mutex<HashMap<abi::Executable, Vec<u64>>>,
+    copies: ElfCopies,
 }
 
 impl Default for CodeObjects {
@@ -40,6 +43,7 @@ impl Default for CodeObjects {
             kernel_ids: HandleMap::new(8192),
             unfrozen: Mutex::default(),
             frozen: Mutex::default(),
+            copies: ElfCopies::default(),
         }
     }
 }

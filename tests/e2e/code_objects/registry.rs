@@ -34,6 +34,10 @@ on_each_runtime! {
         scenario(runtime, "copies");
     }
 
+    fn equal_code_objects_on_two_gpus_share_one_copy(runtime) {
+        scenario(runtime, "shared_copies");
+    }
+
     fn the_maps_agree_with_the_runtime_by_every_route(runtime) {
         scenario(runtime, "maps");
     }
