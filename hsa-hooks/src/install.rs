@@ -144,7 +144,8 @@ unsafe fn install(root: Ptr, route: &str) {
     let frequency = real::read(|value| unsafe {
         real::hsa_system_get_info(constant::SYSTEM_INFO_TIMESTAMP_FREQUENCY, value)
     });
-    state.dispatches.open(version.major, frequency);
+    let gpus = state.agents.all().iter().filter(|(_, agent)| agent.gpu_index.is_some()).count();
+    state.dispatches.open(version.major, frequency, gpus);
     state.live.store(true, Relaxed);
     for (slot, function) in &hooks {
         // Publishes the saved functions and the state to threads that call through the slot.

@@ -53,3 +53,9 @@ pub(crate) fn new_polled_signal(value: i64) -> Option<Signal> {
     // SAFETY: the result is a signal.
     read(|signal| unsafe { hsa_amd_signal_create(value, 0, consumers, attribute, signal) })
 }
+
+/// A signal of our own, at 1, that can wake a waiter or a handler.
+pub(crate) fn new_interrupt_signal() -> Option<Signal> {
+    // SAFETY: the result is a signal.
+    read(|signal| unsafe { hsa_signal_create(1, 0, ptr::null_mut(), signal) })
+}

@@ -218,10 +218,7 @@ unsafe fn prepare(state: &'static State, request: Request, signal: Signal) -> Op
         return Some(Flight::InPlace { signal, history, capture, record });
     };
     lock(&copies.inbox).recycled.push(capture);
-    // SAFETY: the result is a signal.
-    let ours =
-        real::read(|ours| unsafe { real::hsa_signal_create(1, 0, std::ptr::null_mut(), ours) });
-    let Some(ours) = ours else {
+    let Some(ours) = real::new_interrupt_signal() else {
         record.finish(state, Interval::default());
         return None;
     };

@@ -25,6 +25,7 @@ pub(crate) mod signal_calls;
 mod signals;
 mod stamps;
 mod ticket;
+mod unused_events;
 
 use crate::handle_map::HandleMap;
 use crate::state::lock;
@@ -45,6 +46,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Mutex};
+use unused_events::UnusedEvents;
 
 const NANOSECONDS: u64 = 1_000_000_000;
 
@@ -60,6 +62,7 @@ pub(crate) struct Dispatches {
     copies: Copies,
     poller: Poller,
     feeder: Feeder,
+    unused_events: UnusedEvents,
     /// The runtime is older than 6.0, whose intercept queues cannot bear a full hardware queue.
     needs_relay: AtomicBool,
     /// An earlier tool has hooked `hsa_queue_create` but not the intercept queues' entry, so it
@@ -80,6 +83,7 @@ impl Default for Dispatches {
             copies: Copies::default(),
             poller: Poller::default(),
             feeder: Feeder::default(),
+            unused_events: UnusedEvents::default(),
             needs_relay: AtomicBool::new(false),
             earlier_tool_makes_queues: AtomicBool::new(false),
             ticks_per_second: AtomicU64::new(NANOSECONDS),
@@ -107,7 +111,8 @@ fn to_system_tick(agent: Agent, tick: u64) -> Option<u64> {
 }
 
 impl Dispatches {
-    pub(crate) fn open(&self, table_version: u32, ticks_per_second: Option<u64>) {
+    pub(crate) fn open(&self, table_version: u32, ticks_per_second: Option<u64>, gpus: usize) {
+        self.unused_events.set_aside(gpus);
         self.needs_relay.store(table_version < 2, Relaxed);
         let [plain, intercepted] =
             [Function::hsa_queue_create, Function::hsa_amd_queue_intercept_create]
@@ -201,6 +206,7 @@ impl Dispatches {
         lock(&self.closed).extend(queues.iter().cloned());
         self.copies.harvest(Effort::Thorough);
         self.copies.forget_all();
+        while self.unused_events.offer() {}
     }
 
     /// Forgets a runtime that has gone, without touching what was its.
@@ -212,5 +218,6 @@ impl Dispatches {
         lock(&self.closed).clear();
         self.copies.forget_all();
         self.signals.forget_all();
+        self.unused_events.forget_all();
     }
 }

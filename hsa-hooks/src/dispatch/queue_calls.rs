@@ -53,7 +53,11 @@ impl Request {
             let mut made: QueuePtr = std::ptr::null_mut();
             // SAFETY: the caller's promise. After a success `made` is a queue that nobody has seen.
             unsafe {
-                if self.can_be_intercepted() && self.send(create, (&raw mut made).cast()).is_ok() {
+                if !self.can_be_intercepted() {
+                    return None;
+                }
+                with_state(|state| state.dispatches.unused_events.offer());
+                if self.send(create, (&raw mut made).cast()).is_ok() {
                     if adopt(self, made) {
                         return Some(made);
                     }
