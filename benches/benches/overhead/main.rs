@@ -15,8 +15,9 @@ fn main() {
     let mut criterion = ringtrace_benches::criterion();
     let mut table = Table::default();
     let newest = Setup::new(Runtime::rocm7().expect("the benchmarks need ROCm 7"));
-    let older = [Runtime::rocm6(), Runtime::system()]
-        .map(|runtime| Setup::new(runtime.expect("the benchmarks need ROCm 6.3.3 and the machine's")));
+    let older = [Runtime::rocm6(), Runtime::system()].map(|runtime| {
+        Setup::new(runtime.expect("the benchmarks need ROCm 6.3.3 and the machine's"))
+    });
 
     calls::measure(&mut criterion, &mut table, &newest);
     sdk::measure(&mut criterion, &mut table, &newest);

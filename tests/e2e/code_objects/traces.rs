@@ -130,8 +130,10 @@ on_each_runtime! {
     fn a_kernel_that_faults_after_its_module_is_wiped_is_named_with_its_elf(runtime) {
         let recording = Recording::new();
         let program = runtime.program("code_object_fault.hip");
-        let output =
-            run(recording.command(&SoftGpu::new(), &[], program).arg(code_object("kernels.hip")));
+        let mut command = recording.command(&SoftGpu::new(), &[], program);
+        // HIP 7 lets the program live on unless it is told otherwise.
+        command.env("HIP_SKIP_ABORT_ON_GPU_ERROR", "0");
+        let output = run(command.arg(code_object("kernels.hip")));
         assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{output}");
         assert!(output.stderr.contains("on address 0xdead000"), "{output}");
 

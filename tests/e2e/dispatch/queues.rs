@@ -1,6 +1,6 @@
 //! What a record says of its kernel, and queues and runtimes that come and go.
 
-use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, code_object, on_each_runtime};
+use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, code_object, on_each_runtime, run};
 use ringtrace_trace::View;
 
 use super::{Kernel, assert_same, kernels, record};
@@ -73,8 +73,12 @@ on_each_runtime! {
 
     fn a_queues_settings_and_errors_are_as_they_would_be_untraced(runtime) {
         let program = runtime.program("dispatch_queues.c");
-        ringtrace_tests::run(SoftGpu::new().command(program).arg("settings_and_errors")).succeeded();
-        assert_eq!(check(runtime, SoftGpu::new(), "settings_and_errors").1.len(), 1);
+        let untraced = run(SoftGpu::new().command(program).arg("settings_and_errors")).succeeded();
+        let (_, traced, finished) = check(runtime, SoftGpu::new(), "settings_and_errors");
+        assert_eq!(traced.len(), 1);
+        // ROCr 7.2 does not give back the mask that was set, even untraced.
+        let mask = if runtime.major() < 7 { vec![0x0f] } else { untraced.numbers("mask") };
+        assert_eq!(finished.numbers("mask"), mask);
     }
 
     fn kernels_in_the_extended_packet_are_timed_with_their_whole_grid(runtime) {
@@ -88,7 +92,8 @@ on_each_runtime! {
         let program = runtime.program("dispatch_queues.c");
         let (recording, finished) =
             Recording::of(&SoftGpu::new(), &["--pmc", "SQ_WAVES"], program, &["extended_dispatch"]);
-        assert_eq!(recording.report()["records"]["counter"], 5, "{finished}");
+        let counters = recording.collect(|record| matches!(record.view(), View::Counter(_)).then_some(()));
+        assert_eq!(counters.len(), 5, "{finished}");
     }
 
     fn a_launch_from_a_descriptor_goes_on_with_a_warning(runtime) {
@@ -111,7 +116,9 @@ on_each_runtime! {
     fn destroyed_queues_leave_no_queue_or_signal_behind(runtime) {
         let (_, traced, finished) = check(runtime, SoftGpu::new(), "many_short_lived_queues");
         assert_eq!(traced.len(), 300);
-        // Debian's runtime counts the signals that are left at its shutdown.
-        assert!(!finished.stderr.contains("leak"), "{finished}");
+        // Debian's runtimes count the signals that are left at their shutdown.
+        let leaks = |it: &Finished| it.stderr.lines().find(|line| line.contains("leak")).map(String::from);
+        let mut untraced = SoftGpu::new().command(runtime.program("dispatch_queues.c"));
+        assert_eq!(leaks(&finished), leaks(&run(untraced.arg("many_short_lived_queues"))));
     }
 }

@@ -120,7 +120,9 @@ on_each_runtime! {
             let output = run(command.arg(runtime.program("events_memory.c"))).succeeded();
             let is_missing = runtime.major() < 6;
             assert_eq!(lines_with(&output, "scratch"), vec![note; usize::from(by_name && is_missing)]);
-            assert_eq!(recording.report()["records"]["scratch"], if is_missing { 0 } else { 10 });
+            // ROCr 7 also reports the return of the first grant, as the second replaces it.
+            let changes = if is_missing { 0 } else if runtime.major() == 6 { 10 } else { 12 };
+            assert_eq!(recording.report()["records"]["scratch"], changes);
         }
     }
 }
