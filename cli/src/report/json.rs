@@ -78,7 +78,11 @@ fn with_times(mut object: Value, times: &Statistics) -> Value {
 
 fn kernel(row: &KernelRow) -> Value {
     let counter = |sum: &CounterSum| {
-        (sum.name.clone(), json!({"calls": sum.calls, "total": sum.total, "mean": sum.mean()}))
+        let CounterSum { calls, total, doubt, .. } = sum;
+        (
+            sum.name.clone(),
+            json!({"calls": calls, "total": total, "mean": sum.mean(), "doubt": doubt}),
+        )
     };
     let shape = |(Shape { grid, workgroup }, times): &(Shape, Statistics)| {
         with_times(json!({"grid": grid, "workgroup": workgroup, "calls": times.count}), times)

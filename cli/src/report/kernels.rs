@@ -30,11 +30,14 @@ pub(super) struct Shape {
     pub(super) workgroup: [u32; 3],
 }
 
+#[derive(Default)]
 pub(super) struct CounterSum {
     pub(super) name: String,
     pub(super) total: f64,
     /// The calls that were counted.
     pub(super) calls: u64,
+    /// Why some of the values may be wrong.
+    pub(super) doubt: Option<String>,
 }
 
 impl CounterSum {
@@ -93,11 +96,15 @@ impl Kernels {
     pub(super) fn add_counter(&mut self, value: &CounterValue<'_>) {
         let row = self.row_of(&value.dispatch);
         let counters = &mut self.tallies[row].row.counters;
-        match counters.iter_mut().find(|sum| sum.name == value.name) {
-            Some(sum) => (sum.total, sum.calls) = (sum.total + value.value, sum.calls + 1),
-            None => {
-                counters.push(CounterSum { name: value.name.into(), total: value.value, calls: 1 });
-            }
+        let place = counters.iter().position(|sum| sum.name == value.name).unwrap_or_else(|| {
+            counters.push(CounterSum { name: value.name.into(), ..CounterSum::default() });
+            counters.len() - 1
+        });
+        let sum = &mut counters[place];
+        sum.total += value.value;
+        sum.calls += 1;
+        if sum.doubt.is_none() {
+            sum.doubt = value.doubt().map(String::from);
         }
     }
 

@@ -313,7 +313,10 @@ fn ranks_of(summary: &Summary, gpu: &GpuRow) -> String {
 
 /// With the calls that it covers, unless those are all the kernel's.
 fn counter_mean(sum: &CounterSum, calls: u64) -> String {
-    let mean = counter_value(sum.mean());
+    let mut mean = counter_value(sum.mean());
+    if sum.doubt.is_some() {
+        mean.push('?');
+    }
     match calls {
         _ if calls == sum.calls => mean,
         _ if calls > sum.calls => format!("{mean} ({} of {})", grouped(sum.calls), grouped(calls)),

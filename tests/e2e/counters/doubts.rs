@@ -59,6 +59,11 @@ fn a_value_that_may_be_wrong_is_marked_in_the_report_and_in_every_export() {
             let is_doubt =
                 |text: Option<&str>| text.is_some_and(|it| it.contains("another process"));
 
+            let report = recording.report();
+            let in_json = &report["kernels"][0]["counters"]["SQ_WAVES"]["doubt"];
+            assert_eq!(is_doubt(in_json.as_str()), is_refused);
+            assert_eq!(recording.report_text().contains("700?"), is_refused);
+
             let csv = super::outputs::rows(&recording.export("csv").join("counter_collection.csv"));
             assert!(csv.iter().all(|row| is_doubt(Some(&row["Doubt"])) == is_refused));
             let doubted = json!([[if is_refused { 4 } else { 0 }]]);
