@@ -110,6 +110,7 @@ impl RingFolder {
 }
 
 /// The contents of the `owner` file.
+#[derive(Clone)]
 pub(crate) struct Owner {
     /// The namespace in which `trace` has its meaning.
     mount_namespace: u64,

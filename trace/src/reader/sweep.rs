@@ -5,10 +5,10 @@
 //! under the limits on those that nobody claims.
 
 use super::ProcessFiles;
-use crate::dead_rings::{self, DeadRings, IfBusy, Life};
+use crate::dead_rings::{self, IfBusy, Life};
 use crate::os;
-use crate::ring_folder::{self, COMPACTED, OWNER};
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use crate::ring_folder::{self, COMPACTED, OWNER, Owner};
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -36,18 +36,16 @@ pub struct Expired {
 /// Recovers the rings of this user's dead processes under `parent` into their traces. Those whose
 /// trace is not to be found are compacted, and the oldest of them expire.
 pub fn sweep_rings(parent: &Path) -> Vec<Expired> {
-    let mut traces = Traces::default();
-    let mut unclaimed = Vec::new();
+    let mut dead = Vec::new();
     for path in dead_rings::folders(parent) {
         match dead_rings::examine(&path, IfBusy::Skip) {
-            Some(Life::Dead(Some(rings))) => {
-                traces.recover(rings);
-                unclaimed.extend(Unclaimed::compact(path));
-            }
+            Some(Life::Dead(Some(rings))) => dead.push((path, rings.owner.clone())),
             None if has_long_had_no_owner(&path) => ring_folder::remove(&path),
             _ => {}
         }
     }
+    recover(dead.iter().map(|(_, owner)| owner));
+    let unclaimed = dead.into_iter().filter_map(|(path, _)| Unclaimed::compact(path)).collect();
     let max_bytes = os::file_system_bytes(parent).map_or(u64::MAX, |bytes| bytes / 4);
     expire(unclaimed, max_bytes.min(MAX_UNCLAIMED_BYTES))
 }
@@ -65,37 +63,31 @@ impl Recovery {
         ringtrace_buffers::os::spawn("recover-rings", move || {
             let mut done = HashSet::new();
             while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                let mut traces = Traces::default();
+                let mut dead = Vec::new();
                 let folders: HashSet<_> = dead_rings::folders(&parent).collect();
                 done.retain(|path| folders.contains(path));
                 for path in &folders - &done {
                     let life = dead_rings::examine(&path, IfBusy::Skip);
                     if let Some(Life::Dead(Some(rings))) = life {
-                        if rings.owner.trace == trace {
-                            traces.recover(rings);
-                        }
+                        dead.push(rings.owner.clone());
                         done.insert(path);
                     }
                 }
+                recover(dead.iter().filter(|owner| owner.trace == trace));
             }
         })?;
         Ok(Self { _running: running })
     }
 }
 
-/// The listings of traces' folders, so that many deaths cost one.
-#[derive(Default)]
-struct Traces(HashMap<PathBuf, BTreeMap<String, BTreeSet<u32>>>);
-
-impl Traces {
-    /// If the trace is where it was written, and can be written, the rings end up in it.
-    fn recover(&mut self, rings: DeadRings) {
-        let (folder, stem) = (rings.owner.trace.clone(), rings.owner.stem.clone());
-        // Loading takes the lock itself.
-        drop(rings);
-        let listed = || super::list_segments(&folder).unwrap_or_default();
-        if let Some(numbers) = self.0.entry(folder.clone()).or_insert_with(listed).remove(&stem) {
-            let mut files = ProcessFiles::new(&folder, stem, numbers);
+/// Recovers the rings of those whose trace is where it was written, and can be written. Each trace
+/// is listed once, so all of them must be dead already: one that was starting had no segment yet.
+fn recover<'a>(dead: impl Iterator<Item = &'a Owner>) {
+    let mut listings = HashMap::new();
+    for Owner { trace, stem, .. } in dead {
+        let list = || super::list_segments(trace).unwrap_or_default();
+        if let Some(numbers) = listings.entry(trace).or_insert_with(list).remove(stem) {
+            let mut files = ProcessFiles::new(trace, stem.clone(), numbers);
             drop(files.read_info().and_then(|()| files.load()));
         }
     }
