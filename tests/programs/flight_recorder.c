@@ -34,6 +34,8 @@ static void idle_workers(void) {
     for (long worker = 0; worker < count; worker++) {
         if (fork() == 0) {
             start_work();
+            /* The software GPU's thread would poll. */
+            CHECK(hsa_shut_down());
             REQUIRE(write(ready[1], "", 1) == 1);
             wait_for_test();
             exit(0);
@@ -92,8 +94,23 @@ static void holds_memory(void) {
     run_kernels(1);
 }
 
+static void roctx(const char *name) { REQUIRE(((int (*)(uint64_t))dlsym(RTLD_DEFAULT, name))(0) == 0); }
+
+/* Frees in the second window, before the cut, what it allocated in the first. Holds 8 MiB after it. */
+static void frees_in_a_later_window(void) {
+    start_work();
+    void *memory = device_memory(0, 64 << 20);
+    roctx("roctxProfilerPause");
+    roctx("roctxProfilerResume");
+    CHECK(hsa_amd_memory_pool_free(memory));
+    busy(400000);
+    device_memory(0, 8 << 20);
+    run_kernels(1);
+}
+
 int main(int argc, char **argv) {
     const scenario_t scenarios[] = {SCENARIO(workers_and_a_crash), SCENARIO(idle_workers), SCENARIO(loads),
-                                    SCENARIO(drops_privileges),    SCENARIO(holds_memory), {NULL, NULL}};
+                                    SCENARIO(drops_privileges),    SCENARIO(holds_memory),
+                                    SCENARIO(frees_in_a_later_window), {NULL, NULL}};
     run_main(scenarios, argc, argv);
 }

@@ -85,18 +85,28 @@ static void killed_in_a_stall(void) {
     raise(SIGKILL);
 }
 
+static volatile long calls_made;
+
+/* Frees the disk once the calls have stood still for 300 ms, well before any is dropped. */
+static void *end_the_stall(void *unused) {
+    for (int still = 0; still < 6;) {
+        long before = calls_made;
+        usleep(50000);
+        still = calls_made == before ? still + 1 : 0;
+    }
+    disk_is_stuck = false;
+    return NULL;
+}
+
 /* The GPU idles between two kernels while the calls wait for the disk. */
 static void stall_between_kernels(void) {
     start_work();
     run_kernels(1);
     disk_is_stuck = true;
-    numbered_calls(new_counter(), 0, count);
-    disk_is_stuck = false;
-    /* The rings take records again only once the flusher has moved. */
-    for (int i = 0; i < 300; i++) {
-        run_kernels(1);
-        usleep(1000);
-    }
+    start_thread(end_the_stall, 0);
+    hsa_signal_t counter = new_counter();
+    for (; calls_made < count; calls_made++) numbered_call(counter, calls_made);
+    run_kernels(1);
 }
 
 static void sudden_exit(void) {

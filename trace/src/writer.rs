@@ -146,6 +146,10 @@ impl<'a> Writer<'a> {
 
     /// Adds the times of windows, which go out with the next write.
     pub fn add_window_changes(&mut self, changes: Vec<WindowChange>) {
+        let opening = changes.iter().rfind(|change| change.opens);
+        if let Some((rolling, opening)) = self.rolling.as_mut().zip(opening) {
+            rolling.allocations.restart_at(opening.memory_tick);
+        }
         self.windows.add(changes);
     }
 

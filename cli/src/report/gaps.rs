@@ -29,6 +29,8 @@ pub(super) struct Gap {
     pub(super) range: Option<(String, u64)>,
     /// The function that took most of the thread's time in it.
     pub(super) call: Option<CallTime>,
+    /// For how much of it ringtrace itself held the thread up.
+    pub(super) waited_ns: u64,
 }
 
 /// That of the kernel which ends a gap.
@@ -70,6 +72,7 @@ impl Gap {
             launch: None,
             range: None,
             call: None,
+            waited_ns: 0,
         }
     }
 
@@ -80,6 +83,12 @@ impl Gap {
     /// Whether the kernel had been launched for most of it, so that the host is not the cause.
     pub(super) fn was_queued(&self) -> bool {
         self.launch.is_some_and(|launch| launch.queued_ns > self.duration_ns / 2)
+    }
+
+    /// Whether ringtrace is more its cause than any call is. A wait may lie within that call.
+    pub(super) fn is_our_fault(&self) -> bool {
+        let call_ns = self.call.as_ref().map_or(0, |call| call.total_ns);
+        self.waited_ns > (self.duration_ns / 10).max(call_ns / 2)
     }
 
     /// Whether what this thread did explains it.
@@ -134,6 +143,12 @@ impl Gap {
                     }
                     _ => {}
                 }
+            }
+        }
+        for wait in selected.process.waits() {
+            if self.waited_for(process, wait.thread) {
+                let times = (selected.job_ns(wait.start_ns), selected.job_ns(wait.end_ns));
+                self.waited_ns = self.waited_ns.saturating_add(self.idle_within(times));
             }
         }
         if let Some((_, work)) = threads.into_iter().find(|(id, _)| self.waited_for(process, *id)) {

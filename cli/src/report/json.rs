@@ -128,6 +128,7 @@ fn gap(gap: &Gap, summary: &Summary) -> Value {
         "at_ns": summary.since_start(gap.start_ns),
         "duration_ns": gap.duration_ns,
         "copy_ns": gap.copy_ns(),
+        "waited_ns": gap.waited_ns,
         "queued_ns": gap.launch.map(|launch| launch.queued_ns),
         "pid": gap.launch.map(|launch| summary.overview.processes[launch.process].0.pid),
         "thread": gap.launch.map(|launch| launch.thread).filter(|&thread| thread != 0),

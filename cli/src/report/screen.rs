@@ -195,6 +195,9 @@ impl Screen<'_> {
             Some(launch) if launch.thread != 0 => {}
             _ => return "unknown: the kernel's thread was not recorded".into(),
         }
+        if gap.is_our_fault() {
+            return format!("held up by ringtrace for {}", duration(gap.waited_ns));
+        }
         // Calls that take under a tenth of the gap do not explain it.
         let call = gap.call.as_ref().filter(|call| call.total_ns >= gap.duration_ns / 10);
         let call = call.map_or("outside traced calls".into(), |call| {

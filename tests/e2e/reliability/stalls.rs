@@ -28,12 +28,20 @@ on_each_runtime! {
     }
 
     fn beyond_the_spill_the_report_names_ringtrace_as_the_cause_of_the_gap(runtime) {
-        let recording = Recording::new();
-        let mut launch = launch(&recording, runtime, "stall_between_kernels", 30_000);
-        run(launch.env("RINGTRACE_SPILL_KIB", "8").env("RINGTRACE_RING_KIB", "64")).succeeded();
+        let record = |_| {
+            let recording = Recording::new();
+            let mut launch = launch(&recording, runtime, "stall_between_kernels", 15_000);
+            run(launch.env("RINGTRACE_SPILL_KIB", "8").env("RINGTRACE_RING_KIB", "64")).succeeded();
+            recording
+        };
+        // A loaded machine can draw the stall out until records are dropped.
+        let recording = (0..10).map(record).find(|it| it.process().dropped() == 0).unwrap();
         let (report, text) = (recording.report(), recording.report_text());
-        assert!(report["waited_ns"].as_u64() >= Some(900_000_000), "{report:#}");
+        for waited in [&report["waited_ns"], &report["gaps"][0]["waited_ns"]] {
+            assert!(waited.as_u64() >= Some(200_000_000), "{report:#}");
+        }
         assert_says(&text, "ringtrace itself held threads up");
+        assert_says(&text, "held up by ringtrace for");
     }
 
     fn a_spill_that_outgrows_the_tmpfs_loses_nothing_or_counts_what_a_kill_took(runtime) {

@@ -86,7 +86,10 @@ on_each_runtime! {
         expected[2] = "recovered";
         assert_eq!(statuses(&report), expected);
         assert_eq!(report["processes"][2]["pid"], finished.numbers("crashed")[0]);
-        assert_kernels(&recording, &[("alpha", 7)]);
+        // It may have crashed before its kernels' ends were collected.
+        let [finished_kernels, unfinished] =
+            [&report["records"]["kernel"], &report["unfinished_count"]].map(|it| it.as_u64().unwrap());
+        assert_eq!(finished_kernels + unfinished, 7);
         assert_eq!(report["complete"], false);
         let note = format!("no records are left of {} processes", workers - 1);
         assert!(finished.stderr.contains(&note) && recording.report_text().contains(&note), "{finished}");
@@ -165,6 +168,13 @@ on_each_runtime! {
             assert!(recording.process().is_trimmed());
             assert_eq!(recording.report()["gpus"][0]["peak_bytes"], (264 << 20) + 4096 * pages);
         }
+    }
+
+    fn memory_that_a_window_inherited_and_freed_before_the_cut_is_not_held_after_it(runtime) {
+        let recording = Recording::new();
+        run(&mut job(&recording, runtime, "1M", "frees_in_a_later_window", 0)).succeeded();
+        assert!(recording.process().is_trimmed());
+        assert_eq!(recording.report()["gpus"][0]["peak_bytes"], 64 << 20, "the two were never held at once");
     }
 
     fn the_time_origin_stays_while_it_rolls(runtime) {

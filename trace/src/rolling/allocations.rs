@@ -12,7 +12,9 @@ type Pair = [Slot; 2];
 
 /// Threads' records come in no common order, so a free may wait here for its allocation too.
 #[derive(Default)]
-pub(super) struct LiveAllocations {
+pub(crate) struct LiveAllocations {
+    /// The tick before which records are left out.
+    since: u64,
     /// By size, agent and address: allocations less frees, and the record that tipped the balance.
     listed: FxHashMap<(u64, u32, u64), (i32, Pair)>,
     /// By agent: the bytes of the rest, and the latest of its records.
@@ -27,6 +29,12 @@ fn parts(record: &mut Pair) -> (&mut wire::Head, &mut wire::Allocation) {
 }
 
 impl LiveAllocations {
+    /// A window has opened, and says what was held at `tick`. A later free of that must be carried,
+    /// and not cancel its allocation here.
+    pub(crate) fn restart_at(&mut self, tick: u64) {
+        *self = Self { since: tick, ..Self::default() };
+    }
+
     pub(super) fn add(&mut self, slots: &[Slot]) {
         let is_allocation = |it: &&[Slot]| Kind(it[0].header().kind) == Kind::MEMORY_ALLOCATION;
         for record in Records::new(slots).filter(is_allocation).filter_map(<[Slot]>::first_chunk) {
@@ -39,6 +47,9 @@ impl LiveAllocations {
 
     fn add_one(&mut self, mut record: Pair) {
         let (head, fields) = parts(&mut record);
+        if head.end < self.since {
+            return;
+        }
         let step = if matches!(head.header.operation, FREE | VMEM_FREE) { -1 } else { 1 };
         let key = (fields.bytes, fields.agent, fields.address);
         let (balance, kept) = self.listed.entry(key).or_insert((0, record));

@@ -31,7 +31,7 @@ pub(crate) struct Rolling<'a> {
     pub(crate) room: &'a Room,
     began: ClockSample,
     in_flight: InFlight,
-    allocations: LiveAllocations,
+    pub(crate) allocations: LiveAllocations,
     names: Option<SegmentFile>,
     /// How many entries of the catalog are in `names`.
     definitions: usize,
