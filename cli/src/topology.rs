@@ -14,6 +14,18 @@ pub(crate) struct Gpu {
     pub(crate) architecture: String,
     /// Such as `/dev/dri/renderD128`.
     pub(crate) device: String,
+    properties: String,
+}
+
+impl Gpu {
+    /// One of the driver's numbers for it, such as `simd_count`.
+    pub(crate) fn property(&self, name: &str) -> Option<u64> {
+        property(&self.properties, name)
+    }
+}
+
+fn property(properties: &str, name: &str) -> Option<u64> {
+    properties.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
 }
 
 pub(crate) fn gpus() -> Vec<Gpu> {
@@ -42,15 +54,13 @@ fn gpus_in(nodes: &Path) -> Vec<Gpu> {
 
 /// `None` for a CPU's node.
 fn gpu(properties: &str) -> Option<Gpu> {
-    let property = |name: &str| {
-        let value = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
-        properties.lines().find_map(value).unwrap_or(0u64)
-    };
+    let property = |name| property(properties, name).unwrap_or(0);
     let version = property("gfx_target_version");
     let (major, minor, step) = (version / 10_000, version / 100 % 100, version % 100);
     (property("simd_count") != 0).then(|| Gpu {
         architecture: format!("gfx{major}{minor:x}{step:x}"),
         device: format!("/dev/dri/renderD{}", property("drm_render_minor")),
+        properties: properties.into(),
     })
 }
 

@@ -1,111 +1,166 @@
-//! The small job: this very program, run under `record`, calling HIP.
-//!
-//! It fills and copies GPU memory, since HIP does that with kernels of its own, which it has for
-//! every GPU.
+//! The small job: this very program, run under `record`, and what its trace shows.
 
 use super::Finding;
-use super::loaded::Library;
-use crate::text::{counted, duration};
-use anyhow::{Context, Result, anyhow, ensure};
+use super::workload::{FILLS, KERNELS};
+use crate::libraries;
+use crate::text::{counted, duration, grouped};
+use anyhow::Result;
 use ringtrace_trace::{Kind, Trace, View, variable};
-use std::ffi::{CStr, c_int, c_void};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
-const FILLS: u64 = 10;
-const BYTES: usize = 1 << 20;
-/// After this, the job is taken to hang.
-const PATIENCE_SECONDS: u32 = 120;
+const OTHER_PROFILERS: &str = "unset any other profiler's HSA_TOOLS_LIB, LD_PRELOAD and \
+                               ROCP_TOOL_LIBRARIES; failing that, this ROCm needs a newer ringtrace";
 
-pub(super) fn be(hip: &Path) -> Result<()> {
-    // SAFETY: the call takes only an integer. The signal ends this process.
-    unsafe { libc::alarm(PATIENCE_SECONDS) };
-    let hip = Library::open(hip).map_err(|why| anyhow!(why))?;
-    macro_rules! call {
-        ($name:literal $(, $argument:expr => $type:ty)*) => {{
-            let name: &CStr = $name;
-            let address = hip.symbol(name).with_context(|| format!("HIP has no {name:?}"))?;
-            // SAFETY: HIP's function of that name takes these, and its pointers are HIP's or ours.
-            let status = unsafe {
-                let function: unsafe extern "C" fn($($type),*) -> c_int = std::mem::transmute(address);
-                function($($argument),*)
-            };
-            ensure!(status == 0, "{name:?} failed with HIP's error {status}");
-        }};
-    }
-    const DEVICE_TO_HOST: c_int = 2;
-    let (mut device, mut host) = (std::ptr::null_mut(), vec![0u8; BYTES]);
-    call!(c"hipMalloc", &raw mut device => *mut *mut c_void, BYTES => usize);
-    for value in 1..=FILLS {
-        call!(c"hipMemset", device => *mut c_void, value as c_int => c_int, BYTES => usize);
-    }
-    call!(c"hipMemcpy", host.as_mut_ptr() => *mut u8, device => *mut c_void, BYTES => usize, DEVICE_TO_HOST => c_int);
-    call!(c"hipDeviceSynchronize");
-    call!(c"hipFree", device => *mut c_void);
-    ensure!(host.iter().all(|&byte| u64::from(byte) == FILLS), "the GPU's memory came back wrong");
-    Ok(())
+pub(super) struct Job {
+    pub(super) finding: Finding,
+    /// What it showed to be amiss with the HIP that it ran on.
+    pub(super) hip_fault: Option<HipFault>,
+    pub(super) stderr: String,
 }
 
-pub(super) fn trace(hip: &Path, soft_gpu: bool) -> Finding {
-    try_to_trace(hip, soft_gpu).unwrap_or_else(|error| {
-        Finding::broken(format!("{error:#}"), "set TMPDIR to a folder that you can write")
-    })
+#[derive(Clone, Copy)]
+pub(super) enum HipFault {
+    DoesNotRun,
+    NotTraced,
+    CallsNotTraced,
 }
 
-fn try_to_trace(hip: &Path, soft_gpu: bool) -> Result<Finding> {
-    let (program, folder) = (std::env::current_exe()?, tempfile::tempdir()?);
-    let mut record = Command::new(&program);
-    for name in [variable::PAUSED, variable::DELAY, variable::DURATION, variable::MAX_SIZE] {
-        record.env_remove(name);
+impl HipFault {
+    /// The finding for the HIP at `path`, which loads.
+    pub(super) fn finding(self, path: &Path) -> Finding {
+        let path = path.display();
+        let remedy = "see the small job";
+        match self {
+            Self::DoesNotRun => Finding::broken(format!("{path} fails even untraced"), remedy),
+            Self::NotTraced => Finding::broken(format!("{path} cannot be traced"), remedy),
+            Self::CallsNotTraced => Finding::limited(
+                format!("{path} has its kernels traced, but not its calls"),
+                remedy,
+            ),
+        }
     }
-    record.args(["record", "--trace", "kernel,copy,hip"]).args(soft_gpu.then_some("--soft-gpu"));
-    record.arg("-o").arg(folder.path()).arg("--").arg(&program).args(["doctor", "--job"]).arg(hip);
-    let output = record.stdin(Stdio::null()).output()?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        let cause = said.lines().next().unwrap_or("").trim_start_matches("ringtrace: ");
-        let remedy = format!(
-            "run it untraced, as `ringtrace doctor --job {}`. If that fails too, check `rocminfo` \
-             and any *_VISIBLE_DEVICES variable; if not, the fault is ringtrace's",
-            hip.display()
-        );
-        return Ok(Finding::broken(format!("it failed ({}): {cause}", output.status), &remedy));
+}
+
+impl Job {
+    pub(super) fn not_run(finding: Finding) -> Self {
+        Self { finding, hip_fault: None, stderr: String::new() }
     }
 
-    let (mut kernels, mut kernel_ns, mut repaired, mut calls, mut copies) = (0, 0, 0, 0, 0);
-    let (mut gpu, mut warnings) = (String::new(), Vec::new());
-    for process in Trace::open(folder.path())?.processes() {
-        let process = process?;
-        warnings.extend(process.warnings().map(String::from));
-        process.for_each(|record| {
-            calls += u64::from(record.kind() == Kind::HIP_API);
-            copies += u64::from(record.kind() == Kind::MEMORY_COPY);
-            if let View::Dispatch(kernel) = record.view()
-                && let Some((times, agent)) = kernel.times.zip(kernel.agent)
-            {
-                (kernels, kernel_ns) = (kernels + 1, kernel_ns + times.duration_ns());
-                repaired += u64::from(times.repaired);
-                gpu.clone_from(&agent.product);
-            }
-        })?;
+    pub(super) fn run(hip: &Path, soft_gpu: bool) -> Self {
+        Self::try_to_run(hip, soft_gpu).unwrap_or_else(|error| {
+            let remedy = "set TMPDIR and XDG_CACHE_HOME to folders that you can write";
+            Self::not_run(Finding::broken(format!("{error:#}"), remedy))
+        })
     }
-    let [calls_text, kernels_text] = [counted(calls, "HIP call"), counted(kernels, "kernel")];
-    let found = format!("traced {calls_text}, {copies} of its copies and {kernels_text}");
-    let warnings: String = warnings.iter().map(|warning| format!("; {warning}")).collect();
-    Ok(if kernels < FILLS || calls < FILLS {
-        Finding::broken(
-            format!("{found}, of at least {FILLS} calls and kernels{warnings}"),
-            "unset any other profiler's HSA_TOOLS_LIB, LD_PRELOAD and ROCP_TOOL_LIBRARIES; \
-             failing that, this ROCm needs a newer ringtrace",
-        )
-    } else if !warnings.is_empty() {
-        Finding::limited(format!("{found} on {gpu}{warnings}"), "see each warning")
-    } else {
-        let moved = if repaired == 0 {
-            String::new()
-        } else {
-            format!("; {repaired} moved to fit the host's clock")
+
+    fn try_to_run(hip: &Path, soft_gpu: bool) -> Result<Self> {
+        let program = std::env::current_exe()?;
+        let folder = tempfile::tempdir()?;
+        let as_job = |command: &mut Command| {
+            command.args(["doctor", "--job"]).arg(hip).stdin(Stdio::null()).output()
         };
-        Finding::Works(format!("{found} ({}) on {gpu}{moved}", duration(kernel_ns)))
-    })
+        let mut record = Command::new(&program);
+        use variable::{DELAY, DURATION, MAX_SIZE, ON_FULL, PAUSED};
+        for name in [PAUSED, DELAY, DURATION, MAX_SIZE, ON_FULL] {
+            record.env_remove(name);
+        }
+        record
+            .args(["record", "--trace", "kernel,copy,hip"])
+            .args(soft_gpu.then_some("--soft-gpu"));
+        let traced = as_job(record.arg("-o").arg(folder.path()).arg("--").arg(&program))?;
+        let (finding, hip_fault) = if traced.status.success() {
+            Tally::of(folder.path())?.judge()
+        } else {
+            let mut untraced = Command::new(&program);
+            untraced.envs(
+                soft_gpu
+                    .then(|| libraries::SOFT_GPU.unpack())
+                    .transpose()?
+                    .map(|path| ("LD_PRELOAD", path)),
+            );
+            judge_failure(&traced, &as_job(&mut untraced)?)
+        };
+        Ok(Self { finding, hip_fault, stderr: String::from_utf8_lossy(&traced.stderr).into() })
+    }
+}
+
+fn judge_failure(traced: &Output, untraced: &Output) -> (Finding, Option<HipFault>) {
+    let cause = |output: &Output| {
+        let said = String::from_utf8_lossy(&output.stderr);
+        let first = said.lines().next().unwrap_or("it said nothing");
+        format!("({}): {}", output.status, first.trim_start_matches("ringtrace: "))
+    };
+    if untraced.status.success() {
+        let found = format!("it runs untraced, but failed under `record` {}", cause(traced));
+        let remedy = "mend what that names, if anything. Otherwise the fault is ringtrace's: \
+                      please report it, with the output of `ringtrace doctor --json`";
+        (Finding::broken(found, remedy), Some(HipFault::NotTraced))
+    } else {
+        let found = format!("it fails even untraced {}", cause(untraced));
+        let remedy = "check `rocminfo` and any *_VISIBLE_DEVICES variable";
+        (Finding::broken(found, remedy), Some(HipFault::DoesNotRun))
+    }
+}
+
+/// What the job's trace holds.
+#[derive(Default)]
+struct Tally {
+    calls: u64,
+    copies: u64,
+    /// Those that have times.
+    kernels: u64,
+    kernel_ns: u64,
+    repaired: u64,
+    gpu: String,
+    warnings: Vec<String>,
+}
+
+impl Tally {
+    fn of(trace: &Path) -> Result<Self> {
+        let mut tally = Self::default();
+        for process in Trace::open(trace)?.processes() {
+            let process = process?;
+            tally.warnings.extend(process.warnings().map(String::from));
+            process.for_each(|record| {
+                tally.calls += u64::from(record.kind() == Kind::HIP_API);
+                tally.copies += u64::from(record.kind() == Kind::MEMORY_COPY);
+                if let View::Dispatch(kernel) = record.view()
+                    && let Some((times, agent)) = kernel.times.zip(kernel.agent)
+                {
+                    tally.kernels += 1;
+                    tally.kernel_ns += times.duration_ns();
+                    tally.repaired += u64::from(times.repaired);
+                    tally.gpu.clone_from(&agent.product);
+                }
+            })?;
+        }
+        Ok(tally)
+    }
+
+    fn judge(&self) -> (Finding, Option<HipFault>) {
+        let Self { calls, copies, kernels, kernel_ns, repaired, .. } = *self;
+        let [calls_text, kernels_text] = [counted(calls, "HIP call"), counted(kernels, "kernel")];
+        let mut found = format!("traced {calls_text}, {copies} of its copies and {kernels_text}");
+        if kernels < KERNELS {
+            found += &format!(" of the {} that it ran", grouped(KERNELS));
+        } else {
+            found += &format!(" ({}), with a deep queue, on {}", duration(kernel_ns), self.gpu);
+        }
+        if repaired > 0 {
+            found += &format!("; {} moved to fit the host's clock", grouped(repaired));
+        }
+        for warning in &self.warnings {
+            found += &format!("; {warning}");
+        }
+        if kernels < KERNELS {
+            (Finding::broken(found, OTHER_PROFILERS), Some(HipFault::NotTraced))
+        } else if calls < FILLS {
+            (Finding::limited(found, OTHER_PROFILERS), Some(HipFault::CallsNotTraced))
+        } else if !self.warnings.is_empty() {
+            (Finding::limited(found, "see each warning"), None)
+        } else {
+            (Finding::Works(found), None)
+        }
+    }
 }

@@ -13,9 +13,11 @@ impl Library {
     /// The error is that of a file which is there and does not load, if there is one.
     pub(super) fn find(names: &[&str]) -> Result<Self, Option<String>> {
         let chosen = std::env::var_os("ROCM_PATH").filter(|prefix| !prefix.is_empty());
-        let chosen = chosen.map(|prefix| Path::new(&prefix).join("lib"));
+        let chosen = chosen.iter().flat_map(|prefix| {
+            ["lib", "lib64", "lib/x86_64-linux-gnu"].map(|lib| Path::new(prefix).join(lib))
+        });
         let mut refusal = None;
-        for folder in chosen.into_iter().chain([PathBuf::new(), "/opt/rocm/lib".into()]) {
+        for folder in chosen.chain([PathBuf::new(), "/opt/rocm/lib".into()]) {
             for path in names.iter().map(|name| folder.join(name)) {
                 match Self::open(&path) {
                     Ok(library) => return Ok(library),

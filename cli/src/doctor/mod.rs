@@ -1,12 +1,16 @@
 //! `ringtrace doctor`: what works on this machine, and how to mend what does not.
 
+mod bug_report;
 mod job;
 mod loaded;
 mod machine;
+mod workload;
 
 use crate::terminal::{Style, Terminal};
+use crate::text;
 use anyhow::{Result, ensure};
-use std::io;
+use job::Job;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -14,6 +18,10 @@ pub(crate) struct Arguments {
     /// Trace the small job on the software GPU, and do not ask for a driver
     #[arg(long)]
     soft_gpu: bool,
+
+    /// Print the findings and a description of the machine as JSON, to attach to a bug report
+    #[arg(long)]
+    json: bool,
 
     /// Internal: be the small job, on this HIP library
     #[arg(long, hide = true)]
@@ -37,39 +45,75 @@ impl Finding {
     fn broken(found: impl ToString, remedy: &str) -> Self {
         Self::Broken(found.to_string(), remedy.into())
     }
+
+    fn verdict(&self) -> &'static str {
+        match self {
+            Self::Works(_) => "ok",
+            Self::Limited(..) => "limited",
+            Self::Broken(..) => "BROKEN",
+            Self::NotTried(_) => "skipped",
+        }
+    }
+
+    /// What was found, and the remedy.
+    fn texts(&self) -> (&str, Option<&str>) {
+        match self {
+            Self::Works(found) => (found, None),
+            Self::Limited(found, remedy) | Self::Broken(found, remedy) => (found, Some(remedy)),
+            Self::NotTried(why) => (why, None),
+        }
+    }
+}
+
+struct Check {
+    topic: &'static str,
+    finding: Finding,
 }
 
 struct Checklist {
-    terminal: Terminal,
-    broken: Vec<&'static str>,
+    /// Shows each check as it is made, unless they are wanted as JSON.
+    terminal: Option<Terminal>,
+    checks: Vec<Check>,
 }
 
 impl Checklist {
-    fn show(&mut self, topic: &'static str, finding: &Finding) -> io::Result<()> {
-        let (style, verdict, found, remedy) = match finding {
-            Finding::Works(found) => (Style::Green, "ok", &**found, None),
-            Finding::Limited(found, remedy) => (Style::Yellow, "limited", &**found, Some(remedy)),
-            Finding::Broken(found, remedy) => (Style::Red, "BROKEN", &**found, Some(remedy)),
-            Finding::NotTried(why) => (Style::Dim, "skipped", *why, None),
-        };
-        self.broken.extend(matches!(finding, Finding::Broken(..)).then_some(topic));
-        let (out, label) = (&mut io::stdout(), format!("{verdict:8}{topic:14}"));
-        self.terminal.write_sentence(out, (style, &label), found)?;
-        let label = format!("{:>22}", "fix:");
-        remedy.map_or(Ok(()), |it| self.terminal.write_sentence(out, (Style::Bold, &label), it))
+    fn add(&mut self, topic: &'static str, finding: Finding) -> io::Result<()> {
+        if let Some(terminal) = &self.terminal {
+            let style = match finding {
+                Finding::Works(_) => Style::Green,
+                Finding::Limited(..) => Style::Yellow,
+                Finding::Broken(..) => Style::Red,
+                Finding::NotTried(_) => Style::Dim,
+            };
+            let (found, remedy) = finding.texts();
+            let label = format!("{:8}{topic:14}", finding.verdict());
+            terminal.write_sentence(&mut io::stdout(), (style, &label), found)?;
+            if let Some(remedy) = remedy {
+                let label = format!("{:>22}", "fix:");
+                terminal.write_sentence(&mut io::stdout(), (Style::Bold, &label), remedy)?;
+            }
+        }
+        self.checks.push(Check { topic, finding });
+        Ok(())
+    }
+
+    fn broken(&self) -> Vec<&'static str> {
+        let broken = self.checks.iter().filter(|it| matches!(it.finding, Finding::Broken(..)));
+        broken.map(|check| check.topic).collect()
     }
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     if let Some(hip) = &arguments.job {
-        return job::be(hip);
+        return workload::run(hip);
     }
-    let mut list = Checklist { terminal: Terminal::of(&io::stdout(), true), broken: Vec::new() };
+    let terminal = (!arguments.json).then(|| Terminal::of(&io::stdout(), true));
+    let mut list = Checklist { terminal, checks: Vec::new() };
     let driver = match arguments.soft_gpu {
         true => Finding::NotTried("--soft-gpu needs none"),
         false => machine::driver(),
     };
-    list.show("driver", &driver)?;
+    list.add("driver", driver)?;
     // HIP first, so that the HSA runtime that is found is the one that HIP brings.
     let hip = loaded::Library::find(&[
         "libamdhip64.so.7",
@@ -78,24 +122,34 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         "libamdhip64.so",
     ]);
     let hsa = loaded::Library::find(&["libhsa-runtime64.so.1"]);
-    list.show("HSA runtime", &machine::runtime("ROCr", &hsa, c"hsa_init"))?;
-    list.show("HIP runtime", &machine::runtime("HIP", &hip, c"hipInit"))?;
-    list.show("aqlprofile", &machine::aqlprofile())?;
-    list.show("clock", &machine::clock())?;
-    list.show("shared memory", &machine::shared_memory())?;
-    list.show("recorder", &machine::recorder())?;
-    let job = match hip.ok().and_then(|hip| hip.path(c"hipInit")) {
-        _ if matches!(driver, Finding::Broken(..)) => {
-            Finding::NotTried("there is no GPU to use; `ringtrace doctor --soft-gpu` needs none")
+    list.add("aqlprofile", machine::aqlprofile())?;
+    list.add("clock", machine::clock())?;
+    list.add("shared memory", machine::shared_memory())?;
+    list.add("recorder", machine::recorder())?;
+    list.add("HSA runtime", machine::runtime("ROCr", &hsa, c"hsa_init"))?;
+
+    let hip_path = hip.as_ref().ok().and_then(|hip| hip.path(c"hipInit"));
+    let skipped = |why| Job::not_run(Finding::NotTried(why));
+    let job = match &hip_path {
+        _ if list.broken().contains(&"driver") => {
+            skipped("there is no GPU to use; `ringtrace doctor --soft-gpu` needs none")
         }
-        None => Finding::NotTried("it needs HIP"),
-        Some(hip) => job::trace(&hip, arguments.soft_gpu),
+        _ if list.broken().contains(&"recorder") => skipped("it needs the recorder"),
+        None => skipped("it needs HIP"),
+        Some(path) => Job::run(path, arguments.soft_gpu),
     };
-    list.show("small job", &job)?;
-    ensure!(
-        list.broken.is_empty(),
-        "tracing will not work until this is fixed: {}",
-        list.broken.join(", ")
-    );
+    // That HIP loads is not enough to call it "ok" when the job has shown otherwise.
+    let hip = match job.hip_fault.zip(hip_path) {
+        Some((fault, path)) => fault.finding(&path),
+        None => machine::runtime("HIP", &hip, c"hipInit"),
+    };
+    list.add("HIP runtime", hip)?;
+    list.add("small job", job.finding)?;
+
+    if arguments.json {
+        writeln!(io::stdout(), "{}", text::json(&bug_report::json(&list.checks, &job.stderr)))?;
+    }
+    let broken = list.broken();
+    ensure!(broken.is_empty(), "tracing will not work until this is fixed: {}", broken.join(", "));
     Ok(())
 }
