@@ -25,9 +25,9 @@ test:
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes hip7_headers triton packaging
+	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes hip7_headers triton packaging frameworks llama
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --no-fail-fast
-	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi::
+	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi:: frameworks::
 	@$(MAKE) --no-print-directory loom
 	scripts/weaken-orderings.sh
 	@$(MAKE) --no-print-directory fuzz

@@ -7,6 +7,7 @@ mod counters;
 mod dispatch;
 mod events;
 mod export;
+mod frameworks;
 mod harness;
 mod hip;
 mod hsa_calls;

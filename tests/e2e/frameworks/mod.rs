@@ -1,0 +1,124 @@
+//! Programs as people run them, traced with `record`'s defaults and compared with the ledger.
+//! All but the demo need gigabytes of libraries, so only `make test-full` runs them.
+
+mod agreement;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, checkout, run, skip, spawn};
+
+use agreement::Agreed;
+
+const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+/// These programs compile or unpack their kernels as they start.
+const TIMEOUT: Duration = Duration::from_secs(900);
+
+/// What `scripts/install NAME` made. If that is missing, it skips.
+fn installed(name: &str) -> Option<PathBuf> {
+    let folder = checkout().join(".rocm").join(name);
+    if !folder.join("installed").exists() {
+        skip(&format!("nothing is in {folder:?}: run `scripts/install {name}`"));
+        return None;
+    }
+    Some(folder.canonicalize().unwrap())
+}
+
+fn source(name: &str) -> PathBuf {
+    checkout().join("tests/programs/frameworks").join(name)
+}
+
+/// Records a program, whose trace must agree with the ledger.
+fn trace(
+    gpu: SoftGpu,
+    program: &Path,
+    prepare: impl FnOnce(&mut Command) -> &mut Command,
+) -> (Agreed, Finished) {
+    let (gpu, recording) = (gpu.with_ledger(), Recording::new());
+    let running = spawn(prepare(&mut recording.command(&gpu, &[], program)));
+    let finished = running.finish_within(TIMEOUT).succeeded();
+    let agreed = Agreed::check(&recording, &gpu.ledger());
+    println!("{} kernels and {} copies", agreed.kernels.len(), agreed.copied_bytes.len());
+    (agreed, finished)
+}
+
+#[test]
+fn the_demo() {
+    let Some(runtime) = Runtime::rocm7() else { return };
+    let demo = runtime.program(checkout().join("examples/hip-demo/heat.hip"));
+    let (agreed, _) = trace(SoftGpu::new(), &demo, |command| command);
+    assert_eq!(["heat_edge", "diffuse"].map(|name| agreed.launches(name)), [200, 200]);
+    assert_eq!(agreed.copies_of(4 * 128 * 128), 10);
+    assert_eq!(agreed.unrung, 0, "with one thread, a ring covers every packet");
+}
+
+#[test]
+#[ignore = "needs `scripts/install frameworks`"]
+fn a_jax_training_loop() {
+    let Some(frameworks) = installed("frameworks") else { return };
+    let (agreed, finished) = trace(SoftGpu::new(), &frameworks.join("python3"), |command| {
+        // The tuner compares the results of kernels, which here compute nothing.
+        command.arg(source("jax_training.py")).env("XLA_FLAGS", "--xla_gpu_autotune_level=0")
+    });
+    let steps = finished.numbers("steps")[0] as usize;
+    assert!(agreed.launches("fusion") >= steps, "{:?}", agreed.kernels);
+    assert_eq!(agreed.copies_of(4 * 384 * 128), steps);
+}
+
+#[test]
+#[ignore = "needs `scripts/install frameworks`"]
+fn a_cupy_training_loop() {
+    let Some(frameworks) = installed("frameworks") else { return };
+    let (agreed, finished) = trace(SoftGpu::new(), &frameworks.join("python3"), |command| {
+        command.arg(source("cupy_training.py"));
+        // Its accelerators would compile with hipcc, which is slow.
+        command.env("CUPY_CACHE_IN_MEMORY", "1").env("CUPY_ACCELERATORS", "")
+    });
+    let steps = finished.numbers("steps")[0] as usize;
+    assert_eq!(agreed.launches("cupy_subtract"), 1 + steps);
+    assert_eq!(agreed.launches("cupy_square"), steps);
+    assert_eq!(agreed.copies_of(4 * 2048 * 256), steps + 1);
+}
+
+#[test]
+#[ignore = "needs `scripts/install frameworks`"]
+fn two_ranks_of_rccl() {
+    let Some((runtime, frameworks)) = Runtime::rocm7().zip(installed("frameworks")) else { return };
+    let [headers, libraries] = ["usr/include", LIBRARIES].map(|part| frameworks.join(part));
+    let flags = [
+        "-D__HIP_PLATFORM_AMD__",
+        &format!("-I{}", headers.display()),
+        &format!("-L{}", libraries.display()),
+        &format!("-Wl,-rpath,{}", libraries.display()),
+        "-lrccl",
+        "-lamdhip64",
+    ];
+    let program = runtime.program_with(source("rccl_ranks.cpp"), &flags);
+    let (agreed, _) = trace(SoftGpu::new().gpus(2), &program, |command| {
+        // Its sockets stay on loopback, and the stand-in shares no memory between processes.
+        command.env("NCCL_SOCKET_IFNAME", "=lo").env_remove("NCCL_COMM_ID");
+        command.env("NCCL_IB_DISABLE", "1").env("NCCL_RAS_ENABLE", "0").env("NCCL_P2P_DISABLE", "1")
+    });
+    assert_eq!(agreed.processes, 2);
+    // Two ranks take ten steps, each with two collectives.
+    assert_eq!(agreed.launches("nccl"), 40, "{:?}", agreed.kernels);
+    assert_eq!(agreed.copies_of(4 << 20), 20);
+}
+
+#[test]
+#[ignore = "needs `scripts/install llama`"]
+fn llama_cpp_on_hip_6_4() {
+    let Some(llama) = installed("llama") else { return };
+    let model = tempfile::NamedTempFile::new().unwrap();
+    run(Command::new("python3").arg(source("llama_model.py")).arg(model.path())).succeeded();
+    let (agreed, finished) = trace(SoftGpu::new(), &llama.join("usr/bin/llama-bench"), |command| {
+        // It looks for its back ends in /usr, and then in the current folder.
+        command.current_dir(llama.join(LIBRARIES).join("ggml/backends0"));
+        command.arg("-m").arg(model.path()).args(["-p", "32", "-n", "16", "-r", "1", "-t", "1"])
+    });
+    assert!(finished.stdout.contains("ROCm"), "{finished}");
+    // Each of three layers has two norms, for each token.
+    assert!(agreed.launches("rms_norm") >= 3 * 2 * 16, "{:?}", agreed.kernels);
+    assert!(agreed.copies_of(4 * 512) >= 16, "each token's logits are fetched");
+}
