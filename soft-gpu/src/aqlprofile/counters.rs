@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int};
 
 use super::*;
+use crate::model::MODELS;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -36,7 +37,9 @@ unsafe extern "C" fn aqlprofile_register_agent(
     // SAFETY: an agent's description begins with its architecture, and `handle` is for the result.
     unsafe {
         handle.write(0);
-        if CStr::from_ptr(*architecture) == c"gfx90a" { SUCCESS } else { ERROR }
+        let name = CStr::from_ptr(*architecture).to_bytes();
+        let is_ours = MODELS.iter().any(|model| model.architecture.as_bytes() == name);
+        if is_ours { SUCCESS } else { ERROR }
     }
 }
 

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use ringtrace_tests::{
-    Finished, PacketKind, Runtime, SoftGpu, checkout, code_object, on_each_runtime, run,
+    Finished, PacketKind, Recording, Runtime, SoftGpu, checkout, code_object, on_each_runtime, run,
 };
+use ringtrace_trace::View;
 
 fn scenario(runtime: &Runtime, gpu: &SoftGpu, name: &str) -> Finished {
     let mut command = gpu.command(runtime.program("soft_gpu_hip.hip"));
@@ -28,6 +29,13 @@ fn a_gfx942_runs_a_program_that_was_built_for_it() {
         run(gpu.command(&program).arg(name)).succeeded();
     }
     assert_eq!(gpu.ledger().named("spill").count(), 1);
+
+    let (recording, _) = Recording::of(&gpu, &["--pmc", "SQ_WAVES"], program, &["graph"]);
+    let waves = recording.collect(|record| match record.view() {
+        View::Counter(it) if it.dispatch.name == "step" => Some(it.value as u64),
+        _ => None,
+    });
+    assert_eq!(waves.iter().sum::<u64>(), 3 * (1 + 2 + 3 + 4 + 5));
 }
 
 on_each_runtime! {
