@@ -1,4 +1,4 @@
-// Calls every slot of HIP 7.1's tables through the tracer's wrappers, with the header's own types,
+// Calls every slot of HIP's tables through the tracer's wrappers, with the header's own types,
 // and checks each argument that arrives and each result that comes back. For each traced call it
 // prints what callbacks should see, with * for a structure.
 #include <hip/hip_runtime.h>
@@ -6,34 +6,17 @@
 #include <hip/amd_detail/amd_hip_gl_interop.h>
 #include <hip/amd_detail/hip_api_trace.hpp>
 
-#include <type_traits>
 #include <utility>
 
 #include "hip_tables.h"
+#include "hip_values.h"
 
-static unsigned char pattern[4096];
 static const char *expected;
-static unsigned seed, arrivals;
-
-// Every byte has its top bit set, so that a value that is cut or wrongly widened shows.
-template <class T> static T value(unsigned place) {
-    T made;
-    const unsigned char *bytes = pattern + seed % 1000 * 2 + place * 72;
-    memcpy(&made, std::is_pointer_v<T> ? (const void *)&bytes : bytes, sizeof made);
-    return made;
-}
+static unsigned arrivals;
 
 template <class T> static void require_value(const T &got, unsigned place) {
     T wanted = value<T>(place);
     require(memcmp(&got, &wanted, sizeof got) == 0, place, expected, __FILE__, __LINE__);
-}
-
-template <class T> static void print(const char *format, const T &shown) {
-    uint64_t word = 0;
-    if constexpr (std::is_class_v<T>) return (void)printf(" *");
-    else if constexpr (std::is_enum_v<T> || std::is_same_v<T, int>) word = *(const int *)&shown;
-    else memcpy(&word, &shown, sizeof shown);
-    printf(format, word);
 }
 
 template <class Function> struct Slot;
@@ -69,7 +52,7 @@ static HipDispatchTable runtime = {sizeof runtime};
 static HipCompilerDispatchTable compiler = {sizeof compiler};
 
 int main() {
-    for (unsigned n = 0; n < sizeof pattern; n++) pattern[n] = 0x80 | (n * n / 3 + n) % 127;
+    make_pattern();
 #define SLOT(table, name, number) table.name##_fn = Slot<t_##name>::real<number>;
 #include "slots.h"
 #undef SLOT

@@ -10,9 +10,8 @@ static inline void hand_over(const char *name, uint64_t version, void *table) {
     const char *path = getenv("RINGTRACE_TEST_REGISTER");
     if (path) {
         typedef int (*enter_t)(const char *, void *, uint32_t, void **, uint64_t, uint64_t *);
-        void *library = dlopen(path, RTLD_NOW);
-        REQUIRE(library);
-        enter_t enter = (enter_t)dlsym(library, "rocprofiler_register_library_api_table");
+        REQUIRE(dlopen(path, RTLD_NOW | RTLD_GLOBAL));
+        enter_t enter = (enter_t)dlsym(RTLD_DEFAULT, "rocprofiler_register_library_api_table");
         uint64_t id;
         CHECK(enter(name, NULL, version, &table, 1, &id));
         return;
@@ -54,7 +53,7 @@ static inline int search_for_table(struct dl_phdr_info *object, size_t size, voi
     return 1;
 }
 
-/* conda-forge's HIP calls through its tables but shows them to nobody. Once one has been used, it
+/* A distribution's HIP calls through its tables but shows them to nobody. Once one has been used, it
  * can be found among the library's variables: its size, then that many of the library's functions
  * or nulls. */
 static inline void *real_table(size_t functions) {

@@ -1,5 +1,5 @@
 // HIP programs whose calls, streams and graphs are known. The first argument names a scenario, and
-// the next two are its sizes. With HIP_TABLE set, HIP 6.3.3's own tables are handed over first.
+// the next two are its sizes. With HIP_TABLE set, HIP's own tables are handed over first.
 #include <hip/hip_runtime.h>
 
 #include <atomic>
@@ -188,6 +188,56 @@ static void branches() {
     }
 }
 
+// Node n has n + 1 workgroups. All but the first and the last alternate between two streams.
+static void captured() {
+    hipStream_t stream = new_stream(), side = new_stream();
+    hipEvent_t fork, join;
+    CHECK(hipEventCreate(&fork));
+    CHECK(hipEventCreate(&join));
+    CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+    launch(1, stream);
+    CHECK(hipEventRecord(fork, stream));
+    CHECK(hipStreamWaitEvent(side, fork, 0));
+    for (unsigned n = 2; n < sizes[0]; n++) launch(n, n % 2 ? stream : side);
+    CHECK(hipEventRecord(join, side));
+    CHECK(hipStreamWaitEvent(stream, join, 0));
+    launch(sizes[0], stream);
+    hipGraph_t graph;
+    CHECK(hipStreamEndCapture(stream, &graph));
+    hipGraphExec_t executable = instantiate(graph);
+    for (unsigned replay = 0; replay < sizes[1]; replay++) CHECK(hipGraphLaunch(executable, stream));
+    CHECK(hipDeviceSynchronize());
+}
+
+// Launch n has n workgroups. A fill comes last.
+static void newer_launches() {
+#if HIP_VERSION_MAJOR >= 7
+    int *out = nullptr;
+    void *arguments[] = {&out}, *found, *device;
+    hipStream_t first = new_stream(), second = new_stream(), masked;
+    hipFunction_t function;
+    CHECK(hipGetFuncBySymbol(&function, (void *)step));
+    hipLaunchConfig_t config = {1, 64, 0, first, nullptr, 0};
+    CHECK(hipLaunchKernelExC(&config, (void *)step, arguments));
+    HIP_LAUNCH_CONFIG driver_config = {2, 1, 1, 64, 1, 1, 0, second, nullptr, 0};
+    CHECK(hipDrvLaunchKernelEx(&driver_config, function, arguments, nullptr));
+    hipEvent_t start, stop;
+    CHECK(hipEventCreate(&start));
+    CHECK(hipEventCreate(&stop));
+    CHECK(hipExtLaunchKernel((void *)step, 3, 64, arguments, 0, first, start, stop, 0));
+    CHECK(hipGetProcAddress("hipModuleLaunchKernel", &found, HIP_VERSION, 0, nullptr));
+    CHECK(((decltype(&hipModuleLaunchKernel))found)(function, 4, 1, 1, 64, 1, 1, 0, second, arguments, nullptr));
+    launch(5, hipStreamLegacy);
+    CHECK(hipExtLaunchKernel((void *)step, 6, 64, arguments, 0, first, nullptr, nullptr, hipExtAnyOrderLaunch));
+    uint32_t mask = 3;
+    CHECK(hipExtStreamCreateWithCUMask(&masked, 1, &mask));
+    launch(7, masked);
+    CHECK(hipMalloc(&device, 4096));
+    CHECK(hipMemsetD2D32Async(device, 256, 7, 16, 5, second));
+    CHECK(hipDeviceSynchronize());
+#endif
+}
+
 // Each round makes a stream and a graph, at the last one's addresses if the allocator is willing.
 // With a second size of 1, only the launches are traced.
 static void short_lives() {
@@ -246,13 +296,16 @@ int main(int count, char **arguments) {
     if (const char *when = getenv("HIP_TABLE")) {
         if (strcmp(when, "late") == 0) CHECK(hipInit(0));
         hipApiName(1);
-        hand_over("hip_compiler", 60303, real_table(9));
-        hand_over("hip", 60303, real_table(461));
+        // HIP 6.3 has no compiler of its own, and gets the programs of HIP 5.2.
+        bool is_7 = HIP_VERSION_MAJOR >= 7;
+        hand_over("hip_compiler", is_7 ? 70200 : 60303, real_table(9));
+        hand_over("hip", is_7 ? 70200 : 60303, real_table(is_7 ? 506 : 461));
     }
     static const scenario_t scenarios[] = {
         SCENARIO(calls),       SCENARIO(streams),       SCENARIO(special_streams),
         SCENARIO(replays),     SCENARIO(rival_replays), SCENARIO(branches),
         SCENARIO(short_lives), SCENARIO(restarts),      SCENARIO(rival_tool),
-        SCENARIO(held_stream), {nullptr, nullptr}};
+        SCENARIO(held_stream), SCENARIO(captured),      SCENARIO(newer_launches),
+        {nullptr, nullptr}};
     run_scenario(scenarios, arguments[1]);
 }

@@ -24,9 +24,10 @@ pub(crate) fn program(runtime: &Runtime, source: &Path, flags: &[&str]) -> PathB
     if language == Some("hip") {
         let defines = flags.iter().filter(|flag| flag.starts_with("-I") || flag.starts_with("-D"));
         let mut compiler = hipcc(runtime.hipcc());
+        compiler.args(runtime.hip_flags());
         let object =
             cached(compiler.args(["-c", "-fPIC"]).args(defines).arg(&source), &source, "o");
-        command.arg(object).args(["-lamdhip64", "-Wl,--as-needed"]);
+        command.arg(object).arg(runtime.hip_library()).arg("-Wl,--as-needed");
     } else {
         command.args(["-O2", "-g", "-fPIC", "-Wall", "-D_GNU_SOURCE"]).arg(&source);
         command.arg(joined("-I", &programs()));

@@ -10,6 +10,8 @@ use crate::{checkout, compile, skip};
 pub struct Runtime {
     prefix: PathBuf,
     lib_dir: PathBuf,
+    /// HIP 6.4 takes the place of the installation's own.
+    is_hip6_4: bool,
 }
 
 impl Runtime {
@@ -48,6 +50,11 @@ impl Runtime {
         runtime
     }
 
+    /// HIP 6.4 on the ROCr of [`rocm7`](Self::rocm7), which Debian installs side by side.
+    pub fn hip6_4() -> Option<Self> {
+        Some(Self { is_hip6_4: true, ..Self::rocm7()? })
+    }
+
     /// Searches in the same order as `scripts/common.sh`.
     pub(crate) fn find_system() -> Option<Self> {
         let prefixes =
@@ -64,7 +71,7 @@ impl Runtime {
         let has_both = |lib: &PathBuf| {
             ["libhsa-runtime64.so", "libamdhip64.so"].iter().all(|name| lib.join(name).exists())
         };
-        Some(Self { lib_dir: folders.find(has_both)?, prefix })
+        Some(Self { lib_dir: folders.find(has_both)?, prefix, is_hip6_4: false })
     }
 
     /// The folder that holds `include/`.
@@ -75,6 +82,24 @@ impl Runtime {
     /// The folder that holds `libhsa-runtime64.so` and `libamdhip64.so`.
     pub fn lib_dir(&self) -> &Path {
         &self.lib_dir
+    }
+
+    /// HIP's library.
+    pub fn hip_library(&self) -> PathBuf {
+        self.lib_dir.join(if self.is_hip6_4 { "libamdhip64.so.6" } else { "libamdhip64.so" })
+    }
+
+    /// The folder that holds HIP's `hip/`.
+    pub fn hip_headers(&self) -> PathBuf {
+        self.prefix.join(if self.is_hip6_4 { "../hip-6.4/include" } else { "include" })
+    }
+
+    /// What the compiler needs to use those. HIP 6.4 expects a macro that it has since dropped.
+    pub(crate) fn hip_flags(&self) -> Vec<String> {
+        if !self.is_hip6_4 {
+            return Vec::new();
+        }
+        vec![format!("-I{}", self.hip_headers().display()), "-D__AMDGCN_WAVEFRONT_SIZE=64".into()]
     }
 
     /// The compiler for its HIP programs: its own, or else the machine's.
@@ -95,7 +120,7 @@ impl Runtime {
 
     /// The release's major number, such as 5 or 7, as the name of HIP's library gives it.
     pub fn major(&self) -> u32 {
-        let library = self.lib_dir.join("libamdhip64.so").canonicalize().unwrap();
+        let library = self.hip_library().canonicalize().unwrap();
         let name = library.file_name().unwrap().to_string_lossy();
         name.split('.').nth(2).and_then(|major| major.parse().ok()).expect("HIP's version")
     }

@@ -64,13 +64,19 @@ on_each_route! {
             Definition::Runtime(runtime) if runtime.name == "HIP" => Some(&runtime.detail),
             _ => None,
         });
-        let expected = match (route.runtime.major(), route.table) {
-            (5, _) => "HIP 5.2, through hipRegisterApiCallback",
-            (_, false) => "HIP 6.3, through hipRegisterTracerCallback",
-            // The other eight slots are null.
-            (_, true) => "453 functions of HIP 6.3, through rocprofiler-register",
+        let way = match (route.runtime.major(), route.table) {
+            (5, _) => "hipRegisterApiCallback",
+            (_, false) => "hipRegisterTracerCallback",
+            (_, true) => "rocprofiler-register",
         };
-        assert_eq!(hooked.collect::<Vec<_>>(), [expected]);
+        let slots = match (route.runtime.major(), route.table) {
+            (_, false) => "",
+            // The other slots are null.
+            (6, true) => "453 functions of ",
+            (_, true) => "506 functions of ",
+        };
+        let expected = format!("{slots}HIP {}, through {way}", route.release());
+        assert_eq!(hooked.collect::<Vec<_>>(), [&expected]);
 
         assert_eq!(recording.report()["records"]["hip"], 17);
         let csv = std::fs::read_to_string(recording.export("csv").join("hip_api_trace.csv"));
@@ -129,11 +135,43 @@ on_each_route! {
 
 #[test]
 fn a_table_that_comes_after_the_callback_takes_over_from_it() {
-    let Some(runtime) = &Runtime::rocm6() else { return };
-    let (recording, route) = (Recording::new(), Route { runtime, table: true });
-    let mut command = recording.command(&gpu(), &["--trace", "hip"], route.program());
-    let finished = run(route.scenario(&mut command, "calls").env("HIP_TABLE", "late")).succeeded();
-    let mut expected = expected_records(&finished.numbers("addresses"));
-    expected.insert(0, "hipInit".into());
-    assert_eq!(shown_records(&recording), expected);
+    for runtime in [Runtime::rocm6(), Runtime::rocm7()].iter().flatten() {
+        let (recording, route) = (Recording::new(), Route { runtime, table: true });
+        let mut command = recording.command(&gpu(), &["--trace", "hip"], route.program());
+        route.scenario(&mut command, "calls").env("HIP_TABLE", "late");
+        let mut expected = expected_records(&run(&mut command).succeeded().numbers("addresses"));
+        expected.insert(0, "hipInit".into());
+        assert_eq!(shown_records(&recording), expected);
+    }
+}
+
+#[test]
+fn the_launches_and_fills_of_hip_7_have_their_arguments_and_streams() {
+    let Some(runtime) = &Runtime::rocm7() else { return };
+    for table in [false, true] {
+        let (recording, _) = Route { runtime, table }.record("hip,kernel", "newer_launches");
+        let calls = hip_calls(&recording);
+        let call_of = |id| calls.iter().find(|call| call.correlation == id).expect("a call");
+        let kernels = work(&recording, |name| name == "step" || name.contains("fillBuffer"));
+        let seen: Vec<_> =
+            kernels.iter().map(|it| (&call_of(it.correlation).name[..], it.stream)).collect();
+        let expected = [
+            ("hipLaunchKernelExC", 2),
+            ("hipDrvLaunchKernelEx", 3),
+            ("hipExtLaunchKernel", 2),
+            ("hipModuleLaunchKernel", 3),
+            ("hipLaunchKernel", 1),
+            ("hipExtLaunchKernel", 2),
+            ("hipLaunchKernel", 4),
+            ("hipMemsetD2D32Async", 3),
+        ];
+        assert_eq!(seen, expected);
+        assert!(kernels[..7].iter().map(|kernel| kernel.size).eq(1..=7));
+        for kernel in &kernels[..2] {
+            let call = call_of(kernel.correlation);
+            assert_eq!(call.argument("config.gridDim.x"), kernel.size);
+            assert_eq!(call.argument("config.blockDim.x"), 64);
+        }
+        assert_eq!(call_of(kernels[7].correlation).argument("height"), 5);
+    }
 }

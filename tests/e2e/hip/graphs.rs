@@ -39,6 +39,17 @@ on_each_route! {
         assert!(graphs.values().all(|&kernels| kernels == 20 * replays));
     }
 
+    /// As `torch.cuda.graph` makes it: captured from a stream, and a second that forks from it.
+    fn a_captured_graph_with_a_side_stream_replays_alike(route) {
+        let (nodes, replays) = (300, count(5, 100));
+        let (recording, _) = route.record("kernel", &format!("captured {nodes} {replays}"));
+        let kernels = steps(&recording);
+        assert_eq!(kernels.len(), nodes * replays);
+        assert!(kernels.iter().all(|it| (it.graph, it.stream) == (1, 2)), "{kernels:?}");
+        let indices: BTreeSet<_> = kernels.iter().map(|it| (it.node, it.size)).collect();
+        assert!(indices.iter().map(|it| it.0).eq(0..nodes as u32), "{indices:?}");
+    }
+
     fn branches_copies_and_host_nodes_leave_the_indices_the_same(route) {
         let indices = |kinds, pieces: usize| {
             let (recording, _) = route.record(kinds, "branches 10");

@@ -2,6 +2,7 @@
 
 mod calls;
 mod graphs;
+mod headers;
 mod libraries;
 mod streams;
 mod tools;
@@ -20,30 +21,25 @@ struct Route<'a> {
     table: bool,
 }
 
-/// Turns each `fn name(route) { .. }` into a test for each of the three routes. The table is that
-/// of the real HIP 6.3.3, which the program hands over itself.
+/// Turns each `fn name(route) { .. }` into a test for each HIP's callback, and for the tables of
+/// HIP 6.3 and 7. Those are the real ones, which the program hands over as AMD's builds do.
 macro_rules! on_each_route {
     ($($(#[$attribute:meta])* fn $name:ident($route:ident) $body:block)*) => {$(
         $(#[$attribute])*
         fn $name($route: $crate::hip::Route<'_>) $body
 
         mod $name {
-            use ringtrace_tests::Runtime;
-            use $crate::hip::Route;
-
-            #[test]
-            fn system() {
-                Runtime::system().inspect(|runtime| super::$name(Route { runtime, table: false }));
+            $crate::hip::on_each_route! { @tests $name:
+                system = system false, rocm6 = rocm6 false, hip6_4 = hip6_4 false,
+                rocm7 = rocm7 false, rocm6_table = rocm6 true, rocm7_table = rocm7 true
             }
-
-            #[test]
-            fn rocm6() {
-                Runtime::rocm6().inspect(|runtime| super::$name(Route { runtime, table: false }));
-            }
-
-            #[test]
-            fn table() {
-                Runtime::rocm6().inspect(|runtime| super::$name(Route { runtime, table: true }));
+        }
+    )*};
+    (@tests $name:ident: $($test:ident = $runtime:ident $table:literal),*) => {$(
+        #[test]
+        fn $test() {
+            if let Some(runtime) = &ringtrace_tests::Runtime::$runtime() {
+                super::$name($crate::hip::Route { runtime, table: $table });
             }
         }
     )*};
@@ -55,9 +51,18 @@ impl Route<'_> {
         self.runtime.program("hip_work.hip")
     }
 
+    /// HIP's version, such as 6.3.
+    fn release(self) -> String {
+        let library = self.runtime.hip_library().canonicalize().unwrap();
+        let parts: Vec<_> = library.file_name().unwrap().to_str().unwrap().split('.').collect();
+        parts[2..4].join(".")
+    }
+
     fn scenario<'a>(self, command: &'a mut Command, scenario: &str) -> &'a mut Command {
         command.args(scenario.split(' '));
         command.envs(self.table.then_some(("HIP_TABLE", "early")));
+        let register = self.runtime.lib_dir().join("librocprofiler-register.so.0");
+        command.envs(register.exists().then_some(("RINGTRACE_TEST_REGISTER", register)));
         command.envs((self.runtime.major() == 5).then_some(("HIP_5", "1")))
     }
 

@@ -51,8 +51,9 @@ on_each_runtime! {
 
 #[test]
 fn two_copies_share_the_table() {
-    let Some(runtime) = &Runtime::rocm6() else { return };
-    let (recording, finished) = with_two_copies(Route { runtime, table: true }, Some("calls"));
-    assert_eq!((lines(&finished, "Exit").len(), hip_calls(&recording).len()), (17, 17));
-    assert_eq!(warnings(&recording), [""; 0]);
+    for runtime in [Runtime::rocm6(), Runtime::rocm7()].iter().flatten() {
+        let (recording, finished) = with_two_copies(Route { runtime, table: true }, Some("calls"));
+        assert_eq!((lines(&finished, "Exit").len(), hip_calls(&recording).len()), (17, 17));
+        assert_eq!(warnings(&recording), [""; 0]);
+    }
 }

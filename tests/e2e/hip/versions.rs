@@ -1,9 +1,8 @@
 //! Versions of HIP and ROCr other than those that are installed.
 
 use std::fs;
-use std::path::Path;
 
-use ringtrace_tests::{Finished, Runtime, checkout, on_each_runtime, run};
+use ringtrace_tests::{Finished, Runtime, on_each_runtime, run};
 
 use super::{lines, probe_library, probed, probed_kernels};
 
@@ -74,42 +73,4 @@ fn queues_made_from_descriptions_are_followed_or_else_warned_of() {
     let finished = on_newer_rocr(runtime, "described_queues");
     assert_eq!(probed_kernels(&finished), [[1, 0, 0, 0], [2, 0, 0, 0], [3, 0, 0, 0]]);
     assert!(finished.stderr.contains("its kernels are not seen"), "{finished}");
-}
-
-#[test]
-#[ignore = "HIP 7.1's headers are slow to fetch: `make test-full` runs this"]
-fn every_slot_passes_on_the_arguments_of_hips_header() {
-    let Some(runtime) = &Runtime::system() else { return };
-    let headers = checkout().join(".rocm/hip-7.1");
-    let header = fs::read_to_string(headers.join("hip/amd_detail/hip_api_trace.hpp"));
-    let header = header.expect("HIP 7.1's headers: run `scripts/install hip7_headers`");
-    let members =
-        header.split("struct HipDispatchTable").nth(1).unwrap().split("};").next().unwrap();
-    let names = members.split_whitespace().filter_map(|word| word.strip_suffix("_fn;"));
-    let mut slots: Vec<_> = names.map(|name| ("runtime", name)).collect();
-    assert_eq!(slots.len(), 517);
-    slots.extend(
-        ["__hipPushCallConfiguration", "__hipPopCallConfiguration"].map(|it| ("compiler", it)),
-    );
-
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("hip-slots");
-    fs::create_dir_all(&folder).unwrap();
-    let list =
-        slots.iter().zip(0..).map(|((table, name), n)| format!("SLOT({table}, {name}, {n})\n"));
-    fs::write(folder.join("slots.h"), list.collect::<String>()).unwrap();
-    let includes = [&headers, &folder].map(|folder| format!("-I{}", folder.display()));
-    let flags =
-        ["-O0", "-g0", "-w", "-std=c++17", "-D__HIP_PLATFORM_AMD__", &includes[0], &includes[1]];
-    let program = runtime.program_with("hip_every_slot.cpp", &flags);
-
-    let finished = run(&mut probed(&program, None)).succeeded();
-    let (expected, seen) = (lines(&finished, "Expect"), lines(&finished, "Exit"));
-    assert_eq!((expected.len(), seen.len(), &finished.stderr[..]), (519, 519, ""));
-    for (expected, seen) in expected.into_iter().zip(seen) {
-        let values: Vec<_> = seen.split(' ').map(|word| word.rsplit('=').next().unwrap()).collect();
-        let wanted: Vec<_> = expected.split(' ').collect();
-        let agree =
-            wanted.iter().zip(&values).all(|(wanted, value)| wanted == value || *wanted == "*");
-        assert!(agree && wanted.len() == values.len(), "expected {expected}, saw {seen}");
-    }
 }
