@@ -1,7 +1,9 @@
 //! What [`tool!`](crate::tool!) expands to. Not for direct use.
 
 pub use ringtrace_core::{allocator, bypass_thread_sanitizer, on_lost_record};
-pub use ringtrace_hsa_hooks::{on_load, on_unload, roctx, roctx_functions, set_api_table};
+pub use ringtrace_hsa_hooks::{
+    on_load, on_unload, register_api_table, roctx, roctx_functions, set_api_table,
+};
 use std::cell::Cell;
 use std::fmt::Display;
 use std::panic::catch_unwind;
@@ -81,7 +83,8 @@ pub fn report<E: Display>(name: &str, start: fn() -> Result<(), E>) {
 /// ```
 ///
 /// Run a program with `HSA_TOOLS_LIB=/path/to/libtool.so`. To see every marker, put the library in
-/// `LD_PRELOAD` too: it also defines the `roctx*` functions.
+/// `LD_PRELOAD` too: it also defines the `roctx*` functions, and the entry point by which AMD's
+/// builds hand over HIP's table.
 #[macro_export]
 macro_rules! tool {
     ($start:expr) => {
@@ -115,6 +118,24 @@ macro_rules! tool {
             #[unsafe(export_name = "OnUnload")]
             extern "C" fn __ringtrace_on_unload() {
                 $crate::tool::on_unload();
+            }
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn rocprofiler_register_library_api_table(
+                name: *const c_char,
+                import: *mut c_void,
+                version: u32,
+                tables: *mut *mut c_void,
+                count: u64,
+                id: *mut c_void,
+            ) -> c_int {
+                let start = __ringtrace_start;
+                // SAFETY: these are a ROCm library's arguments to rocprofiler-register.
+                unsafe {
+                    $crate::tool::register_api_table(
+                        name, import, version, tables, count, id, start,
+                    )
+                }
             }
 
             #[unsafe(no_mangle)]

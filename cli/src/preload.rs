@@ -53,9 +53,9 @@ pub(crate) fn command(words: &[OsString], tool: &PathBuf, soft_gpu: Option<&Path
     // Where rocprofiler-register hands the tables to a profiler, the runtime would otherwise
     // skip HSA_TOOLS_LIB.
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
-    if std::env::var_os("ROCPROFILER_REGISTER_LIBRARY").is_none_or(|path| path.is_empty()) {
-        command.env("ROCPROFILER_REGISTER_LIBRARY", tool);
-    }
+    // AMD's SDK would take our library for itself, and abort if ROCPROFILER_REGISTER_LIBRARY
+    // named another.
+    command.env("ROCPROFILER_SET_ROCPROFILER_REGISTER_LIBRARY", "0");
     // Our library says this too, but a program's own default options would outrank it.
     let mut asan_options = OsString::from("verify_asan_link_order=0");
     if let Some(theirs) = std::env::var_os("ASAN_OPTIONS") {

@@ -7,7 +7,7 @@ use ringtrace_aql::abi::{Ptr, Status, constant};
 use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
 use ringtrace_core::{KeepErrno, Kind, contain, define, warn};
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Arc, Once};
@@ -40,6 +40,7 @@ pub unsafe fn on_load(root: *mut c_void, start: fn()) {
         // SAFETY: the caller's promise.
         unsafe { install(root, "HSA_TOOLS_LIB") };
         roctx::adopt_loaded(start);
+        roctx::exports::look_ahead();
         start();
     });
 }
@@ -51,48 +52,6 @@ pub fn on_unload() {
         state.dispatches.close_all();
         state.live.store(false, Relaxed);
     });
-}
-
-/// What a tool's `rocprofiler_set_api_table` does. `start` is as for [`on_load`].
-///
-/// # Safety
-/// The other arguments are those that rocprofiler-register passes.
-pub unsafe fn set_api_table(
-    name: *const c_char,
-    version: u64,
-    instance: u64,
-    tables: *mut *mut c_void,
-    count: u64,
-    start: fn(),
-) -> c_int {
-    type SetApiTable =
-        unsafe extern "C" fn(*const c_char, u64, u64, *mut *mut c_void, u64) -> c_int;
-    let _errno = KeepErrno::save();
-    if name.is_null() || tables.is_null() || count == 0 {
-        return -1;
-    }
-    contain(|| {
-        // SAFETY: the caller's promise, for the string and for the first table.
-        unsafe {
-            if hip::take_table(CStr::from_ptr(name), version, *tables) {
-                start();
-            } else if CStr::from_ptr(name) == c"hsa" {
-                install(*tables, "rocprofiler-register");
-                start();
-            } else if CStr::from_ptr(name) == c"roctx" {
-                roctx::install(std::slice::from_raw_parts(tables, count as usize));
-                start();
-            }
-        }
-    });
-    // Only the first definition is called, so another tool's would get nothing unless we pass it on.
-    // SAFETY: any function of this name has this signature.
-    unsafe {
-        if let Some(next) = linker::symbol(libc::RTLD_NEXT, c"rocprofiler_set_api_table") {
-            std::mem::transmute::<Ptr, SetApiTable>(next)(name, version, instance, tables, count);
-        }
-    }
-    0
 }
 
 /// A table's head and slots.
@@ -111,7 +70,24 @@ unsafe fn open<'a>(
     }
 }
 
-unsafe fn install(root: Ptr, route: &str) {
+/// The slots of the core table's functions that we know.
+///
+/// # Safety
+/// `root` is null, or the runtime's `HsaApiTable`, which outlives the result.
+pub(crate) unsafe fn core_slots<'a>(root: Ptr) -> Vec<(&'a AtomicPtr<c_void>, Function)> {
+    // SAFETY: the root's slots point to its tables.
+    let core = unsafe {
+        let tables = open(root, Version::slots).map_or(&[][..], |(_, tables)| tables);
+        let address = tables.get(Table::Core as usize).map(|table| table.load(Relaxed));
+        address.and_then(|address| open(address, |head| Table::Core.slots(head)))
+    };
+    let slots = core.map_or(&[][..], |(_, slots)| slots);
+    slots.iter().zip(Table::Core.layout(slots.len()).unwrap_or_default()).collect()
+}
+
+/// # Safety
+/// `root` is null or the runtime's `HsaApiTable`, and the runtime is up.
+pub(crate) unsafe fn install(root: Ptr, route: &str) {
     ringtrace_core::pin_library();
     declare_kinds();
     // SAFETY: the caller's promise, which extends to the tables that the root points to.

@@ -15,6 +15,7 @@ mod linker;
 mod migration;
 pub mod profiling;
 mod real;
+mod register;
 pub mod roctx;
 mod scratch;
 mod state;
@@ -22,4 +23,5 @@ mod unknown_functions;
 mod wrappers;
 
 pub use allocations::memory_in_use;
-pub use install::{declare_kinds, on_load, on_unload, set_api_table};
+pub use install::{declare_kinds, on_load, on_unload};
+pub use register::{register_api_table, set_api_table};

@@ -1,5 +1,5 @@
-//! Asking the dynamic loader about the program's libraries. Nothing here loads one, or leaves a
-//! failure for the program's next `dlerror`.
+//! Asking the dynamic loader about the program's libraries. Nothing here leaves a failure for the
+//! program's next `dlerror`. All but [`mapped_file`] take a lock of the loader's.
 
 use libc::{RTLD_LAZY, RTLD_NOLOAD, dl_phdr_info};
 use ringtrace_aql::abi::Ptr;
@@ -25,8 +25,7 @@ pub(crate) fn find(prefix: &[u8], address: Option<usize>) -> Vec<Found> {
             let offset = (address as u64).wrapping_sub(library.dlpi_addr);
             segments.iter().any(|segment| offset.wrapping_sub(segment.p_vaddr) < segment.p_memsz)
         };
-        let name = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        if name.starts_with(prefix) && address.is_none_or(holds) {
+        if file_name(path).starts_with(prefix) && address.is_none_or(holds) {
             found.push((path.into(), *library));
         }
         0
@@ -35,6 +34,31 @@ pub(crate) fn find(prefix: &[u8], address: Option<usize>) -> Vec<Found> {
     // SAFETY: `visit` gets the search that it expects.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
     search.2
+}
+
+pub(crate) fn file_name(path: &CStr) -> &[u8] {
+    path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
+/// Whether the library that holds `first` was loaded before the one that holds `second`, or is it.
+pub(crate) fn is_no_later(first: usize, second: usize) -> bool {
+    let all = find(b"", None);
+    let position = |address| {
+        let (_, holder) = find(b"", Some(address)).pop()?;
+        all.iter().position(|(_, library)| library.dlpi_phdr == holder.dlpi_phdr)
+    };
+    position(first) <= position(second)
+}
+
+/// The path of the file that is mapped at `address`, as the kernel has it.
+pub(crate) fn mapped_file(address: usize) -> Option<String> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        let path = &line[line.find('/')?..];
+        range.contains(&address).then(|| path.to_owned())
+    })
 }
 
 /// The path of the library or program that holds `address`.
@@ -53,13 +77,32 @@ pub(crate) fn open(path: &CStr) -> Option<Ptr> {
     quietly(unsafe { libc::dlopen(path.as_ptr(), RTLD_LAZY | RTLD_NOLOAD) })
 }
 
+/// Loads a library into the global scope, for good.
+pub(crate) fn load(path: &CStr) -> Option<Ptr> {
+    // SAFETY: the path is a C string. Its one caller loads what the program would have without us.
+    quietly(unsafe { libc::dlopen(path.as_ptr(), RTLD_LAZY | libc::RTLD_GLOBAL) })
+}
+
+/// The global definition of `name` that ours hides.
+pub(crate) fn next(name: &CStr) -> Option<Ptr> {
+    // SAFETY: this handle is always good.
+    unsafe { symbol(libc::RTLD_NEXT, name) }
+}
+
+/// `name` in a loaded library whose file name begins with `prefix`, in whatever scope. The library
+/// stays loaded.
+pub(crate) fn symbol_in(prefix: &[u8], name: &CStr) -> Option<Ptr> {
+    // SAFETY: the handle is never closed.
+    find(prefix, None).iter().find_map(|(path, _)| unsafe { symbol(open(path)?, name) })
+}
+
 /// Keeps the library that holds `address` from being unloaded.
 pub(crate) fn keep_loaded(address: usize) {
     holder_of(address).and_then(|path| open(&path));
 }
 
 /// # Safety
-/// `library` is an open handle, or `RTLD_NEXT`.
+/// `library` is an open handle, `RTLD_NEXT` or `RTLD_DEFAULT`.
 pub(crate) unsafe fn symbol(library: Ptr, name: &CStr) -> Option<Ptr> {
     // SAFETY: the caller's promise, and the name is a C string.
     quietly(unsafe { libc::dlsym(library, name.as_ptr()) })

@@ -158,6 +158,38 @@ static void forks(void) {
     REQUIRE(waitpid(child, &status, 0) == child && status == 0 && pop() == 0);
 }
 
+/* The constructor of the library that PLUGIN names calls this, with the loader's lock held. */
+void (*in_constructor)(void);
+
+static int (*global_push)(const char *), (*global_pop)(void);
+
+static void *first_range(void *unused) {
+    REQUIRE(global_push("first") == 0 && global_pop() == 0);
+    return unused;
+}
+
+static void wait_for_first_range(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, first_range, NULL));
+    CHECK(pthread_join(thread, NULL));
+}
+
+/* The first marker comes from a thread that a constructor waits for. LATER names a ROCTx library
+ * that is opened once the runtime is up. It must get the markers, and so go on numbering ranges. */
+static void first_in_a_constructor(void) {
+    start_hsa();
+    void *later = getenv("LATER") ? dlopen(getenv("LATER"), RTLD_NOW) : NULL;
+    /* What the library itself needs for its first use is not on trial. */
+    if (later) ((void (*)(const char *))dlsym(later, "roctxMarkA"))("ready");
+    global_push = dlsym(RTLD_DEFAULT, "roctxRangePushA");
+    global_pop = dlsym(RTLD_DEFAULT, "roctxRangePop");
+    in_constructor = wait_for_first_range;
+    alarm(30);
+    REQUIRE(dlopen(getenv("PLUGIN"), RTLD_NOW));
+    REQUIRE(push("outer") == 0);
+    if (later) REQUIRE(((int (*)(const char *))dlsym(later, "roctxRangePushA"))("inner") == 1);
+}
+
 #ifdef LINKED
 void roctxMarkA(const char *), roctxRangeStop(uint64_t);
 int roctxRangePushA(const char *), roctxRangePop(void);
@@ -171,7 +203,7 @@ int main(int argc, char **argv) {
     const scenario_t scenarios[] = {SCENARIO(ranges),  SCENARIO(names),    SCENARIO(messages),
                                     SCENARIO(threads), SCENARIO(distinct), SCENARIO(deep),
                                     SCENARIO(work),    SCENARIO(killed),   SCENARIO(forks),
-                                    SCENARIO(both_ways), {NULL, NULL}};
+                                    SCENARIO(both_ways), SCENARIO(first_in_a_constructor), {NULL, NULL}};
     if (argc > 2 && strcmp(argv[2], "-") != 0) REQUIRE((library = dlopen(argv[2], RTLD_NOW)));
     count = argc > 3 ? atol(argv[3]) : 0;
     mark = FUNCTION(roctxMarkA);

@@ -20,9 +20,11 @@ static void *names[] = {(void *)48, accept, accept, accept, accept, accept};
 
 static void hand_over(void) {
     void *tables[] = {core, control, names};
-    int (*take)(const char *, uint64_t, uint64_t, void **, uint64_t) =
-        dlsym(RTLD_DEFAULT, "rocprofiler_set_api_table");
-    if (take && take("roctx", 10000, 0, tables, 3) != 0) _exit(3);
+    int (*enter)(const char *, void *, uint32_t, void **, uint64_t, uint64_t *) =
+        dlsym(RTLD_DEFAULT, "rocprofiler_register_library_api_table");
+    uint64_t id;
+    /* 1 says that no profiler was found. */
+    if (enter && enter("roctx", NULL, 10000, tables, 3, &id) > 1) _exit(3);
     if (core[6] != accept || names[5] != accept) _exit(4);
 }
 

@@ -10,10 +10,11 @@ static inline void hand_over(const char *name, uint64_t version, void *table) {
     const char *path = getenv("RINGTRACE_TEST_REGISTER");
     if (path) {
         typedef int (*enter_t)(const char *, void *, uint32_t, void **, uint64_t, uint64_t *);
-        REQUIRE(dlopen(path, RTLD_NOW | RTLD_GLOBAL));
+        REQUIRE(dlopen(path, RTLD_NOW | RTLD_NOLOAD) || dlopen(path, RTLD_NOW | RTLD_GLOBAL));
         enter_t enter = (enter_t)dlsym(RTLD_DEFAULT, "rocprofiler_register_library_api_table");
         uint64_t id;
-        CHECK(enter(name, NULL, version, &table, 1, &id));
+        /* 1 says that it has found no profiler. */
+        REQUIRE(enter(name, NULL, version, &table, 1, &id) <= 1);
         return;
     }
     typedef int (*set_table_t)(const char *, uint64_t, uint64_t, void **, uint64_t);

@@ -291,6 +291,30 @@ static void rival_tool() {
     printf("seen %d\n", seen);
 }
 
+// The constructor of the library that PLUGIN names calls this, with the loader's lock held.
+extern "C" {
+void (*in_constructor)();
+}
+
+// The tracer finds out that it has lost its callback while another thread is in a constructor.
+static void rival_tool_during_a_load() {
+    static std::atomic<bool> loading, flushed;
+    auto set = (void (*)(const char *, bool))dlsym(RTLD_DEFAULT, "hip_probe_switch");
+    CHECK(hipSetDevice(0));
+    set("calls", true);
+    rival_tool();
+    in_constructor = [] {
+        loading = true;
+        while (!flushed) usleep(100);
+    };
+    std::thread loader([] { REQUIRE(dlopen(getenv("PLUGIN"), RTLD_NOW)); });
+    while (!loading) usleep(100);
+    alarm(30);
+    set("calls", true);
+    flushed = true;
+    loader.join();
+}
+
 int main(int count, char **arguments) {
     for (int n = 2; n < count && n < 4; n++) sizes[n - 2] = atoi(arguments[n]);
     if (const char *when = getenv("HIP_TABLE")) {
@@ -306,6 +330,6 @@ int main(int count, char **arguments) {
         SCENARIO(replays),     SCENARIO(rival_replays), SCENARIO(branches),
         SCENARIO(short_lives), SCENARIO(restarts),      SCENARIO(rival_tool),
         SCENARIO(held_stream), SCENARIO(captured),      SCENARIO(newer_launches),
-        {nullptr, nullptr}};
+        SCENARIO(rival_tool_during_a_load), {nullptr, nullptr}};
     run_scenario(scenarios, arguments[1]);
 }

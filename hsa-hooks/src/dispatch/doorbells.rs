@@ -15,7 +15,8 @@ unsafe fn store(store: Store, signal: Signal, value: i64) {
     // SAFETY: the program's own call. It does not destroy a queue while it rings its doorbell.
     unsafe {
         match State::get().and_then(|state| state.dispatches.find_by_doorbell(signal)) {
-            Some(queue) => ring(queue, || store(signal, value)),
+            // The signal may be a proxy: see `shadowed_queues`.
+            Some(queue) => ring(queue, || store(queue.doorbell, value)),
             None => store(signal, value),
         }
     }

@@ -12,7 +12,7 @@ use std::sync::Once;
 /// # Safety
 /// The program does not destroy `queue` while the result is in use.
 #[inline(always)]
-unsafe fn ours<'a>(queue: QueuePtr) -> Option<&'a Queue> {
+pub(super) unsafe fn ours<'a>(queue: QueuePtr) -> Option<&'a Queue> {
     // SAFETY: `find` asks for the same.
     State::get().and_then(|state| unsafe { state.dispatches.find(queue) })
 }
@@ -41,7 +41,7 @@ unsafe fn stamp(queue: QueuePtr, ours: Option<&Queue>, first: u64, end: u64) {
 }
 
 #[inline(never)]
-fn write_stamps(ours: &Queue, first: u64, end: u64) {
+pub(super) fn write_stamps(ours: &Queue, first: u64, end: u64) {
     contain(|| ours.stamps.write(first..end, &packet_origin(ours, &(first..end))));
 }
 

@@ -21,6 +21,7 @@ mod profiled;
 mod queue;
 pub(crate) mod queue_calls;
 pub(crate) mod relay;
+pub(crate) mod shadowed_queues;
 pub(crate) mod signal_calls;
 mod signals;
 mod stamps;

@@ -8,7 +8,7 @@ use super::callbacks::{self, ID_LIMIT};
 use super::catalog::Release;
 use super::library::Library;
 use super::{announce, calls_matter, ids, mends, refuse, table};
-use crate::linker::holder_of;
+use crate::linker::mapped_file;
 use crate::state::lock;
 use ringtrace_core::warn;
 use std::ffi::{CStr, c_char, c_int};
@@ -62,6 +62,8 @@ struct Tenancy {
     /// The variables that hold the callback, once we have looked for them.
     places: Option<Vec<&'static AtomicUsize>>,
     registered: bool,
+    /// The other tool's callback that we last told of, or 0.
+    reported: usize,
 }
 
 static HIP: OnceLock<Hip> = OnceLock::new();
@@ -105,12 +107,13 @@ pub(super) fn review() {
     match news {
         Some(News::Taken) => announce(format!("{}, through {}", hip.version, route.name())),
         Some(News::Lost(other)) => {
-            let name = |address| holder_of(address).unwrap_or_else(|| c"another tool".into());
+            // A flush comes here, and must not wait for the loader's lock.
+            let name = |address| mapped_file(address).unwrap_or_else(|| "another tool".into());
             warn(&format!(
                 "HIP_API is not traced by {}, whose kernels and copies lack their stream and \
                  graph, while {} has HIP's one place for a callback. Use one tool at a time",
-                name(route.callback()).to_string_lossy(),
-                name(other).to_string_lossy()
+                name(route.callback()),
+                name(other)
             ));
         }
         None => {}
@@ -187,7 +190,11 @@ impl Hip {
         let places = tenancy.places.get_or_insert_with(|| self.find_places(route));
         let holders = || places.iter().map(|place| place.load(Relaxed));
         if let Some(other) = holders().find(|&holder| holder != 0 && holder != route.callback()) {
-            return wanted.then_some(News::Lost(other));
+            if !wanted || tenancy.reported == other {
+                return None;
+            }
+            tenancy.reported = other;
+            return Some(News::Lost(other));
         }
         if !wanted {
             // HIP 5 times every command while it has a callback. Later ones only ask, and so go on

@@ -1,6 +1,6 @@
 //! `libroctx64`, which reports each call to one registered function.
 
-use super::exports::recorded_elsewhere;
+use super::exports::{look_again, recorded_elsewhere};
 use super::libraries::{self, OLDER};
 use super::{Numbering, record};
 use crate::linker;
@@ -9,11 +9,16 @@ use ringtrace_core::operations::marker::{MARK, RANGE_POP, RANGE_PUSH, RANGE_STAR
 use ringtrace_core::{KeepErrno, contain};
 use std::ffi::c_int;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const ROCTX_DOMAIN: u32 = 6;
 
 /// Starts the tool. It is set before the callback is registered.
 static START: OnceLock<fn()> = OnceLock::new();
+
+/// Relaxed, since it is set while we are loaded, before any other thread can call us.
+static HEARS_OF_LIBRARIES: AtomicBool = AtomicBool::new(false);
 
 /// The library's operation numbers are ours. Its data is a message, then a started range's id;
 /// for a stop, the id is in either place, by the library's version.
@@ -57,7 +62,18 @@ fn register(address: Option<usize>, start: fn()) {
 /// `dlopen` or `dlsym`, whose answers depend on who calls them.
 pub fn library_loaded(address: usize, start: fn()) {
     let _errno = KeepErrno::save();
-    contain(|| register(Some(address), start));
+    HEARS_OF_LIBRARIES.store(true, Relaxed);
+    contain(|| {
+        if libraries::is_roctx(address) {
+            register(Some(address), start);
+            look_again();
+        }
+    });
+}
+
+/// False where another definition of `__gmon_start__` comes before ours.
+pub(super) fn hears_of_libraries() -> bool {
+    HEARS_OF_LIBRARIES.load(Relaxed)
 }
 
 /// For a tool that was not preloaded, and so has heard of no library.

@@ -2,15 +2,17 @@
 
 #![allow(non_snake_case, clippy::unused_unit)]
 
+use super::callback::hears_of_libraries;
 use super::{FUNCTIONS, Numbering, libraries, record};
+use crate::state::lock;
 use crate::wrappers::Word;
 use ringtrace_core::KeepErrno;
 use ringtrace_core::operations::marker;
 use std::cell::Cell;
 use std::ffi::CString;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 
 thread_local! {
     /// The call under way has been recorded by another route.
@@ -45,19 +47,51 @@ fn new_id() -> u64 {
     NEXT.fetch_add(1, Relaxed)
 }
 
-/// The address of the function that the program would have called without us, or 0. All are
-/// settled at the first call, so that a range's two ends go to the same library.
+/// By operation, the address of the function that the program would have called without us, or 0.
+type Functions = [usize; FUNCTIONS];
+
+/// All are fixed at the first call, so that a range's two ends go to the same library.
+static NEXT: OnceLock<Functions> = OnceLock::new();
+
+/// What they would be if that call came now.
+static FORESEEN: Mutex<Option<Functions>> = Mutex::new(None);
+
+fn look_up() -> Functions {
+    NAMES.map(|name| CString::new(name).map_or(0, |name| libraries::next(&name)))
+}
+
+/// Spares the first call the loader's lock, which a library's constructor may hold while it waits
+/// for that call. It is for when a runtime starts, and is of use only if we hear of later loads.
+pub(crate) fn look_ahead() {
+    if NEXT.get().is_none() && hears_of_libraries() {
+        // With no lock held, for which a thread that holds the loader's could be waiting.
+        let found = look_up();
+        let mut foreseen = lock(&FORESEEN);
+        // A library that was loaded since that look must not be forgotten.
+        let earlier = foreseen.unwrap_or_default();
+        *foreseen =
+            Some(std::array::from_fn(|at| if found[at] == 0 { earlier[at] } else { found[at] }));
+    }
+}
+
 #[inline]
 fn next(operation: u16) -> usize {
-    static NEXT: OnceLock<[usize; FUNCTIONS]> = OnceLock::new();
     #[cold]
-    fn settle() -> &'static [usize; FUNCTIONS] {
+    fn fix() -> &'static Functions {
         let _errno = KeepErrno::save();
-        // Not inside the cell's lock, for which a thread that holds the loader's may be waiting.
-        let found = NAMES.map(|name| CString::new(name).map_or(0, |name| libraries::next(&name)));
+        let foreseen = *lock(&FORESEEN);
+        let found = foreseen.unwrap_or_else(look_up);
         NEXT.get_or_init(|| found)
     }
-    NEXT.get().unwrap_or_else(settle)[usize::from(operation)]
+    NEXT.get().unwrap_or_else(fix)[usize::from(operation)]
+}
+
+/// A ROCTx library is being loaded, by this thread.
+pub(super) fn look_again() {
+    let has_looked = lock(&FORESEEN).is_some();
+    if has_looked {
+        look_ahead();
+    }
 }
 
 macro_rules! exports {

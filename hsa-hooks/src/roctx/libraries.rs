@@ -8,7 +8,12 @@ use std::ffi::CStr;
 pub(super) const OLDER: &[u8] = b"libroctx64";
 const NEWER: &[u8] = b"librocprofiler-sdk-roctx";
 
-/// A symbol of a loaded library, which the program remains free to unload.
+/// Whether `address` is in one of them.
+pub(super) fn is_roctx(address: usize) -> bool {
+    [OLDER, NEWER].iter().any(|prefix| !linker::find(prefix, Some(address)).is_empty())
+}
+
+/// A symbol of a loaded library, which this does not keep loaded.
 pub(super) fn symbol(path: &CStr, name: &CStr) -> Option<Ptr> {
     let library = linker::open(path)?;
     // SAFETY: the handle is ours, and is not used after it is closed.
@@ -23,9 +28,7 @@ pub(super) fn symbol(path: &CStr, name: &CStr) -> Option<Ptr> {
 pub(super) fn next(name: &CStr) -> usize {
     // A Python module's library is not in the global scope.
     let mut local = [NEWER, OLDER].into_iter().flat_map(|prefix| linker::find(prefix, None));
-    // SAFETY: this handle is always good.
-    let global = unsafe { linker::symbol(libc::RTLD_NEXT, name) };
-    let found = global.or_else(|| local.find_map(|(path, _)| symbol(&path, name)));
+    let found = linker::next(name).or_else(|| local.find_map(|(path, _)| symbol(&path, name)));
     let address = found.map_or(0, Ptr::expose_provenance);
     linker::keep_loaded(address);
     address

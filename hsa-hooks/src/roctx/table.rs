@@ -5,10 +5,11 @@
 use super::exports::recorded_elsewhere;
 use super::{FUNCTIONS, Numbering, record};
 use crate::linker;
+use crate::state::lock;
 use crate::wrappers::Word;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::operations::marker;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 /// By operation, what was in the slot. A second copy of the library shares the first's, and so
 /// its range ids.
@@ -43,6 +44,13 @@ crate::roctx_functions!(wrappers);
 /// # Safety
 /// Each table is null, or its size in bytes and then its functions. Nobody calls them yet.
 pub(crate) unsafe fn install(tables: &[Ptr]) {
+    static HOOKED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    // When the same tables come again, a profiler's hooks may lie over ours.
+    let first = tables.first().map_or(0, |table| table.addr());
+    if lock(&HOOKED).contains(&first) {
+        return;
+    }
+    lock(&HOOKED).push(first);
     ringtrace_core::pin_library();
     for (operation, table, slot, wrapper) in wrappers() {
         let Some(table) = tables.get(table).filter(|table| !table.is_null()) else { continue };

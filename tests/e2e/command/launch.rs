@@ -37,10 +37,14 @@ fn the_users_libraries_stay_first_in_their_lists() {
     let mut command = shell(&recording, script);
     command.env("LD_PRELOAD", "libm.so.6").env("HSA_TOOLS_LIB", "theirs.so");
     let stdout = run(&mut command).succeeded().stdout;
-    let [preload, tools, recorder, "1"] = stdout.lines().collect::<Vec<_>>()[..] else {
+    let [preload, tools, "", "1"] = stdout.lines().collect::<Vec<_>>()[..] else {
         panic!("{stdout}")
     };
-    assert!(preload.starts_with("libm.so.6:") && preload.ends_with(recorder), "{preload}");
+    let recorder = preload.rsplit(':').next().unwrap();
+    assert!(
+        preload.starts_with("libm.so.6:") && recorder.ends_with("libringtrace.so"),
+        "{preload}"
+    );
     assert_eq!(tools, format!("theirs.so {recorder}"));
     let stdout = run(command.env("ROCPROFILER_REGISTER_LIBRARY", "sdk.so")).succeeded().stdout;
     assert_eq!(stdout.lines().nth(2), Some("sdk.so"));

@@ -217,6 +217,23 @@ on_each_runtime! {
 }
 
 #[test]
+fn the_first_marker_does_not_need_the_loaders_lock() {
+    let Some(runtime) = &Runtime::system() else { return };
+    let program = runtime.program_with("events_markers.c", &["-rdynamic"]);
+    let plugin = runtime.program_with("reliability_plugin.c", &["-shared"]);
+    for later in [None, Some(newer_library(runtime))] {
+        let recording = Recording::new();
+        let mut command = recording.command(&SoftGpu::new(), &[], &program);
+        command.arg("first_in_a_constructor").env("PLUGIN", &plugin);
+        run(command.envs(later.iter().map(|library| ("LATER", library)))).succeeded();
+        let markers = markers(&recording);
+        let ranges = markers.iter().filter(|it| it.operation == "RangePushA");
+        let expected = &[b"first", b"outer", b"inner"][..2 + later.iter().len()];
+        assert_eq!(ranges.map(|it| &it.message[..]).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
 fn distinct_messages_take_no_memory() {
     let Some(runtime) = Runtime::system() else { return };
     let messages = count(200_000, 1_000_000);

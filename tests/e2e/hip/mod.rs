@@ -4,6 +4,7 @@ mod calls;
 mod graphs;
 mod headers;
 mod libraries;
+mod profilers;
 mod streams;
 mod tools;
 mod versions;
@@ -48,7 +49,7 @@ use on_each_route;
 
 impl Route<'_> {
     fn program(self) -> PathBuf {
-        self.runtime.program("hip_work.hip")
+        self.runtime.program_with("hip_work.hip", &["-rdynamic"])
     }
 
     /// HIP's version, such as 6.3.
@@ -94,7 +95,6 @@ fn probed(program: &Path, first: Option<&str>) -> Command {
     let preloaded = format!("{} {}", SoftGpu::library().display(), probe_library().display());
     let mut command = gpu().command(program);
     command.env("LD_PRELOAD", preloaded).env("HSA_TOOLS_LIB", probe_library());
-    command.env("ROCPROFILER_REGISTER_LIBRARY", probe_library());
     command.envs(first.map(|name| ("HIP_PROBE", name)));
     command
 }

@@ -2,7 +2,7 @@
 
 use ringtrace_tests::{Recording, Runtime, on_each_runtime, run};
 
-use super::{Route, gpu, hip_calls, lines, probe_library, steps, warnings};
+use super::{Route, gpu, hip_calls, lines, probe_library, probed, steps, warnings};
 
 /// Whether `text` says that `loser` lacks the callback, and that `holder` has it.
 fn names(text: &str, loser: &str, holder: &str) -> bool {
@@ -31,6 +31,14 @@ on_each_runtime! {
         let said = warnings(&recording);
         assert!(matches!(&said[..], [text] if names(text, "libringtrace", "libhip_probe.so")), "{said:?}");
         assert_eq!(steps(&recording).iter().map(|it| it.stream).collect::<Vec<_>>(), [0]);
+    }
+
+    fn a_flush_names_the_other_tool_without_the_loaders_lock(runtime) {
+        let route = Route { runtime, table: false };
+        let mut command = probed(&route.program(), None);
+        command.env("PLUGIN", runtime.program_with("reliability_plugin.c", &["-shared"]));
+        let finished = run(route.scenario(&mut command, "rival_tool_during_a_load")).succeeded();
+        assert!(names(&finished.stderr, "libhip_probe.so", "hip_work"), "{finished}");
     }
 
     fn a_dormant_copy_leaves_the_callback_to_the_other(runtime) {

@@ -1,0 +1,117 @@
+//! The tables that AMD's libraries hand to rocprofiler-register, which has room for one profiler.
+//!
+//! A preloaded tool defines the register's entry point, and so sees every table on its way there.
+//! The register then decides by itself, as it would without us, whether a profiler gets it. If so
+//! it calls the first `rocprofiler_set_api_table`, which is ours too, and we [pass it on](next).
+
+mod next;
+
+use crate::dispatch::shadowed_queues;
+use crate::{hip, install, linker, roctx};
+use ringtrace_aql::abi::Ptr;
+use ringtrace_core::{KeepErrno, contain};
+use std::ffi::{CStr, c_char, c_int};
+
+/// `ROCP_REG_NO_TOOLS`.
+const NO_TOOLS: c_int = 1;
+
+/// How the register's file name begins.
+const REGISTER: &[u8] = b"librocprofiler-register";
+
+/// What a tool's `rocprofiler_register_library_api_table` does. `start` is as for
+/// [`on_load`](crate::on_load).
+///
+/// # Safety
+/// The other arguments are those that a ROCm library passes.
+pub unsafe fn register_api_table(
+    name: *const c_char,
+    import: Ptr,
+    version: u32,
+    tables: *mut Ptr,
+    count: u64,
+    id: Ptr,
+    start: fn(),
+) -> c_int {
+    type Register = unsafe extern "C" fn(*const c_char, Ptr, u32, *mut Ptr, u64, Ptr) -> c_int;
+    const ENTRY: &CStr = c"rocprofiler_register_library_api_table";
+    let errno = KeepErrno::save();
+    // SAFETY: the library lends its name and its array of tables for the call.
+    if let Some((name, tables)) = unsafe { borrow(name, tables, count) } {
+        // SAFETY: they are that library's own tables.
+        contain(|| unsafe { hook(name, version.into(), tables, start) });
+    }
+    // Python loads the register into a scope of its own, where only its name finds it.
+    let next = contain(|| linker::next(ENTRY).or_else(|| linker::symbol_in(REGISTER, ENTRY)));
+    drop(errno);
+    let Some(next) = next.flatten() else { return NO_TOOLS };
+    // SAFETY: any function of this name has this signature, and these are the library's arguments.
+    unsafe { std::mem::transmute::<Ptr, Register>(next)(name, import, version, tables, count, id) }
+}
+
+/// What a tool's `rocprofiler_set_api_table` does. `start` is as for [`on_load`](crate::on_load).
+///
+/// # Safety
+/// The other arguments are those that rocprofiler-register passes.
+pub unsafe fn set_api_table(
+    name: *const c_char,
+    version: u64,
+    instance: u64,
+    tables: *mut Ptr,
+    count: u64,
+    start: fn(),
+) -> c_int {
+    type SetApiTable = unsafe extern "C" fn(*const c_char, u64, u64, *mut Ptr, u64) -> c_int;
+    let _errno = KeepErrno::save();
+    // SAFETY: the register lends the name and the array of tables for the call.
+    let Some((library, all)) = (unsafe { borrow(name, tables, count) }) else { return -1 };
+    // SAFETY: they are that library's own tables.
+    contain(|| unsafe { hook(library, version, all, start) });
+    let Some(next) = contain(next::profiler).flatten() else { return 0 };
+    // SAFETY: any function of this name has this signature, and these are the register's arguments.
+    let pass_on = || unsafe {
+        std::mem::transmute::<Ptr, SetApiTable>(next)(name, version, instance, tables, count);
+    };
+    if library == c"hsa" {
+        // SAFETY: the one table of that name is the runtime's `HsaApiTable`.
+        shadowed_queues::wrap_around(&unsafe { install::core_slots(all[0]) }, pass_on);
+    } else {
+        pass_on();
+    }
+    0
+}
+
+/// `None` unless there is a name and a table.
+///
+/// # Safety
+/// `name` is null or a C string, and `tables` is null or `count` pointers. Both outlive the result.
+unsafe fn borrow<'a>(
+    name: *const c_char,
+    tables: *const Ptr,
+    count: u64,
+) -> Option<(&'a CStr, &'a [Ptr])> {
+    if name.is_null() || tables.is_null() || count == 0 {
+        return None;
+    }
+    // SAFETY: neither is null.
+    Some(unsafe { (CStr::from_ptr(name), std::slice::from_raw_parts(tables, count as usize)) })
+}
+
+/// Hooks the tables that we know. Each comes again when a profiler gets it, which changes nothing.
+///
+/// # Safety
+/// `tables` are those of the library called `name`, and there is at least one.
+unsafe fn hook(name: &CStr, version: u64, tables: &[Ptr], start: fn()) {
+    // SAFETY: the name decides what the tables are.
+    unsafe {
+        if hip::take_table(name, version, tables[0]) {
+            start();
+        } else if name == c"hsa" {
+            install::install(tables[0], "rocprofiler-register");
+            roctx::exports::look_ahead();
+            start();
+        } else if name == c"roctx" {
+            roctx::install(tables);
+            start();
+        }
+    }
+}
