@@ -6,7 +6,7 @@
 
 use super::abi::Names;
 use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
-use super::ids;
+use super::{ids, late_reports};
 use crate::dispatch::{graph_nodes, signal_calls, work_is_wanted};
 use ringtrace_core::{ActiveCall, Kind, contain, update_scope};
 use std::cell::Cell;
@@ -25,6 +25,9 @@ impl Entered {
     #[inline]
     pub(super) unsafe fn begin(operation: u16, arguments: &[u64]) -> Self {
         let info = &FUNCTIONS[usize::from(operation)];
+        if info.role == Role::Destroy {
+            contain(late_reports::wait_for_due_handlers);
+        }
         // SAFETY: the caller's promise.
         let target = contain(|| unsafe { target(info, arguments) }).flatten();
         let traced = ActiveCall::begin(Kind::HIP_API, operation, arguments);
@@ -42,8 +45,10 @@ impl Entered {
             let count = unsafe { key_arguments(self.info, arguments, &mut words) };
             traced.end(arguments, result, &words[..count]);
         }
-        if self.info.role == Role::Wait {
-            signal_calls::after_wait();
+        match self.info.role {
+            Role::Wait => signal_calls::after_wait(),
+            Role::Destroy => _ = contain(late_reports::wait_for_due_handlers),
+            _ => {}
         }
     }
 }

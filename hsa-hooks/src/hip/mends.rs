@@ -2,6 +2,7 @@
 //! of the streams made meanwhile. That mode has two faults that would hang the program. Later
 //! releases mend both, and we do the same from outside.
 
+use super::late_reports;
 use crate::dispatch::{indices, queue_calls};
 use crate::real;
 use ringtrace_aql::abi::{Ptr, QueuePtr, Signal, Status, constant};
@@ -65,9 +66,7 @@ pub(crate) unsafe fn hsa_amd_signal_async_handler(
     // SAFETY: the program's own call, or that with `run` in front of its handler.
     unsafe {
         let Some(held) = held else {
-            return real::hsa_amd_signal_async_handler(
-                signal, condition, value, function, argument,
-            );
+            return late_reports::register_handler(signal, condition, value, function, argument);
         };
         let function =
             std::mem::transmute::<Ptr, unsafe extern "C-unwind" fn(i64, Ptr) -> bool>(function);

@@ -9,6 +9,7 @@ mod callbacks;
 mod catalog;
 mod functions;
 mod ids;
+mod late_reports;
 mod library;
 pub(crate) mod mends;
 mod slot;

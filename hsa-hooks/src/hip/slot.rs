@@ -7,7 +7,7 @@
 use super::callbacks::{self, ID_LIMIT};
 use super::catalog::Release;
 use super::library::Library;
-use super::{announce, calls_matter, ids, mends, refuse, table};
+use super::{announce, calls_matter, ids, late_reports, mends, refuse, table};
 use crate::linker::mapped_file;
 use crate::state::lock;
 use ringtrace_core::warn;
@@ -26,9 +26,10 @@ const RELEASES: [((usize, u32), Release); 7] = [
     ((387, 399), Release(62)),
     ((395, 406), Release(63)),
     ((406, 418), Release(64)),
-    ((436, 449), Release(72)),
+    ((436, 449), HIP_7),
 ];
 const HIP_5: Release = Release(52);
+const HIP_7: Release = Release(72);
 
 /// HIP 5 has an entry for each id: its flags, then each callback followed by its argument.
 const HIP_5_ENTRY_WORDS: usize = 5;
@@ -49,6 +50,7 @@ struct Hip {
     /// `None` if the version is unknown.
     route: Option<Route>,
     version: String,
+    release: Option<Release>,
     last_id: u32,
     addresses: Range<usize>,
     variables: &'static [AtomicUsize],
@@ -162,8 +164,9 @@ impl Hip {
             };
             (library.function(c"hipRegisterTracerCallback").map(Route::Tracer), paired())
         };
-        let (route, version) = match RELEASES.iter().find(|(it, _)| *it == (count, last_id)) {
-            Some(&(_, release)) => {
+        let release = RELEASES.iter().find(|(it, _)| *it == (count, last_id)).map(|it| it.1);
+        let (route, version) = match release {
+            Some(release) => {
                 callbacks::map_ids(release, &names[..=last_id as usize]);
                 (if release == HIP_5 { paired } else { tracer }, release.to_string())
             }
@@ -174,6 +177,7 @@ impl Hip {
         Some(Self {
             route,
             version,
+            release,
             last_id,
             addresses,
             variables,
@@ -215,6 +219,9 @@ impl Hip {
         ids::GRAPHS.forget_all();
         if matches!(route, Route::Paired { .. }) {
             mends::switch_on(self.addresses.clone());
+        }
+        if self.release == Some(HIP_7) {
+            late_reports::switch_on(self.addresses.clone());
         }
         self.register(route);
         tenancy.registered = true;

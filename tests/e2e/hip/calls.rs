@@ -73,7 +73,7 @@ on_each_route! {
             (_, false) => "",
             // The other slots are null.
             (6, true) => "453 functions of ",
-            (_, true) => "506 functions of ",
+            (_, true) => "497 functions of ",
         };
         let expected = format!("{slots}HIP {}, through {way}", route.release());
         assert_eq!(hooked.collect::<Vec<_>>(), [&expected]);
