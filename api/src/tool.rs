@@ -2,7 +2,8 @@
 
 pub use ringtrace_core::{allocator, bypass_thread_sanitizer, on_lost_record};
 pub use ringtrace_hsa_hooks::{
-    on_load, on_unload, register_api_table, roctx, roctx_functions, set_api_table,
+    omit_copies_by_kernels, on_load, on_unload, register_api_table, roctx, roctx_functions,
+    set_api_table,
 };
 use std::cell::Cell;
 use std::fmt::Display;

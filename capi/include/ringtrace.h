@@ -38,6 +38,7 @@
 #define RINGTRACE_MEMORY_COPY_HOST_TO_DEVICE 1
 #define RINGTRACE_MEMORY_COPY_DEVICE_TO_HOST 2
 #define RINGTRACE_MEMORY_COPY_DEVICE_TO_DEVICE 3
+#define RINGTRACE_MEMORY_COPY_UNKNOWN 4
 #define RINGTRACE_KERNEL_DISPATCH_COMPLETE 0
 #define RINGTRACE_PAGE_MIGRATION_MIGRATE 0
 #define RINGTRACE_PAGE_MIGRATION_PAGE_FAULT 1
@@ -484,7 +485,7 @@ typedef struct ringtrace_copy_t {
     uint64_t source_address;
     // Likewise, to write.
     uint64_t destination_address;
-    // How much it moved.
+    // How much it moved, or 0 if a kernel made it and that is unknown.
     uint64_t bytes;
     // When it was asked for.
     uint64_t submitted_ns;
@@ -506,6 +507,10 @@ typedef struct ringtrace_copy_t {
     uint32_t graph_node;
     // The record's times are the device's. False if it could not be timed.
     bool timed;
+    // A kernel of HIP's made it. That kernel has these times too, so count them for only one.
+    bool by_kernel;
+    // It is a further piece of a copy that HIP has split: add its bytes, but count no more copies.
+    bool continued;
 } ringtrace_copy_t;
 
 // The view of a MEMORY_ALLOCATION record, whose operation says whether it is a free.

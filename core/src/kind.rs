@@ -117,6 +117,8 @@ fixed_operations! {
         DEVICE_TO_HOST = "DEVICE_TO_HOST",
         /// Within a GPU, or between two.
         DEVICE_TO_DEVICE = "DEVICE_TO_DEVICE",
+        /// By a kernel, from or to memory whose owner the runtime does not know.
+        UNKNOWN = "UNKNOWN",
     }
     KERNEL_DISPATCH dispatch {
         /// The only operation.

@@ -25,6 +25,10 @@ pub mod flag {
     pub(crate) const NO_RESULT: u16 = 1 << 4;
     /// The text was longer than the limit, and was cut.
     pub const TRUNCATED: u16 = 1 << 5;
+    /// A kernel made the copy, and has the same times.
+    pub const BY_KERNEL: u16 = 1 << 6;
+    /// The transfer is a further piece of a copy that HIP has split.
+    pub const CONTINUED: u16 = 1 << 7;
 }
 
 /// The first 48 bytes of every record.

@@ -23,5 +23,6 @@ mod unknown_functions;
 mod wrappers;
 
 pub use allocations::memory_in_use;
+pub use dispatch::copy_kernels::omit_copies_by_kernels;
 pub use install::{declare_kinds, on_load, on_unload};
 pub use register::{register_api_table, set_api_table};

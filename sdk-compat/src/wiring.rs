@@ -31,6 +31,8 @@ fn new_part() -> Result<ringtrace::Context, Error> {
 }
 
 fn watch_work() -> Result<(), Error> {
+    // The SDK shows only their kernels, and its clients would count the time twice.
+    ringtrace::tool::omit_copies_by_kernels();
     let part = new_part()?;
     part.on_work(begin_work)?;
     ringtrace::tool::on_lost_record(forget_record);

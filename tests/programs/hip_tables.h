@@ -63,3 +63,19 @@ static inline void *real_table(size_t functions) {
     REQUIRE(search.table);
     return search.table;
 }
+
+#ifdef __HIP__
+extern "C" const char *hipApiName(uint32_t id);
+
+/* Hands over HIP's own tables if HIP_TABLE is set: "early", or "late" for after HIP's start. */
+static inline void hand_over_if_asked(void) {
+    const char *when = getenv("HIP_TABLE");
+    if (!when) return;
+    if (strcmp(when, "late") == 0) CHECK(hipInit(0));
+    hipApiName(1);
+    /* HIP 6.3 has no compiler of its own, and gets the programs of HIP 5.2. */
+    bool is_7 = HIP_VERSION_MAJOR >= 7;
+    hand_over("hip_compiler", is_7 ? 70200 : 60303, real_table(9));
+    hand_over("hip", is_7 ? 70200 : 60303, real_table(is_7 ? 506 : 461));
+}
+#endif

@@ -8,8 +8,6 @@
 
 #include "hip_tables.h"
 
-extern "C" const char *hipApiName(uint32_t id);
-
 extern "C" __global__ void step(int *out) { if (out) out[threadIdx.x] = 1; }
 
 extern "C" __global__ void soft_gpu_gate(volatile uint64_t *gate) {
@@ -317,14 +315,7 @@ static void rival_tool_during_a_load() {
 
 int main(int count, char **arguments) {
     for (int n = 2; n < count && n < 4; n++) sizes[n - 2] = atoi(arguments[n]);
-    if (const char *when = getenv("HIP_TABLE")) {
-        if (strcmp(when, "late") == 0) CHECK(hipInit(0));
-        hipApiName(1);
-        // HIP 6.3 has no compiler of its own, and gets the programs of HIP 5.2.
-        bool is_7 = HIP_VERSION_MAJOR >= 7;
-        hand_over("hip_compiler", is_7 ? 70200 : 60303, real_table(9));
-        hand_over("hip", is_7 ? 70200 : 60303, real_table(is_7 ? 506 : 461));
-    }
+    hand_over_if_asked();
     static const scenario_t scenarios[] = {
         SCENARIO(calls),       SCENARIO(streams),       SCENARIO(special_streams),
         SCENARIO(replays),     SCENARIO(rival_replays), SCENARIO(branches),

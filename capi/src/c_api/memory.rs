@@ -15,7 +15,7 @@ pub struct ringtrace_copy_t {
     pub source_address: u64,
     /// Likewise, to write.
     pub destination_address: u64,
-    /// How much it moved.
+    /// How much it moved, or 0 if a kernel made it and that is unknown.
     pub bytes: u64,
     /// When it was asked for.
     pub submitted_ns: u64,
@@ -37,6 +37,10 @@ pub struct ringtrace_copy_t {
     pub graph_node: u32,
     /// The record's times are the device's. False if it could not be timed.
     pub timed: bool,
+    /// A kernel of HIP's made it. That kernel has these times too, so count them for only one.
+    pub by_kernel: bool,
+    /// It is a further piece of a copy that HIP has split: add its bytes, but count no more copies.
+    pub continued: bool,
 }
 
 /// The view of a MEMORY_ALLOCATION record, whose operation says whether it is a free.
@@ -117,6 +121,8 @@ fn copy_view(record: &Record<'_>) -> Option<ringtrace_copy_t> {
         graph: it.graph,
         graph_node: it.graph_node,
         timed: it.times.is_some(),
+        by_kernel: it.by_kernel,
+        continued: it.continued,
     })
 }
 

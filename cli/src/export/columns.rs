@@ -185,6 +185,8 @@ columns! {
     SOURCE_ADDRESS = integer("source_address", "Source_Address", of!(Copy(it) => {
         Cell::Address(it.source_address)
     }));
+    BY_KERNEL = integer("by_kernel", "By_Kernel", of!(Copy(it) => number(it.by_kernel)));
+    CONTINUED = integer("continued", "Continued", of!(Copy(it) => number(it.continued)));
     SCRATCH_FLAGS = integer("flags", "Alloc_Flags", of!(Scratch(it) => {
         number(u8::from(it.use_once) | (u8::from(it.alternate) << 1))
     }));

@@ -72,11 +72,12 @@ pub(super) static TABLES: [Table; 14] = [
             &[
                 BYTES, SOURCE_ADDRESS,
                 ADDRESS.headed("Destination_Address").named("destination_address"), SUBMITTED,
-                TIMING, RANGE, GRAPH, GRAPH_NODE, EXTERNAL, THREAD, PID,
+                TIMING, RANGE, GRAPH, GRAPH_NODE, BY_KERNEL, CONTINUED, EXTERNAL, THREAD, PID,
             ],
         ],
         details: &[
             CORRELATION, EXTERNAL, BYTES, SOURCE, AGENT.named("destination_agent"), TIMING, GRAPH,
+            BY_KERNEL, CONTINUED,
         ],
     },
     Table {

@@ -168,6 +168,8 @@ fn copy(row: &CopyRow) -> Value {
         "bytes": row.bytes,
         "total_ns": row.total_ns,
         "bytes_per_second": row.bytes_per_second(),
+        "by_kernels": row.by_kernels,
+        "by_kernels_ns": row.by_kernels_ns,
     })
 }
 

@@ -193,14 +193,20 @@ impl ProcessPass<'_, '_> {
     fn add_copy(&mut self, record: &Record<'_>, copy: &MemoryCopy<'_>) {
         let HostPass { summary, tables, devices, .. } = &mut *self.host;
         let row = summary.copies.entry(record.operation()).or_default();
-        if row.calls == 0 {
+        if row.direction.is_empty() {
             row.direction = record.operation_name().to_lowercase();
         }
-        row.calls += 1;
+        row.calls += u64::from(!copy.continued);
+        row.by_kernels += u64::from(copy.by_kernel && !copy.continued);
         row.bytes = row.bytes.saturating_add(copy.bytes);
         let Some(own_times) = copy.times else { return };
         row.timed_bytes = row.timed_bytes.saturating_add(copy.bytes);
         row.total_ns = row.total_ns.saturating_add(own_times.duration_ns());
+        // Everywhere else, its time is its kernel's.
+        if copy.by_kernel {
+            row.by_kernels_ns = row.by_kernels_ns.saturating_add(own_times.duration_ns());
+            return;
+        }
         let times = on_one_clock(own_times, self.selected);
         for agent in [copy.source, copy.destination].into_iter().flatten() {
             devices.add_copy(agent, devices.clamp((times.start_ns, times.end_ns)));

@@ -271,7 +271,11 @@ impl Screen<'_> {
         }
         let table = Table::new(&rows, "Copies", |row| row.direction.replace('_', " "))
             .figure("Calls", |row| grouped(row.calls))
-            .figure("Size", |row| size(row.bytes))
+            .figure("By kernels", |row| match row.by_kernels {
+                0 => String::new(),
+                calls => grouped(calls),
+            })
+            .figure("Size", |row| if row.bytes == 0 { "unknown".into() } else { size(row.bytes) })
             .figure("Total", |row| duration(row.total_ns))
             .figure("Bandwidth", |row| {
                 row.bytes_per_second().map_or("-".into(), |it| size(it) + "/s")

@@ -71,11 +71,15 @@ pub(super) struct CopyRow {
     /// Those of the copies that could be timed.
     pub(super) timed_bytes: u64,
     pub(super) total_ns: u64,
+    /// The calls and the time, of those, that HIP's kernels made.
+    pub(super) by_kernels: u64,
+    pub(super) by_kernels_ns: u64,
 }
 
 impl CopyRow {
     pub(super) fn bytes_per_second(&self) -> Option<u64> {
-        (self.total_ns != 0).then(|| (self.timed_bytes as f64 * 1e9 / self.total_ns as f64) as u64)
+        (self.total_ns != 0 && self.timed_bytes != 0)
+            .then(|| (self.timed_bytes as f64 * 1e9 / self.total_ns as f64) as u64)
     }
 }
 

@@ -18,7 +18,7 @@ pub struct MemoryCopy<'a> {
     pub source_address: u64,
     /// Likewise, to write.
     pub destination_address: u64,
-    /// How much it moved.
+    /// How much it moved, or 0 if a kernel made it and that is unknown.
     pub bytes: u64,
     /// For a rectangular copy: the bytes of a row, the rows of a slice, and the slices.
     pub extent: Option<[u32; 3]>,
@@ -36,6 +36,10 @@ pub struct MemoryCopy<'a> {
     pub graph: u32,
     /// Its place in that graph.
     pub graph_node: u32,
+    /// A kernel of HIP's made it. That kernel has these times too, so count them for only one.
+    pub by_kernel: bool,
+    /// It is a further piece of a copy that HIP has split: add its bytes, but count no more copies.
+    pub continued: bool,
 }
 
 /// An allocation or a free that succeeded. [`Record::times`] are those of the call.
@@ -128,6 +132,8 @@ impl<'a> Record<'a> {
             stream: fields.stream,
             graph: fields.graph,
             graph_node: fields.graph_node,
+            by_kernel: self.has(flag::BY_KERNEL),
+            continued: self.has(flag::CONTINUED),
         }
     }
 

@@ -4,6 +4,7 @@
 //! copy's times, so one that shares it gets a signal of ours. No packet can follow a copy, so the
 //! host then counts the program's signal down.
 
+use super::copy_pieces;
 use super::harvest::Effort;
 use super::signals::{Capture, History, copy_times};
 use crate::real;
@@ -210,7 +211,8 @@ unsafe fn prepare(state: &'static State, request: Request, signal: Signal) -> Op
     fields.bounds.submitted = origin.tick;
     (fields.range, fields.stream) = (origin.scope.range, origin.scope.stream);
     (fields.graph, fields.graph_node) = (origin.scope.graph, origin.scope.graph_node);
-    let record = Unfinished { began, head: origin.head(Kind::MEMORY_COPY, direction, 0), fields };
+    let head = origin.head(Kind::MEMORY_COPY, direction, copy_pieces::flag_for(&origin, direction));
+    let record = Unfinished { began, head, fields };
 
     let capture = lock(&copies.inbox).recycled.pop().unwrap_or_default();
     // SAFETY: the caller's promise.

@@ -6,7 +6,16 @@ use crate::state::{State, lock, with_state};
 use ringtrace_aql::abi::*;
 use ringtrace_core::operations::copy;
 use ringtrace_core::wire::MemoryCopy;
-use ringtrace_core::{Kind, any_interest};
+use ringtrace_core::{Kind, any_interest, catalog};
+
+pub(super) fn direction_between(source: &catalog::Agent, destination: &catalog::Agent) -> u16 {
+    match (source.gpu_index, destination.gpu_index) {
+        (None, None) => copy::HOST_TO_HOST,
+        (None, Some(_)) => copy::HOST_TO_DEVICE,
+        (Some(_), None) => copy::DEVICE_TO_HOST,
+        (Some(_), Some(_)) => copy::DEVICE_TO_DEVICE,
+    }
+}
 
 pub(super) fn linear(
     state: &State,
@@ -15,12 +24,7 @@ pub(super) fn linear(
     bytes: usize,
 ) -> Option<Request> {
     let (source, destination) = (state.agents.find(from.1)?, state.agents.find(to.1)?);
-    let direction = match (source.gpu_index, destination.gpu_index) {
-        (None, None) => copy::HOST_TO_HOST,
-        (None, Some(_)) => copy::HOST_TO_DEVICE,
-        (Some(_), None) => copy::DEVICE_TO_HOST,
-        (Some(_), Some(_)) => copy::DEVICE_TO_DEVICE,
-    };
+    let direction = direction_between(source, destination);
     let fields = MemoryCopy {
         bytes: bytes as u64,
         source_address: from.0 as u64,
@@ -109,7 +113,7 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy_on_engine(
 }
 
 /// The agent that the runtime says `address` belongs to.
-fn owner_of(address: Ptr) -> Option<Agent> {
+pub(super) fn owner_of(address: Ptr) -> Option<Agent> {
     /// `hsa_amd_pointer_info_t` as far as its owner. Its first field is its size.
     type Info = [u64; 6];
     let mut info: Info = [size_of::<Info>() as u64, 0, 0, 0, 0, 0];
@@ -117,7 +121,9 @@ fn owner_of(address: Ptr) -> Option<Agent> {
     // SAFETY: the function takes any address, and writes no more than that size.
     let status =
         unsafe { real::hsa_amd_pointer_info(address, (&raw mut info).cast(), none, none, none) };
-    status.is_ok().then_some(Agent(info[5]))
+    // The type follows the size. Unknown memory and a mere reservation have no owner.
+    let has_owner = !matches!(info[0] >> 32, 0 | 5);
+    (status.is_ok() && has_owner).then_some(Agent(info[5]))
 }
 
 #[allow(clippy::too_many_arguments)]

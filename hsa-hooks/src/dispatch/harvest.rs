@@ -142,7 +142,7 @@ impl Queue {
         let seen = clock::now();
         for (mut ticket, ticks) in finished.drain(..) {
             let times = line.as_ref().filter(|_| is_timed(&ticks)).map(|line| line.convert(ticks));
-            ticket.record.take().into_iter().for_each(|record| record.finish(times, seen));
+            ticket.finish(times, seen);
             assert!(recycled.push(ticket).is_ok(), "the queue has room for every ticket");
         }
         // Pairs with the acquire in `has_kernels_in_flight`.

@@ -1,12 +1,13 @@
 //! The handler that sees each packet on its way to the GPU.
 
+use super::copy_kernels::{self, CopyKernels, KernelCopy};
 use super::flow_control::FlowControl;
 use super::graph_nodes::Run;
 use super::harvest::Effort;
-use super::kernels_are_wanted;
 use super::profiled::Launch;
 use super::queue::Queue;
 use super::ticket::{Ticket, Unfinished};
+use super::{kernels_are_wanted, work_is_wanted};
 use crate::profiling::Wrapper;
 use crate::real;
 use crate::state::lock;
@@ -130,7 +131,7 @@ impl Batch<'_> {
         let size = self.queue.ring.size;
         // SAFETY: the runtime lends us `count` packets, which by then are known not to wrap.
         let has_signal = |at| unsafe { (*self.packets.add(at)).completion_signal.0 != 0 };
-        !kernels_are_wanted()
+        !work_is_wanted()
             && !profile::is_active()
             && self.queue.relay.is_none()
             && !self.queue.flow.as_ref().is_some_and(FlowControl::needs_marker)
@@ -177,6 +178,7 @@ pub(super) struct Launcher {
     most_tickets: usize,
     kernels_traced: u64,
     graph_run: Run,
+    copy_kernels: CopyKernels,
     outgoing: Vec<Packet>,
     wrapper: Wrapper,
 }
@@ -195,6 +197,7 @@ impl Launcher {
             most_tickets,
             kernels_traced: 0,
             graph_run: Run::default(),
+            copy_kernels: CopyKernels::default(),
             outgoing: Vec::with_capacity(4),
             wrapper: Wrapper::default(),
         }
@@ -216,37 +219,53 @@ impl Launcher {
     fn rewrite(&mut self, batch: &Batch<'_>, mut note: impl FnMut(Launch)) {
         let queue = batch.queue;
         let (open, wanted) = (queue.open.load(Relaxed), kernel_interest());
+        let (wants_kernels, wants_copies) =
+            (!matches!(wanted, (None, None)), copy_kernels::are_wanted());
         let mut next_index = batch.first_index;
         self.outgoing.clear();
         for position in 0..batch.count {
             let mut packet = batch.packet(position);
             let packet_type = if open { packet.packet_type() } else { PacketType::Opaque };
-            if packet_type == PacketType::Kernel && !matches!(wanted, (None, None)) {
+            if packet_type == PacketType::Kernel && (wants_kernels || wants_copies) {
                 let index = batch.index_of(&packet, position, next_index);
                 next_index = index.map_or(next_index, |index| index + 1);
                 let origin = index.and_then(|index| queue.stamps.read(index));
                 let mut origin =
                     origin.unwrap_or_else(|| Origin { tick: clock::now(), ..Origin::default() });
+                let kernel = queue.state.code_objects.kernel_id(packet.kernel_object);
+                let graph_node = self.graph_run.node(&origin);
+                let mut copy = None;
+                if wants_copies && self.copy_kernels.contains(kernel) {
+                    // SAFETY: the packet goes on only after this.
+                    copy = unsafe {
+                        copy_kernels::describe(queue.state, kernel, &packet, origin, graph_node)
+                    };
+                }
                 if wanted.1.is_some() {
                     origin = origin.begin_work(Kind::KERNEL_DISPATCH, dispatch::COMPLETE);
                 }
-                let fields = self.describe(queue, &packet, &origin);
+                let fields = self.describe(queue, &packet, &origin, kernel, graph_node);
                 let head = origin.head(Kind::KERNEL_SUBMIT, submit::SUBMIT, 0);
-                note(Launch {
-                    position: self.outgoing.len(),
-                    head,
-                    fields: fields(),
-                    timed: wanted.1.is_some(),
-                });
+                if wants_kernels {
+                    self.kernels_traced += 1;
+                    let (position, timed) = (self.outgoing.len(), wanted.1.is_some());
+                    note(Launch { position, head, fields: fields(), timed });
+                }
                 if let Some(began) = wanted.0 {
                     emit(began, head, &fields(), &[]);
                 }
-                if let Some(began) = wanted.1 {
-                    let head = || origin.head(Kind::KERNEL_DISPATCH, dispatch::COMPLETE, 0);
-                    let record = || Unfinished { began, head: head(), fields: fields() };
-                    if self.time(queue, &mut packet, record) {
-                        continue;
+                let head = || origin.head(Kind::KERNEL_DISPATCH, dispatch::COMPLETE, 0);
+                let record = |began| Unfinished { began, head: head(), fields: fields() };
+                let is_sent = match (&copy, wanted.1) {
+                    (Some(copy), began) => {
+                        let record = record(began.unwrap_or(copy.began));
+                        self.time_copy(queue, &mut packet, copy, record, began.is_some())
                     }
+                    (None, Some(began)) => self.time(queue, &mut packet, || record(began)),
+                    (None, None) => false,
+                };
+                if is_sent {
+                    continue;
                 }
             }
             if packet_type == PacketType::UnknownKernel && kernels_are_wanted() {
@@ -268,18 +287,17 @@ impl Launcher {
     /// processor, whose wide loads must wait for the narrow stores.
     #[inline(always)]
     fn describe(
-        &mut self,
+        &self,
         queue: &Queue,
         packet: &Packet,
         origin: &Origin,
+        kernel: u32,
+        graph_node: u32,
     ) -> impl Fn() -> wire::Dispatch + use<> {
         let Packet { lds_bytes, scratch_bytes, workgroup, .. } = *packet;
         let grid = packet.grid();
         let Origin { tick, scope, .. } = *origin;
-        let (index, graph_node) = (self.kernels_traced, self.graph_run.node(origin));
-        let kernel = queue.state.code_objects.kernel_id(packet.kernel_object);
-        let (queue, agent) = (queue.id, queue.agent_id);
-        self.kernels_traced += 1;
+        let (index, queue, agent) = (self.kernels_traced, queue.id, queue.agent_id);
         move || wire::Dispatch {
             bounds: Bounds { submitted: tick, seen: 0 },
             index,
@@ -310,15 +328,52 @@ impl Launcher {
             return false;
         };
         self.prefetch_tickets();
-        let dispatches = &queue.state.dispatches;
         // SAFETY: `rewrite` saw the queue open, and a packet's signal lives until it completes.
-        let barrier = unsafe { ticket.attach(kernel, record, &dispatches.signals) };
+        let barrier = unsafe { ticket.attach(kernel, record, &queue.state.dispatches.signals) };
+        self.send(queue, kernel, barrier, ticket);
+        true
+    }
+
+    /// The same for a kernel that makes a copy, which is timed even if it `is_wanted` by nobody.
+    #[cold]
+    fn time_copy(
+        &mut self,
+        queue: &Queue,
+        kernel: &mut Packet,
+        copy: &KernelCopy,
+        record: Unfinished,
+        is_wanted: bool,
+    ) -> bool {
+        let Some(mut ticket) = self.recycled.pop().ok().or_else(|| self.find_ticket(queue)) else {
+            if is_wanted {
+                record.finish(None, 0);
+            }
+            copy.finish(None, 0);
+            return false;
+        };
+        // SAFETY: as in `time`.
+        let barrier = unsafe { ticket.attach(kernel, || record, &queue.state.dispatches.signals) };
+        if !is_wanted {
+            ticket.record = None;
+        }
+        ticket.carry(*copy);
+        self.send(queue, kernel, barrier, ticket);
+        true
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        queue: &Queue,
+        kernel: &Packet,
+        barrier: Option<Packet>,
+        ticket: Box<Ticket>,
+    ) {
         self.outgoing.push(*kernel);
         self.outgoing.extend(barrier);
         assert!(self.in_flight.push(ticket).is_ok(), "the queue has room for every ticket");
         queue.launched.store(queue.launched.load(Relaxed) + 1, Relaxed);
-        dispatches.poller.work_launched(queue.state);
-        true
+        queue.state.dispatches.poller.work_launched(queue.state);
     }
 
     /// The harvester wrote to them last, on another core.

@@ -8,6 +8,8 @@
 pub(crate) mod batch_copies;
 mod copies;
 pub(crate) mod copy_calls;
+pub(crate) mod copy_kernels;
+pub(crate) mod copy_pieces;
 pub(crate) mod described_queues;
 pub(crate) mod doorbells;
 mod feeder;

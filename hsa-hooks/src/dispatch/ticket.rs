@@ -1,5 +1,6 @@
 //! A kernel in flight: its record so far, and the signal that will time it.
 
+use super::copy_kernels::KernelCopy;
 use super::signals::{Capture, History, Plan, Signals};
 use ringtrace_aql::abi::{Interval, Signal};
 use ringtrace_aql::{Packet, SignalMemory};
@@ -47,6 +48,8 @@ impl Unfinished {
 pub(super) struct Ticket {
     pub(super) record: Option<Unfinished>,
     pub(super) has_barrier_bit: bool,
+    /// The copy that the kernel makes. The box is kept for the next.
+    copy: Option<Box<Option<KernelCopy>>>,
     /// Ours, with no interrupt behind it. It lives until the queue closes.
     signal: Signal,
     /// The end time that our signal held before this kernel.
@@ -60,10 +63,26 @@ impl Ticket {
         Self {
             record: None,
             has_barrier_bit: false,
+            copy: None,
             signal,
             stale_end: 0,
             timing: Timing::Ours,
             capture: Arc::default(),
+        }
+    }
+
+    pub(super) fn carry(&mut self, copy: KernelCopy) {
+        **self.copy.get_or_insert_default() = Some(copy);
+    }
+
+    /// Writes its records, as [`Unfinished::finish`] does.
+    #[inline]
+    pub(super) fn finish(&mut self, times: Option<Interval>, seen: u64) {
+        if let Some(record) = self.record.take() {
+            record.finish(times, seen);
+        }
+        if let Some(copy) = self.copy.as_mut().and_then(|copy| copy.take()) {
+            copy.finish(times, seen);
         }
     }
 

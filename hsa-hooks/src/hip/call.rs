@@ -7,6 +7,7 @@
 use super::abi::Names;
 use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
 use super::{ids, late_reports};
+use crate::dispatch::copy_pieces::OneCopy;
 use crate::dispatch::{graph_nodes, signal_calls, work_is_wanted};
 use ringtrace_core::{ActiveCall, Kind, contain, update_scope};
 use std::cell::Cell;
@@ -17,6 +18,7 @@ pub(super) struct Entered {
     info: &'static Info,
     traced: Option<ActiveCall>,
     outer: Option<OuterScope>,
+    copy: Option<OneCopy>,
 }
 
 impl Entered {
@@ -31,13 +33,15 @@ impl Entered {
         // SAFETY: the caller's promise.
         let target = contain(|| unsafe { target(info, arguments) }).flatten();
         let traced = ActiveCall::begin(Kind::HIP_API, operation, arguments);
-        Self { info, traced, outer: target.and_then(OuterScope::enter) }
+        let copy = (info.role == Role::Copy && target.is_some()).then(OneCopy::begin);
+        Self { info, traced, outer: target.and_then(OuterScope::enter), copy }
     }
 
     /// # Safety
     /// `arguments` are the same as at the beginning, and the call has not yet returned to the program.
     #[inline]
     pub(super) unsafe fn end(self, arguments: &[u64], result: Option<i64>) {
+        drop(self.copy);
         drop(self.outer);
         if let Some(traced) = self.traced {
             let mut words = [0; MAX_WORDS];
@@ -108,7 +112,7 @@ unsafe fn target(info: &Info, arguments: &[u64]) -> Option<Target> {
         }
     }
     let (stream, graph) = match info.role {
-        Role::Work => (stream.unwrap_or(0), graph),
+        Role::Work | Role::Copy => (stream.unwrap_or(0), graph),
         Role::Configured => (CONFIGURED.take()?, None),
         Role::Kept | Role::Wait | Role::Other => (stream?, None),
         Role::Configure => {

@@ -35,6 +35,8 @@ pub(super) enum Table {
 pub(super) enum Role {
     /// It launches, copies or fills: on the default stream, if it names none.
     Work,
+    /// The same, where the work is one copy, in however many pieces.
+    Copy,
     /// It sets up the next [`Role::Configured`] launch of its thread.
     Configure,
     /// It launches what was set up.
@@ -85,7 +87,10 @@ impl Info {
     /// Whether its records keep its arguments.
     #[inline]
     pub(super) fn keeps_arguments(&self) -> bool {
-        matches!(self.role, Role::Work | Role::Configure | Role::Configured | Role::Kept)
+        matches!(
+            self.role,
+            Role::Work | Role::Copy | Role::Configure | Role::Configured | Role::Kept
+        )
     }
 
     /// Where a release's callbacks find the arguments. Empty if they get none.

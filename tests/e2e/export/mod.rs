@@ -3,6 +3,7 @@
 mod agreement;
 mod failures;
 mod figures;
+mod kernel_copies;
 mod tables;
 mod timeline;
 

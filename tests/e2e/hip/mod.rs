@@ -1,6 +1,7 @@
 //! HIP's calls by each route, and the streams and graphs of their work.
 
 mod calls;
+mod copies;
 mod graphs;
 mod headers;
 mod libraries;

@@ -12,6 +12,7 @@ use crate::filter::{Selected, Selection};
 use crate::overview::Overview;
 use anyhow::Result;
 use file::{CsvFile, Optional, Text};
+use ringtrace_trace::View;
 use ringtrace_trace::catalog::Agent;
 use stats::Stats;
 use std::path::PathBuf;
@@ -92,7 +93,12 @@ impl Sink for Folder<'_> {
         let (file, stats) = self.open(table)?;
         if table.stats_file.is_some() {
             let duration_ns = event.duration_ns().filter(|_| event.timing != Some("untimed"));
-            stats.add(event.name, duration_ns, event.simulated);
+            if matches!(event.view, View::Copy(copy) if copy.by_kernel) {
+                // The domains' shares count its time under its kernel.
+                stats.add_to_name(event.name, duration_ns, event.simulated);
+            } else {
+                stats.add(event.name, duration_ns, event.simulated);
+            }
         }
         file.cells(table.csv_columns().map(|column| (column.get)(event)))?;
         file.bare_row(&[&Text(&info.host), &Optional(info.rank), &u8::from(event.simulated)])

@@ -51,6 +51,10 @@ pub(super) struct Stats {
 impl Stats {
     pub(super) fn add(&mut self, name: &str, duration_ns: Option<u64>, simulated: bool) {
         self.all.add(duration_ns, simulated);
+        self.add_to_name(name, duration_ns, simulated);
+    }
+
+    pub(super) fn add_to_name(&mut self, name: &str, duration_ns: Option<u64>, simulated: bool) {
         if let Some(figures) = self.by_name.get_mut(name) {
             return figures.add(duration_ns, simulated);
         }

@@ -229,6 +229,7 @@ impl Rocpd {
             size: copy.bytes as i64, stream_id: stream, region_name_id: *no_region, event_id: id,
             submitted: (SUBMITTED.get)(event), timing: event.timing, range_id: (RANGE.get)(event),
             graph: (GRAPH.get)(event), graph_node: (GRAPH_NODE.get)(event),
+            by_kernel: copy.by_kernel, continued: copy.continued,
         })?;
         Ok(())
     }

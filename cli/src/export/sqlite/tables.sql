@@ -72,7 +72,8 @@ CREATE TABLE rocpd_memory_copy (
     dst_address INTEGER, src_agent_id INTEGER REFERENCES rocpd_info_agent, src_address INTEGER,
     size INTEGER, queue_id INTEGER REFERENCES rocpd_info_queue,
     stream_id INTEGER REFERENCES rocpd_info_stream, region_name_id INTEGER REFERENCES rocpd_string,
-    event_id INTEGER REFERENCES rocpd_event, {extdata}, {launch});
+    event_id INTEGER REFERENCES rocpd_event, {extdata}, {launch}, by_kernel INTEGER,
+    continued INTEGER);
 CREATE TABLE rocpd_memory_allocate (
     {row}, {owner}, tid INTEGER REFERENCES rocpd_info_thread,
     agent_id INTEGER REFERENCES rocpd_info_agent, type TEXT, level TEXT, start INTEGER, end INTEGER,

@@ -95,7 +95,8 @@ SELECT c.id, c.guid, e.category, c.nid, p.pid, t.tid, c.start, c.end, c.end - c.
     o.name AS src_device, o.absolute_index AS src_agent_abs_index,
     o.logical_index AS src_agent_log_index, o.type_index AS src_agent_type_index,
     o.type AS src_agent_type, c.src_address,
-    {ids}, c.submitted, c.timing, c.range_id, c.graph, c.graph_node, {origin}
+    {ids}, c.submitted, c.timing, c.range_id, c.graph, c.graph_node, c.by_kernel, c.continued,
+    {origin}
 FROM rocpd_memory_copy c JOIN ringtrace_events e ON e.id = c.event_id
 JOIN rocpd_string s ON s.id = c.name_id JOIN rocpd_info_thread t ON t.id = c.tid
 JOIN rocpd_info_stream m ON m.id = c.stream_id JOIN processes p ON p.id = c.pid
@@ -160,7 +161,7 @@ FROM kernels GROUP BY name ORDER BY total_duration DESC;
 CREATE VIEW top AS
 WITH timed AS (
     SELECT name, duration, timing, simulated FROM kernels
-    UNION ALL SELECT name, duration, timing, simulated FROM memory_copies
+    UNION ALL SELECT name, duration, timing, simulated FROM memory_copies WHERE NOT by_kernel
     UNION ALL SELECT name, duration, NULL, simulated FROM regions)
 SELECT name, count(*) AS total_calls, total(duration) / 1e3 AS total_duration,
     avg(CASE timing WHEN 'untimed' THEN NULL ELSE duration END) / 1e3 AS average,
@@ -173,7 +174,7 @@ FROM timed GROUP BY name ORDER BY total_duration DESC;
 CREATE VIEW busy AS
 WITH work AS (
     SELECT agent_id, start, end FROM rocpd_kernel_dispatch WHERE traced
-    UNION ALL SELECT dst_agent_id, start, end FROM rocpd_memory_copy),
+    UNION ALL SELECT dst_agent_id, start, end FROM rocpd_memory_copy WHERE NOT by_kernel),
 span AS (SELECT min(start) AS since, max(end) AS until FROM work),
 wall AS (
     SELECT p.id, coalesce(
