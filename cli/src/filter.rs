@@ -227,11 +227,11 @@ impl Selected<'_> {
         })
     }
 
-    /// Whether a moment is before every window that the trace has. A flight recorder repeats the
-    /// allocations of deleted windows, and cannot know which were freed between them.
-    pub(crate) fn precedes_windows(&self, own_ns: u64) -> bool {
-        let windows = self.process.windows();
-        windows.is_some_and(|all| all.first().is_none_or(|first| own_ns < first.start_ns))
+    /// When the first window that the trace has opened. Earlier allocations do not count: a flight
+    /// recorder repeats those of deleted windows, and cannot know which were freed between them.
+    pub(crate) fn memory_known_from_ns(&self) -> u64 {
+        let Some(windows) = self.process.windows() else { return 0 };
+        windows.first().map_or(u64::MAX, |first| first.start_ns)
     }
 
     /// The window that a moment lies in, or else all time.

@@ -96,7 +96,7 @@ impl Limits {
         // The longest call is often a cold first one.
         let mean = |times: &Times| match calls {
             0 => None,
-            ..MIN_CALLS => Some(mean_ns(times)),
+            1..MIN_CALLS => Some(mean_ns(times)),
             _ => Some(
                 times.total_ns.saturating_sub(times.max_ns) as f64 / (times.timed() - 1) as f64,
             ),
@@ -112,7 +112,8 @@ impl Limits {
         if self.median_grew(before, after) && (new - old) * calls as f64 >= self.notable_host_ns {
             return Some(went("its median", old, new));
         }
-        let thresholds = if calls < MIN_CALLS { 1.0 } else { COARSE };
+        // With no median to go by, the mean must be the finer test.
+        let thresholds = if calls < MIN_CALLS { COARSE / 2.0 } else { COARSE };
         let (old, new) = (mean_ns(before), mean_ns(after));
         let is_longer =
             calls != 0 && self.got_longer(old, new - HOST_HICCUP_NS / calls as f64, thresholds);

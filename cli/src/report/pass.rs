@@ -218,7 +218,7 @@ impl ProcessPass<'_, '_> {
 
     fn add_allocation(&mut self, record: &Record<'_>, allocation: &Allocation<'_>) {
         let Some(agent) = allocation.agent else { return };
-        if self.selected.precedes_windows(record.times().end_ns) {
+        if record.times().end_ns < self.selected.memory_known_from_ns() {
             return;
         }
         let times = on_one_clock(record.times(), self.selected);

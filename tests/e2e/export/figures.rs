@@ -4,6 +4,8 @@ use super::*;
 
 fn two_windows() -> Recording {
     one_process(|it| {
+        // As a flight recorder repeats it from a window that it has deleted.
+        it.allocate(1 << 30, 999);
         for (opened, held) in [(1000, 8000), (9000, 4000)] {
             it.open_window(opened, held);
             it.push("open at the close", opened + 10);
@@ -37,7 +39,7 @@ fn the_timeline_shows_the_windows_and_the_memory_from_before_them() {
     ];
     expect("perfetto", &recording.export("perfetto"), &cases);
     let late = export_filtered(&recording, "perfetto", &["--from", "8.5us"]);
-    expect("perfetto", &late, &[(memory, json!([[9500, 4100.0]]))]);
+    expect("perfetto", &late, &[(memory, json!([[9499, 4100.0]]))]);
 }
 
 #[test]

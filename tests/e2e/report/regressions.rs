@@ -117,6 +117,7 @@ fn a_range_that_grows_after_thousands_of_names_fails() {
     let baseline = with_checkpoint(20 * MS);
     assert_eq!(regressions(&baseline, with_checkpoint(800 * MS)), ["range checkpoint"]);
     assert_eq!(regressions(&baseline, with_checkpoint(45 * MS)), [""; 0]);
+    assert_eq!(regressions(with_checkpoint(2000 * MS), with_checkpoint(2400 * MS)), [""; 0]);
 }
 
 #[test]

@@ -38,6 +38,7 @@ struct Timeline {
     tracks: Tracks,
     span_ns: (u64, u64),
     shift_ns: u64,
+    memory_known_from_ns: u64,
 }
 
 pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> {
@@ -51,6 +52,7 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
         tracks: Tracks::default(),
         span_ns: (0, 0),
         shift_ns: 0,
+        memory_known_from_ns: 0,
     };
     timeline.packets.forget_names();
     let overview = source::read(selection, &mut timeline)?;
@@ -76,6 +78,7 @@ impl Sink for Timeline {
         self.packets.forget_names();
         self.tracks = Tracks::new(&mut self.packets, info.pid, offset, &name);
         (self.span_ns, self.shift_ns) = (source::span_ns(selected), selected.job_ns(0));
+        self.memory_known_from_ns = selected.job_ns(selected.memory_known_from_ns());
         self.carry_memory_in(selected)
     }
 
@@ -187,6 +190,9 @@ impl Timeline {
 
     /// As in the report, memory is held only between the two calls.
     fn count_memory(&mut self, event: &Event<'_>, (start_ns, end_ns): (u64, u64)) -> Result<()> {
+        if end_ns < self.memory_known_from_ns {
+            return Ok(());
+        }
         let bytes = event.amount as f64;
         let (what, ns, change) = match event.view {
             View::Allocation(memory) if memory.is_free => (MEMORY, start_ns, Change::By(-bytes)),
