@@ -1,7 +1,7 @@
 //! Programs that are built with a sanitizer, or that use up their memory, run as they do untraced.
 
 use super::assert_says;
-use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, run, skip};
+use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, ringtrace, run, skip};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -32,8 +32,13 @@ fn assert_passes_and_finds(flags: &[&str], clean: &[&str], fault: &str, report: 
         assert!(!finished.succeeded().stderr.contains("Sanitizer"));
         assert!(recording.report()["records"]["marker"].as_u64().unwrap() >= 2000);
     }
-    let (untraced, (_, finished)) =
-        (run(Command::new(&program).arg(fault)), traced(&program, fault));
+    let untraced = run(Command::new(&program).arg(fault));
+    // With no stand-in, as for the untraced run: ThreadSanitizer may hang as it reports over that.
+    let recording = Recording::new();
+    let mut command = ringtrace();
+    command.env("RINGTRACE_RING_DIR", recording.ring_parent());
+    let finished =
+        run(command.args(["record", "-o"]).arg(recording.folder()).arg(&program).arg(fault));
     assert!(!untraced.status.success());
     assert_eq!(finished.status, untraced.status, "{finished}");
     assert_says(&finished.stderr, report);
