@@ -34,8 +34,6 @@ static void idle_workers(void) {
     for (long worker = 0; worker < count; worker++) {
         if (fork() == 0) {
             start_work();
-            /* The software GPU's thread would poll. */
-            CHECK(hsa_shut_down());
             REQUIRE(write(ready[1], "", 1) == 1);
             wait_for_test();
             exit(0);
