@@ -2,7 +2,7 @@
 
 use crate::text::{counted, duration};
 use anyhow::{Result, bail, ensure};
-use ringtrace_trace::{Process, ProcessInfo, Status, Trace};
+use ringtrace_trace::{Process, ProcessInfo, SWITCHED_OFF_WARNINGS, Status, Trace};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -70,10 +70,12 @@ impl Overview {
         self.damage.extend(process.damage().iter().map(ToString::to_string));
     }
 
-    /// Whether every process exited normally or is between windows, and every byte could be read.
+    /// Whether every process was traced to a normal exit or is between windows, and every byte could
+    /// be read.
     pub(crate) fn is_complete(&self) -> bool {
         let unended = self.processes.iter().filter(|(_, status)| *status != Status::Exited);
-        self.damage.is_empty() && unended.count() == self.dormant
+        let went_off = SWITCHED_OFF_WARNINGS.iter().any(|&text| self.warnings.contains(text));
+        self.damage.is_empty() && !went_off && unended.count() == self.dormant
     }
 
     /// A sentence for each thing that the reader should know. They may hold control characters.

@@ -42,7 +42,7 @@ pub use error::Error;
 pub use interest::{Interest, any_interest, interest, kernel_interest};
 pub use kind::{Kind, operations};
 pub use lifecycle::{after_reconfiguring, at_exit, before_flush, on_fork_child, spawn_untraced};
-pub use manners::{contain, in_callback, pin_library, run_untraced, warn};
+pub use manners::{SWITCHED_OFF_WARNINGS, contain, in_callback, pin_library, run_untraced, warn};
 pub use marker::Marker;
 pub use plain_call::PlainCall;
 pub use record::{Record, Records, launch_of, records};

@@ -22,6 +22,11 @@ macro_rules! out_of_memory {
     };
 }
 
+const INTERNAL_ERROR: &str = "an internal error has switched tracing off; please report it";
+
+/// The warnings which say that the rest of a process's run was not traced.
+pub const SWITCHED_OFF_WARNINGS: [&str; 2] = [INTERNAL_ERROR, out_of_memory!()];
+
 /// Runs our own code at a C boundary. A panic gives `None` and switches tracing off for good.
 #[inline(always)]
 pub fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
@@ -31,8 +36,7 @@ pub fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
 #[cold]
 fn switch_off(_panic: Box<dyn std::any::Any + Send>) {
     if TRACING.switch_off(clear_interests) {
-        let _ =
-            catch_unwind(|| warn("an internal error has switched tracing off; please report it"));
+        let _ = catch_unwind(|| warn(INTERNAL_ERROR));
     }
 }
 

@@ -51,7 +51,7 @@ pub use reader::{
 };
 pub use ring_folder::RingFolder;
 pub use ringtrace_core::view::View;
-pub use ringtrace_core::{Kind, Record, catalog, clock, operations, view};
+pub use ringtrace_core::{Kind, Record, SWITCHED_OFF_WARNINGS, catalog, clock, operations, view};
 pub use rolling::Room;
 pub use spill::Spill;
 pub use units::{parse_duration, parse_max_size};

@@ -101,6 +101,7 @@ fn tracing_goes_off_and_says_so_before_the_reserve_is_gone() {
     let Some((recording, finished)) = without_memory("growth_without_memory") else { return };
     assert_eq!(finished.stderr.matches("out of memory").count(), 1, "{finished}");
     assert_says(&recording.report_text(), &["out of memory"]);
+    assert_eq!(recording.report()["complete"], false);
 }
 
 #[test]
