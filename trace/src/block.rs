@@ -11,7 +11,7 @@ use ringtrace_core::clock::{ClockSample, Timeline};
 const _: () = assert!(cfg!(target_endian = "little"), "the format is little-endian");
 
 /// The version of the format that this release writes, and the newest that it reads.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 
 /// A segment begins with this, then its version.
 pub(crate) const MAGIC: [u8; 8] = *b"RTRACE\r\n";

@@ -64,10 +64,10 @@ on_each_runtime! {
 
     fn a_newer_version_is_named(runtime) {
         let (recording, segment, mut bytes) = sample(runtime);
-        bytes[8] = 2;
+        bytes[8] = 3;
         fs::write(&segment, bytes).unwrap();
         let finished = run(ringtrace().arg("report").arg(recording.folder()));
         assert_eq!(finished.status.code(), Some(1));
-        assert_says(&finished.stderr, "format version 2");
+        assert_says(&finished.stderr, "format version 3");
     }
 }
