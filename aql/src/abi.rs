@@ -17,7 +17,7 @@ impl Status {
     /// `HSA_STATUS_SUCCESS`.
     pub const SUCCESS: Self = Self(0);
     /// `HSA_STATUS_ERROR`.
-    pub(crate) const ERROR: Self = Self(0x1000);
+    pub const ERROR: Self = Self(0x1000);
     /// `HSA_STATUS_ERROR_INVALID_ARGUMENT`.
     pub const INVALID_ARGUMENT: Self = Self(0x1001);
     /// `HSA_STATUS_ERROR_OUT_OF_RESOURCES`.

@@ -29,6 +29,7 @@ pub(crate) use crate::dispatch::indices::{
     hsa_queue_load_write_index_scacquire, hsa_queue_store_write_index_relaxed,
     hsa_queue_store_write_index_screlease,
 };
+pub(crate) use crate::dispatch::internal_queues::hsa_amd_runtime_queue_create_register;
 pub(crate) use crate::dispatch::queue_calls::{
     hsa_amd_profiling_set_profiler_enabled, hsa_amd_queue_intercept_create,
     hsa_amd_queue_intercept_register, hsa_queue_create, hsa_queue_destroy,

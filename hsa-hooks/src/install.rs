@@ -120,8 +120,8 @@ pub(crate) unsafe fn install(root: Ptr, route: &str) {
     let frequency = real::read(|value| unsafe {
         real::hsa_system_get_info(constant::SYSTEM_INFO_TIMESTAMP_FREQUENCY, value)
     });
-    let gpus = state.agents.all().iter().filter(|(_, agent)| agent.gpu_index.is_some()).count();
-    state.dispatches.open(version.major, frequency, gpus);
+    state.dispatches.open(version.major, frequency);
+    state.dispatches.unused_events.set_aside(&state.agents);
     state.live.store(true, Relaxed);
     for (slot, function) in &hooks {
         // Publishes the saved functions and the state to threads that call through the slot.
@@ -200,6 +200,7 @@ pub(crate) unsafe fn hsa_shut_down() -> Status {
         profiling::collect_finished(state);
         let gate = lock(&state.shutdown_gate);
         state.dispatches.harvest_all();
+        state.dispatches.unused_events.give_back();
         gate
     });
     // SAFETY: the program's own call.
@@ -209,6 +210,9 @@ pub(crate) unsafe fn hsa_shut_down() -> Status {
         let attribute = constant::SYSTEM_INFO_TIMESTAMP_FREQUENCY;
         // SAFETY: the attribute is a `u64`, and the function checks that the runtime is up.
         let asked = unsafe { real::hsa_system_get_info(attribute, (&raw mut frequency).cast()) };
+        if asked.is_ok() {
+            state.dispatches.unused_events.set_aside(&state.agents);
+        }
         let left = (asked == Status::NOT_INITIALIZED).then(|| forget_runtime(state));
         drop(gate);
         retire_all(left.unwrap_or_default());

@@ -37,6 +37,12 @@ static void directions(void) {
     finish(done);
 }
 
+/* A load puts a packet on the queue that the runtime's copy kernels use. */
+static void after_a_load(void) {
+    load_kernels(0);
+    directions();
+}
+
 static void rectangles(void) {
     hsa_signal_t done = new_signal(1);
     char *second = device_memory(0, BYTES);
@@ -204,7 +210,7 @@ int main(int argc, char **argv) {
         SCENARIO(directions), SCENARIO(rectangles),   SCENARIO(on_engine),  SCENARIO(reused),
         SCENARIO(destroyed),  SCENARIO(mixed),        SCENARIO(preset),     SCENARIO(added),
         SCENARIO(below_zero), SCENARIO(in_a_handler), SCENARIO(own_timing), SCENARIO(restarted),
-        SCENARIO(empty_and_refused), {NULL, NULL}};
+        SCENARIO(empty_and_refused), SCENARIO(after_a_load), {NULL, NULL}};
     count = argc > 2 ? atol(argv[2]) : 0;
     set_up();
     run_scenario(scenarios, argv[1]);

@@ -276,7 +276,9 @@ impl Screen<'_> {
                 calls => grouped(calls),
             })
             .figure("Size", |row| if row.bytes == 0 { "unknown".into() } else { size(row.bytes) })
-            .figure("Total", |row| duration(row.total_ns))
+            .figure("Total", |row| {
+                if row.total_ns == 0 { "untimed".into() } else { duration(row.total_ns) }
+            })
             .figure("Bandwidth", |row| {
                 row.bytes_per_second().map_or("-".into(), |it| size(it) + "/s")
             });

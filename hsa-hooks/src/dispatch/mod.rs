@@ -17,6 +17,7 @@ mod flow_control;
 pub(crate) mod graph_nodes;
 mod harvest;
 pub(crate) mod indices;
+pub(crate) mod internal_queues;
 mod launch;
 mod poller;
 mod profiled;
@@ -37,6 +38,7 @@ use arc_swap::ArcSwap;
 use copies::Copies;
 use feeder::Feeder;
 use harvest::Effort;
+use internal_queues::InternalQueues;
 use poller::Poller;
 pub(crate) use poller::gather;
 pub(crate) use profiled::{Launch, QueueRef};
@@ -65,7 +67,8 @@ pub(crate) struct Dispatches {
     copies: Copies,
     poller: Poller,
     feeder: Feeder,
-    unused_events: UnusedEvents,
+    internal_queues: InternalQueues,
+    pub(crate) unused_events: UnusedEvents,
     /// The runtime is older than 6.0, whose intercept queues cannot bear a full hardware queue.
     needs_relay: AtomicBool,
     /// An earlier tool has hooked `hsa_queue_create` but not the intercept queues' entry, so it
@@ -86,6 +89,7 @@ impl Default for Dispatches {
             copies: Copies::default(),
             poller: Poller::default(),
             feeder: Feeder::default(),
+            internal_queues: InternalQueues::default(),
             unused_events: UnusedEvents::default(),
             needs_relay: AtomicBool::new(false),
             earlier_tool_makes_queues: AtomicBool::new(false),
@@ -114,8 +118,8 @@ fn to_system_tick(agent: Agent, tick: u64) -> Option<u64> {
 }
 
 impl Dispatches {
-    pub(crate) fn open(&self, table_version: u32, ticks_per_second: Option<u64>, gpus: usize) {
-        self.unused_events.set_aside(gpus);
+    pub(crate) fn open(&self, table_version: u32, ticks_per_second: Option<u64>) {
+        self.internal_queues.listen();
         self.needs_relay.store(table_version < 2, Relaxed);
         let [plain, intercepted] =
             [Function::hsa_queue_create, Function::hsa_amd_queue_intercept_create]
@@ -209,7 +213,6 @@ impl Dispatches {
         lock(&self.closed).extend(queues.iter().cloned());
         self.copies.harvest(Effort::Thorough);
         self.copies.forget_all();
-        while self.unused_events.offer() {}
     }
 
     /// Forgets a runtime that has gone, without touching what was its.

@@ -6,6 +6,7 @@
 //! pool of used ones. So we set signals aside before any event has fired, and destroy one just
 //! before each queue is made: the pool hands out first what it got last.
 
+use crate::agents::Agents;
 use crate::real;
 use crate::state::lock;
 use ringtrace_aql::abi::Signal;
@@ -16,11 +17,12 @@ use std::sync::Mutex;
 const QUEUES_PER_GPU: usize = 12;
 
 #[derive(Default)]
-pub(super) struct UnusedEvents(Mutex<Vec<Signal>>);
+pub(crate) struct UnusedEvents(Mutex<Vec<Signal>>);
 
 impl UnusedEvents {
-    /// For a runtime that has just started.
-    pub(super) fn set_aside(&self, gpus: usize) {
+    /// For a runtime that has just started, or has just been [given them back](Self::give_back).
+    pub(crate) fn set_aside(&self, agents: &Agents) {
+        let gpus = agents.all().iter().filter(|(_, agent)| agent.gpu_index.is_some()).count();
         // The loop with this fault came with the release that added this function.
         if real::has(Function::hsa_amd_signal_wait_all) {
             let signals = std::iter::from_fn(real::new_interrupt_signal);
@@ -34,6 +36,11 @@ impl UnusedEvents {
         // SAFETY: the signal is ours, and has never been used.
         unsafe { real::hsa_signal_destroy(signal) };
         true
+    }
+
+    /// Before a shutdown, during which ROCr 7.2 destroys no signal.
+    pub(crate) fn give_back(&self) {
+        while self.offer() {}
     }
 
     /// Forgets a runtime that has gone, without touching what was its.

@@ -87,8 +87,8 @@ impl Outcome {
 
 on_each_runtime! {
     fn each_direction_has_its_agents_bytes_and_times(runtime) {
-        for sdma in ["1", "0"] {
-            let outcome = record(runtime, &["directions"], &[("HSA_ENABLE_SDMA", sdma)]);
+        for (scenario, sdma) in [("directions", "1"), ("directions", "0"), ("after_a_load", "0")] {
+            let outcome = record(runtime, &[scenario], &[("HSA_ENABLE_SDMA", sdma)]);
             let expected = [
                 "HOST_TO_DEVICE cpu gpu0 100004",
                 "DEVICE_TO_DEVICE gpu0 gpu0 100003",
