@@ -5,6 +5,7 @@ mod folding;
 mod rolling;
 mod round_trip;
 mod version_1;
+mod version_2;
 
 use ringtrace_buffers::Slot;
 use ringtrace_core::catalog::{self, Catalog, Definition, Kernel, KindInfo, OperationInfo, Queue};
