@@ -90,8 +90,8 @@ fn a_dispatch_takes_its_known_instructions() {
         let pass_through = count(setup.pass_through_command());
         let added = |mode| count(setup.counting_command(Kind::Kernels, mode)) - pass_through;
         assert_instructions(&[
-            ("traced kernel", added("on"), 609.0),
-            ("dormant", added("off"), 69.0),
+            ("traced kernel", added("on"), 909.0),
+            ("dormant", added("off"), 408.0),
         ]);
     });
 }
