@@ -238,8 +238,11 @@ mod tests {
     #[test]
     fn every_operation_of_ours_has_a_place_in_the_sdk() {
         for kind in KINDS {
-            assert_eq!(select(kind, |_| true).len(), infos(kind).len(), "{kind:?}");
+            let omitted = usize::from(kind == Kind::MEMORY_COPY);
+            assert_eq!(select(kind, |_| true).len() + omitted, infos(kind).len(), "{kind:?}");
         }
+        // Only copies by kernels have this direction, and the SDK reports none of those.
+        assert!(translate(Kind::MEMORY_COPY, operations::copy::UNKNOWN).is_none());
         let free = translate(Kind::MEMORY_ALLOCATION, operations::allocation::FREE).unwrap();
         assert_eq!((free.domain.buffered, free.operation), (16, 3));
     }
