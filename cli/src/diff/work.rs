@@ -52,10 +52,15 @@ pub(super) fn regressions(runs: &[Run; 2], rows: &[Row<'_>], limits: &Limits) ->
     };
     add("run", "B", broke_off(runs).or_else(|| did_less(runs, rows, limits)));
     for new in after.copies.iter().filter(|_| both_trace("copy")) {
-        let old = before.copies.iter().find(|old| old.direction == new.direction);
-        let (old_calls, old_bytes) = old.map_or((0, 0), |old| (old.calls, old.bytes));
-        let reason = more_bytes(old_bytes, new.bytes, limits);
-        let reason = reason.or_else(|| more_calls(old_calls, new.calls, limits));
+        // Directions that the trace does not name share the empty name.
+        let [(old_calls, old_bytes), (new_calls, new_bytes)] = [before, after].map(|run| {
+            let same = run.copies.iter().filter(|copies| copies.direction == new.direction);
+            same.fold((0u64, 0u64), |(calls, bytes), copies| {
+                (calls.saturating_add(copies.calls), bytes.saturating_add(copies.bytes))
+            })
+        });
+        let reason = more_bytes(old_bytes, new_bytes, limits);
+        let reason = reason.or_else(|| more_calls(old_calls, new_calls, limits));
         add("copies", &new.direction.replace('_', " "), reason);
     }
     if both_trace("hip") {

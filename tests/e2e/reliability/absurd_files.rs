@@ -91,7 +91,9 @@ fn no_number_makes_a_command_crash_or_run_on() {
                 && !line.starts_with("report");
             if !finished.status.success() && !is_refusal {
                 let cause = finished.stderr.rsplit("panicked").next().unwrap().to_owned();
-                failures.entry(cause).or_insert(format!("seed {seed}, {line}"));
+                failures
+                    .entry(cause)
+                    .or_insert(format!("seed {seed}, {line}: {}", finished.stdout));
             }
         }
     }
