@@ -12,7 +12,7 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
         let path = format!("{path}, ROCm {rocm}");
         // A pass-through queue crashes: before 6.0 once the hardware's is full, and on 7.2 when a
         // large batch wraps.
-        let crashes = matches!((job, rocm), ("sustained", ..6 | 7..) | ("enqueue_graph", 7..));
+        let crashes = (job == "sustained" && rocm != 6) || (job == "enqueue_graph" && rocm >= 7);
         let mut subjects = vec![subject, &mut untraced];
         if !crashes {
             subjects.push(&mut pass_through);

@@ -186,11 +186,16 @@ fn work(recording: &Recording, name: impl Fn(&str) -> bool) -> Vec<Work> {
             _ => return None,
         };
         let name = name.into();
-        Some(Work { name, size, queue, stream, graph, node, correlation, thread, submitted_ns })
+        // The kernels of one batch share their time of submission.
+        let index = if let View::Dispatch(it) = record.view() { it.index } else { 0 };
+        Some((
+            index,
+            Work { name, size, queue, stream, graph, node, correlation, thread, submitted_ns },
+        ))
     });
-    work.retain(|work| name(&work.name));
-    work.sort_by_key(|work| work.submitted_ns);
-    work
+    work.retain(|(_, work)| name(&work.name));
+    work.sort_by_key(|(index, work)| (work.submitted_ns, *index));
+    work.into_iter().map(|(_, work)| work).collect()
 }
 
 fn steps(recording: &Recording) -> Vec<Work> {

@@ -119,7 +119,7 @@ on_each_runtime! {
     fn unclaimed_rings_keep_to_a_quarter_of_the_tmpfs(runtime) {
         let recording = Recording::new();
         let mut workers = without_launcher_with(&recording, runtime, "8");
-        workers.args(["workers", "16"]);
+        workers.args(["workers", "28"]);
         let script = format!(
             "mount -t tmpfs -o size=1m shm \"$RINGTRACE_RING_DIR\"; \"$@\"; rm -r trace
              '{}' record -o other true; echo kib $(du -sk \"$RINGTRACE_RING_DIR\" | cut -f1)",

@@ -168,7 +168,10 @@ fn counters_stand_beside_their_kernel() {
         }
     });
     let counters = &report(&trace, &[])["kernels"][0]["counters"];
-    assert_eq!(counters["SQ_WAVES"], json!({"calls": 2, "total": 4000.0, "mean": 2000.0}));
+    assert_eq!(
+        counters["SQ_WAVES"],
+        json!({"calls": 2, "total": 4000.0, "mean": 2000.0, "doubt": null})
+    );
     let text = text(&trace, &[]);
     let line = |start: &str| text.lines().find(|line| line.starts_with(start)).unwrap();
     assert_says(line("Kernel"), &["L2CacheHit  SQ_WAVES"]);

@@ -56,7 +56,7 @@ fn kinds_and_operations_have_the_sdks_names_and_numbers() {
     let finished = scenario(&runtime, &SoftGpu::new(), PROGRAM, "names");
     let expected = [
         "1 HSA_CORE_API 125 hsa_executable_iterate_program_symbols",
-        "2 HSA_AMD_EXT_API 74 hsa_amd_portable_export_dmabuf_v2",
+        "2 HSA_AMD_EXT_API 93 hsa_amd_signal_create_v2",
         "3 HSA_IMAGE_EXT_API 14 hsa_ext_sampler_create_v2",
         "4 HSA_FINALIZE_EXT_API 6 hsa_ext_program_finalize",
         "5 HIP_RUNTIME_API 517 hipKernelGetFunction",
