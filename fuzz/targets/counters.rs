@@ -31,7 +31,12 @@ fn check(bytes: &[u8]) {
     }
 
     let is_read = match yaml::is_yaml(&text) {
-        true => yaml::read(&text, &mut all).is_ok(),
+        true => yaml::read(&text, &mut all).is_ok_and(|faults| {
+            // The command says what is wrong with each definition that it leaves out.
+            let mut wanted = faults.iter().filter(|fault| fault.is_wanted);
+            assert!(wanted.all(|fault| !fault.error.to_string().is_empty()));
+            true
+        }),
         false => all.read(&text).is_ok(),
     };
     if is_read {
