@@ -95,18 +95,28 @@ fn value_after(name: &str, text: &str, is_whole_argument: bool) -> Option<Range<
         return Some(1..text.len());
     }
     let is_quote = |character| matches!(character, '"' | '\'');
-    // The name may end a quotation, as in JSON.
-    let value = match text.trim_start_matches(['"', '\'', '\\']).trim_start() {
+    // The name may end a quotation, as in JSON, and then a subscript.
+    let after_name = text.trim_start_matches(['"', '\'', '\\', ']']);
+    let (is_quoted, is_option) = (after_name.len() < text.len(), name.starts_with('-'));
+    let value = match after_name.trim_start() {
         rest if rest.starts_with(['=', ':']) => rest[1..].trim_start(),
-        rest if name.starts_with('-') && text.starts_with(' ') && !rest.starts_with("--") => {
-            text.trim_start()
-        }
+        rest if is_option && is_quoted && rest.starts_with(',') => rest[1..].trim_start(),
+        rest if is_option && text.starts_with(' ') => rest,
         _ => return None,
     };
-    let value = value.trim_start_matches('\\');
+    if is_option && value.trim_start_matches(is_quote).starts_with("--") {
+        return None;
+    }
     let start = text.len() - value.len();
-    if let Some(quote) = value.chars().next().filter(|&first| is_quote(first)) {
-        return Some(start + 1..start + 1 + end_of(&value[1..], |character| character == quote));
+    if let Some(closing) = [('[', ']'), ('{', '}')].iter().find(|pair| value.starts_with(pair.0)) {
+        return Some(start + 1..start + end_of(value, |character| character == closing.1));
+    }
+    // Before a quote may stand a backslash, or Python's prefix of a string.
+    let quoted = value.trim_start_matches(['\\', 'b', 'f', 'r']);
+    if let Some(quote) = quoted.chars().next().filter(|&first| is_quote(first)) {
+        let start = text.len() - quoted.len() + 1;
+        let has_escapes = !value.starts_with('\\');
+        return Some(start..start + end_of_quotation(&quoted[1..], quote, has_escapes));
     }
     // A header's value has spaces, as in `Authorization: Bearer abc`.
     let is_header = text.starts_with(':');
@@ -114,6 +124,17 @@ fn value_after(name: &str, text: &str, is_whole_argument: bool) -> Option<Range<
         is_quote(character) || !is_header && (character.is_whitespace() || character == '&')
     };
     Some(start..start + end_of(value, ends_value))
+}
+
+fn end_of_quotation(text: &str, quote: char, has_escapes: bool) -> usize {
+    let mut is_escaped = false;
+    for (at, character) in text.char_indices() {
+        if character == quote && !is_escaped {
+            return at;
+        }
+        is_escaped = has_escapes && character == '\\' && !is_escaped;
+    }
+    text.len()
 }
 
 fn mask_url_passwords(argument: &str) -> String {
@@ -176,6 +197,16 @@ mod tests {
             ("-c|run --token abc --secret 'a b' -v", "-c|run --token *** --secret '***' -v"),
             (r#"{"api_key": "abc", "n": 1}"#, r#"{"api_key": "***", "n": 1}"#),
             (r#"-c|login(token='abc')"#, r#"-c|login(token='***')"#),
+            (
+                r#"-c|env["HF_TOKEN"]="abc"; f(token=b"c")"#,
+                r#"-c|env["HF_TOKEN"]="***"; f(token=b"***")"#,
+            ),
+            (r#"{"api_keys": ["a", "b"], "n": 1}"#, r#"{"api_keys": [***], "n": 1}"#),
+            (
+                r#"["--token", "abc", "--use-auth", "--n"]"#,
+                r#"["--token", "***", "--use-auth", "--n"]"#,
+            ),
+            (r#"{"password": "a\"b", "n": 1}"#, r#"{"password": "***", "n": 1}"#),
             ("-H|Authorization: Bearer abc", "-H|Authorization:***"),
             ("curl -H 'Authorization: Bearer abc' x", "curl -H 'Authorization: ***' x"),
             ("--db=postgres://me:p@ss@host:5432/db", "--db=postgres://me:***@host:5432/db"),
