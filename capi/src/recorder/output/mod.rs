@@ -34,6 +34,8 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The same, where the rest has no file and would end with the process.
 const UNKEPT_EXIT_PATIENCE: Duration = Duration::from_secs(35);
+/// How often, a millisecond apart, the exit tries for the ring folder's lock.
+const EXIT_LOCK_TRIES: u32 = 1000;
 
 /// While the spill is full, the threads' waits are added to it this often.
 const FULL_SPILL_INTERVAL: Duration = Duration::from_millis(100);
@@ -181,11 +183,19 @@ impl Output {
 
     /// Ends the trace and deletes the rings. If the trace cannot be ended, they stay for a reader.
     pub(super) fn finish(&self, is_flushed: bool) {
-        locked(&self.rings).iter().for_each(RingFolder::mark_exited);
-        let patience = if self.spill.is_unkept() { UNKEPT_EXIT_PATIENCE } else { EXIT_PATIENCE };
+        // A signal handler may have called `exit` while this very thread held a lock.
+        for _ in 0..EXIT_LOCK_TRIES {
+            if let Ok(rings) = self.rings.try_lock() {
+                rings.iter().for_each(RingFolder::mark_exited);
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let spill_is_unkept = self.spill_is_unkept.load(Relaxed);
+        let patience = if spill_is_unkept { UNKEPT_EXIT_PATIENCE } else { EXIT_PATIENCE };
         if is_flushed {
             self.requests.ask(Request::Finish, patience);
-        } else if self.spill.is_unkept() {
+        } else if spill_is_unkept {
             self.requests.ask(Request::Names, patience);
         }
     }
