@@ -36,6 +36,8 @@ pub(super) struct FlowControl {
     hardware: AtomicPtr<QueueHeader>,
     /// Held around each use of the program's write index, and around each doorbell.
     locked: Mutex<Locked>,
+    /// Taken before `locked`, by the feeder and around a tool that stores the write index directly.
+    direct_stores: Mutex<()>,
     /// While the write index is lowered: the limit, and its true value. Used under the lock.
     limit: AtomicU64,
     true_write_index: AtomicU64,
@@ -73,6 +75,7 @@ impl FlowControl {
             program,
             hardware: AtomicPtr::default(),
             locked: Mutex::new(Locked { expansion: TIMING_EXPANSION, closed: false }),
+            direct_stores: Mutex::new(()),
             limit: AtomicU64::new(0),
             true_write_index: AtomicU64::new(0),
             has_held_packets: AtomicBool::new(false),
@@ -145,6 +148,7 @@ impl FlowControl {
 
     /// Forwards held packets, unless another thread is at it. Returns whether any went on.
     pub(super) fn feed(&self, ring: impl Fn(Signal, u64)) -> bool {
+        let Ok(_no_direct_store) = self.direct_stores.try_lock() else { return false };
         let Ok(mut locked) = self.locked.try_lock() else { return false };
         if locked.closed {
             self.has_held_packets.store(false, Relaxed);
@@ -155,6 +159,12 @@ impl FlowControl {
         let last_reserved = || program.write_index.load(Relaxed).saturating_sub(1);
         self.forward(&mut locked, || ring(program.doorbell(), last_reserved()));
         program.read_index.load(Relaxed) != before
+    }
+
+    /// While the result lives, no other thread that asks for it, nor the feeder, lowers the write
+    /// index. A handler gets nothing, since its doorbell is only noted.
+    pub(super) fn allow_direct_store(&self) -> Option<MutexGuard<'_, ()>> {
+        RINGING.get().is_null().then(|| lock(&self.direct_stores))
     }
 
     /// Keeps the feeder off the queue from here on.

@@ -13,7 +13,7 @@ use super::indices::{hsa_queue_load_write_index_relaxed, ours, write_stamps};
 use super::queue::Queue;
 use super::work_is_wanted;
 use crate::handle_map::HandleMap;
-use crate::state::with_state;
+use crate::state::{State, with_state};
 use crate::wrappers;
 use ringtrace_aql::abi::{Ptr, QueuePtr, Signal};
 use ringtrace_aql::table::Function;
@@ -116,12 +116,15 @@ unsafe fn reserve(
 /// `inner` stores to a signal, and `signal` is live, as is its queue if it is a doorbell.
 #[inline]
 unsafe fn ring(inner: unsafe extern "C-unwind" fn(Signal, i64), signal: Signal, value: i64) {
+    // SAFETY: the program does not destroy a queue while it rings its doorbell.
+    let queue = State::get().and_then(|state| unsafe { state.dispatches.find_by_doorbell(signal) });
+    // The SDK's store would undo the limit that flow control shows the runtime.
+    let _storing = queue.and_then(|queue| queue.flow.as_ref()?.allow_direct_store());
     // SAFETY: the program's own call.
     unsafe { inner(signal, value) };
-    let proxy = with_state(|state| {
-        // SAFETY: the program does not destroy a queue while it rings its doorbell.
-        let queue = unsafe { state.dispatches.find_by_doorbell(signal) }?;
-        // SAFETY: as above.
+    let proxy = with_state(|_| {
+        let queue = queue?;
+        // SAFETY: the queue is live, since the program is ringing it.
         let stored = unsafe { hsa_queue_load_write_index_relaxed(queue.address as QueuePtr) };
         (value >= stored as i64).then(|| proxy_of(queue))
     });
