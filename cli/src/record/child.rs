@@ -1,7 +1,8 @@
 //! Running the program so that nobody can tell that we stand between it and its caller: it gets
 //! the signals that it would have got, once, and we stop, continue and end as it does.
 
-use super::signals::{self, Received, SignalSet};
+use super::signals::{self, Received, SignalSet, leads_group};
+use super::terminal::JobTerminal;
 use super::witness::Witness;
 use crate::preload::set_ignored;
 use libc::{c_int, pid_t};
@@ -15,6 +16,9 @@ use std::time::Duration;
 
 /// Those that stop a process and can be caught.
 const STOP_SIGNALS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+/// How often we look whether the program has made a group of its own, since nothing tells us.
+const GROUP_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Fails as starting the program would, but before anything has been written.
 pub(super) fn check_program(program: &Path) -> io::Result<()> {
@@ -52,7 +56,7 @@ pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
         });
     }
     let pid = command.spawn()?.id() as pid_t;
-    Program { pid, witness: Witness::start(pid) }.supervise()
+    Program { pid, witness: Witness::start(pid, &command) }.supervise()
 }
 
 /// The running program. Its id stays its own until [`Program::next_change`] reports its end.
@@ -64,7 +68,11 @@ struct Program {
 impl Program {
     fn supervise(mut self) -> io::Result<ExitStatus> {
         let all = SignalSet::all();
+        let terminal = JobTerminal::find(self.pid);
         loop {
+            if let Some(terminal) = &terminal {
+                terminal.hand_on();
+            }
             while let Some(status) = self.next_change()? {
                 let Some(signal) = status.stopped_signal() else { return Ok(status) };
                 // Stopping would discard a SIGCONT that waits here.
@@ -75,7 +83,7 @@ impl Program {
                     self.stop_too(signal);
                 }
             }
-            if let Some(received) = all.take(None) {
+            if let Some(received) = all.take(terminal.as_ref().map(|_| GROUP_INTERVAL)) {
                 self.pass_on(&received);
             }
         }
@@ -155,10 +163,6 @@ fn is_cancelled(signal: c_int) -> bool {
     } else {
         STOP_SIGNALS.contains(&signal) && pending.contains(libc::SIGCONT)
     }
-}
-
-fn leads_group(pid: pid_t) -> bool {
-    signals::process_group(pid) == pid
 }
 
 /// Returns the program's exit code, or dies of its signal.

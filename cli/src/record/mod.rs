@@ -6,6 +6,7 @@ mod folder;
 mod rings;
 mod rocprofv3;
 mod signals;
+mod terminal;
 mod unavailable;
 mod windows;
 mod witness;

@@ -102,9 +102,9 @@ pub(super) fn own_pid() -> pid_t {
     std::process::id() as pid_t
 }
 
-pub(super) fn process_group(pid: pid_t) -> pid_t {
+pub(super) fn leads_group(pid: pid_t) -> bool {
     // SAFETY: the call takes only an integer.
-    unsafe { libc::getpgid(pid) }
+    unsafe { libc::getpgid(pid) == pid }
 }
 
 /// Whether a signal has stopped the process.

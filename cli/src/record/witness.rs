@@ -5,10 +5,14 @@
 
 use super::signals::{self, SignalSet};
 use libc::{c_int, pid_t};
+use std::ffi::CStr;
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::process::Command;
 use std::time::Duration;
+
+const NAME: &CStr = c"signal-witness";
 
 /// A sender that walks a list of processes may come to the witness this long after the launcher.
 const SENDER_PATIENCE: Duration = Duration::from_millis(20);
@@ -27,7 +31,7 @@ pub(super) struct Witness {
 
 impl Witness {
     /// Every signal must be blocked.
-    pub(super) fn start(program: pid_t) -> Option<Self> {
+    pub(super) fn start(program: pid_t, command: &Command) -> Option<Self> {
         let (socket, far_end) = UnixStream::pair().ok()?;
         socket.set_read_timeout(Some(POLL_INTERVAL)).ok()?;
         let launcher = signals::own_pid();
@@ -40,7 +44,8 @@ impl Witness {
         close_all_but(far_end.as_raw_fd());
         super::child::die_with(launcher);
         // SAFETY: the name is a C string. It differs so that a kill by name reaches only us.
-        unsafe { libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr()) };
+        unsafe { libc::prctl(libc::PR_SET_NAME, NAME.as_ptr()) };
+        take_command_line_of(command);
         drop(serve(far_end, launcher, program));
         // SAFETY: it ends this copy of the launcher without its clean-up.
         unsafe { libc::_exit(0) }
@@ -84,6 +89,22 @@ impl Drop for Witness {
         // SAFETY: no status is asked for.
         unsafe { libc::waitpid(self.pid, std::ptr::null_mut(), 0) };
     }
+}
+
+/// So that `pkill -f` reaches the witness when it reaches the program, and not with the launcher alone.
+fn take_command_line_of(command: &Command) {
+    unsafe extern "C" {
+        static program_invocation_name: *mut u8;
+    }
+    let mut line = NAME.to_bytes_with_nul().to_vec();
+    for word in std::iter::once(command.get_program()).chain(command.get_args()) {
+        line.extend(word.as_encoded_bytes());
+        line.push(0);
+    }
+    let bytes: usize = std::env::args_os().map(|argument| argument.len() + 1).sum();
+    line.resize(bytes.saturating_sub(1), 0);
+    // SAFETY: the arguments lie end to end from the first, and the witness reads them no more.
+    unsafe { program_invocation_name.copy_from_nonoverlapping(line.as_ptr(), line.len()) };
 }
 
 fn close_all_but(kept: RawFd) {

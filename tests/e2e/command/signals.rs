@@ -2,7 +2,7 @@
 
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, c_int};
 use ringtrace_tests::{Recording, Running, Runtime, SoftGpu, spawn};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// `record` over `command_signals.c`, as a shell would start it.
@@ -130,5 +130,39 @@ fn ctrl_c_reaches_a_program_that_has_made_its_own_group() {
     let Some(mut job) = Job::start("own_group") else { return };
     send(-job.launcher, libc::SIGINT);
     job.expect(&[libc::SIGINT]);
+    job.finish();
+}
+
+#[test]
+fn a_program_that_has_made_its_own_group_reads_the_terminal() {
+    use std::io::Write;
+    let recording = Recording::new();
+    let record = recording.command(&SoftGpu::new(), &[], "timeout");
+    let words = std::iter::once(record.get_program()).chain(record.get_args());
+    let line: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
+    let line = format!("exec {} 60 sed 's/^/read /;q'", line.join(" "));
+    let mut terminal = Command::new("script");
+    terminal.args(["-qec", &line, "/dev/null"]).stdin(Stdio::piped());
+    terminal.envs(record.get_envs().map(|(name, value)| (name, value.unwrap())));
+    let mut running = spawn(&mut terminal);
+    let mut keys = running.stdin().unwrap();
+    keys.write_all(b"this\n").unwrap();
+    let finished = running.finish().succeeded();
+    assert!(finished.stdout.contains("read this"), "{finished}");
+}
+
+/// `pkill -f` must reach the witness just when it reaches the program, or a signal would be lost.
+#[test]
+fn the_witness_has_the_programs_command_line_and_not_the_launchers() {
+    let Some(mut job) = Job::start("") else { return };
+    let read = |path: String| std::fs::read_to_string(path).unwrap();
+    let line = |pid: &str| read(format!("/proc/{pid}/cmdline")).trim_end_matches('\0').to_owned();
+    let program = job.program.to_string();
+    let children = read(format!("/proc/{0}/task/{0}/children", job.launcher));
+    let witness = children.split_whitespace().find(|pid| *pid != program).unwrap();
+    // The witness answers only once it is set up.
+    send(job.launcher, libc::SIGUSR1);
+    job.expect(&[libc::SIGUSR1]);
+    assert_eq!(line(witness), format!("signal-witness\0{}", line(&program)));
     job.finish();
 }
