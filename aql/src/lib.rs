@@ -3,19 +3,13 @@
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
 
 pub mod abi;
+pub mod aqlprofile;
 pub mod counters;
-mod descriptor;
 mod error;
-mod functions;
-mod packet;
-pub mod profile;
-mod queue;
-mod signal;
-pub mod table;
 
-pub use descriptor::{KernelDescriptor, Registers};
+pub use abi::descriptor::{KernelDescriptor, Registers};
+pub use abi::packet::{Packet, PacketType};
+pub use abi::queue::QueueMemory;
+pub use abi::signal::SignalMemory;
 // Tracers see it under its own name, beside `ringtrace::Error`. Here it is the only one.
 pub use error::ProfileError as Error;
-pub use packet::{Packet, PacketType};
-pub use queue::QueueMemory;
-pub use signal::SignalMemory;

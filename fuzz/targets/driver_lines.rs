@@ -3,9 +3,9 @@
 #![cfg_attr(fuzzing, no_main)]
 
 #[allow(dead_code)]
-#[path = "../../hsa-hooks/src/migration/lines.rs"]
+#[path = "../../hsa-hooks/src/memory/migration/lines.rs"]
 mod lines;
-#[path = "../../hsa-hooks/src/migration/pairs.rs"]
+#[path = "../../hsa-hooks/src/memory/migration/pairs.rs"]
 mod pairs;
 
 use lines::{Joiner, Part};

@@ -2,8 +2,8 @@
 
 use crate::real;
 use arc_swap::ArcSwap;
+use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Agent, Handle, Ptr, Status, constant};
-use ringtrace_aql::table::Function;
 use ringtrace_core::catalog::{self, Definition};
 use ringtrace_core::{define, live_catalog};
 use std::sync::Arc;

@@ -1,10 +1,13 @@
 //! Taking the runtime's tables, by either route, and letting go when it shuts down.
 
+use crate::api::hsa::{unknown_functions, wrappers};
+use crate::api::{hip, roctx};
 use crate::code_objects::{Executable, retire_all};
+use crate::memory::{migration, scratch};
 use crate::state::{State, lock, with_state};
-use crate::{hip, linker, migration, profiling, real, roctx, scratch, unknown_functions, wrappers};
+use crate::{linker, profiling, real};
+use ringtrace_aql::abi::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_aql::abi::{Ptr, Status, constant};
-use ringtrace_aql::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_core::catalog::{Definition, KindInfo, OperationInfo, Runtime};
 use ringtrace_core::{KeepErrno, Kind, contain, define, warn};
 use std::ffi::{CString, c_void};

@@ -2,8 +2,8 @@
 //!
 //! Each is as unsafe as in C, and may be called only if the runtime [`has`] it.
 
+use ringtrace_aql::abi::table::{FUNCTIONS, Function};
 use ringtrace_aql::abi::*;
-use ringtrace_aql::table::{FUNCTIONS, Function};
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;

@@ -2,12 +2,12 @@
 //! abandoned, locks and all, by a forked child.
 
 use crate::agents::Agents;
-use crate::allocations::Allocations;
 use crate::code_objects::CodeObjects;
 use crate::dispatch::Dispatches;
-use crate::migration::Migrations;
+use crate::memory::allocations::Allocations;
+use crate::memory::migration::Migrations;
+use crate::memory::scratch::ScratchAreas;
 use crate::profiling::Profiling;
-use crate::scratch::ScratchAreas;
 use ringtrace_core::{KeepErrno, contain};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -2,7 +2,7 @@
 
 use crate::libraries;
 use anyhow::{Context, Result};
-use ringtrace_aql::profile::{LIBRARY_LINK_NAME, LIBRARY_VARIABLE, Library};
+use ringtrace_aql::aqlprofile::{LIBRARY_LINK_NAME, LIBRARY_VARIABLE, Library};
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;

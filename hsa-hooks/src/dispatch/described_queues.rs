@@ -4,8 +4,8 @@
 //! make the queues, and then swap each for an intercept queue with the same settings.
 
 use super::queue_calls::{self, Request};
-use crate::behaviour;
 use crate::real;
+use crate::rocm5::relay;
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Status};
 
@@ -69,9 +69,8 @@ unsafe fn twin(agent: Agent, description: &Description) -> Option<QueuePtr> {
     unsafe {
         let queue = (engine == COMPUTE_ENGINE).then(|| request.intercepted())??;
         let is_set_up = (priority == NORMAL_PRIORITY
-            || behaviour::hsa_amd_queue_set_priority(queue, priority).is_ok())
-            && (mask_bits == 0
-                || behaviour::hsa_amd_queue_cu_set_mask(queue, mask_bits, mask).is_ok());
+            || relay::hsa_amd_queue_set_priority(queue, priority).is_ok())
+            && (mask_bits == 0 || relay::hsa_amd_queue_cu_set_mask(queue, mask_bits, mask).is_ok());
         if !is_set_up {
             queue_calls::hsa_queue_destroy(queue);
         }

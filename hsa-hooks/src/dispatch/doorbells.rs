@@ -1,6 +1,6 @@
 //! The stores to a signal. One to the doorbell of an intercept queue goes through its flow control.
 
-use super::flow_control::Outcome;
+use super::intercept::flow_control::Outcome;
 use super::queue::Queue;
 use crate::real;
 use crate::state::State;

@@ -15,7 +15,7 @@ const HURRIED_LOOK_AHEAD: usize = 256;
 
 /// How hard a harvest tries.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effort {
+pub(crate) enum Effort {
     /// Waits for the token, and misses no kernel that has finished.
     Thorough,
     /// Waits for the token, but is in a hurry.

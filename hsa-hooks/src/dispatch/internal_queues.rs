@@ -6,8 +6,8 @@
 
 use crate::real;
 use crate::state::{lock, with_state};
+use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Status};
-use ringtrace_aql::table::Function;
 use std::ptr;
 use std::sync::Mutex;
 

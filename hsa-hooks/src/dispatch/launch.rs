@@ -1,9 +1,9 @@
 //! The handler that sees each packet on its way to the GPU.
 
-use super::copy_kernels::{self, CopyKernels, KernelCopy};
-use super::flow_control::FlowControl;
+use super::copies::kernels::{self as copy_kernels, CopyKernels, KernelCopy};
 use super::graph_nodes::Run;
 use super::harvest::Effort;
+use super::intercept::flow_control::FlowControl;
 use super::profiled::Launch;
 use super::queue::Queue;
 use super::ticket::{Ticket, Unfinished};

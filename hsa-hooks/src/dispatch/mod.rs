@@ -5,53 +5,45 @@
 //! runtime shows us the packet, and we give it a signal and a ticket ([`launch`]). Somebody later
 //! finds the signal done, and writes the record ([`harvest`]).
 
-pub(crate) mod batch_copies;
-mod copies;
-pub(crate) mod copy_calls;
-pub(crate) mod copy_kernels;
-pub(crate) mod copy_pieces;
+pub(crate) mod copies;
 pub(crate) mod described_queues;
 pub(crate) mod doorbells;
-mod feeder;
-mod flow_control;
 pub(crate) mod graph_nodes;
 mod harvest;
 pub(crate) mod indices;
+pub(crate) mod intercept;
 pub(crate) mod internal_queues;
 mod launch;
 mod poller;
 mod profiled;
 mod queue;
 pub(crate) mod queue_calls;
-pub(crate) mod relay;
-pub(crate) mod shadowed_queues;
 pub(crate) mod signal_calls;
 mod signals;
 mod stamps;
 mod ticket;
-mod unused_events;
 
 use crate::handle_map::HandleMap;
 use crate::state::lock;
 use crate::{linker, real};
 use arc_swap::ArcSwap;
 use copies::Copies;
-use feeder::Feeder;
 use harvest::Effort;
+use intercept::feeder::Feeder;
+use intercept::unused_events::UnusedEvents;
 use internal_queues::InternalQueues;
 use poller::Poller;
 pub(crate) use poller::gather;
 pub(crate) use profiled::{Launch, QueueRef};
 use queue::Queue;
+use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Signal};
-use ringtrace_aql::table::Function;
 use ringtrace_core::{Kind, any_interest};
 use signals::Signals;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Mutex};
-use unused_events::UnusedEvents;
 
 const NANOSECONDS: u64 = 1_000_000_000;
 
@@ -155,7 +147,7 @@ impl Dispatches {
     /// # Safety
     /// The program does not destroy the queue, or shut down, while the result is in use.
     #[inline]
-    unsafe fn find(&self, queue: QueuePtr) -> Option<&Queue> {
+    pub(crate) unsafe fn find(&self, queue: QueuePtr) -> Option<&Queue> {
         // SAFETY: the caller's promise. The acquire pairs with the release in `add`.
         unsafe { self.by_address.get(queue as u64)?.load(Acquire).as_ref() }
     }

@@ -1,12 +1,12 @@
 //! Our side of one of the program's queues.
 
-use super::flow_control::FlowControl;
 use super::harvest::{Effort, Harvester};
+use super::intercept::flow_control::FlowControl;
 use super::launch::Launcher;
 use super::queue_calls::Request;
-use super::relay::Relay;
 use super::stamps::Stamps;
 use crate::real;
+use crate::rocm5::relay::Relay;
 use crate::state::{State, lock};
 use crossbeam_utils::CachePadded;
 use ringtrace_aql::Packet;
@@ -37,7 +37,7 @@ impl Ring {
     }
 }
 
-pub(super) struct Queue {
+pub(crate) struct Queue {
     pub(super) state: &'static State,
     /// Of its `hsa_queue_t`.
     pub(super) address: u64,
@@ -50,7 +50,7 @@ pub(super) struct Queue {
     pub(super) error_callback: usize,
     pub(super) stamps: Stamps,
     /// One of these keeps the hardware's ring from filling, unless a copy of ringtrace below does.
-    pub(super) relay: Option<Relay>,
+    pub(crate) relay: Option<Relay>,
     pub(super) flow: Option<FlowControl>,
     /// Only the handler uses it, and the runtime calls that under a lock of the queue's.
     pub(super) launcher: UnsafeCell<Launcher>,

@@ -1,14 +1,14 @@
 //! The calls that make and destroy queues. Each of the program's becomes an intercept queue, whose
 //! packets the runtime shows us on their way to the GPU.
 
-use super::flow_control::FlowControl;
+use super::intercept::flow_control::FlowControl;
 use super::launch::handle_packets;
 use super::queue::Queue;
-use super::relay::Relay;
 use crate::real;
+use crate::rocm5::relay::Relay;
 use crate::state::{State, with_state};
+use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::*;
-use ringtrace_aql::table::Function;
 use ringtrace_core::warn;
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -20,14 +20,14 @@ const DO_YOU_PROTECT: usize = 0x7274_7265_6c61_793f;
 
 /// What the program asked of a new queue.
 #[derive(Clone, Copy)]
-pub(super) struct Request {
-    pub(super) agent: Agent,
-    pub(super) size: u32,
-    pub(super) kind: u32,
-    pub(super) callback: Ptr,
-    pub(super) data: Ptr,
-    pub(super) scratch: u32,
-    pub(super) lds: u32,
+pub(crate) struct Request {
+    pub(crate) agent: Agent,
+    pub(crate) size: u32,
+    pub(crate) kind: u32,
+    pub(crate) callback: Ptr,
+    pub(crate) data: Ptr,
+    pub(crate) scratch: u32,
+    pub(crate) lds: u32,
 }
 
 type Create = unsafe fn(Agent, u32, u32, Ptr, Ptr, u32, u32, Ptr) -> Status;
@@ -35,7 +35,7 @@ type Create = unsafe fn(Agent, u32, u32, Ptr, Ptr, u32, u32, Ptr) -> Status;
 impl Request {
     /// # Safety
     /// The request and `queue` are fit for `hsa_queue_create`.
-    pub(super) unsafe fn send(self, create: Create, queue: Ptr) -> Status {
+    pub(crate) unsafe fn send(self, create: Create, queue: Ptr) -> Status {
         let Self { agent, size, kind, callback, data, scratch, lds } = self;
         // SAFETY: the caller's promise.
         unsafe { create(agent, size, kind, callback, data, scratch, lds, queue) }
@@ -45,7 +45,7 @@ impl Request {
     ///
     /// # Safety
     /// The request is fit for `hsa_queue_create`.
-    pub(super) unsafe fn intercepted(self) -> Option<QueuePtr> {
+    pub(crate) unsafe fn intercepted(self) -> Option<QueuePtr> {
         // An earlier tool may answer with an intercept queue of its own, which we then share.
         let ask_earlier = State::get().is_some_and(|state| state.dispatches.asks_earlier_tool());
         let ways: [Create; 2] = [real::hsa_queue_create, real::hsa_amd_queue_intercept_create];

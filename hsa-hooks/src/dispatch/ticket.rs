@@ -1,6 +1,6 @@
 //! A kernel in flight: its record so far, and the signal that will time it.
 
-use super::copy_kernels::KernelCopy;
+use super::copies::kernels::KernelCopy;
 use super::signals::{Capture, History, Plan, Signals};
 use ringtrace_aql::abi::{Interval, Signal};
 use ringtrace_aql::{Packet, SignalMemory};

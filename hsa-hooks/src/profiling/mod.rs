@@ -5,25 +5,25 @@
 //! of one are read before the next begins.
 
 mod driver;
-mod lane;
 mod packets;
 mod pools;
 mod profile;
 mod results;
-mod turns;
+mod serialized_queue;
+mod serializer;
 
 pub use profile::Profile;
 pub use ringtrace_aql::Error as ProfileError;
-pub use ringtrace_aql::profile::ThreadTraceOptions;
+pub use ringtrace_aql::aqlprofile::ThreadTraceOptions;
 
 use crate::dispatch::{self, Launch};
 use crate::state::{State, lock, with_state};
-use lane::{Job, Lane};
 use packets::{Kit, Packets};
 use ringtrace_aql::abi::Agent;
 use ringtrace_aql::{Packet, PacketType};
 use ringtrace_core::wire::{self, Head};
 use ringtrace_core::{Event, Interest, interest, spawn_untraced, warn};
+use serialized_queue::{Job, Lane};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex, OnceLock};
@@ -139,7 +139,7 @@ impl Profiling {
     fn start_thread(&self, state: &'static State) -> bool {
         *self.started.get_or_init(|| {
             patience();
-            let started = spawn_untraced("ringtrace-turns", move || turns::run(state)).is_ok();
+            let started = spawn_untraced("ringtrace-turns", move || serializer::run(state)).is_ok();
             if !started {
                 warn(
                     "kernels are not measured: no thread could be started; raise the process limit",

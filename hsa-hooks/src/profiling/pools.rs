@@ -5,8 +5,8 @@ use crate::real;
 use crate::state::State;
 use ringtrace_aql::Error;
 use ringtrace_aql::abi::{Agent, Handle, Ptr, Status, constant};
+use ringtrace_aql::aqlprofile::{Allocator, Pool};
 use ringtrace_aql::counters::Shape;
-use ringtrace_aql::profile::{Allocator, Pool};
 use ringtrace_core::catalog;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -50,7 +50,7 @@ pub(super) fn shape(agent: Agent, info: &catalog::Agent) -> Shape {
 /// The driver's id for a GPU, or 0. Older runtimes do not tell it.
 pub(super) fn driver_id(agent: Agent, info: &catalog::Agent) -> u32 {
     match number(agent, constant::AMD_AGENT_INFO_DRIVER_UID) {
-        0 => crate::migration::driver::id_of(info.node).unwrap_or(0),
+        0 => crate::memory::migration::driver::id_of(info.node).unwrap_or(0),
         id => id,
     }
 }

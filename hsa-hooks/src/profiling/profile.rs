@@ -2,8 +2,8 @@
 
 use crate::state::{State, lock, with_state};
 use ringtrace_aql::Error;
+use ringtrace_aql::aqlprofile::{Library, ThreadTraceOptions, check_trace_options};
 use ringtrace_aql::counters::Definitions;
-use ringtrace_aql::profile::{Library, ThreadTraceOptions, check_trace_options};
 use ringtrace_core::catalog::Agent;
 use std::sync::OnceLock;
 

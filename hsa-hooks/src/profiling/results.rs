@@ -1,10 +1,10 @@
 //! Turning what the hardware has measured into records.
 
-use super::lane::Job;
 use super::packets::Measure;
+use super::serialized_queue::Job;
 use crate::dispatch::Launch;
 use ringtrace_aql::Error;
-use ringtrace_aql::profile::{CounterPackets, TracePackets};
+use ringtrace_aql::aqlprofile::{CounterPackets, TracePackets};
 use ringtrace_core::operations::{counter, thread_trace};
 use ringtrace_core::wire::{CounterValue, Head, MAX_PAYLOAD, ThreadTrace};
 use ringtrace_core::{Interest, Kind, emit, warn};

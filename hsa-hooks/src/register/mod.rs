@@ -6,8 +6,9 @@
 
 mod next;
 
-use crate::dispatch::shadowed_queues;
-use crate::{hip, install, linker, roctx};
+use crate::api::{hip, roctx};
+use crate::dispatch::intercept::shadowed_queues;
+use crate::{install, linker};
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::{KeepErrno, contain};
 use std::ffi::{CStr, c_char, c_int};

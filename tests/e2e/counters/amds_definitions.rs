@@ -1,7 +1,7 @@
 //! AMD's own `counter_defs.yaml`, which is in no package that the tests install.
 
+use ringtrace_aql::aqlprofile::{Allocator, CounterPackets, Gpu, HostAllocator, Library};
 use ringtrace_aql::counters::{Definitions, Shape, Source};
-use ringtrace_aql::profile::{Allocator, CounterPackets, Gpu, HostAllocator, Library};
 use ringtrace_tests::{ringtrace, run};
 use std::fs;
 use std::sync::Arc;

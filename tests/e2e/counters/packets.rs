@@ -2,8 +2,8 @@
 
 use ringtrace_aql::Error;
 use ringtrace_aql::abi::{Agent, Ptr, Status};
+use ringtrace_aql::aqlprofile::*;
 use ringtrace_aql::counters::{Definitions, Shape};
-use ringtrace_aql::profile::*;
 use ringtrace_tests::SoftGpu;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

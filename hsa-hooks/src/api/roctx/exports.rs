@@ -4,8 +4,8 @@
 
 use super::callback::hears_of_libraries;
 use super::{FUNCTIONS, Numbering, libraries, record};
+use crate::api::hsa::wrappers::Word;
 use crate::state::lock;
-use crate::wrappers::Word;
 use ringtrace_core::KeepErrno;
 use ringtrace_core::operations::marker;
 use std::cell::Cell;

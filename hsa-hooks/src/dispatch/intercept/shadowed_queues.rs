@@ -9,14 +9,14 @@
 //! - It finds a queue through its doorbell, and an intercept queue's does not point back. It would
 //!   never store the index, and the program would hang. So we ring a *proxy* that does.
 
-use super::indices::{hsa_queue_load_write_index_relaxed, ours, write_stamps};
-use super::queue::Queue;
-use super::work_is_wanted;
+use crate::api::hsa::wrappers;
+use crate::dispatch::indices::{hsa_queue_load_write_index_relaxed, ours, write_stamps};
+use crate::dispatch::queue::Queue;
+use crate::dispatch::work_is_wanted;
 use crate::handle_map::HandleMap;
 use crate::state::{State, with_state};
-use crate::wrappers;
+use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Ptr, QueuePtr, Signal};
-use ringtrace_aql::table::Function;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::OnceLock;

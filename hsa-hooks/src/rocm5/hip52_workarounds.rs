@@ -2,7 +2,7 @@
 //! of the streams made meanwhile. That mode has two faults that would hang the program. Later
 //! releases mend both, and we do the same from outside.
 
-use super::late_reports;
+use crate::api::hip::late_reports;
 use crate::dispatch::{indices, queue_calls};
 use crate::real;
 use ringtrace_aql::abi::{Ptr, QueuePtr, Signal, Status, constant};
@@ -28,7 +28,7 @@ struct Handler {
 
 thread_local!(static RUNNING: Cell<Option<Handler>> = const { Cell::new(None) });
 
-pub(super) fn switch_on(code: Range<usize>) {
+pub(crate) fn switch_on(code: Range<usize>) {
     AFFECTED.get_or_init(|| code);
 }
 

@@ -7,8 +7,9 @@
 use super::callbacks::{self, ID_LIMIT};
 use super::catalog::Release;
 use super::library::Library;
-use super::{announce, calls_matter, ids, late_reports, mends, refuse, table};
+use super::{announce, calls_matter, ids, late_reports, refuse, table};
 use crate::linker::mapped_file;
+use crate::rocm5::hip52_workarounds;
 use crate::state::lock;
 use ringtrace_core::warn;
 use std::ffi::{CStr, c_char, c_int};
@@ -218,7 +219,7 @@ impl Hip {
         ids::STREAMS.forget_all();
         ids::GRAPHS.forget_all();
         if matches!(route, Route::Paired { .. }) {
-            mends::switch_on(self.addresses.clone());
+            hip52_workarounds::switch_on(self.addresses.clone());
         }
         if self.release == Some(HIP_7) {
             late_reports::switch_on(self.addresses.clone());

@@ -2,17 +2,13 @@
 
 pub(crate) use crate::real::*;
 
-pub(crate) use crate::allocations::{
-    hsa_amd_memory_pool_allocate, hsa_amd_memory_pool_free, hsa_amd_vmem_handle_create,
-    hsa_amd_vmem_handle_release, hsa_amd_vmem_retain_alloc_handle, hsa_memory_allocate,
-    hsa_memory_free,
-};
+pub(crate) use crate::api::hip::hsa_init;
 pub(crate) use crate::code_objects::{
     hsa_executable_destroy, hsa_executable_freeze, hsa_executable_load_agent_code_object,
     hsa_executable_load_code_object, hsa_executable_load_program_code_object,
 };
-pub(crate) use crate::dispatch::batch_copies::hsa_amd_memory_async_batch_copy;
-pub(crate) use crate::dispatch::copy_calls::{
+pub(crate) use crate::dispatch::copies::batch::hsa_amd_memory_async_batch_copy;
+pub(crate) use crate::dispatch::copies::calls::{
     hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine, hsa_amd_memory_async_copy_rect,
     hsa_amd_profiling_async_copy_enable, hsa_amd_profiling_get_async_copy_time,
     hsa_amd_svm_discard_and_prefetch_batch_async, hsa_amd_svm_discard_batch_async,
@@ -34,16 +30,20 @@ pub(crate) use crate::dispatch::queue_calls::{
     hsa_amd_profiling_set_profiler_enabled, hsa_amd_queue_intercept_create,
     hsa_amd_queue_intercept_register, hsa_queue_create, hsa_queue_destroy,
 };
-pub(crate) use crate::dispatch::relay::{
-    hsa_amd_queue_cu_set_mask, hsa_amd_queue_set_priority, hsa_queue_inactivate,
-};
 pub(crate) use crate::dispatch::signal_calls::{
     hsa_amd_profiling_get_dispatch_time, hsa_amd_signal_wait_all, hsa_amd_signal_wait_any,
     hsa_signal_destroy, hsa_signal_group_wait_any_relaxed, hsa_signal_group_wait_any_scacquire,
     hsa_signal_wait_relaxed, hsa_signal_wait_scacquire,
 };
-pub(crate) use crate::hip::hsa_init;
-pub(crate) use crate::hip::mends::{
+pub(crate) use crate::install::hsa_shut_down;
+pub(crate) use crate::memory::allocations::{
+    hsa_amd_memory_pool_allocate, hsa_amd_memory_pool_free, hsa_amd_vmem_handle_create,
+    hsa_amd_vmem_handle_release, hsa_amd_vmem_retain_alloc_handle, hsa_memory_allocate,
+    hsa_memory_free,
+};
+pub(crate) use crate::rocm5::hip52_workarounds::{
     hsa_amd_signal_async_handler, hsa_queue_load_read_index_relaxed, hsa_signal_load_relaxed,
 };
-pub(crate) use crate::install::hsa_shut_down;
+pub(crate) use crate::rocm5::relay::{
+    hsa_amd_queue_cu_set_mask, hsa_amd_queue_set_priority, hsa_queue_inactivate,
+};

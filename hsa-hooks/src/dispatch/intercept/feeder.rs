@@ -12,7 +12,7 @@ const MIN_PAUSE: Duration = Duration::from_micros(20);
 const MAX_PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
-pub(super) struct Feeder {
+pub(crate) struct Feeder {
     /// Whether the thread could be started, once that has been tried.
     started: OnceLock<bool>,
     work: Event,
@@ -21,7 +21,7 @@ pub(super) struct Feeder {
 impl Feeder {
     /// Returns false if there is no thread to wake.
     #[cold]
-    pub(super) fn wake(&'static self, state: &'static State) -> bool {
+    pub(crate) fn wake(&'static self, state: &'static State) -> bool {
         let _errno = KeepErrno::save();
         self.work.notify();
         *self.started.get_or_init(|| spawn_untraced("ringtrace-feed", || self.run(state)).is_ok())

@@ -4,7 +4,7 @@
 //! program's read index follows that queue's progress, so the program waits as it would untraced.
 //! What the program does to its queue is done to ours too.
 
-use super::queue_calls::Request;
+use crate::dispatch::queue_calls::Request;
 use crate::state::State;
 use crate::{agents, real};
 use ringtrace_aql::Packet;
@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 /// A packet becomes at most two with each tracer above us.
 const GROWTH: u32 = 4;
 
-pub(super) struct Relay {
+pub(crate) struct Relay {
     queue: QueuePtr,
     /// For each index of our queue, modulo its size: the program's read index when ours is there.
     /// The handler writes an entry before the packet that makes the GPU advance to it.
@@ -45,7 +45,7 @@ unsafe extern "C-unwind" fn forward_error(status: Status, _ours: QueuePtr, route
 impl Relay {
     /// # Safety
     /// `program_queue` is live, and was made for `request`.
-    pub(super) unsafe fn new(request: Request, program_queue: QueuePtr) -> Option<Self> {
+    pub(crate) unsafe fn new(request: Request, program_queue: QueuePtr) -> Option<Self> {
         // SAFETY: the caller's promise. The callback is null or has that type.
         unsafe {
             let callback = std::mem::transmute::<Ptr, Option<QueueErrorCallback>>(request.callback);
@@ -71,7 +71,7 @@ impl Relay {
     ///
     /// # Safety
     /// Only the handler calls it.
-    pub(super) unsafe fn forward(&self, packets: &[Packet], index: u64) {
+    pub(crate) unsafe fn forward(&self, packets: &[Packet], index: u64) {
         for (position, packet) in packets.iter().enumerate() {
             let whole = position + 1 == packets.len();
             // SAFETY: the caller's promise. Only a program that ignores its read index waits here.
@@ -86,7 +86,7 @@ impl Relay {
     /// # Safety
     /// One thread at a time calls it.
     #[inline]
-    pub(super) unsafe fn try_push(&self, packet: &Packet, progress: u64) -> bool {
+    pub(crate) unsafe fn try_push(&self, packet: &Packet, progress: u64) -> bool {
         let size = self.progress.len() as u64;
         // SAFETY: we are our queue's only producer, and the slot at `write` is seen to be free.
         // The GPU reads no packet whose header says that it is invalid.
@@ -109,7 +109,7 @@ impl Relay {
     }
 
     /// How many of the program's packets the GPU has taken.
-    pub(super) fn read_index(&self) -> u64 {
+    pub(crate) fn read_index(&self) -> u64 {
         // SAFETY: our queue lives as long as the program's, which the caller is using.
         let ours = || unsafe { real::hsa_queue_load_read_index_scacquire(self.queue) };
         let mut read = ours();
@@ -126,7 +126,7 @@ impl Relay {
 
     /// # Safety
     /// It is called once, when nothing can be forwarded any more.
-    pub(super) unsafe fn destroy(&self) {
+    pub(crate) unsafe fn destroy(&self) {
         // SAFETY: the caller's promise.
         unsafe { real::hsa_queue_destroy(self.queue) };
     }

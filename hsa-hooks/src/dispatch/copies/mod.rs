@@ -4,7 +4,11 @@
 //! copy's times, so one that shares it gets a signal of ours. No packet can follow a copy, so the
 //! host then counts the program's signal down.
 
-use super::copy_pieces;
+pub(crate) mod batch;
+pub(crate) mod calls;
+pub(crate) mod kernels;
+pub(crate) mod pieces;
+
 use super::harvest::Effort;
 use super::signals::{Capture, History, copy_times};
 use crate::real;
@@ -19,9 +23,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 /// What the program asked for.
-pub(super) struct Request {
-    pub(super) direction: u16,
-    pub(super) fields: MemoryCopy,
+pub(crate) struct Request {
+    pub(crate) direction: u16,
+    pub(crate) fields: MemoryCopy,
 }
 
 /// All of a copy's record but its times.
@@ -106,19 +110,19 @@ struct Inbox {
 }
 
 #[derive(Default)]
-pub(super) struct Copies {
+pub(crate) struct Copies {
     /// Apart from `running`, so that a launch never waits for a harvest.
     inbox: Mutex<Inbox>,
     /// Oldest first. Its lock is the token that a harvest takes.
     running: Mutex<VecDeque<Flight>>,
     in_flight: AtomicUsize,
     /// We have turned the runtime's timing of copies on. The second spares a launch the lock.
-    pub(super) profiling: Mutex<bool>,
+    pub(crate) profiling: Mutex<bool>,
     known_to_profile: AtomicBool,
 }
 
 /// A copy that is about to be handed to the runtime.
-pub(super) struct Submission {
+pub(crate) struct Submission {
     theirs: Signal,
     /// `None` if it is not traced.
     flight: Option<Flight>,
@@ -129,7 +133,7 @@ impl Submission {
     ///
     /// # Safety
     /// `signal` is live.
-    pub(super) unsafe fn begin(request: Option<Request>, signal: Signal) -> Self {
+    pub(crate) unsafe fn begin(request: Option<Request>, signal: Signal) -> Self {
         let flight = with_state(|state| {
             // SAFETY: the signal is live.
             let flight = request.and_then(|request| unsafe { prepare(state, request, signal) });
@@ -147,7 +151,7 @@ impl Submission {
     }
 
     /// The signal that the runtime is to complete.
-    pub(super) fn signal(&self) -> Signal {
+    pub(crate) fn signal(&self) -> Signal {
         match &self.flight {
             Some(Flight::Moved(moved)) => moved.ours,
             _ => self.theirs,
@@ -155,14 +159,14 @@ impl Submission {
     }
 
     /// Takes the runtime's answer. A copy that it accepted is recorded when it is over.
-    pub(super) fn end(self, status: Status) {
+    pub(crate) fn end(self, status: Status) {
         if let Some(flight) = self.flight {
             with_state(|state| if status.is_ok() { flight.launch(state) } else { flight.cancel() });
         }
     }
 
     /// A batch that fails may have started some of its copies, so a signal of ours must stay.
-    pub(super) fn end_in_batch(self, status: Status) {
+    pub(crate) fn end_in_batch(self, status: Status) {
         match &self.flight {
             Some(Flight::Moved(moved)) if !status.is_ok() => moved.await_end(),
             _ => self.end(status),
@@ -211,7 +215,7 @@ unsafe fn prepare(state: &'static State, request: Request, signal: Signal) -> Op
     fields.bounds.submitted = origin.tick;
     (fields.range, fields.stream) = (origin.scope.range, origin.scope.stream);
     (fields.graph, fields.graph_node) = (origin.scope.graph, origin.scope.graph_node);
-    let head = origin.head(Kind::MEMORY_COPY, direction, copy_pieces::flag_for(&origin, direction));
+    let head = origin.head(Kind::MEMORY_COPY, direction, pieces::flag_for(&origin, direction));
     let record = Unfinished { began, head, fields };
 
     let capture = lock(&copies.inbox).recycled.pop().unwrap_or_default();
@@ -241,13 +245,13 @@ impl Copies {
     }
 
     #[inline]
-    pub(super) fn any_in_flight(&self) -> bool {
+    pub(crate) fn any_in_flight(&self) -> bool {
         // Pairs with the release in `harvest`: those records are in their rings.
         self.in_flight.load(Acquire) != 0
     }
 
     /// Returns how many copies it found finished.
-    pub(super) fn harvest(&self, effort: Effort) -> usize {
+    pub(crate) fn harvest(&self, effort: Effort) -> usize {
         let Some(state) = State::get().filter(|_| self.any_in_flight()) else { return 0 };
         let Some(mut running) = effort.take(&self.running) else { return 0 };
         running.extend(lock(&self.inbox).launched.drain(..));
@@ -279,7 +283,7 @@ impl Copies {
     }
 
     /// Lets go of the copies that are left, without touching the runtime.
-    pub(super) fn forget_all(&self) {
+    pub(crate) fn forget_all(&self) {
         let mut running = lock(&self.running);
         running.extend(lock(&self.inbox).launched.drain(..));
         self.in_flight.fetch_sub(running.len(), Relaxed);

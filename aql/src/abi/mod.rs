@@ -1,4 +1,12 @@
-//! The types and constants of `hsa.h` and `hsa_ext_amd.h` that we need.
+//! The types and constants of `hsa.h` and `hsa_ext_amd.h` that we need, the runtime's function
+//! tables, and the layouts of packets, queues and signals.
+
+pub(crate) mod descriptor;
+mod functions;
+pub(crate) mod packet;
+pub(crate) mod queue;
+pub(crate) mod signal;
+pub mod table;
 
 use bytemuck::{Pod, Zeroable};
 

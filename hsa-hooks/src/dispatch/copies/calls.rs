@@ -1,6 +1,6 @@
 //! The calls that start asynchronous copies, and those with which the program times its own.
 
-use super::copies::{Request, Submission};
+use super::{Request, Submission};
 use crate::real;
 use crate::state::{State, lock, with_state};
 use ringtrace_aql::abi::*;
@@ -8,7 +8,7 @@ use ringtrace_core::operations::copy;
 use ringtrace_core::wire::MemoryCopy;
 use ringtrace_core::{Kind, any_interest, catalog};
 
-pub(super) fn direction_between(source: &catalog::Agent, destination: &catalog::Agent) -> u16 {
+pub(crate) fn direction_between(source: &catalog::Agent, destination: &catalog::Agent) -> u16 {
     match (source.gpu_index, destination.gpu_index) {
         (None, None) => copy::HOST_TO_HOST,
         (None, Some(_)) => copy::HOST_TO_DEVICE,
@@ -17,7 +17,7 @@ pub(super) fn direction_between(source: &catalog::Agent, destination: &catalog::
     }
 }
 
-pub(super) fn linear(
+pub(crate) fn linear(
     state: &State,
     to: (Ptr, Agent),
     from: (Ptr, Agent),
@@ -53,7 +53,7 @@ unsafe fn start(
     }
     let request =
         if any_interest([Kind::MEMORY_COPY]) { with_state(describe).flatten() } else { None };
-    super::graph_nodes::as_copy(|| {
+    crate::dispatch::graph_nodes::as_copy(|| {
         // SAFETY: the signal is not zero, so it is live.
         let submission = unsafe { Submission::begin(request, signal) };
         let status = call(submission.signal());
@@ -113,7 +113,7 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy_on_engine(
 }
 
 /// The agent that the runtime says `address` belongs to.
-pub(super) fn owner_of(address: Ptr) -> Option<Agent> {
+pub(crate) fn owner_of(address: Ptr) -> Option<Agent> {
     /// `hsa_amd_pointer_info_t` as far as its owner. Its first field is its size.
     type Info = [u64; 6];
     let mut info: Info = [size_of::<Info>() as u64, 0, 0, 0, 0, 0];

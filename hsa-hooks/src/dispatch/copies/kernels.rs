@@ -4,8 +4,8 @@
 //! We read what it moves from its arguments, and ask the runtime whose memory that is. So it does
 //! not matter which call it came from, or what that call said of the direction.
 
-use super::copy_calls::{direction_between, owner_of};
-use super::copy_pieces;
+use super::calls::{direction_between, owner_of};
+use super::pieces;
 use crate::state::State;
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Interval, Ptr};
@@ -27,14 +27,14 @@ pub fn omit_copies_by_kernels() {
 }
 
 #[inline]
-pub(super) fn are_wanted() -> bool {
+pub(crate) fn are_wanted() -> bool {
     any_interest([Kind::MEMORY_COPY]) && !OMITTED.load(Relaxed)
 }
 
 /// All of a copy's record but its kernel's times.
 #[derive(Clone, Copy)]
-pub(super) struct KernelCopy {
-    pub(super) began: Interest,
+pub(crate) struct KernelCopy {
+    pub(crate) began: Interest,
     head: Head,
     fields: MemoryCopy,
 }
@@ -42,7 +42,7 @@ pub(super) struct KernelCopy {
 impl KernelCopy {
     /// Writes the record. `times` are in nanoseconds, and `seen` is a tick after the kernel's end.
     #[cold]
-    pub(super) fn finish(mut self, times: Option<Interval>, seen: u64) {
+    pub(crate) fn finish(mut self, times: Option<Interval>, seen: u64) {
         match times {
             Some(Interval { start, end }) => {
                 self.head.start = start;
@@ -57,7 +57,7 @@ impl KernelCopy {
 }
 
 /// Tells those kernels from a queue's others.
-pub(super) struct CopyKernels {
+pub(crate) struct CopyKernels {
     /// The ids of kernels that were lately found to be others, each in the slot of its low byte.
     others: [u32; 256],
 }
@@ -70,7 +70,7 @@ impl Default for CopyKernels {
 
 impl CopyKernels {
     #[inline]
-    pub(super) fn contains(&mut self, kernel: u32) -> bool {
+    pub(crate) fn contains(&mut self, kernel: u32) -> bool {
         self.others[kernel as usize % 256] != kernel && self.look_up(kernel)
     }
 
@@ -88,7 +88,7 @@ impl CopyKernels {
 ///
 /// # Safety
 /// `packet` launches the kernel whose id is `kernel`, and has not gone to the GPU yet.
-pub(super) unsafe fn describe(
+pub(crate) unsafe fn describe(
     state: &State,
     kernel: u32,
     packet: &Packet,
@@ -120,7 +120,7 @@ pub(super) unsafe fn describe(
     fields.stream = origin.scope.stream;
     fields.graph = origin.scope.graph;
     fields.graph_node = graph_node;
-    let flags = flag::BY_KERNEL | copy_pieces::flag_for(&origin, direction);
+    let flags = flag::BY_KERNEL | pieces::flag_for(&origin, direction);
     Some(KernelCopy { began, head: origin.head(Kind::MEMORY_COPY, direction, flags), fields })
 }
 

@@ -10,7 +10,7 @@ use crate::agents::Agents;
 use crate::real;
 use crate::state::lock;
 use ringtrace_aql::abi::Signal;
-use ringtrace_aql::table::Function;
+use ringtrace_aql::abi::table::Function;
 use std::sync::Mutex;
 
 /// HIP makes up to four queues for each of its three priorities.
@@ -31,7 +31,7 @@ impl UnusedEvents {
     }
 
     /// Makes one the next that the runtime's pool hands out. Returns false if none is left.
-    pub(super) fn offer(&self) -> bool {
+    pub(crate) fn offer(&self) -> bool {
         let Some(signal) = lock(&self.0).pop() else { return false };
         // SAFETY: the signal is ours, and has never been used.
         unsafe { real::hsa_signal_destroy(signal) };
@@ -44,7 +44,7 @@ impl UnusedEvents {
     }
 
     /// Forgets a runtime that has gone, without touching what was its.
-    pub(super) fn forget_all(&self) {
+    pub(crate) fn forget_all(&self) {
         lock(&self.0).clear();
     }
 }

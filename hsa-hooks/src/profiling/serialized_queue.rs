@@ -8,7 +8,7 @@ use super::packets::Kit;
 use crate::dispatch::{Launch, QueueRef};
 use crate::real;
 use ringtrace_aql::abi::Signal;
-use ringtrace_aql::profile::Enabler;
+use ringtrace_aql::aqlprofile::Enabler;
 use ringtrace_aql::{Packet, SignalMemory};
 use ringtrace_core::Interest;
 use ringtrace_core::profile::Hold;

@@ -1,9 +1,9 @@
 //! The functions that we put in the runtime's tables: each traces its call, if anybody wants it,
-//! around its [`behaviour`].
+//! around its [`overrides`].
 
-use crate::behaviour;
+use super::overrides;
+use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::*;
-use ringtrace_aql::table::Function;
 use ringtrace_core::catalog::ArgumentType::{self, Pointer, Signed, Unsigned};
 use ringtrace_core::{ActiveCall, Interest, Kind, PlainCall, interest};
 
@@ -82,7 +82,7 @@ macro_rules! wrappers {
                 let mut result = std::mem::MaybeUninit::uninit();
                 trace(Function::$name, &[$($argument.word()),*], &mut || {
                     // SAFETY: these are the program's own arguments to this function.
-                    result.write(unsafe { behaviour::$name($($argument),*) }).as_result()
+                    result.write(unsafe { overrides::$name($($argument),*) }).as_result()
                 });
                 // SAFETY: `trace` returns only after the closure has.
                 unsafe { result.assume_init() }
@@ -96,7 +96,7 @@ macro_rules! wrappers {
                     let Some(call) = PlainCall::begin(wanted) else {
                         return shared($($argument),*);
                     };
-                    let result = behaviour::$name($($argument),*);
+                    let result = overrides::$name($($argument),*);
                     call.end(Kind::HSA_API, OPERATION, result.as_result());
                     result
                 }
@@ -105,7 +105,7 @@ macro_rules! wrappers {
             // SAFETY: as above.
             unsafe {
                 match interest(Kind::HSA_API, OPERATION) {
-                    None => behaviour::$name($($argument),*),
+                    None => overrides::$name($($argument),*),
                     Some(wanted) if const { is_frequent(stringify!($name)) } => own($($argument,)* wanted),
                     Some(_) => shared($($argument),*),
                 }

@@ -37,7 +37,7 @@ struct Pending {
 
 static PENDING: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
 
-pub(super) fn switch_on(code: Range<usize>) {
+pub(crate) fn switch_on(code: Range<usize>) {
     AFFECTED.get_or_init(|| code);
 }
 
@@ -45,7 +45,7 @@ pub(super) fn switch_on(code: Range<usize>) {
 ///
 /// # Safety
 /// The arguments are fit for `hsa_amd_signal_async_handler`.
-pub(super) unsafe fn register_handler(
+pub(crate) unsafe fn register_handler(
     signal: Signal,
     condition: u32,
     value: i64,
@@ -108,7 +108,7 @@ unsafe fn retire(handler: *mut Handler) {
 
 /// Waits for HIP's handlers that are running, or whose signals have fallen.
 #[cold]
-pub(super) fn wait_for_due_handlers() {
+pub(crate) fn wait_for_due_handlers() {
     if AFFECTED.get().is_none() {
         return;
     }

@@ -3,7 +3,7 @@
 //! Turns go in the order in which the GPU reaches kernels, not that of their launches, so a kernel
 //! that waits behind a barrier holds up nobody. Kernels that are not measured share a turn.
 
-use super::lane::{Lane, Stage};
+use super::serialized_queue::{Lane, Stage};
 use super::{patience, results};
 use crate::dispatch::QueueRef;
 use crate::state::{State, lock};

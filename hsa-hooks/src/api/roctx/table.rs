@@ -4,9 +4,9 @@
 
 use super::exports::recorded_elsewhere;
 use super::{FUNCTIONS, Numbering, record};
+use crate::api::hsa::wrappers::Word;
 use crate::linker;
 use crate::state::lock;
-use crate::wrappers::Word;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::operations::marker;
 use std::sync::{Mutex, OnceLock};

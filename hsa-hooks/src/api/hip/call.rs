@@ -7,7 +7,7 @@
 use super::abi::Names;
 use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
 use super::{ids, late_reports};
-use crate::dispatch::copy_pieces::OneCopy;
+use crate::dispatch::copies::pieces::OneCopy;
 use crate::dispatch::{graph_nodes, signal_calls, work_is_wanted};
 use ringtrace_core::{ActiveCall, Kind, contain, update_scope};
 use std::cell::Cell;

@@ -30,7 +30,7 @@ thread_local! {
     static RINGING: Cell<*const FlowControl> = const { Cell::new(ptr::null()) };
 }
 
-pub(super) struct FlowControl {
+pub(crate) struct FlowControl {
     program: *const QueueHeader,
     /// Null until the first batch, whose marker tells us.
     hardware: AtomicPtr<QueueHeader>,
@@ -61,7 +61,7 @@ unsafe impl Sync for FlowControl {}
 
 /// What became of the packets that were ready.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Forwarded,
     Held,
 }
@@ -70,7 +70,7 @@ impl FlowControl {
     /// # Safety
     /// `program` is an intercept queue. Once it is destroyed, the result gets no call but
     /// [`feed`](Self::feed), and that only if it was [closed](Self::close) first.
-    pub(super) unsafe fn new(program: QueuePtr) -> Self {
+    pub(crate) unsafe fn new(program: QueuePtr) -> Self {
         Self {
             program,
             hardware: AtomicPtr::default(),
@@ -99,12 +99,12 @@ impl FlowControl {
 
     /// Whether the handler must put [`marker`](Self::marker) before its next batch.
     #[inline]
-    pub(super) fn needs_marker(&self) -> bool {
+    pub(crate) fn needs_marker(&self) -> bool {
         self.hardware.load(Relaxed).is_null()
     }
 
     /// A packet that never reaches the GPU: the runtime answers it with the hardware's queue.
-    pub(super) fn marker(&self) -> Packet {
+    pub(crate) fn marker(&self) -> Packet {
         unsafe extern "C" fn note_hardware_queue(marker: &Packet, queue: QueuePtr, _index: u64) {
             // SAFETY: the data is our `hardware` field, which lives until the queue is destroyed.
             let hardware = unsafe { &*marker.marker_data().cast::<AtomicPtr<QueueHeader>>() };
@@ -116,7 +116,7 @@ impl FlowControl {
 
     /// Runs `access`, which reads or moves the write index, while that has its true value.
     #[inline]
-    pub(super) fn with_write_index<R>(&self, access: impl FnOnce() -> R) -> R {
+    pub(crate) fn with_write_index<R>(&self, access: impl FnOnce() -> R) -> R {
         let _guard = self.locked.try_lock().ok().or_else(|| self.lock_unless_ringing());
         access()
     }
@@ -133,7 +133,7 @@ impl FlowControl {
 
     /// Serves the program's doorbell. `ring` is the runtime's own.
     #[inline]
-    pub(super) fn ring(&self, ring: impl Fn()) -> Outcome {
+    pub(crate) fn ring(&self, ring: impl Fn()) -> Outcome {
         // The runtime would leave a handler's doorbell to a thread of its own, past our limit.
         if !RINGING.get().is_null() {
             self.has_held_packets.store(true, Relaxed);
@@ -142,12 +142,12 @@ impl FlowControl {
         self.forward(&mut lock(&self.locked), ring)
     }
 
-    pub(super) fn has_held_packets(&self) -> bool {
+    pub(crate) fn has_held_packets(&self) -> bool {
         self.has_held_packets.load(Relaxed)
     }
 
     /// Forwards held packets, unless another thread is at it. Returns whether any went on.
-    pub(super) fn feed(&self, ring: impl Fn(Signal, u64)) -> bool {
+    pub(crate) fn feed(&self, ring: impl Fn(Signal, u64)) -> bool {
         let Ok(_no_direct_store) = self.direct_stores.try_lock() else { return false };
         let Ok(mut locked) = self.locked.try_lock() else { return false };
         if locked.closed {
@@ -163,12 +163,12 @@ impl FlowControl {
 
     /// While the result lives, no other thread that asks for it, nor the feeder, lowers the write
     /// index. A handler gets nothing, since its doorbell is only noted.
-    pub(super) fn allow_direct_store(&self) -> Option<MutexGuard<'_, ()>> {
+    pub(crate) fn allow_direct_store(&self) -> Option<MutexGuard<'_, ()>> {
         RINGING.get().is_null().then(|| lock(&self.direct_stores))
     }
 
     /// Keeps the feeder off the queue from here on.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         lock(&self.locked).closed = true;
     }
 
@@ -252,7 +252,7 @@ impl FlowControl {
     /// is how far the runtime has. Packets of a batch that was expanded count as taken at once,
     /// so that the program never has less room than it would untraced.
     #[inline]
-    pub(super) fn read_index(&self, forwarded: u64) -> u64 {
+    pub(crate) fn read_index(&self, forwarded: u64) -> u64 {
         let taken = forwarded.saturating_sub(self.hardware().map_or(0, pending));
         let min = self.min_read_index.load(Relaxed);
         if taken > min {

@@ -1,13 +1,13 @@
 //! `hsa_amd_memory_async_batch_copy`. Each of its operations has a completion signal, and so one
 //! pair of times and one record, however many buffers it lists.
 
-use super::copies::{Request, Submission};
-use super::copy_calls::linear;
-use super::graph_nodes::as_copy;
+use super::calls::linear;
+use super::{Request, Submission};
+use crate::dispatch::graph_nodes::as_copy;
 use crate::real;
 use crate::state::{State, with_state};
+use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Agent, Ptr, Signal, Status};
-use ringtrace_aql::table::Function;
 use ringtrace_core::{Kind, any_interest, warn};
 use std::{ptr, slice};
 
@@ -15,11 +15,11 @@ const KNOWN_VERSION: u16 = 1;
 
 /// `hsa_amd_memory_copy_op_type_t`. An indirect copy reads an address from memory as it runs.
 mod form {
-    pub(super) const LINEAR: u16 = 0;
-    pub(super) const BROADCAST: u16 = 1;
-    pub(super) const INDIRECT_SOURCE: u16 = 3;
-    pub(super) const INDIRECT_DESTINATION: u16 = 4;
-    pub(super) const INDIRECT_BOTH: u16 = 5;
+    pub(crate) const LINEAR: u16 = 0;
+    pub(crate) const BROADCAST: u16 = 1;
+    pub(crate) const INDIRECT_SOURCE: u16 = 3;
+    pub(crate) const INDIRECT_DESTINATION: u16 = 4;
+    pub(crate) const INDIRECT_BOTH: u16 = 5;
 }
 
 /// An `hsa_amd_memory_copy_op_t`. With `entries`, the destination's agent and address point to

@@ -135,7 +135,7 @@ macro_rules! types {
         }
     };
     (@same $($type:ident)+ = $width:ident $names:ident $fields:expr) => {$(
-        pub(in crate::hip) const $type: Type = Type {
+        pub(in crate::api::hip) const $type: Type = Type {
             c_type: <$type>::C_TYPE,
             width: Width::$width,
             names: Names::$names,

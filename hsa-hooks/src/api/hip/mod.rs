@@ -9,9 +9,8 @@ mod callbacks;
 mod catalog;
 mod functions;
 mod ids;
-mod late_reports;
+pub(crate) mod late_reports;
 mod library;
-pub(crate) mod mends;
 mod slot;
 mod table;
 

@@ -3,7 +3,7 @@
 
 use crate::state::lock;
 use ringtrace_aql::abi::Ptr;
-use ringtrace_aql::table::Table;
+use ringtrace_aql::abi::table::Table;
 use ringtrace_core::{KeepErrno, contain, warn};
 use std::arch::naked_asm;
 use std::ffi::c_void;

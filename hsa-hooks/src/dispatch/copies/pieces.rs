@@ -32,7 +32,7 @@ impl Drop for OneCopy {
 }
 
 /// The flag for the record of a transfer that comes from `from`.
-pub(super) fn flag_for(from: &Origin, direction: u16) -> u16 {
+pub(crate) fn flag_for(from: &Origin, direction: u16) -> u16 {
     let Some(mut call) = CALL.get() else { return 0 };
     // A queue's handler also sees other threads' kernels, and those that were held back.
     if from.tick < call.began || from.thread != origin().thread {

@@ -1,0 +1,4 @@
+//! All that only ROCm 5 needs.
+
+pub(crate) mod hip52_workarounds;
+pub(crate) mod relay;
