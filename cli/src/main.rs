@@ -4,23 +4,19 @@ mod attach;
 mod counters;
 mod diff;
 mod doctor;
-mod drops;
 mod export;
 mod filter;
-mod job_clock;
 mod libraries;
-mod overview;
 mod preload;
 mod progress;
-mod ranges;
 mod record;
 mod report;
 mod run;
 mod terminal;
-mod text;
 mod topology;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use ringtrace_analysis::{overview, text};
 use std::io::{self, Write};
 use std::process::ExitCode;
 

@@ -1,35 +1,45 @@
 //! A progress bar on stderr, for work that turns out to be long.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use std::cell::Cell;
+use ringtrace_analysis::Observer;
+use std::io::{IsTerminal, stderr};
 use std::time::{Duration, Instant};
 
 /// Work that is over sooner shows no bar.
-const PATIENCE: Duration = Duration::from_millis(300);
+const DELAY: Duration = Duration::from_millis(300);
 
 /// Counts records. It is drawn only on a terminal, and is wiped when it is dropped.
 pub(crate) struct Progress {
     bar: ProgressBar,
-    show_at: Cell<Option<Instant>>,
+    show_at: Instant,
 }
 
 impl Progress {
     /// `doing` is a word such as `reading`.
-    pub(crate) fn new(doing: &'static str, records: u64) -> Self {
+    pub(crate) fn new(doing: &'static str) -> Self {
         let template = "{prefix} [{wide_bar}] {percent:>3}% of {human_len} records, {eta} left";
         let style = ProgressStyle::with_template(template).expect("the template is sound");
-        let bar = ProgressBar::with_draw_target(Some(records), ProgressDrawTarget::hidden());
+        let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
         let bar = bar.with_style(style.progress_chars("=> ")).with_prefix(doing);
-        Self { bar, show_at: Cell::new(Some(Instant::now() + PATIENCE)) }
+        Self { bar, show_at: Instant::now() + DELAY }
+    }
+}
+
+impl Observer for Progress {
+    fn start(&self, records: u64) {
+        self.bar.reset();
+        self.bar.set_length(records);
     }
 
-    /// Call this for each block rather than for each record.
-    pub(crate) fn advance(&self, records: u64) {
-        if self.show_at.get().is_some_and(|due| Instant::now() >= due) {
-            self.show_at.set(None);
+    fn advance(&self, records: u64) {
+        if self.bar.is_hidden() && Instant::now() >= self.show_at && stderr().is_terminal() {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.bar.inc(records);
+    }
+
+    fn warn(&self, message: &str) {
+        self.bar.suspend(|| crate::say(message));
     }
 }
 

@@ -4,8 +4,8 @@
 
 #![cfg_attr(fuzzing, no_main)]
 
-#[allow(dead_code)]
-#[path = "../../cli/src/text.rs"]
+#[allow(dead_code, unreachable_pub)]
+#[path = "../../analysis/src/text.rs"]
 mod text;
 
 use ringtrace_aql::KernelDescriptor;

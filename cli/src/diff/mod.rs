@@ -1,22 +1,18 @@
-//! `ringtrace diff`: whether one run is worse than another. `docs/diff.md` is its manual.
+//! `ringtrace diff`. `docs/diff.md` is its manual.
 
 mod output;
-mod rows;
-mod run;
-mod timing;
-mod work;
 
 use crate::filter::parse_time;
-use crate::text::duration;
 use crate::{is_closed_pipe, report, say};
-use anyhow::{Result, ensure};
-use rows::{Figure, Row, Verdict};
-use run::Run;
-use std::cmp::Reverse;
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ringtrace_analysis::diff::{Comparison, Criteria, Figure, Run, check_filters};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use timing::Limits;
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// The exit codes are those of diff(1).
 const WORSE: u8 = 1;
@@ -42,7 +38,7 @@ pub(crate) struct Arguments {
     min_change: u64,
 
     /// Compare only this figure of each row, with no allowance for noise
-    #[arg(long, value_name = "FIGURE")]
+    #[arg(long, value_name = "FIGURE", value_parser = figure_parser())]
     by: Option<Figure>,
 
     /// Print JSON, with the unchanged rows too
@@ -57,6 +53,12 @@ pub(crate) struct Arguments {
     options: report::Options,
 }
 
+fn figure_parser() -> impl TypedValueParser<Value = Figure> {
+    let named = |name: String| Figure::ALL.into_iter().find(|figure| figure.name() == name);
+    PossibleValuesParser::new(Figure::ALL.map(Figure::name))
+        .try_map(move |name| named(name).ok_or("no such figure"))
+}
+
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
     let percent = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
     percent.filter(|it| it.is_finite() && *it >= 0.0).ok_or("give a percentage, such as 5 or 2.5%")
@@ -68,81 +70,6 @@ fn parse_change(text: &str) -> Result<u64, String> {
         1.. if !text.contains(char::is_alphabetic) => Err("give its unit, such as 5us".into()),
         ns => Ok(ns),
     }
-}
-
-/// A reason to fail.
-#[derive(Clone)]
-struct Regression {
-    kind: &'static str,
-    name: String,
-    reason: String,
-}
-
-struct Comparison<'a> {
-    /// By verdict, and then by how much their total time changed.
-    rows: Vec<Row<'a>>,
-    /// Those that belong to no row.
-    other_regressions: Vec<Regression>,
-    notes: Vec<String>,
-}
-
-impl<'a> Comparison<'a> {
-    fn of(runs: &'a [Run; 2], arguments: &Arguments) -> Self {
-        let mut notes = Vec::new();
-        for (path, run) in [&arguments.before, &arguments.after].iter().zip(runs) {
-            notes.extend(run.notes.iter().map(|note| format!("{}: {note}", path.display())));
-        }
-        let mut rows = Row::pair(runs);
-        let mut other_regressions = Vec::new();
-        if let Some(by) = arguments.by {
-            rows.iter_mut().for_each(|row| judge_by(by, row, arguments));
-        } else {
-            let limits =
-                Limits::new(runs, &rows, arguments.threshold / 100.0, arguments.min_change);
-            rows.iter_mut().for_each(|row| limits.judge(row));
-            if runs.iter().all(|run| run.traces("kernel")) {
-                work::judge_new_kernels(&mut rows, &limits);
-            }
-            other_regressions = work::regressions(runs, &rows, &limits);
-            if runs.iter().any(|run| run.partial) {
-                notes.push(format!(
-                    "only a part of a run is here, so counts are compared as if B held {:.2} times \
-                     as much of it as A",
-                    limits.scale
-                ));
-            }
-        }
-        rows.sort_by_key(|row| (row.verdict, Reverse(row.total_change_ns().abs())));
-        Self { rows, other_regressions, notes }
-    }
-
-    fn regressions(&self, whole_names: bool) -> Vec<Regression> {
-        let of_row = |row: &Row<'_>| {
-            let reason = row.reason.clone()?;
-            Some(Regression { kind: row.kind.name(), name: row.name(whole_names), reason })
-        };
-        self.other_regressions.iter().cloned().chain(self.rows.iter().filter_map(of_row)).collect()
-    }
-
-    fn has_regression(&self) -> bool {
-        !self.other_regressions.is_empty() || self.rows.iter().any(|row| row.reason.is_some())
-    }
-}
-
-fn judge_by(by: Figure, row: &mut Row<'_>, arguments: &Arguments) {
-    let Some([before, after]) = row.figures(by) else { return };
-    let change = before.abs_diff(after);
-    if change < arguments.min_change || 100.0 * change as f64 <= arguments.threshold * before as f64
-    {
-        return;
-    }
-    if after < before {
-        row.verdict = Verdict::Faster;
-        return;
-    }
-    row.verdict = Verdict::Slower;
-    let [before, after] = [before, after].map(duration);
-    row.reason = Some(format!("its {} went from {before} to {after}", by.name()));
 }
 
 pub(crate) fn run(arguments: &Arguments) -> ExitCode {
@@ -159,9 +86,10 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
 /// Returns whether there is a regression.
 fn compare(arguments: &Arguments) -> Result<bool> {
     let Arguments { before, after, options, .. } = arguments;
-    let runs = [Run::read(before, options)?, Run::read(after, options)?];
-    check_filters(&runs, arguments)?;
-    let comparison = Comparison::of(&runs, arguments);
+    let runs = [read_run(before, options)?, read_run(after, options)?];
+    check_filters(&runs, &options.filter.filter())?;
+    let Arguments { threshold, min_change, by, .. } = *arguments;
+    let comparison = Comparison::of(&runs, &Criteria { threshold, min_change, by });
     let mut out = BufWriter::new(io::stdout().lock());
     let written = if arguments.json {
         writeln!(out, "{}", crate::text::json(&output::as_json(&comparison, arguments)))
@@ -175,20 +103,20 @@ fn compare(arguments: &Arguments) -> Result<bool> {
     }
 }
 
-/// A saved report cannot be filtered again, and a part of one run is no match for all of another.
-fn check_filters([before, after]: &[Run; 2], arguments: &Arguments) -> Result<()> {
-    let given = arguments.options.filter.options();
-    let spelt = |filters: &[String]| match filters {
-        [] => "no filter".into(),
-        _ => filters.join(" "),
+fn read_run(path: &Path, options: &report::Options) -> Result<Run> {
+    let shown = path.display();
+    let run = match path.metadata() {
+        Ok(found) if !found.is_dir() => read_saved(path).with_context(|| {
+            format!("{shown} is neither a trace's folder nor what `ringtrace report --json` prints")
+        })?,
+        _ => Run::of(&options.summarize(path)?)?,
     };
-    ensure!(
-        before.filters == after.filters && (given.is_empty() || given == before.filters),
-        "a saved report keeps the filters that it was made with, so give `report` and `diff` the \
-         same ones: A has {}, B has {}, and `diff` was given {}",
-        spelt(&before.filters),
-        spelt(&after.filters),
-        spelt(&given)
-    );
-    Ok(())
+    run.named(shown.to_string())
+}
+
+fn read_saved(path: &Path) -> Result<Run> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over {} MiB", MAX_FILE_BYTES >> 20);
+    Ok(serde_json::from_str(&crate::counters::decode_text(&bytes))?)
 }

@@ -1,9 +1,9 @@
 //! A comparison, for people and as JSON.
 
-use super::rows::{Figure, Row, Side, Verdict};
-use super::{Arguments, Comparison, Regression};
+use super::Arguments;
 use crate::terminal::{Style, Table, Terminal};
 use crate::text::{duration, grouped};
+use ringtrace_analysis::diff::{Comparison, Figure, Regression, Row, Side, Verdict};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 

@@ -1,9 +1,9 @@
 //! rocprofv3's common flags, so that a job script changes by one word.
 
 use super::folder::Launch;
-use crate::export::{self, Format};
-use crate::filter::Filter;
-use crate::{DEFAULT_FOLDER, report, say};
+use crate::{DEFAULT_FOLDER, export, report, say};
+use ringtrace_analysis::Filter;
+use ringtrace_analysis::export::Format;
 use ringtrace_trace::rank_from_environment;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -117,7 +117,7 @@ impl Arguments {
                 if output.exists() {
                     output = folder.join(format!("{stem}-{}{ending}", launch.id));
                 }
-                if let Err(error) = export::convert(folder.into(), format, output, own()) {
+                if let Err(error) = export::convert(folder, &own(), format, &output) {
                     say(format_args!("{error:#}; the trace is whole, so try `ringtrace export`"));
                 }
             }

@@ -1,10 +1,9 @@
 //! The sentences at the top of the report.
 
 use super::pictures::percent;
-use super::slowest_rank::{Evidence, SlowestRank, Verdict};
-use super::summary::Summary;
 use crate::overview::label;
 use crate::text::{counted, duration, grouped, moment, size};
+use ringtrace_analysis::report::{Evidence, SlowestRank, Summary, Verdict};
 use std::collections::BTreeSet;
 
 /// Whose trace it is, and how long.

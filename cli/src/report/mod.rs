@@ -1,38 +1,19 @@
-//! `ringtrace report`: one pass over a trace, shown as text or JSON. `docs/report.md` is its manual.
+//! `ringtrace report`. `docs/report.md` is its manual.
 
-mod collectives;
-mod cover;
-mod devices;
-mod durations;
 mod findings;
-mod gaps;
-mod gpu_row;
-mod helper_threads;
-mod intervals;
-mod json;
-mod kernels;
-mod longest;
-mod memory;
-mod pass;
 mod pictures;
-mod range_names;
-mod range_times;
-mod ranks;
-mod recorded;
-mod regions;
-mod replays;
 mod screen;
-mod slowest_rank;
-mod summary;
 
-use crate::filter::Filter;
+use crate::filter::FilterArguments;
+use crate::progress::Progress;
 use crate::terminal::Terminal;
 use anyhow::Result;
 use regex_lite::Regex;
+use ringtrace_analysis::Filter;
+use ringtrace_analysis::report::{self, Summary};
 use screen::Screen;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use summary::Summary;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -64,20 +45,21 @@ pub(crate) struct Options {
     collective: Option<Regex>,
 
     #[command(flatten)]
-    pub(crate) filter: Filter,
+    pub(crate) filter: FilterArguments,
 }
 
-/// What `report --json` prints.
-pub(crate) fn as_json(folder: &Path, options: &Options) -> Result<serde_json::Value> {
-    Ok(json::of(&Summary::of(folder, &options.filter, options.collective.clone())?))
+impl Options {
+    pub(crate) fn summarize(&self, folder: &Path) -> Result<Summary> {
+        let progress = Progress::new("reading");
+        Summary::of(folder, &self.filter.filter(), self.collective.clone(), &progress)
+    }
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let Options { filter, collective } = &arguments.options;
-    let summary = &Summary::of(&arguments.folder, filter, collective.clone())?;
+    let summary = &arguments.options.summarize(&arguments.folder)?;
     let mut out = BufWriter::new(io::stdout().lock());
     if arguments.json {
-        writeln!(out, "{}", crate::text::json(&json::of(summary)))?;
+        writeln!(out, "{}", crate::text::json(&report::as_json(summary)))?;
     } else {
         let terminal = &Terminal::of(&io::stdout(), arguments.full_names);
         let top = arguments.top.map(|top| top as usize);
@@ -88,7 +70,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 /// The usual report, in one write to stderr so that other ranks' output cannot tear it.
 pub(crate) fn show_on_stderr(folder: &Path, filter: &Filter) -> Result<()> {
-    let summary = &Summary::of(folder, filter, None)?;
+    let summary = &Summary::of(folder, filter, None, &Progress::new("reading"))?;
     let terminal = &Terminal::of(&io::stderr(), false);
     let mut text = Vec::new();
     Screen { summary, terminal, top: None, out: &mut text }.write()?;

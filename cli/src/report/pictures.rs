@@ -1,5 +1,7 @@
 //! Shares and activity, drawn in block characters.
 
+use ringtrace_analysis::report::Cell;
+
 const BAR_COLUMNS: usize = 10;
 
 /// A share from 0 to 1, in eighths of a column.
@@ -8,30 +10,20 @@ pub(super) fn bar(share: f64) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-/// The shares of one column's time.
-pub(super) struct Cell {
-    pub(super) kernels: f32,
-    pub(super) copies: f32,
-    pub(super) recorded: f32,
-}
-
 /// Less than this is taken for rounding.
 const MIN_RECORDED: f32 = 0.01;
 
-impl Cell {
-    /// As high as its recorded time is busy.
-    pub(super) fn glyph(&self) -> char {
-        let busy = self.kernels / self.recorded.max(self.kernels).max(f32::MIN_POSITIVE);
-        if self.kernels <= 0.0 && self.recorded < MIN_RECORDED {
-            '░'
-        } else if self.copies > self.kernels {
-            '='
-        } else if self.kernels <= 0.0 {
-            '·'
-        } else {
-            ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
-                [((busy * 8.0).round() as usize).clamp(1, 8) - 1]
-        }
+/// As high as its recorded time is busy.
+pub(super) fn glyph(cell: &Cell) -> char {
+    let busy = cell.kernels / cell.recorded.max(cell.kernels).max(f32::MIN_POSITIVE);
+    if cell.kernels <= 0.0 && cell.recorded < MIN_RECORDED {
+        '░'
+    } else if cell.copies > cell.kernels {
+        '='
+    } else if cell.kernels <= 0.0 {
+        '·'
+    } else {
+        ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][((busy * 8.0).round() as usize).clamp(1, 8) - 1]
     }
 }
 
@@ -44,7 +36,7 @@ mod tests {
     #[test]
     fn little_work_shows_and_none_does_not() {
         let glyph = |[kernels, copies, recorded]: [f32; 3]| {
-            super::Cell { kernels, copies, recorded }.glyph()
+            super::glyph(&super::Cell { kernels, copies, recorded })
         };
         let recorded = [0.0, 0.001, 0.5, 1.0].map(|kernels| glyph([kernels, 0.0, 1.0]));
         assert_eq!(recorded, ['·', '▁', '▄', '█']);

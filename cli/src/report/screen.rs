@@ -1,15 +1,11 @@
 //! The report for people: its tables. The sentences around them are in `findings`.
 
 use super::findings;
-use super::gaps::Gap;
-use super::gpu_row::GpuRow;
-use super::kernels::{CounterSum, KernelRow};
-use super::pictures::{Cell, bar, percent};
-use super::regions::RegionRow;
-use super::summary::Summary;
+use super::pictures::{bar, glyph, percent};
 use crate::overview::{label, short_label};
 use crate::terminal::{Style, Table, Terminal};
 use crate::text::{counted, demangled, demangled_briefly, duration, grouped, moment, size};
+use ringtrace_analysis::report::{CounterSum, Gap, GpuRow, KernelRow, RegionRow, Summary};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
@@ -163,8 +159,7 @@ impl Screen<'_> {
         let [from, to] = [extent_ns.0, extent_ns.1].map(|ns| moment(summary.since_start(ns)));
         let axis =
             format!("{from}{to:>width$}", width = cells.saturating_sub(from.chars().count()));
-        let picture =
-            |gpu: &&GpuRow| gpu.picture(extent_ns, cells).iter().map(Cell::glyph).collect();
+        let picture = |gpu: &&GpuRow| gpu.picture(extent_ns, cells).iter().map(glyph).collect();
         self.write_table(table.text(&axis, Style::Green, picture).if_room())?;
         if !rest.is_empty() {
             self.write_rest(&format!("{} that were busier", counted(rest.len() as u64, "GPU")))?;

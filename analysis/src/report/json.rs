@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 const MAX_WINDOWS: usize = 10_000;
 
-pub(super) fn of(summary: &Summary) -> Value {
+pub fn of(summary: &Summary) -> Value {
     let overview = &summary.overview;
     let records = summary.records().map(|(name, count)| (name.into(), count.into()));
     let unfinished = |row: &UnfinishedRow| unfinished(row, &overview.processes[row.process].0);

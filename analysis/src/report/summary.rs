@@ -11,8 +11,8 @@ use super::pass::{HostPass, Tables};
 use super::ranks::RankWork;
 use super::regions::{OTHER_NAMES, RegionRow, RegionTable};
 use crate::filter::Filter;
+use crate::observer::Observer;
 use crate::overview::Overview;
-use crate::progress::Progress;
 use crate::text::counted;
 use anyhow::Result;
 use regex_lite::Regex;
@@ -24,79 +24,83 @@ use std::rc::Rc;
 
 /// Lists are by total time, the longest first. Moments are on the one clock.
 #[derive(Default)]
-pub(super) struct Summary {
-    pub(super) overview: Overview,
-    pub(super) kernels: Vec<KernelRow>,
-    pub(super) ranges: Vec<RegionRow>,
-    pub(super) graphs: Vec<RegionRow>,
+pub struct Summary {
+    pub overview: Overview,
+    pub kernels: Vec<KernelRow>,
+    pub ranges: Vec<RegionRow>,
+    pub graphs: Vec<RegionRow>,
     /// The start of the whole trace.
-    pub(super) start_ns: u64,
+    pub start_ns: u64,
     /// The part of it that was chosen.
-    pub(super) span_ns: (u64, u64),
+    pub span_ns: (u64, u64),
     /// The set of times in which any process had a window open. Empty if none records in windows.
-    pub(super) windows: Vec<Interval>,
-    pub(super) has_merged_windows: bool,
+    pub windows: Vec<Interval>,
+    pub has_merged_windows: bool,
     /// By host and node.
-    pub(super) gpus: Vec<GpuRow>,
-    pub(super) gaps: Vec<Gap>,
+    pub gpus: Vec<GpuRow>,
+    pub gaps: Vec<Gap>,
     /// Of the host's memory that the runtime handed out, by host.
-    pub(super) host_peak_bytes: Vec<(String, u64)>,
-    pub(super) ranks: BTreeMap<u32, RankWork>,
-    pub(super) launch_delays: Durations,
+    pub host_peak_bytes: Vec<(String, u64)>,
+    pub ranks: BTreeMap<u32, RankWork>,
+    pub launch_delays: Durations,
     /// By direction.
-    pub(super) copies: BTreeMap<u16, CopyRow>,
-    pub(super) unfinished: Vec<UnfinishedRow>,
+    pub copies: BTreeMap<u16, CopyRow>,
+    pub unfinished: Vec<UnfinishedRow>,
     /// With those that are not listed.
-    pub(super) unfinished_count: u64,
-    pub(super) untimed: u64,
-    pub(super) repaired: u64,
+    pub unfinished_count: u64,
+    pub untimed: u64,
+    pub repaired: u64,
     /// The time of the kernels that are in no range's GPU time.
-    pub(super) unranged_ns: u64,
+    pub unranged_ns: u64,
     /// HIP's calls that wait for the GPU.
-    pub(super) blocking_copies: u64,
-    pub(super) synchronizations: u64,
+    pub blocking_copies: u64,
+    pub synchronizations: u64,
     /// By the kind's number.
-    pub(super) records: Vec<u64>,
+    pub records: Vec<u64>,
     /// As [`Filter::options`].
-    pub(super) filters: Vec<String>,
+    pub filters: Vec<String>,
     by_time: bool,
     by_kernel: bool,
 }
 
 #[derive(Default)]
-pub(super) struct CopyRow {
-    pub(super) direction: String,
-    pub(super) calls: u64,
-    pub(super) bytes: u64,
+pub struct CopyRow {
+    pub direction: String,
+    pub calls: u64,
+    pub bytes: u64,
     /// Those of the copies that could be timed.
-    pub(super) timed_bytes: u64,
-    pub(super) total_ns: u64,
+    pub timed_bytes: u64,
+    pub total_ns: u64,
     /// The calls and the time, of those, that HIP's kernels made.
-    pub(super) by_kernels: u64,
-    pub(super) by_kernels_ns: u64,
+    pub by_kernels: u64,
+    pub by_kernels_ns: u64,
 }
 
 impl CopyRow {
-    pub(super) fn bytes_per_second(&self) -> Option<u64> {
+    pub fn bytes_per_second(&self) -> Option<u64> {
         (self.total_ns != 0 && self.timed_bytes != 0)
             .then(|| (self.timed_bytes as f64 * 1e9 / self.total_ns as f64) as u64)
     }
 }
 
-pub(super) struct UnfinishedRow {
-    pub(super) symbol: Rc<str>,
-    pub(super) kernel: UnfinishedKernel,
+pub struct UnfinishedRow {
+    pub symbol: Rc<str>,
+    pub kernel: UnfinishedKernel,
     /// On the one clock, which the kernel's own time is not.
-    pub(super) submitted_ns: u64,
+    pub submitted_ns: u64,
     /// A place in the overview's processes.
-    pub(super) process: usize,
+    pub process: usize,
 }
 
 impl Summary {
-    pub(super) fn of(folder: &Path, filter: &Filter, collective: Option<Regex>) -> Result<Self> {
+    pub fn of(
+        folder: &Path,
+        filter: &Filter,
+        collective: Option<Regex>,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let trace = crate::overview::open(folder)?;
-        let selection = filter.select(&trace)?;
-        let progress = Progress::new("reading", selection.records);
+        let selection = filter.select(&trace, observer)?;
         let mut summary = Self {
             start_ns: selection.start_ns,
             span_ns: selection.span_ns,
@@ -116,7 +120,7 @@ impl Summary {
             let mut pass =
                 HostPass::new(&mut summary, &mut tables, Devices::within(selection.chosen_ns()));
             for files in &files {
-                pass.add(&selection.load(files)?, &progress)?;
+                pass.add(&selection.load(files)?)?;
             }
             pass.finish(&files[0].info().host, |place| selection.load(files[place]))?;
             summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
@@ -129,35 +133,35 @@ impl Summary {
     }
 
     /// Each `--trace` name, with its count of records.
-    pub(super) fn records(&self) -> impl Iterator<Item = (&'static str, u64)> {
+    pub fn records(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let count = |category: Category| self.records[usize::from(category.kinds[0].0)];
         Category::ALL.into_iter().map(move |category| (category.name, count(category)))
     }
 
     /// Whether it is of only a part of the run's time.
-    pub(super) fn is_partial(&self) -> bool {
+    pub fn is_partial(&self) -> bool {
         !self.windows.is_empty() || self.overview.is_trimmed || self.by_time
     }
 
     /// From the first kernel on any GPU to the last. Busy shares are of its recorded part.
-    pub(super) fn gpu_extent_ns(&self) -> (u64, u64) {
+    pub fn gpu_extent_ns(&self) -> (u64, u64) {
         let extents = self.gpus.iter().filter_map(|gpu| gpu.extent_ns);
         extents.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or(self.span_ns)
     }
 
     /// The time in collectives on all GPUs together, and the part of it that no compute hides.
-    pub(super) fn collective_ns(&self) -> (u64, u64) {
+    pub fn collective_ns(&self) -> (u64, u64) {
         let sum = |of: fn(&GpuRow) -> u64| self.gpus.iter().map(of).fold(0, u64::saturating_add);
         (sum(|gpu| gpu.collective_ns), sum(|gpu| gpu.exposed_ns))
     }
 
     /// A moment as `--from` and `--to` take it.
-    pub(super) fn since_start(&self, ns: u64) -> u64 {
+    pub fn since_start(&self, ns: u64) -> u64 {
         ns.saturating_sub(self.start_ns)
     }
 
     /// A sentence for each thing that qualifies the figures. They may hold control characters.
-    pub(super) fn notes(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<String> {
         let mut notes = self.overview.notes();
         let mut note = |applies: bool, text: String| notes.extend(applies.then_some(text));
         let kernels = |count| counted(count, "kernel");

@@ -16,20 +16,20 @@ const MUCH_LONGER: f64 = 0.25;
 const MAX_PERIOD_BITS: u32 = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Evidence {
+pub enum Evidence {
     /// Ranks wait for one another inside collectives, so the one that comes last is there least.
     LeastCollectiveTime,
     /// It did the same work as the others, and ended later.
     LongestElapsedTime,
 }
 
-pub(super) struct SlowestRank {
+pub struct SlowestRank {
     /// What was looked at.
-    pub(super) evidence: Evidence,
-    pub(super) verdict: Verdict,
+    pub evidence: Evidence,
+    pub verdict: Verdict,
 }
 
-pub(super) enum Verdict {
+pub enum Verdict {
     Named(Straggler),
     NoneStandsOut,
     /// The ranks did different work.
@@ -37,16 +37,16 @@ pub(super) enum Verdict {
 }
 
 /// Each pair is its own figure, and the median of the other ranks'.
-pub(super) struct Straggler {
-    pub(super) rank: u32,
+pub struct Straggler {
+    pub rank: u32,
     /// The figure of the [`Evidence`].
-    pub(super) figure_ns: (u64, u64),
-    pub(super) compute_ns: (u64, u64),
+    pub figure_ns: (u64, u64),
+    pub compute_ns: (u64, u64),
 }
 
 impl SlowestRank {
     /// `None` with fewer than two ranks.
-    pub(super) fn of(ranks: &BTreeMap<u32, RankWork>) -> Option<Self> {
+    pub fn of(ranks: &BTreeMap<u32, RankWork>) -> Option<Self> {
         let ranks: Vec<_> = ranks.iter().map(|(&rank, work)| (rank, work)).collect();
         if ranks.len() < 2 {
             return None;

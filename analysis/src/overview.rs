@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 /// The extension of the file that each `record` leaves in the trace's folder.
-pub(crate) const LAUNCH_EXTENSION: &str = "launch";
+pub const LAUNCH_EXTENSION: &str = "launch";
 
 /// Of the processes, warnings and damaged places, a note names this many.
 const MOST_NAMED: usize = 5;
@@ -31,30 +31,32 @@ pub(crate) fn open(folder: &Path) -> Result<Trace> {
     Ok(trace)
 }
 
+/// The processes that were read, taken together.
 #[derive(Default)]
-pub(crate) struct Overview {
-    pub(crate) processes: Vec<(ProcessInfo, Status)>,
+#[allow(missing_docs)]
+pub struct Overview {
+    pub processes: Vec<(ProcessInfo, Status)>,
     /// Of all kinds.
-    pub(crate) records: u64,
-    pub(crate) bytes: u64,
-    pub(crate) dropped: u64,
+    pub records: u64,
+    pub bytes: u64,
+    pub dropped: u64,
     /// For how long ringtrace held threads up, added over all of them.
-    pub(crate) waited_ns: u64,
-    pub(crate) simulated: bool,
-    pub(crate) runtimes: BTreeSet<String>,
-    pub(crate) warnings: BTreeSet<String>,
-    pub(crate) damage: Vec<String>,
+    pub waited_ns: u64,
+    pub simulated: bool,
+    pub runtimes: BTreeSet<String>,
+    pub warnings: BTreeSet<String>,
+    pub damage: Vec<String>,
     /// Those of `dropped` that could not be written.
     lost: u64,
     has_counters: bool,
     /// How many of the running processes are between windows.
     dormant: usize,
-    pub(crate) is_trimmed: bool,
+    pub is_trimmed: bool,
 }
 
 impl Overview {
     /// Call this after reading the process's records, which is when their damage is found.
-    pub(crate) fn add(&mut self, process: &Process) {
+    pub fn add(&mut self, process: &Process) {
         self.processes.push((process.info().clone(), process.status()));
         self.records += process.record_count();
         self.bytes += process.bytes();
@@ -72,14 +74,14 @@ impl Overview {
 
     /// Whether every process was traced to a normal exit or is between windows, and every byte could
     /// be read.
-    pub(crate) fn is_complete(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         let unended = self.processes.iter().filter(|(_, status)| *status != Status::Exited);
         let went_off = SWITCHED_OFF_WARNINGS.iter().any(|&text| self.warnings.contains(text));
         self.damage.is_empty() && !went_off && unended.count() == self.dormant
     }
 
     /// A sentence for each thing that the reader should know. They may hold control characters.
-    pub(crate) fn notes(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if self.processes.is_empty() {
             notes.push(
@@ -148,7 +150,7 @@ impl Overview {
     }
 
     /// Whether some records may be missing that `dropped` does not count.
-    pub(crate) fn may_lack_more(&self) -> bool {
+    pub fn may_lack_more(&self) -> bool {
         let lacks_tail = |(_, status): &(_, Status)| *status == Status::TailMissing;
         !self.damage.is_empty() || self.processes.iter().any(lacks_tail)
     }
@@ -172,18 +174,18 @@ impl Overview {
 }
 
 /// Such as `python (rank 3, PID 4711 on node7)`.
-pub(crate) fn label(info: &ProcessInfo) -> String {
+pub fn label(info: &ProcessInfo) -> String {
     let rank = info.rank.map(|rank| format!("rank {rank}, ")).unwrap_or_default();
     format!("{} ({rank}PID {} on {})", program(info), info.pid, info.host)
 }
 
 /// `rank 3`, or `PID 4711` for a process without one.
-pub(crate) fn short_label(info: &ProcessInfo) -> String {
+pub fn short_label(info: &ProcessInfo) -> String {
     info.rank.map_or_else(|| format!("PID {}", info.pid), |rank| format!("rank {rank}"))
 }
 
 /// Such as `python`.
-pub(crate) fn program(info: &ProcessInfo) -> &str {
+pub fn program(info: &ProcessInfo) -> &str {
     info.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("a process")
 }
 

@@ -5,7 +5,6 @@ use super::interrupt;
 use crate::drops::{Dropped, Drops};
 use crate::filter::{Selected, Selection, last_moment_ns};
 use crate::overview::Overview;
-use crate::progress::Progress;
 use crate::ranges::{Range, Ranges};
 use crate::text::demangled;
 use anyhow::Result;
@@ -49,12 +48,11 @@ pub(super) fn dispatch_id(kernel: &Dispatch<'_>, queues: u64) -> u64 {
 }
 
 pub(super) fn read(selection: &Selection<'_>, sink: &mut dyn Sink) -> Result<Overview> {
-    let progress = Progress::new("exporting", selection.records);
     let mut overview = Overview::default();
     for selected in selection.processes() {
         let selected = &selected?;
         sink.begin(selected)?;
-        Reader::new(selected, sink).read(&progress)?;
+        Reader::new(selected, sink).read()?;
         sink.end(selected)?;
         overview.add(&selected.process);
     }
@@ -77,7 +75,7 @@ impl<'a> Reader<'a> {
         Self { selected, sink, blank, queues: queue_count(process), names: FxHashMap::default() }
     }
 
-    fn read(mut self, progress: &Progress) -> Result<()> {
+    fn read(mut self) -> Result<()> {
         let process = &self.selected.process;
         let (mut ranges, mut unfinished) = (Ranges::default(), Unfinished::of(process));
         let mut gaps = Drops::default();
@@ -102,7 +100,7 @@ impl<'a> Reader<'a> {
                 let found = gaps.add_block(block.ring, block.dropped, times);
                 found.into_iter().try_for_each(|gap| self.gap(gap))?;
             }
-            progress.advance(records);
+            self.selected.observer.advance(records);
             anyhow::Ok(())
         })?;
         ranges.into_unpaired().try_for_each(|range| self.range(&range))?;

@@ -14,28 +14,28 @@ const MAX_BYTES: usize = 64 << 20;
 const SLOWEST: usize = 5;
 
 /// All ranges of one group of names, or all replays of one graph.
-pub(super) struct RegionRow {
+pub struct RegionRow {
     /// The name that they all have, or else the group's.
-    pub(super) name: String,
-    pub(super) group: Rc<str>,
-    pub(super) times: Statistics,
+    pub name: String,
+    pub group: Rc<str>,
+    pub times: Statistics,
     /// Its kernels' durations together, with those of the ranges inside it.
-    pub(super) gpu_ns: u64,
-    pub(super) unclosed: u64,
+    pub gpu_ns: u64,
+    pub unclosed: u64,
     /// The longest first.
-    pub(super) slowest: Vec<Instance>,
+    pub slowest: Vec<Instance>,
 }
 
 #[derive(Clone)]
-pub(super) struct Instance {
-    pub(super) name: String,
+pub struct Instance {
+    pub name: String,
     /// A place in the overview's processes.
-    pub(super) process: usize,
+    pub process: usize,
     /// On the one clock.
-    pub(super) start_ns: u64,
+    pub start_ns: u64,
     /// `None` if it never closed.
-    pub(super) duration_ns: Option<u64>,
-    pub(super) gpu_ns: u64,
+    pub duration_ns: Option<u64>,
+    pub gpu_ns: u64,
 }
 
 #[derive(Default)]

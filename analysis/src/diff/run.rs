@@ -1,16 +1,14 @@
 //! One side of a comparison: the part of `report --json` that it needs, from a trace or a file.
 
-use crate::report;
-use anyhow::{Context, Result, ensure};
+use crate::report::{self, Summary};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
-const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
-pub(super) struct Run {
+pub struct Run {
+    /// As messages call it.
+    #[serde(skip)]
+    pub(super) name: String,
     pub(super) kernels: Vec<Kernel>,
     pub(super) ranges: Vec<Region>,
     pub(super) graphs: Vec<Region>,
@@ -28,11 +26,11 @@ pub(super) struct Run {
 
 /// The durations of a kernel, a shape of one, a range or a graph.
 #[derive(Deserialize)]
-pub(super) struct Times {
-    pub(super) calls: u64,
+pub struct Times {
+    pub calls: u64,
     #[serde(default)]
     untimed: u64,
-    pub(super) total_ns: u64,
+    pub total_ns: u64,
     pub(super) p50_ns: u64,
     pub(super) p99_ns: u64,
     pub(super) max_ns: u64,
@@ -96,29 +94,17 @@ pub(super) struct Process {
 }
 
 impl Run {
-    /// An empty one is refused, or a run that traced nothing would pass as no slower.
-    pub(super) fn read(path: &Path, options: &report::Options) -> Result<Self> {
-        let shown = path.display();
-        let run = match path.metadata() {
-            Ok(found) if !found.is_dir() => Self::read_saved(path).with_context(|| {
-                format!(
-                    "{shown} is neither a trace's folder nor what `ringtrace report --json` prints"
-                )
-            })?,
-            _ => serde_json::from_value(report::as_json(path, options)?)?,
-        };
-        ensure!(
-            !run.kernels.is_empty() || !run.ranges.is_empty(),
-            "{shown} has no kernel or range to compare: see its report, and check any filters"
-        );
-        Ok(run)
+    pub fn of(summary: &Summary) -> Result<Self> {
+        Ok(serde_json::from_value(report::as_json(summary))?)
     }
 
-    fn read_saved(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over {} MiB", MAX_FILE_BYTES >> 20);
-        Ok(serde_json::from_str(&crate::counters::decode_text(&bytes))?)
+    /// An empty one is refused, or a run that traced nothing would pass as no slower.
+    pub fn named(self, name: String) -> Result<Self> {
+        ensure!(
+            !self.kernels.is_empty() || !self.ranges.is_empty(),
+            "{name} has no kernel or range to compare: see its report, and check any filters"
+        );
+        Ok(Self { name, ..self })
     }
 
     /// Whether no process left out this `--trace` name. A later pass of `--multi-pass` names none.

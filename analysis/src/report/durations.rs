@@ -13,9 +13,9 @@ const SAMPLES: u64 = 20;
 
 /// A set of durations. Percentiles are exact for a small one, and within 0.4% beyond.
 #[derive(Default)]
-pub(super) struct Durations {
-    pub(super) count: u64,
-    pub(super) total_ns: u64,
+pub struct Durations {
+    pub count: u64,
+    pub total_ns: u64,
     longest_ns: u64,
     shortest_ns: u64,
     exact: Vec<u64>,
@@ -24,19 +24,19 @@ pub(super) struct Durations {
 
 /// What [`Durations`] come to. All are 0 if there are none.
 #[derive(Default)]
-pub(super) struct Statistics {
-    pub(super) count: u64,
-    pub(super) total_ns: u64,
-    pub(super) p50_ns: u64,
-    pub(super) p99_ns: u64,
-    pub(super) max_ns: u64,
+pub struct Statistics {
+    pub count: u64,
+    pub total_ns: u64,
+    pub p50_ns: u64,
+    pub p99_ns: u64,
+    pub max_ns: u64,
     /// The middle one of each twentieth, rising. Of 20 or fewer, that is all of them.
-    pub(super) percentiles_ns: Vec<u64>,
+    pub percentiles_ns: Vec<u64>,
 }
 
 impl Durations {
     #[inline]
-    pub(super) fn add(&mut self, ns: u64) {
+    pub fn add(&mut self, ns: u64) {
         self.shortest_ns = if self.count == 0 { ns } else { self.shortest_ns.min(ns) };
         self.longest_ns = self.longest_ns.max(ns);
         self.total_ns = self.total_ns.saturating_add(ns);
@@ -52,7 +52,7 @@ impl Durations {
         }
     }
 
-    pub(super) fn merge(&mut self, mut other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
         if other.count > self.count {
             std::mem::swap(self, &mut other);
         }
@@ -68,12 +68,12 @@ impl Durations {
     }
 
     /// The memory that it has allocated.
-    pub(super) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         let buckets = self.histogram.as_ref().map_or(0, Histogram::distinct_values);
         size_of::<u64>() * (self.exact.capacity() + buckets)
     }
 
-    pub(super) fn statistics(&self) -> Statistics {
+    pub fn statistics(&self) -> Statistics {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
         // The shortest duration that this share of them do not exceed.

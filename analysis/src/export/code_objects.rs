@@ -3,8 +3,8 @@
 use super::csv::file::{CsvFile, Optional, Text};
 use super::staging::Staging;
 use crate::filter::Selection;
+use crate::observer::Observer;
 use crate::overview::Overview;
-use crate::say;
 use anyhow::Result;
 use ringtrace_trace::Process;
 use ringtrace_trace::catalog::{CodeObject, Definition};
@@ -20,6 +20,7 @@ const KERNEL_COLUMNS: &str = "Process_Id,Kernel_Id,Symbol,Code_Object_Id,File,VG
 
 struct Export<'a> {
     trace: &'a Path,
+    observer: &'a dyn Observer,
     staging: &'a Staging,
     objects: CsvFile,
     kernels: CsvFile,
@@ -34,6 +35,7 @@ pub(super) fn write(
 ) -> Result<Overview> {
     let mut export = Export {
         trace: folder,
+        observer: selection.observer,
         staging,
         objects: CsvFile::create(&staging.reserve("code_objects.csv")?, OBJECT_COLUMNS)?,
         kernels: CsvFile::create(&staging.reserve("kernels.csv")?, KERNEL_COLUMNS)?,
@@ -101,17 +103,20 @@ impl Export<'_> {
             Ok(elf) => elf,
             Err(error) => {
                 match &object.file {
-                    Some(uri) => say(format_args!(
+                    Some(uri) => self.observer.warn(&format!(
                         "left out {uri} ({error}): export where that file is as it was"
                     )),
-                    None => say(format_args!("left out {name}, which the trace lacks ({error})")),
+                    None => self
+                        .observer
+                        .warn(&format!("left out {name}, which the trace lacks ({error})")),
                 }
                 return Ok(());
             }
         };
         fs::write(self.staging.reserve(&name)?, &elf)?;
-        let counts = code_objects::metadata(&elf)
-            .inspect_err(|error| say(format_args!("{name} has no register counts: {error}")));
+        let counts = code_objects::metadata(&elf).inspect_err(|error| {
+            self.observer.warn(&format!("{name} has no register counts: {error}"))
+        });
         self.written.insert(object.hash, counts.unwrap_or_default());
         Ok(())
     }

@@ -15,41 +15,41 @@ const REPAIR_MARGIN_NS: u64 = 10_000_000;
 
 /// A time between two kernels of a GPU, on the one clock.
 #[derive(Clone)]
-pub(super) struct Gap {
+pub struct Gap {
     /// A place in the summary's GPUs.
-    pub(super) gpu: usize,
+    pub gpu: usize,
     node: u32,
-    pub(super) start_ns: u64,
-    pub(super) end_ns: u64,
+    pub start_ns: u64,
+    pub end_ns: u64,
     /// Its length, less the time in which a copy ran.
-    pub(super) duration_ns: u64,
+    pub duration_ns: u64,
     copies: Covered,
-    pub(super) launch: Option<Launch>,
+    pub launch: Option<Launch>,
     /// The shortest marker range that covers half of it or more, with that range's length.
-    pub(super) range: Option<(String, u64)>,
+    pub range: Option<(String, u64)>,
     /// The function that took most of the thread's time in it.
-    pub(super) call: Option<CallTime>,
+    pub call: Option<CallTime>,
     /// For how much of it ringtrace itself held the thread up.
-    pub(super) waited_ns: u64,
+    pub waited_ns: u64,
 }
 
 /// That of the kernel which ends a gap.
 #[derive(Clone, Copy)]
-pub(super) struct Launch {
+pub struct Launch {
     /// A place in the overview's processes.
-    pub(super) process: usize,
+    pub process: usize,
     /// 0 if it is unknown.
-    pub(super) thread: u32,
+    pub thread: u32,
     /// The idle time after it.
-    pub(super) queued_ns: u64,
+    pub queued_ns: u64,
 }
 
 #[derive(Clone)]
-pub(super) struct CallTime {
-    pub(super) name: String,
-    pub(super) calls: u64,
+pub struct CallTime {
+    pub name: String,
+    pub calls: u64,
     /// Within the gap.
-    pub(super) total_ns: u64,
+    pub total_ns: u64,
 }
 
 /// What one thread did in a gap.
@@ -76,29 +76,29 @@ impl Gap {
         }
     }
 
-    pub(super) fn copy_ns(&self) -> u64 {
+    pub fn copy_ns(&self) -> u64 {
         self.end_ns - self.start_ns - self.duration_ns
     }
 
     /// Whether the kernel had been launched for most of it, so that the host is not the cause.
-    pub(super) fn was_queued(&self) -> bool {
+    pub fn was_queued(&self) -> bool {
         self.launch.is_some_and(|launch| launch.queued_ns > self.duration_ns / 2)
     }
 
     /// Whether ringtrace is more its cause than any call is. A wait may lie within that call.
-    pub(super) fn is_our_fault(&self) -> bool {
+    pub fn is_our_fault(&self) -> bool {
         let call_ns = self.call.as_ref().map_or(0, |call| call.total_ns);
         self.waited_ns > (self.duration_ns / 10).max(call_ns / 2)
     }
 
     /// Whether what this thread did explains it.
-    pub(super) fn waited_for(&self, process: usize, thread: u32) -> bool {
+    pub fn waited_for(&self, process: usize, thread: u32) -> bool {
         let is_launcher = |launch: Launch| (launch.process, launch.thread) == (process, thread);
         thread != 0 && self.launch.is_some_and(is_launcher) && !self.was_queued()
     }
 
     /// Offers a marker range of the thread that it [waited for](Self::waited_for).
-    pub(super) fn offer_range(&mut self, name: &str, times: Interval) {
+    pub fn offer_range(&mut self, name: &str, times: Interval) {
         if self.is_better(times, self.range.as_ref()) {
             self.range = Some((name.into(), times.1 - times.0));
         }

@@ -9,12 +9,12 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 const MAX_NAME_BYTES: usize = 64 << 10;
 
 /// A kernel's whole name as its source has it, or the symbol if that is no C++ one.
-pub(crate) fn demangled(symbol: &str) -> String {
+pub fn demangled(symbol: &str) -> String {
     demangle(symbol, &DemangleOptions::new())
 }
 
 /// The same without the return type and the parameters.
-pub(crate) fn demangled_briefly(symbol: &str) -> String {
+pub fn demangled_briefly(symbol: &str) -> String {
     demangle(symbol, &DemangleOptions::new().no_params().no_return_type())
 }
 
@@ -41,7 +41,7 @@ impl DemangleWrite for BoundedName {
 }
 
 /// `text` with whatever would steer a terminal spelt out.
-pub(crate) fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if steers(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
@@ -50,7 +50,7 @@ pub(crate) fn escaped(text: &str) -> String {
 }
 
 /// Indented JSON, in which the same is spelt out. JSON itself asks that of only a few characters.
-pub(crate) fn json(value: &serde_json::Value) -> String {
+pub fn json(value: &serde_json::Value) -> String {
     let mut safe = String::new();
     for c in format!("{value:#}").chars() {
         if c != '\n' && steers(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
@@ -63,7 +63,7 @@ fn steers(c: char) -> bool {
 }
 
 /// `text` in at most `columns` columns of a terminal, with its middle left out if need be.
-pub(crate) fn shortened(text: &str, columns: usize) -> String {
+pub fn shortened(text: &str, columns: usize) -> String {
     if text.width() <= columns {
         return text.into();
     }
@@ -77,7 +77,7 @@ pub(crate) fn shortened(text: &str, columns: usize) -> String {
 }
 
 /// Such as `1,234,567`.
-pub(crate) fn grouped(number: u64) -> String {
+pub fn grouped(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
@@ -85,23 +85,23 @@ pub(crate) fn grouped(number: u64) -> String {
 }
 
 /// Such as `1 kernel` or `2,000 kernels`.
-pub(crate) fn counted(number: u64, noun: &str) -> String {
+pub fn counted(number: u64, noun: &str) -> String {
     let plural = if noun.ends_with('s') { "es" } else { "s" };
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { plural })
 }
 
 /// Such as `12.3 µs`.
-pub(crate) fn duration(ns: u64) -> String {
+pub fn duration(ns: u64) -> String {
     scaled(ns, ["ns", "µs", "ms", "s"])
 }
 
 /// A time since the trace's start, such as `12.345s`, as `--from` and `--to` take it.
-pub(crate) fn moment(ns: u64) -> String {
+pub fn moment(ns: u64) -> String {
     format!("{}.{:03}s", ns / 1_000_000_000, ns / 1_000_000 % 1000)
 }
 
 /// Such as `4.56 MB`.
-pub(crate) fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     scaled(bytes, ["B", "kB", "MB", "GB"])
 }
 

@@ -13,35 +13,35 @@ const MAX_SHAPES: usize = 64;
 const MAX_FURTHER_SHAPES: usize = 2048;
 
 #[derive(Default)]
-pub(super) struct KernelRow {
-    pub(super) symbol: Rc<str>,
+pub struct KernelRow {
+    pub symbol: Rc<str>,
     /// With those that could not be timed.
-    pub(super) calls: u64,
-    pub(super) times: Statistics,
+    pub calls: u64,
+    pub times: Statistics,
     /// By total time, the longest first.
-    pub(super) shapes: Vec<(Shape, Statistics)>,
-    pub(super) is_collective: bool,
-    pub(super) counters: Vec<CounterSum>,
+    pub shapes: Vec<(Shape, Statistics)>,
+    pub is_collective: bool,
+    pub counters: Vec<CounterSum>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
-    pub(super) grid: [u32; 3],
-    pub(super) workgroup: [u32; 3],
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub workgroup: [u32; 3],
 }
 
 #[derive(Default)]
-pub(super) struct CounterSum {
-    pub(super) name: String,
-    pub(super) total: f64,
+pub struct CounterSum {
+    pub name: String,
+    pub total: f64,
     /// The calls that were counted.
-    pub(super) calls: u64,
+    pub calls: u64,
     /// Why some of the values may be wrong.
-    pub(super) doubt: Option<String>,
+    pub doubt: Option<String>,
 }
 
 impl CounterSum {
-    pub(super) fn mean(&self) -> f64 {
+    pub fn mean(&self) -> f64 {
         self.total / self.calls as f64
     }
 }

@@ -2,52 +2,58 @@
 
 use super::cover::shares;
 use super::intervals::{Interval, overlap};
-use super::pictures::Cell;
 use ringtrace_trace::catalog::Agent;
 
 /// The detail in which a GPU's activity is remembered.
 const CELLS: usize = 1024;
 
-pub(super) struct GpuRow {
+pub struct GpuRow {
     /// Such as `GPU 3`.
-    pub(super) name: String,
-    pub(super) host: String,
-    pub(super) agent: Agent,
+    pub name: String,
+    pub host: String,
+    pub agent: Agent,
     /// Those that ran kernels on it, as places in the overview's processes.
-    pub(super) processes: Vec<usize>,
-    pub(super) busy_ns: u64,
-    pub(super) collective_ns: u64,
+    pub processes: Vec<usize>,
+    pub busy_ns: u64,
+    pub collective_ns: u64,
     /// The part of that in which no other kernel ran.
-    pub(super) exposed_ns: u64,
+    pub exposed_ns: u64,
     /// The time in which a copy to or from it ran.
-    pub(super) copy_ns: u64,
-    pub(super) peak_bytes: Option<u64>,
+    pub copy_ns: u64,
+    pub peak_bytes: Option<u64>,
     /// Some records came too far out of order for these figures to be exact.
-    pub(super) estimated: bool,
+    pub estimated: bool,
     /// From its first kernel to its last, on the one clock.
-    pub(super) extent_ns: Option<Interval>,
+    pub extent_ns: Option<Interval>,
     /// From the first moment at which it was recorded to the last.
-    pub(super) recorded_extent_ns: Interval,
+    pub recorded_extent_ns: Interval,
     /// The time between its kernels that was not recorded.
-    pub(super) unrecorded_ns: u64,
-    pub(super) kernels: Activity,
-    pub(super) copies: Activity,
-    pub(super) unrecorded: Activity,
+    pub unrecorded_ns: u64,
+    pub kernels: Activity,
+    pub copies: Activity,
+    pub unrecorded: Activity,
+}
+
+/// The shares of one column's time.
+pub struct Cell {
+    pub kernels: f32,
+    pub copies: f32,
+    pub recorded: f32,
 }
 
 impl GpuRow {
     /// Its recorded time within `extent_ns`, which holds all its kernels.
-    pub(super) fn recorded_ns(&self, extent_ns: Interval) -> u64 {
+    pub fn recorded_ns(&self, extent_ns: Interval) -> u64 {
         let recorded_ns = overlap(self.recorded_extent_ns, extent_ns);
         recorded_ns.saturating_sub(self.unrecorded_ns).max(self.busy_ns)
     }
 
-    pub(super) fn busy_share(&self, extent_ns: Interval) -> f64 {
+    pub fn busy_share(&self, extent_ns: Interval) -> f64 {
         self.busy_ns as f64 / self.recorded_ns(extent_ns).max(1) as f64
     }
 
     /// Each of `cells` equal parts of `extent_ns`.
-    pub(super) fn picture(&self, extent_ns: Interval, cells: usize) -> Vec<Cell> {
+    pub fn picture(&self, extent_ns: Interval, cells: usize) -> Vec<Cell> {
         let [kernels, copies, unrecorded] = [&self.kernels, &self.copies, &self.unrecorded]
             .map(|activity| activity.shares(extent_ns, cells));
         // One that ran no kernel was recorded whenever the others were, for all that is known.
@@ -64,16 +70,13 @@ impl GpuRow {
 }
 
 /// The share of equal parts of a time that something covers.
-pub(super) struct Activity {
+pub struct Activity {
     extent_ns: Interval,
     shares: Vec<f32>,
 }
 
 impl Activity {
-    pub(super) fn new(
-        stretches: impl Iterator<Item = (u64, u64, f64)>,
-        extent_ns: Interval,
-    ) -> Self {
+    pub fn new(stretches: impl Iterator<Item = (u64, u64, f64)>, extent_ns: Interval) -> Self {
         Self { extent_ns, shares: shares(stretches, extent_ns, CELLS) }
     }
 

@@ -12,7 +12,6 @@ use super::replays::Replays;
 use super::summary::{Summary, UnfinishedRow};
 use crate::drops::{Dropped, Drops};
 use crate::filter::{Selected, last_moment_ns};
-use crate::progress::Progress;
 use crate::ranges::{Range, Ranges};
 use crate::text::shortened;
 use ringtrace_trace::view::{Allocation, Dispatch, MemoryCopy, Times};
@@ -60,11 +59,7 @@ impl<'a> HostPass<'a> {
         Self { summary, tables, devices, long_ranges: Longest::default(), first_process }
     }
 
-    pub(super) fn add(
-        &mut self,
-        selected: &Selected<'_>,
-        progress: &Progress,
-    ) -> Result<(), Error> {
+    pub(super) fn add(&mut self, selected: &Selected<'_>) -> Result<(), Error> {
         let (process, rank) = (self.summary.overview.processes.len(), selected.process.info().rank);
         self.tables.kernels.start_process();
         self.devices.start_process(selected);
@@ -90,7 +85,7 @@ impl<'a> HostPass<'a> {
                 pass.add(&record, &mut ranges);
             }
             pass.end_block(&block, &ranges);
-            progress.advance(records);
+            selected.observer.advance(records);
             Ok::<_, Error>(())
         })?;
         pass.finish(ranges, unfinished);

@@ -2,11 +2,10 @@
 
 use super::run::{Run, Shape, Times};
 use crate::text::{demangled, demangled_briefly};
-use clap::ValueEnum;
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Figure {
+#[derive(Clone, Copy)]
+pub enum Figure {
     P50,
     P99,
     Mean,
@@ -14,12 +13,14 @@ pub(super) enum Figure {
 }
 
 impl Figure {
-    pub(super) fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    pub const ALL: [Self; 4] = [Self::P50, Self::P99, Self::Mean, Self::Total];
+
+    pub fn name(self) -> &'static str {
+        ["p50", "p99", "mean", "total"][self as usize]
     }
 
     /// `None` if no call was timed.
-    pub(super) fn of(self, times: &Times) -> Option<u64> {
+    pub fn of(self, times: &Times) -> Option<u64> {
         (times.timed() != 0).then(|| match self {
             Self::P50 => times.p50_ns,
             Self::P99 => times.p99_ns,
@@ -30,20 +31,20 @@ impl Figure {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
+pub enum Kind {
     Graph,
     Kernel,
     Range,
 }
 
 impl Kind {
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         ["graph", "kernel", "range"][self as usize]
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Verdict {
+pub enum Verdict {
     Slower,
     Faster,
     Appeared,
@@ -52,38 +53,38 @@ pub(super) enum Verdict {
 }
 
 impl Verdict {
-    pub(super) const ALL: [Self; 5] =
+    pub const ALL: [Self; 5] =
         [Self::Slower, Self::Faster, Self::Appeared, Self::Vanished, Self::Unchanged];
 
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         ["slower", "faster", "appeared", "vanished", "unchanged"][self as usize]
     }
 }
 
 /// A kernel, range or graph in one of the runs.
 #[derive(Clone, Copy)]
-pub(super) struct Side<'a> {
+pub struct Side<'a> {
     /// For a kernel, its symbol.
     name: &'a str,
-    pub(super) times: &'a Times,
+    pub times: &'a Times,
     pub(super) shapes: &'a [Shape],
     /// Its length depends on the host's scheduling, or on other ranks.
-    pub(super) is_noisy: bool,
+    pub is_noisy: bool,
 }
 
-pub(super) struct Row<'a> {
-    pub(super) kind: Kind,
+pub struct Row<'a> {
+    pub kind: Kind,
     /// A kernel's symbol, or the group of a range's names.
     key: &'a str,
-    pub(super) sides: [Option<Side<'a>>; 2],
-    pub(super) verdict: Verdict,
+    pub sides: [Option<Side<'a>>; 2],
+    pub verdict: Verdict,
     /// Why it is a regression, if it is one.
-    pub(super) reason: Option<String>,
+    pub reason: Option<String>,
 }
 
 impl<'a> Row<'a> {
     /// Those that both runs have are unchanged, until they are judged.
-    pub(super) fn pair(runs: &'a [Run; 2]) -> Vec<Self> {
+    pub fn pair(runs: &'a [Run; 2]) -> Vec<Self> {
         let mut found = BTreeMap::<_, [Option<Side<'_>>; 2]>::new();
         for (place, run) in runs.iter().enumerate() {
             for kernel in &run.kernels {
@@ -110,7 +111,7 @@ impl<'a> Row<'a> {
         found.into_iter().map(row).collect()
     }
 
-    pub(super) fn name(&self, whole: bool) -> String {
+    pub fn name(&self, whole: bool) -> String {
         match (self.kind, self.sides) {
             (Kind::Kernel, _) if whole => demangled(self.key),
             (Kind::Kernel, _) => demangled_briefly(self.key),
@@ -119,25 +120,25 @@ impl<'a> Row<'a> {
         }
     }
 
-    pub(super) fn figures(&self, by: Figure) -> Option<[u64; 2]> {
+    pub fn figures(&self, by: Figure) -> Option<[u64; 2]> {
         let [before, after] = self.sides.map(|side| by.of(side?.times));
         Some([before?, after?])
     }
 
-    pub(super) fn change_percent(&self, by: Figure) -> Option<f64> {
+    pub fn change_percent(&self, by: Figure) -> Option<f64> {
         let [before, after] = self.figures(by)?.map(|ns| ns as f64);
         Some(100.0 * (after - before) / before.max(1.0))
     }
 
-    pub(super) fn calls(&self) -> [u64; 2] {
+    pub fn calls(&self) -> [u64; 2] {
         self.sides.map(|side| side.map_or(0, |it| it.times.calls))
     }
 
-    pub(super) fn totals_ns(&self) -> [u64; 2] {
+    pub fn totals_ns(&self) -> [u64; 2] {
         self.sides.map(|side| side.map_or(0, |it| it.times.total_ns))
     }
 
-    pub(super) fn total_change_ns(&self) -> i128 {
+    pub fn total_change_ns(&self) -> i128 {
         let [before, after] = self.totals_ns().map(i128::from);
         after - before
     }

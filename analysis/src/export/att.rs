@@ -5,9 +5,8 @@ use super::csv::file::{CsvFile, Text};
 use super::source::{dispatch_id, queue_count};
 use super::staging::Staging;
 use crate::filter::{Selected, Selection};
+use crate::observer::Observer;
 use crate::overview::Overview;
-use crate::progress::Progress;
-use crate::say;
 use crate::text::demangled;
 use anyhow::{Result, ensure};
 use ringtrace_trace::view::ThreadTrace;
@@ -46,6 +45,7 @@ struct Written {
 
 struct Export<'a> {
     staging: &'a Staging,
+    observer: &'a dyn Observer,
     /// The process's own, within the export.
     folder: PathBuf,
     /// By dispatch and shader engine.
@@ -60,15 +60,19 @@ pub(super) fn write(
 ) -> Result<Overview> {
     let mut index = CsvFile::create(&staging.reserve("thread_traces.csv")?, COLUMNS)?;
     let mut loads = CsvFile::create(&staging.reserve("code_objects.csv")?, CODE_OBJECT_COLUMNS)?;
-    let progress = Progress::new("exporting", selection.records);
     let (mut overview, mut any) = (Overview::default(), false);
     for selected in selection.processes() {
         let selected = selected?;
         let (process, info) = (&selected.process, selected.process.info());
         let folder = format!("{}-{:016x}", info.pid, info.id).into();
-        let mut export =
-            Export { staging, folder, traces: BTreeMap::new(), code_objects: &mut loads };
-        export.add(&selected, trace, &progress)?;
+        let mut export = Export {
+            staging,
+            observer: selection.observer,
+            folder,
+            traces: BTreeMap::new(),
+            code_objects: &mut loads,
+        };
+        export.add(&selected, trace)?;
         for ((dispatch, engine), it) in &export.traces {
             let (file, missing) = (it.name.display(), it.total_bytes.saturating_sub(it.bytes));
             let (kernel, full) = (Text(&it.kernel), u8::from(it.buffer_full));
@@ -76,7 +80,9 @@ pub(super) fn write(
                 [&info.pid, dispatch, &kernel, engine, &file, &it.bytes, &full, &missing];
             index.row(process, row)?;
             if missing != 0 {
-                say(format_args!("{file} lacks its last {missing} bytes, which were not recorded"));
+                selection.observer.warn(&format!(
+                    "{file} lacks its last {missing} bytes, which were not recorded"
+                ));
             }
         }
         any |= !export.traces.is_empty();
@@ -89,11 +95,11 @@ pub(super) fn write(
 }
 
 impl Export<'_> {
-    fn add(&mut self, selected: &Selected<'_>, trace: &Path, progress: &Progress) -> Result<()> {
+    fn add(&mut self, selected: &Selected<'_>, trace: &Path) -> Result<()> {
         let process = &selected.process;
         let queues = queue_count(process);
         let (mut loads, mut traced) = (BTreeMap::new(), BTreeSet::new());
-        selected.try_for_each(progress, |record| -> Result<()> {
+        selected.try_for_each(|record| -> Result<()> {
             match record.view() {
                 View::CodeObject(it) => {
                     let ids = it.agent.zip(it.code_object).map(|(gpu, elf)| (gpu.id, elf.id));
@@ -153,7 +159,7 @@ impl Export<'_> {
                     [&process.info().pid, &id, &file, &address, &load.bytes];
                 self.code_objects.row(process, row)?;
             }
-            Err(error) => say(format_args!("left out {}: {error}", name.display())),
+            Err(error) => self.observer.warn(&format!("left out {}: {error}", name.display())),
         }
         Ok(())
     }

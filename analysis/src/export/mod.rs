@@ -1,0 +1,77 @@
+//! A trace in other tools' formats. `docs/export.md` describes them.
+
+mod att;
+mod code_objects;
+mod columns;
+mod csv;
+mod event;
+mod interrupt;
+mod parquet;
+mod perfetto;
+mod source;
+mod sqlite;
+mod staging;
+mod tables;
+
+use crate::filter::{Filter, Selection};
+use crate::observer::Observer;
+use crate::overview::Overview;
+use anyhow::{Context, Result};
+use staging::Staging;
+use std::path::Path;
+
+/// What an export writes.
+#[derive(Clone, Copy)]
+pub enum Format {
+    /// A timeline in Perfetto's protobuf.
+    Perfetto,
+    /// A folder of rocprofv3's tables.
+    Csv,
+    /// A database with rocpd's tables and views.
+    Sqlite,
+    /// A partitioned folder of tables.
+    Parquet,
+    /// A folder of the GPU code's ELF files.
+    CodeObjects,
+    /// A folder of thread traces.
+    Att,
+}
+
+/// Converts the trace in `folder`. `output` appears whole or not at all, and replaces nothing.
+pub fn export(
+    folder: &Path,
+    filter: &Filter,
+    format: Format,
+    output: &Path,
+    observer: &dyn Observer,
+) -> Result<Overview> {
+    let trace = crate::overview::open(folder)?;
+    let selection = filter.select(&trace, observer)?;
+    write(folder, &selection, format, output)
+        .with_context(|| format!("did not write {}", output.display()))
+}
+
+fn write(
+    folder: &Path,
+    selection: &Selection<'_>,
+    format: Format,
+    output: &Path,
+) -> Result<Overview> {
+    // Dropped last, when the staging folder is gone.
+    let _signals = interrupt::Deferred::new();
+    let staging = match format {
+        Format::Perfetto | Format::Sqlite => Staging::file(output),
+        _ => Staging::folder(output),
+    }?;
+    let overview = match format {
+        Format::Perfetto => perfetto::write(selection, staging.draft()),
+        Format::Csv => csv::write(selection, &staging),
+        Format::Sqlite => sqlite::write(selection, staging.draft()),
+        Format::Parquet => parquet::write(selection, &staging),
+        Format::Att => att::write(selection, folder, &staging),
+        Format::CodeObjects => code_objects::write(selection, folder, &staging),
+    }?;
+    interrupt::check()?;
+    staging.publish()?;
+    Ok(overview)
+}
