@@ -38,14 +38,14 @@ impl Dropped {
 }
 
 impl Drops {
-    /// Takes a block's count of drops and its records' times. Returns the gaps that it settles.
+    /// Takes a block's count of drops and its records' times. Returns the gaps whose search has ended.
     pub(crate) fn add_block(
         &mut self,
         ring: u32,
         dropped: u64,
         times: impl Iterator<Item = (u64, u64)>,
     ) -> Vec<Dropped> {
-        let (ring, mut settled) = (self.rings.entry(ring).or_default(), Vec::new());
+        let (ring, mut found) = (self.rings.entry(ring).or_default(), Vec::new());
         match ring.searches.last_mut() {
             _ if dropped == 0 => {}
             // No record has come between the two counts.
@@ -60,13 +60,13 @@ impl Drops {
             ring.searches.retain_mut(|(gap, left)| {
                 ring.last_ns.inspect(|&last_ns| gap.consider(last_ns, start_ns));
                 *left -= 1;
-                settled.extend((*left == 0 && gap.placed).then_some(*gap));
+                found.extend((*left == 0 && gap.placed).then_some(*gap));
                 *left != 0
             });
             ring.last_ns = ring.last_ns.max(Some(end_ns));
         }
-        self.placed = settled.iter().fold(self.placed, |sum, gap| sum.saturating_add(gap.records));
-        settled
+        self.placed = found.iter().fold(self.placed, |sum, gap| sum.saturating_add(gap.records));
+        found
     }
 
     /// The remaining gaps, so that all add up to the process's `dropped`.

@@ -10,10 +10,10 @@ use std::path::Path;
 pub const LAUNCH_EXTENSION: &str = "launch";
 
 /// Of the processes, warnings and damaged places, a note names this many.
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 /// Waits that add up to less than this get no note.
-const LEAST_NOTED_WAIT_NS: u64 = 10_000_000;
+const MIN_NOTED_WAIT_NS: u64 = 10_000_000;
 
 /// Opens a trace for `report` or `export`. One in which no runtime was hooked has no processes.
 pub(crate) fn open(folder: &Path) -> Result<Trace> {
@@ -107,7 +107,7 @@ impl Overview {
             notes.push("the oldest records were deleted to stay under --max-size".into());
         }
         notes.extend(self.deletions());
-        if self.waited_ns >= LEAST_NOTED_WAIT_NS {
+        if self.waited_ns >= MIN_NOTED_WAIT_NS {
             notes.push(format!(
                 "ringtrace itself held threads up for {} in all, as the trace was not written fast \
                  enough; trace fewer kinds, or write to a faster disk",
@@ -125,8 +125,8 @@ impl Overview {
             let lost = counted(self.lost, "record");
             notes.push(format!("lost {lost}: the trace could not be written, or was deleted"));
         }
-        notes.extend(self.damage.iter().take(MOST_NAMED).cloned());
-        if self.damage.len() > MOST_NAMED {
+        notes.extend(self.damage.iter().take(MAX_NAMED).cloned());
+        if self.damage.len() > MAX_NAMED {
             notes.push("more parts are damaged; `ringtrace report --json` lists them".into());
         }
         notes
@@ -190,7 +190,7 @@ pub fn program(info: &ProcessInfo) -> &str {
 }
 
 fn listed(names: &[String]) -> String {
-    let (named, rest) = names.split_at(names.len().min(MOST_NAMED));
+    let (named, rest) = names.split_at(names.len().min(MAX_NAMED));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
     named.join(", ") + &more
 }

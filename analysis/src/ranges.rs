@@ -6,7 +6,7 @@ use ringtrace_trace::view::Marker;
 use std::collections::BTreeMap;
 
 /// The memory for ends that await their partner. Beyond it, the oldest are given up on.
-const MOST_WAITING_BYTES: usize = 32 << 20;
+const MAX_WAITING_BYTES: usize = 32 << 20;
 
 /// A marker range, or as much of it as the trace holds. Its times are its own process's.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -86,7 +86,7 @@ impl Ranges {
     }
 
     fn give_up_on_one(&mut self) -> Option<Range> {
-        if self.waiting_bytes <= MOST_WAITING_BYTES {
+        if self.waiting_bytes <= MAX_WAITING_BYTES {
             return None;
         }
         let (_, oldest) = self.waiting.pop_first()?;
@@ -120,7 +120,7 @@ mod tests {
         for id in 1..=10_000 {
             ranges.join(start(id, &text));
             given_up.extend(std::iter::from_fn(|| ranges.give_up_on_one()).map(|range| range.id));
-            assert!(ranges.waiting_bytes <= MOST_WAITING_BYTES);
+            assert!(ranges.waiting_bytes <= MAX_WAITING_BYTES);
         }
         assert_eq!(given_up[..2], [1, 2]);
         assert_eq!(given_up.len() + ranges.into_unpaired().count(), 10_000);

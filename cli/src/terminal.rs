@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 const USUAL_COLUMNS: usize = 120;
 
 /// A name keeps this many columns, however narrow the terminal.
-const LEAST_NAME_COLUMNS: usize = 18;
+const MIN_NAME_COLUMNS: usize = 18;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Style {
@@ -130,7 +130,7 @@ impl<'a, R> Table<'a, R> {
 
     /// The width of a further column that would leave the names the least that they need.
     pub(crate) fn room(&self, terminal: &Terminal) -> usize {
-        terminal.columns.saturating_sub(self.least_width() + 2)
+        terminal.columns.saturating_sub(self.min_width() + 2)
     }
 
     /// A column whose cells are all empty is left out.
@@ -139,13 +139,13 @@ impl<'a, R> Table<'a, R> {
         self.columns.retain(|it| {
             std::mem::take(&mut is_first) || it.cells[1..].iter().any(|c| !c.is_empty())
         });
-        while self.least_width() > terminal.columns
+        while self.min_width() > terminal.columns
             && let Some(last) = self.columns.iter().rposition(|column| column.optional)
         {
             self.columns.remove(last);
         }
         let mut widths: Vec<_> = self.columns.iter().map(Column::width).collect();
-        let room = terminal.columns.saturating_sub(self.figures_width()).max(LEAST_NAME_COLUMNS);
+        let room = terminal.columns.saturating_sub(self.figures_width()).max(MIN_NAME_COLUMNS);
         widths[0] = widths[0].min(room);
         for row in 0..=self.rows.len() {
             let mut line = String::new();
@@ -179,8 +179,8 @@ impl<'a, R> Table<'a, R> {
         shown.map(|column| column.width() + 2).sum()
     }
 
-    fn least_width(&self) -> usize {
-        self.columns[0].width().min(LEAST_NAME_COLUMNS) + self.figures_width()
+    fn min_width(&self) -> usize {
+        self.columns[0].width().min(MIN_NAME_COLUMNS) + self.figures_width()
     }
 }
 

@@ -7,7 +7,7 @@ use ringtrace_trace::{Kind, ProcessInfo, Record, View};
 
 /// Which table an event belongs in. [`super::tables`] has their columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Sort {
+pub(super) enum EventKind {
     Kernel,
     Copy,
     Alloc,
@@ -31,7 +31,7 @@ pub(super) enum Sort {
 /// An id of 0 means unknown or none.
 #[derive(Clone, Copy)]
 pub(super) struct Event<'a> {
-    pub(super) sort: Sort,
+    pub(super) kind: EventKind,
     pub(super) process: &'a ProcessInfo,
     pub(super) simulated: bool,
     /// A kernel's demangled name, a marker's text, or what rocprofv3 calls the operation.
@@ -64,7 +64,7 @@ pub(super) struct Event<'a> {
     /// Joins a kernel to its counters.
     pub(super) dispatch_id: u64,
     pub(super) address: u64,
-    /// Bytes, or for [`Sort::Dropped`] records.
+    /// Bytes, or for [`EventKind::Dropped`] records.
     pub(super) amount: u64,
     pub(super) payload: &'a [u8],
     /// For what is particular to one kind. Its times are not on the one clock.
@@ -74,7 +74,7 @@ pub(super) struct Event<'a> {
 impl<'a> Event<'a> {
     pub(super) fn blank(process: &'a ProcessInfo, simulated: bool) -> Self {
         Self {
-            sort: Sort::Other,
+            kind: EventKind::Other,
             process,
             simulated,
             name: "",
@@ -112,16 +112,16 @@ impl<'a> Event<'a> {
         (self.thread, self.correlation) = (record.thread(), record.correlation());
         (self.external, self.operation) = (record.external_correlation(), record.operation_name());
         (self.operation_id, self.view) = (record.operation(), record.view());
-        self.sort = match self.view {
+        self.kind = match self.view {
             View::Call(call) => {
                 self.parent = call.parent;
-                if record.kind() == Kind::HSA_API { Sort::Hsa } else { Sort::Hip }
+                if record.kind() == Kind::HSA_API { EventKind::Hsa } else { EventKind::Hip }
             }
-            View::Dispatch(kernel) => self.fill_kernel(&kernel, Sort::Kernel),
-            View::Counter(counter) => self.fill_kernel(&counter.dispatch, Sort::Counter),
+            View::Dispatch(kernel) => self.fill_kernel(&kernel, EventKind::Kernel),
+            View::Counter(counter) => self.fill_kernel(&counter.dispatch, EventKind::Counter),
             View::Marker(marker) => {
                 self.parent = marker.outer_range;
-                Sort::Marker
+                EventKind::Marker
             }
             View::Copy(copy) => {
                 (self.agent, self.source) = (copy.destination, copy.source);
@@ -129,40 +129,40 @@ impl<'a> Event<'a> {
                 (self.submitted_ns, self.timing) = (Some(copy.submitted_ns), timing(copy.times));
                 (self.range, self.stream) = (copy.range, copy.stream);
                 (self.graph, self.graph_node) = (copy.graph, copy.graph_node);
-                Sort::Copy
+                EventKind::Copy
             }
             View::Allocation(memory) => {
                 (self.address, self.amount) = (memory.address, memory.bytes);
                 (self.agent, self.range, self.stream) = (memory.agent, memory.range, memory.stream);
-                Sort::Alloc
+                EventKind::Alloc
             }
             View::Scratch(scratch) => {
                 (self.agent, self.amount) = (scratch.agent, scratch.bytes);
                 self.queue = scratch.queue.map_or(0, |queue| queue.id);
-                Sort::Scratch
+                EventKind::Scratch
             }
             View::Migration(pages) => {
                 (self.agent, self.source) = (pages.agent, pages.source);
                 (self.address, self.amount) = (pages.address, pages.bytes);
-                Sort::Migration
+                EventKind::Migration
             }
             View::CodeObject(load) => {
                 (self.agent, self.address, self.amount) = (load.agent, load.base, load.size);
-                Sort::CodeObject
+                EventKind::CodeObject
             }
             _ => {
                 self.payload = record.payload();
-                Sort::Other
+                EventKind::Other
             }
         };
     }
 
-    fn fill_kernel(&mut self, kernel: &Dispatch<'a>, sort: Sort) -> Sort {
+    fn fill_kernel(&mut self, kernel: &Dispatch<'a>, kind: EventKind) -> EventKind {
         (self.agent, self.queue) = (kernel.agent, kernel.queue.map_or(0, |queue| queue.id));
         (self.submitted_ns, self.timing) = (Some(kernel.submitted_ns), timing(kernel.times));
         (self.range, self.stream) = (kernel.range, kernel.stream);
         (self.graph, self.graph_node) = (kernel.graph, kernel.graph_node);
-        sort
+        kind
     }
 
     /// The kernel that it is, or that it counted.
@@ -175,7 +175,7 @@ impl<'a> Event<'a> {
     }
 
     pub(super) fn is_pushed_range(&self) -> bool {
-        self.sort == Sort::Marker && matches!(self.operation_id, RANGE_PUSH | RANGE_POP)
+        self.kind == EventKind::Marker && matches!(self.operation_id, RANGE_PUSH | RANGE_POP)
     }
 
     /// The thread to which it gives its text as a name.
@@ -204,15 +204,15 @@ impl<'a> Event<'a> {
 
     /// rocprofv3's `Kind` or `Domain`.
     pub(super) fn domain(&self) -> &'static str {
-        match self.sort {
-            Sort::Hsa if self.name.starts_with("hsa_amd_") => "HSA_AMD_EXT_API",
-            Sort::Hsa if self.name.starts_with("hsa_ext_program_") => "HSA_FINALIZE_EXT_API",
-            Sort::Hsa if self.name.starts_with("hsa_ext_") => "HSA_IMAGE_EXT_API",
-            Sort::Hsa => "HSA_CORE_API",
-            Sort::Hip if self.name.starts_with("__hip") => "HIP_COMPILER_API",
-            Sort::Hip => "HIP_RUNTIME_API",
-            Sort::Marker => "MARKER_CORE_API",
-            sort => sort.table().domain,
+        match self.kind {
+            EventKind::Hsa if self.name.starts_with("hsa_amd_") => "HSA_AMD_EXT_API",
+            EventKind::Hsa if self.name.starts_with("hsa_ext_program_") => "HSA_FINALIZE_EXT_API",
+            EventKind::Hsa if self.name.starts_with("hsa_ext_") => "HSA_IMAGE_EXT_API",
+            EventKind::Hsa => "HSA_CORE_API",
+            EventKind::Hip if self.name.starts_with("__hip") => "HIP_COMPILER_API",
+            EventKind::Hip => "HIP_RUNTIME_API",
+            EventKind::Marker => "MARKER_CORE_API",
+            kind => kind.table().domain,
         }
     }
 }

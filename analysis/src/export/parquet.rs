@@ -39,8 +39,8 @@ impl Sink for DataSet<'_> {
     }
 
     fn add(&mut self, event: &Event<'_>) -> Result<()> {
-        let partition = self.partitions[event.sort as usize]
-            .get_or_insert_with(|| Partition::new(event.sort.table(), event.process));
+        let partition = self.partitions[event.kind as usize]
+            .get_or_insert_with(|| Partition::new(event.kind.table(), event.process));
         for values in &mut partition.columns {
             partition.bytes += values.push((values.column.get)(event));
         }

@@ -1,6 +1,6 @@
 //! Reading a trace as [`Event`]s: filtered, with ranges joined, and with what is missing named.
 
-use super::event::{Event, Sort};
+use super::event::{Event, EventKind};
 use super::interrupt;
 use crate::drops::{Dropped, Drops};
 use crate::filter::{Selected, Selection, last_moment_ns};
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
             (false, false) => (RANGE_STOP, "roctxRangeStop"),
         };
         let mut event = Event {
-            sort: Sort::Marker,
+            kind: EventKind::Marker,
             name: if range.text.is_empty() { operation } else { &range.text },
             operation,
             operation_id,
@@ -177,7 +177,7 @@ impl<'a> Reader<'a> {
         }
         let (catalog, key) = (self.selected.process.catalog(), kernel.kernel.into());
         let mut event = Event {
-            sort: Sort::Unfinished,
+            kind: EventKind::Unfinished,
             name: self.names.entry(key).or_insert_with(|| demangled(kernel.name(catalog))),
             name_key: Some(key),
             thread: kernel.thread,
@@ -201,7 +201,7 @@ impl<'a> Reader<'a> {
             let end_ns = window.end_ns.unwrap_or(last_ns);
             if start_ns <= end_ns && self.selected.overlaps(start_ns, end_ns) {
                 let mut event = Event {
-                    sort: Sort::Window,
+                    kind: EventKind::Window,
                     name: "recorded",
                     start_ns: Some(start_ns),
                     end_ns: Some(end_ns),
@@ -218,7 +218,7 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let mut event = Event {
-            sort: Sort::Dropped,
+            kind: EventKind::Dropped,
             name: if placed { "records dropped" } else { "records dropped at an unknown time" },
             amount: records,
             start_ns: Some(start_ns),

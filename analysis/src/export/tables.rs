@@ -1,10 +1,10 @@
-//! The table of each sort of event, which all formats share.
+//! The table of each kind of event, which all formats share.
 
 use super::columns::*;
-use super::event::Sort;
+use super::event::EventKind;
 
 pub(super) struct Table {
-    pub(super) sort: Sort,
+    pub(super) kind: EventKind,
     /// Its `--trace` name, if it has one.
     pub(super) name: &'static str,
     /// What rocprofv3 calls it.
@@ -31,7 +31,7 @@ impl Table {
     }
 }
 
-impl Sort {
+impl EventKind {
     pub(super) fn table(self) -> &'static Table {
         &TABLES[self as usize]
     }
@@ -44,11 +44,11 @@ const CALL: [&[Column]; 2] = [API, &[RESULT, PARENT, EXTERNAL, ARGUMENTS]];
 const KERNEL_NAME: Column = NAME.headed("Kernel_Name");
 const SIZE: Column = BYTES.headed("Allocation_Size");
 
-/// In the order of [`Sort`].
+/// In the order of [`EventKind`].
 #[rustfmt::skip]
 pub(super) static TABLES: [Table; 14] = [
     Table {
-        sort: Sort::Kernel, name: "kernel", domain: "KERNEL_DISPATCH",
+        kind: EventKind::Kernel, name: "kernel", domain: "KERNEL_DISPATCH",
         csv_file: "kernel_trace", stats_file: Some("kernel_stats"),
         columns: [
             &[
@@ -61,7 +61,7 @@ pub(super) static TABLES: [Table; 14] = [
         details: &[CORRELATION, EXTERNAL, QUEUE, GRID, GROUP, LDS, SCRATCH, TIMING, GRAPH, GRAPH_NODE],
     },
     Table {
-        sort: Sort::Copy, name: "copy", domain: "MEMORY_COPY",
+        kind: EventKind::Copy, name: "copy", domain: "MEMORY_COPY",
         csv_file: "memory_copy_trace", stats_file: Some("memory_copy_stats"),
         columns: [
             &[
@@ -81,7 +81,7 @@ pub(super) static TABLES: [Table; 14] = [
         ],
     },
     Table {
-        sort: Sort::Alloc, name: "alloc", domain: "MEMORY_ALLOCATION",
+        kind: EventKind::Alloc, name: "alloc", domain: "MEMORY_ALLOCATION",
         csv_file: "memory_allocation_trace", stats_file: Some("memory_allocation_stats"),
         columns: [
             &[DOMAIN, NAME.headed("Operation"), AGENT, SIZE, ADDRESS, CORRELATION, START, END],
@@ -90,7 +90,7 @@ pub(super) static TABLES: [Table; 14] = [
         details: &[CORRELATION, EXTERNAL, BYTES, ADDRESS],
     },
     Table {
-        sort: Sort::Scratch, name: "scratch", domain: "SCRATCH_MEMORY",
+        kind: EventKind::Scratch, name: "scratch", domain: "SCRATCH_MEMORY",
         csv_file: "scratch_memory_trace", stats_file: Some("scratch_memory_stats"),
         columns: [
             &[DOMAIN, NAME.headed("Operation"), AGENT, QUEUE, THREAD, SCRATCH_FLAGS, START, END, SIZE],
@@ -99,7 +99,7 @@ pub(super) static TABLES: [Table; 14] = [
         details: &[BYTES, QUEUE, SCRATCH_FLAGS],
     },
     Table {
-        sort: Sort::Migration, name: "migration", domain: "PAGE_MIGRATION",
+        kind: EventKind::Migration, name: "migration", domain: "PAGE_MIGRATION",
         csv_file: "page_migration_trace", stats_file: Some("page_migration_stats"),
         columns: [
             &[],
@@ -111,25 +111,25 @@ pub(super) static TABLES: [Table; 14] = [
         details: &[BYTES, ADDRESS, SOURCE, TRIGGER, ERROR, INCOMPLETE, LOST_EVENTS],
     },
     Table {
-        sort: Sort::Hsa, name: "hsa", domain: "HSA_API",
+        kind: EventKind::Hsa, name: "hsa", domain: "HSA_API",
         csv_file: "hsa_api_trace", stats_file: Some("hsa_api_stats"),
         columns: CALL,
         details: &[CORRELATION, EXTERNAL, RESULT],
     },
     Table {
-        sort: Sort::Hip, name: "hip", domain: "HIP_API",
+        kind: EventKind::Hip, name: "hip", domain: "HIP_API",
         csv_file: "hip_api_trace", stats_file: Some("hip_api_stats"),
         columns: CALL,
         details: &[CORRELATION, EXTERNAL, RESULT],
     },
     Table {
-        sort: Sort::Marker, name: "marker", domain: "MARKER_API",
+        kind: EventKind::Marker, name: "marker", domain: "MARKER_API",
         csv_file: "marker_api_trace", stats_file: Some("marker_api_stats"),
         columns: [API, &[OPERATION, RANGE, OUTER_RANGE, SUBJECT]],
         details: &[RANGE, SUBJECT],
     },
     Table {
-        sort: Sort::Counter, name: "counter", domain: "COUNTER_COLLECTION",
+        kind: EventKind::Counter, name: "counter", domain: "COUNTER_COLLECTION",
         csv_file: "counter_collection", stats_file: None,
         columns: [
             &[
@@ -141,13 +141,13 @@ pub(super) static TABLES: [Table; 14] = [
         details: &[],
     },
     Table {
-        sort: Sort::CodeObject, name: "code_object", domain: "CODE_OBJECT",
+        kind: EventKind::CodeObject, name: "code_object", domain: "CODE_OBJECT",
         csv_file: "code_object_trace", stats_file: None,
         columns: [&[], &[OPERATION, CODE_OBJECT, URI, AGENT, ADDRESS, BYTES, START, THREAD, PID]],
         details: &[URI, ADDRESS, BYTES],
     },
     Table {
-        sort: Sort::Unfinished, name: "unfinished", domain: "KERNEL_SUBMIT",
+        kind: EventKind::Unfinished, name: "unfinished", domain: "KERNEL_SUBMIT",
         csv_file: "unfinished_kernels", stats_file: None,
         columns: [
             &[],
@@ -156,19 +156,19 @@ pub(super) static TABLES: [Table; 14] = [
         details: &[CORRELATION, QUEUE, THREAD],
     },
     Table {
-        sort: Sort::Dropped, name: "dropped", domain: "DROPPED",
+        kind: EventKind::Dropped, name: "dropped", domain: "DROPPED",
         csv_file: "dropped_records", stats_file: None,
         columns: [&[], &[NAME, RECORDS, START, END, PID]],
         details: &[RECORDS],
     },
     Table {
-        sort: Sort::Window, name: "window", domain: "WINDOW",
+        kind: EventKind::Window, name: "window", domain: "WINDOW",
         csv_file: "windows", stats_file: None,
         columns: [&[], &[START, END, PID]],
         details: &[],
     },
     Table {
-        sort: Sort::Other, name: "other", domain: "OTHER",
+        kind: EventKind::Other, name: "other", domain: "OTHER",
         csv_file: "other_trace", stats_file: None,
         columns: [&[], &[NAME, THREAD, CORRELATION, EXTERNAL, START, END, PAYLOAD, PID]],
         details: &[CORRELATION, EXTERNAL, THREAD, PAYLOAD],
@@ -196,7 +196,7 @@ mod tests {
     fn a_name_has_one_type_everywhere_and_is_no_partitions() {
         let mut types = HashMap::new();
         for table in &TABLES {
-            assert_eq!(table.sort.table().name, table.name);
+            assert_eq!(table.kind.table().name, table.name);
             let mut taken = HashSet::from(["kind", "host", "pid"]);
             for column in table.named_columns() {
                 assert!(taken.insert(column.name), "{}.{}", table.name, column.name);

@@ -1,8 +1,8 @@
 //! The GPUs of one host, and its own memory. Several processes may share each.
 
-use super::cover::Cover;
 use super::gaps::Gap;
 use super::gpu_row::{Activity, GpuRow};
+use super::interval_union::IntervalUnion;
 use super::intervals::Interval;
 use super::longest::Longest;
 use super::memory::{HeldMemory, PeakMemory};
@@ -12,17 +12,17 @@ use ringtrace_trace::catalog::Agent;
 use std::collections::BTreeSet;
 
 /// The idle gaps that a report lists.
-pub(super) const MOST_GAPS: usize = 10;
+pub(super) const MAX_GAPS: usize = 10;
 
 #[derive(Default)]
 struct Device {
     agent: Agent,
     /// Those that ran kernels on it, as places in the overview's processes.
     processes: Vec<usize>,
-    all: Cover,
-    compute: Cover,
-    collectives: Cover,
-    copies: Cover,
+    all: IntervalUnion,
+    compute: IntervalUnion,
+    collectives: IntervalUnion,
+    copies: IntervalUnion,
     stretches: Vec<Stretch>,
     dropped: Vec<Interval>,
     memory: Option<PeakMemory>,
@@ -35,7 +35,7 @@ struct Device {
 pub(super) struct HostRows {
     pub(super) gpus: Vec<GpuRow>,
     /// Each names a place in `gpus`.
-    pub(super) gaps: Longest<Gap, MOST_GAPS>,
+    pub(super) gaps: Longest<Gap, MAX_GAPS>,
     /// Of the host's memory that the runtime handed out.
     pub(super) peak_bytes: Option<u64>,
 }
@@ -154,11 +154,11 @@ impl Device {
     fn finish(self, name: String, host: &str, on_any_gpu: &[Interval], rows: &mut HostRows) {
         let peak = self.memory.map(PeakMemory::finish);
         let [all, compute, collectives, copies] =
-            [self.all, self.compute, self.collectives, self.copies].map(Cover::finish);
+            [self.all, self.compute, self.collectives, self.copies].map(IntervalUnion::finish);
         let kernels_ns = all.extent().unwrap_or_default();
         let recorded = Recorded::new(&self.stretches, self.dropped, on_any_gpu, kernels_ns);
 
-        let mut gaps = Longest::<Interval, MOST_GAPS>::default();
+        let mut gaps = Longest::<Interval, MAX_GAPS>::default();
         for gap in all.gaps().filter(|&gap| recorded.covers(gap)) {
             gaps.add(gap.1 - gap.0 - copies.total_within(gap), gap);
         }

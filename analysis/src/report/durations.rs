@@ -3,7 +3,7 @@
 use hdrhistogram::Histogram;
 
 /// Up to this many are kept as they are, since a histogram would be larger.
-const MOST_EXACT: usize = 2048;
+const MAX_EXACT: usize = 2048;
 
 /// A third figure would make each of a trace's thousands of histograms eight times as large.
 const FIGURES: u8 = 2;
@@ -43,7 +43,7 @@ impl Durations {
         self.count += 1;
         match &mut self.histogram {
             Some(histogram) => record(histogram, ns),
-            None if self.exact.len() < MOST_EXACT => self.exact.push(ns),
+            None if self.exact.len() < MAX_EXACT => self.exact.push(ns),
             None => {
                 let histogram = self.histogram.insert(Histogram::new(FIGURES).expect("up to 5"));
                 let all = std::mem::take(&mut self.exact).into_iter().chain([ns]);

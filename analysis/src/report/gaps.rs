@@ -3,7 +3,7 @@
 //! The longest gaps are known only after the last kernel, so the few blocks that overlap them are
 //! read again. Only the thread that launched the kernel which ends a gap can explain it.
 
-use super::cover::Covered;
+use super::interval_union::IntervalSet;
 use super::intervals::Interval;
 use crate::filter::Selected;
 use crate::ranges::Ranges;
@@ -23,7 +23,7 @@ pub struct Gap {
     pub end_ns: u64,
     /// Its length, less the time in which a copy ran.
     pub duration_ns: u64,
-    copies: Covered,
+    copies: IntervalSet,
     pub launch: Option<Launch>,
     /// The shortest marker range that covers half of it or more, with that range's length.
     pub range: Option<(String, u64)>,
@@ -60,7 +60,7 @@ struct ThreadWork {
 }
 
 impl Gap {
-    pub(super) fn new(gpu: usize, node: u32, times: Interval, copies: Covered) -> Self {
+    pub(super) fn new(gpu: usize, node: u32, times: Interval, copies: IntervalSet) -> Self {
         let (start_ns, end_ns) = times;
         Self {
             gpu,

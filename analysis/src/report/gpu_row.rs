@@ -1,6 +1,6 @@
 //! The figures of one GPU.
 
-use super::cover::shares;
+use super::interval_union::shares;
 use super::intervals::{Interval, overlap};
 use ringtrace_trace::catalog::Agent;
 

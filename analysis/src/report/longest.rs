@@ -1,19 +1,19 @@
 //! The few longest of very many.
 
-/// Keeps the `MOST` items of the greatest length; of equal ones, the first.
-pub(super) struct Longest<T, const MOST: usize> {
+/// Keeps the `MAX` items of the greatest length; of equal ones, the first.
+pub(super) struct Longest<T, const MAX: usize> {
     items: Vec<(u64, T)>,
     /// What an item must exceed, once there are enough.
     to_beat: Option<u64>,
 }
 
-impl<T, const MOST: usize> Default for Longest<T, MOST> {
+impl<T, const MAX: usize> Default for Longest<T, MAX> {
     fn default() -> Self {
         Self { items: Vec::new(), to_beat: None }
     }
 }
 
-impl<T, const MOST: usize> Longest<T, MOST> {
+impl<T, const MAX: usize> Longest<T, MAX> {
     /// Whether an item of this length is worth making.
     #[inline]
     pub(super) fn wants(&self, length: u64) -> bool {
@@ -24,9 +24,9 @@ impl<T, const MOST: usize> Longest<T, MOST> {
     pub(super) fn add(&mut self, length: u64, item: T) {
         if self.wants(length) {
             self.items.push((length, item));
-            if self.items.len() == 2 * MOST {
+            if self.items.len() == 2 * MAX {
                 self.items.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
-                self.items.truncate(MOST);
+                self.items.truncate(MAX);
                 self.to_beat = self.items.last().map(|(length, _)| *length);
             }
         }
@@ -36,7 +36,7 @@ impl<T, const MOST: usize> Longest<T, MOST> {
     pub(super) fn sorted(&self) -> Vec<&T> {
         let mut items: Vec<_> = self.items.iter().collect();
         items.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
-        items.into_iter().take(MOST).map(|(_, item)| item).collect()
+        items.into_iter().take(MAX).map(|(_, item)| item).collect()
     }
 }
 

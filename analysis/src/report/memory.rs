@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-/// Changes wait to be sorted until there are this many. The earlier half is then settled.
-const MOST_WAITING: usize = 1 << 17;
+/// Changes wait to be sorted until there are this many. The earlier half is then applied.
+const MAX_WAITING: usize = 1 << 17;
 
 /// What one process holds of a device's memory. It hands its changes on in order.
 #[derive(Default)]
@@ -26,8 +26,8 @@ impl HeldMemory {
 
     pub(super) fn change(&mut self, at_ns: u64, bytes: i64, peak: &mut PeakMemory) {
         self.waiting.push((at_ns, bytes));
-        if self.waiting.len() == MOST_WAITING {
-            self.hand_on(MOST_WAITING / 2, peak);
+        if self.waiting.len() == MAX_WAITING {
+            self.hand_on(MAX_WAITING / 2, peak);
         }
     }
 
@@ -72,7 +72,7 @@ pub(super) struct PeakMemory {
     /// The time in which the peak is sought.
     chosen_ns: (u64, u64),
     waiting: Vec<(u64, i64)>,
-    settled_ns: u64,
+    applied_until_ns: u64,
     in_use: i64,
     peak: i64,
     estimated: bool,
@@ -87,27 +87,27 @@ impl PeakMemory {
         if at_ns > self.chosen_ns.1 {
             return;
         }
-        self.estimated |= at_ns < self.settled_ns;
+        self.estimated |= at_ns < self.applied_until_ns;
         self.waiting.push((at_ns, bytes));
-        if self.waiting.len() == MOST_WAITING {
-            self.settle(MOST_WAITING / 2);
+        if self.waiting.len() == MAX_WAITING {
+            self.apply_earliest(MAX_WAITING / 2);
         }
     }
 
     /// The peak, and whether a change came too late to be put in its place.
     pub(super) fn finish(mut self) -> (u64, bool) {
-        self.settle(self.waiting.len());
+        self.apply_earliest(self.waiting.len());
         (self.peak.max(self.in_use).max(0) as u64, self.estimated)
     }
 
-    fn settle(&mut self, count: usize) {
+    fn apply_earliest(&mut self, count: usize) {
         self.waiting.sort_by_key(|&(at_ns, _)| at_ns);
         for (at_ns, bytes) in self.waiting.drain(..count) {
             if at_ns >= self.chosen_ns.0 {
                 self.peak = self.peak.max(self.in_use);
             }
             self.in_use = self.in_use.saturating_add(bytes);
-            self.settled_ns = self.settled_ns.max(at_ns);
+            self.applied_until_ns = self.applied_until_ns.max(at_ns);
         }
     }
 }
@@ -131,12 +131,12 @@ mod tests {
     }
 
     #[test]
-    fn many_changes_are_settled_as_they_come() {
+    fn many_changes_are_applied_as_they_come() {
         let mut memory = PeakMemory::within((0, u64::MAX));
         for n in 0..500_000 {
             memory.change(2 * n + 1, -(n as i64 % 1000));
             memory.change(2 * n, n as i64 % 1000);
-            assert!(memory.waiting.len() < MOST_WAITING);
+            assert!(memory.waiting.len() < MAX_WAITING);
         }
         assert_eq!(memory.finish(), (999, false));
     }

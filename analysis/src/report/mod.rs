@@ -3,12 +3,12 @@
 #![allow(missing_docs)]
 
 mod collectives;
-mod cover;
 mod devices;
 mod durations;
 mod gaps;
 mod gpu_row;
 mod helper_threads;
+mod interval_union;
 mod intervals;
 mod json;
 mod kernels;

@@ -20,11 +20,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 /// The most unfinished kernels that are listed for one process, the earliest first, and in all.
-const MOST_UNFINISHED: usize = 10_000;
-const MOST_UNFINISHED_IN_ALL: usize = 100_000;
+const MAX_UNFINISHED: usize = 10_000;
+const MAX_UNFINISHED_IN_ALL: usize = 100_000;
 
 /// The ranges that are remembered, in case an idle gap lies in one, and how much of their names.
-const MOST_LONG_RANGES: usize = 1 << 15;
+const MAX_LONG_RANGES: usize = 1 << 15;
 const LONG_RANGE_COLUMNS: usize = 256;
 
 /// A kind has at most this many operations.
@@ -48,7 +48,7 @@ pub(super) struct HostPass<'a> {
     summary: &'a mut Summary,
     tables: &'a mut Tables,
     devices: Devices,
-    long_ranges: Longest<LongRange, MOST_LONG_RANGES>,
+    long_ranges: Longest<LongRange, MAX_LONG_RANGES>,
     /// The place of the host's first process in the overview.
     first_process: usize,
 }
@@ -239,7 +239,7 @@ impl ProcessPass<'_, '_> {
     }
 
     fn end_block(&mut self, block: &Block<'_>, ranges: &Ranges) {
-        self.range_times.make_room(ranges, &mut self.host.tables.ranges);
+        self.range_times.limit_memory(ranges, &mut self.host.tables.ranges);
         if self.selected.process.dropped() == 0 {
             return;
         }
@@ -316,7 +316,7 @@ impl ProcessPass<'_, '_> {
             let (_, is_collective) = tables.kernels.shared(earliest.name(catalog));
             self.work.is_in_collective |= is_collective;
         }
-        kernels.truncate(MOST_UNFINISHED.min(MOST_UNFINISHED_IN_ALL - summary.unfinished.len()));
+        kernels.truncate(MAX_UNFINISHED.min(MAX_UNFINISHED_IN_ALL - summary.unfinished.len()));
         for kernel in kernels {
             let (symbol, _) = tables.kernels.shared(kernel.name(catalog));
             let submitted_ns = selected.job_ns(kernel.submitted_ns);

@@ -87,7 +87,7 @@ impl<'a> RangeTimes<'a> {
     }
 
     /// Call it after each block. `open` has the ranges that are yet to be added.
-    pub(super) fn make_room(&mut self, open: &Ranges, table: &mut RegionTable) {
+    pub(super) fn limit_memory(&mut self, open: &Ranges, table: &mut RegionTable) {
         self.end_run();
         if self.loose.len() >= MAX_LOOSE {
             let older = self.loose.drain(..self.loose.len() / 2).collect();

@@ -9,7 +9,7 @@ use std::rc::Rc;
 /// The rows that a report lists. The smallest beyond these share one.
 pub(super) const MAX_ROWS: usize = 4096;
 pub(super) const OTHER_NAMES: &str = "<other names>";
-/// When the rows take this much memory, the smallest are folded until they take half.
+/// When the rows take this much memory, the smallest are merged until they take half.
 const MAX_BYTES: usize = 64 << 20;
 const SLOWEST: usize = 5;
 
@@ -112,13 +112,13 @@ impl RegionTable {
         tally.add(instance);
         self.bytes += tally.bytes;
         if self.bytes > MAX_BYTES {
-            self.fold_smallest(usize::MAX, MAX_BYTES / 2);
+            self.merge_smallest(usize::MAX, MAX_BYTES / 2);
         }
     }
 
     /// By total time, the longest first.
     pub(super) fn into_rows(mut self) -> Vec<RegionRow> {
-        self.fold_smallest(MAX_ROWS, usize::MAX);
+        self.merge_smallest(MAX_ROWS, usize::MAX);
         let named = self.tallies.into_iter().map(|(group, tally)| tally.finish(group));
         let others = self.others.map(|others| others.finish(OTHER_NAMES.into()));
         let mut rows: Vec<_> = named.chain(others).collect();
@@ -128,7 +128,7 @@ impl RegionTable {
 
     /// Keeps the largest rows, by their time on the host or on the GPU, that fit the limits.
     #[cold]
-    fn fold_smallest(&mut self, max_rows: usize, max_bytes: usize) {
+    fn merge_smallest(&mut self, max_rows: usize, max_bytes: usize) {
         let mut all: Vec<_> = self.tallies.drain().collect();
         all.sort_by_key(|(_, tally)| Reverse(tally.durations.total_ns.max(tally.gpu_ns)));
         self.bytes = 0;

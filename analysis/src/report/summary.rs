@@ -1,7 +1,7 @@
 //! The figures of a report.
 
 use super::collectives::Collectives;
-use super::devices::{Devices, MOST_GAPS};
+use super::devices::{Devices, MAX_GAPS};
 use super::durations::Durations;
 use super::gaps::Gap;
 use super::gpu_row::GpuRow;
@@ -124,7 +124,7 @@ impl Summary {
             }
             pass.finish(&files[0].info().host, |place| selection.load(files[place]))?;
             summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
-            summary.gaps.truncate(MOST_GAPS);
+            summary.gaps.truncate(MAX_GAPS);
         }
         summary.kernels = tables.kernels.into_rows();
         summary.ranges = tables.ranges.into_rows();

@@ -137,11 +137,11 @@ fn peak_memory(summary: &Summary) -> Option<String> {
 
 /// Such as `0-3,8`, or `0,8,16,…` if there are many runs.
 pub(super) fn runs_of(numbers: &BTreeSet<u32>) -> String {
-    const MOST_RUNS: usize = 4;
+    const MAX_RUNS: usize = 4;
     let numbers: Vec<_> = numbers.iter().copied().collect();
-    let runs = numbers.chunk_by(|a, b| b - a == 1).enumerate().take(MOST_RUNS + 1);
+    let runs = numbers.chunk_by(|a, b| b - a == 1).enumerate().take(MAX_RUNS + 1);
     let texts = runs.map(|(place, run)| match run {
-        _ if place == MOST_RUNS => "…".into(),
+        _ if place == MAX_RUNS => "…".into(),
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     });

@@ -49,7 +49,7 @@ fn path(staging: &Staging, name: &str) -> Result<PathBuf> {
 
 impl Folder<'_> {
     fn open(&mut self, table: &Table) -> Result<&mut (CsvFile, Stats)> {
-        Ok(match &mut self.tables[table.sort as usize] {
+        Ok(match &mut self.tables[table.kind as usize] {
             Some(open) => open,
             unopened => {
                 let headings: Vec<_> = table.csv_columns().map(|column| column.heading).collect();
@@ -89,7 +89,7 @@ impl Sink for Folder<'_> {
     }
 
     fn add(&mut self, event: &Event<'_>) -> Result<()> {
-        let (table, info) = (event.sort.table(), event.process);
+        let (table, info) = (event.kind.table(), event.process);
         let (file, stats) = self.open(table)?;
         if table.stats_file.is_some() {
             let duration_ns = event.duration_ns().filter(|_| event.timing != Some("untimed"));

@@ -10,7 +10,7 @@ const HEADINGS: &str =
     "Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev,Simulated";
 
 /// A program may give every range a new name. Those beyond this much memory share one row.
-const MOST_NAME_BYTES: usize = 32 << 20;
+const MAX_NAME_BYTES: usize = 32 << 20;
 const OTHER_NAMES: &str = "<other names>";
 
 #[derive(Clone, Copy, Default)]
@@ -59,7 +59,7 @@ impl Stats {
             return figures.add(duration_ns, simulated);
         }
         self.name_bytes += name.len() + 2 * size_of::<(String, Figures)>();
-        let name = if self.name_bytes > MOST_NAME_BYTES { OTHER_NAMES } else { name };
+        let name = if self.name_bytes > MAX_NAME_BYTES { OTHER_NAMES } else { name };
         self.by_name.entry(name.into()).or_default().add(duration_ns, simulated);
     }
 }

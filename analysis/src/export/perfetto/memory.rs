@@ -50,7 +50,7 @@ impl MemoryChanges {
             let next = (track as u64, first_ns.max(ns as u64));
             if let Some((track, ns)) = point.replace(next).filter(|&point| point != next) {
                 packets.value(track, ns, in_use);
-                packets.make_room()?;
+                packets.limit_memory()?;
                 if track != next.0 {
                     areas.clear();
                     in_use = 0.0;

@@ -1,13 +1,13 @@
 //! A timeline in Perfetto's own protobuf format, written a packet at a time.
 
-mod lanes;
 mod memory;
+mod overlap;
 mod packets;
 mod protobuf;
 mod tracks;
 
 use super::columns::Cell;
-use super::event::{Event, Sort};
+use super::event::{Event, EventKind};
 use super::source::{self, Sink};
 use crate::filter::{Selected, Selection};
 use crate::overview::{Overview, program};
@@ -83,7 +83,7 @@ impl Sink for Timeline {
     }
 
     fn add(&mut self, event: &Event<'_>) -> Result<()> {
-        self.packets.make_room()?;
+        self.packets.limit_memory()?;
         let (start_ns, end_ns) = event.times_within(self.span_ns);
         match event.view {
             View::Counter(counter) => {
@@ -105,13 +105,14 @@ impl Sink for Timeline {
         if let Some(thread) = event.named_thread() {
             self.tracks.name_thread(&mut self.packets, thread, event.name);
         }
-        let times_ns = (start_ns, if event.sort == Sort::Unfinished { start_ns } else { end_ns });
+        let times_ns =
+            (start_ns, if event.kind == EventKind::Unfinished { start_ns } else { end_ns });
         let arrow = self.add_launch(event);
         self.annotate(event);
         let slice = Slice {
             track: self.tracks.of_slice(&mut self.packets, event, times_ns),
             times_ns,
-            category: self.packets.intern_static(Pool::Category, event.sort.table().name),
+            category: self.packets.intern_static(Pool::Category, event.kind.table().name),
             name: self.packets.intern_name(event.name_key, event.name),
             arrow,
         };
@@ -176,7 +177,7 @@ impl Timeline {
                 packets.annotate(name, &value);
             }
         };
-        event.sort.table().details.iter().for_each(|it| add(it.name, (it.get)(event)));
+        event.kind.table().details.iter().for_each(|it| add(it.name, (it.get)(event)));
         if let Some(missing) = event.missing_end() {
             add("missing", Cell::Text(missing.into()));
         }

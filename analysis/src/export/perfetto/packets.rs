@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 const FLUSH_BYTES: usize = 1 << 20;
 /// Beyond this much memory, the interned names are forgotten and sent again as they are needed.
-const MOST_INTERNED_BYTES: usize = 16 << 20;
+const MAX_INTERNED_BYTES: usize = 16 << 20;
 
 const TRACE_PACKET: u32 = 1;
 
@@ -122,8 +122,8 @@ impl Packets {
 
     /// Call this between slices: it may end the life of interned names.
     #[inline]
-    pub(super) fn make_room(&mut self) -> io::Result<()> {
-        if self.interned_bytes > MOST_INTERNED_BYTES {
+    pub(super) fn limit_memory(&mut self) -> io::Result<()> {
+        if self.interned_bytes > MAX_INTERNED_BYTES {
             self.forget_names();
         }
         if self.out.0.len() < FLUSH_BYTES { Ok(()) } else { self.flush() }

@@ -1,15 +1,15 @@
 //! The tracks of one process, each described when it is first needed.
 
-use super::lanes::{Lanes, Nest};
+use super::overlap::{Nest, ParallelTracks};
 use super::packets::{Descriptor, Packets};
-use crate::export::event::{Event, Sort};
+use crate::export::event::{Event, EventKind};
 use ringtrace_trace::catalog::Agent;
 use rustc_hash::FxHashMap;
 
-/// What tells apart the rows of one sort.
+/// What tells apart the rows of one kind.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Row {
-    sort: Sort,
+    kind: EventKind,
     agent: u32,
     stream: u32,
     /// A queue or a thread.
@@ -24,7 +24,7 @@ pub(super) struct Tracks {
     id_offset: u64,
     /// Each has its calls, and a track for its pushed ranges.
     threads: FxHashMap<u32, Thread>,
-    rows: FxHashMap<Row, Lanes>,
+    rows: FxHashMap<Row, ParallelTracks>,
     counters: FxHashMap<(u32, String), u64>,
     memory: Option<u64>,
 }
@@ -59,22 +59,25 @@ impl Tracks {
     pub(super) fn of_slice(&mut self, out: &mut Packets, event: &Event<'_>, ns: (u64, u64)) -> u64 {
         let is_started = event.range != 0 && !event.is_pushed_range();
         let on_thread = event.thread != 0
-            && matches!((event.sort, is_started), (Sort::Hsa | Sort::Hip | Sort::Marker, false));
+            && matches!(
+                (event.kind, is_started),
+                (EventKind::Hsa | EventKind::Hip | EventKind::Marker, false)
+            );
         if on_thread && let Some(uuid) = self.nested(out, event, ns) {
             return uuid;
         }
-        let agent = match event.sort {
-            Sort::Copy => [event.agent, event.source].into_iter().flatten().find(is_gpu),
-            Sort::CodeObject => None,
+        let agent = match event.kind {
+            EventKind::Copy => [event.agent, event.source].into_iter().flatten().find(is_gpu),
+            EventKind::CodeObject => None,
             _ => event.agent,
         };
-        let (stream, place) = match (event.sort, event.stream) {
-            (Sort::Kernel, 0) => (0, event.queue),
-            (Sort::Kernel | Sort::Copy, stream) => (stream, 0),
+        let (stream, place) = match (event.kind, event.stream) {
+            (EventKind::Kernel, 0) => (0, event.queue),
+            (EventKind::Kernel | EventKind::Copy, stream) => (stream, 0),
             _ => (0, if on_thread { event.thread } else { 0 }),
         };
-        let row = Row { sort: event.sort, agent: agent.map_or(0, |it| it.id), stream, place };
-        let parent = self.parent(out, matches!(event.sort, Sort::Alloc | Sort::Scratch));
+        let row = Row { kind: event.kind, agent: agent.map_or(0, |it| it.id), stream, place };
+        let parent = self.parent(out, matches!(event.kind, EventKind::Alloc | EventKind::Scratch));
         let new = || out.new_track(Descriptor::Slices { parent, name: &row.name(agent) });
         self.rows.entry(row).or_default().take(ns, new)
     }
@@ -105,7 +108,7 @@ impl Tracks {
 
     fn nested(&mut self, packets: &mut Packets, event: &Event<'_>, ns: (u64, u64)) -> Option<u64> {
         let Thread { uuid, calls, ranges } = self.thread(packets, event.thread);
-        let (uuid, nest) = if event.sort == Sort::Marker {
+        let (uuid, nest) = if event.kind == EventKind::Marker {
             let track = Descriptor::Slices { parent: *uuid, name: "markers" };
             let (uuid, nest) =
                 ranges.get_or_insert_with(|| (packets.new_track(track), Nest::default()));
@@ -128,24 +131,30 @@ impl Tracks {
 
 impl Row {
     fn name(self, agent: Option<&Agent>) -> String {
-        let what = match (self.sort, self.stream, self.place) {
-            (Sort::Kernel, 0, queue) => format!("queue {queue}"),
-            (Sort::Kernel, stream, _) => format!("stream {stream}"),
-            (Sort::Copy, 0, _) => "copies".into(),
-            (Sort::Copy, stream, _) => format!("stream {stream} copies"),
-            (Sort::Marker, _, 0) => "markers".into(),
-            (Sort::Marker, _, thread) => format!("more markers of thread {thread}"),
-            (Sort::Hsa | Sort::Hip, _, thread) => format!("more calls of thread {thread}"),
-            (Sort::Alloc, ..) => "allocations".into(),
-            (Sort::Scratch, ..) => "scratch allocations".into(),
-            (Sort::Migration, ..) => "driver events".into(),
-            (Sort::CodeObject, ..) => "code objects".into(),
-            (Sort::Unfinished, ..) => "kernels not seen to finish".into(),
-            (Sort::Dropped, ..) => "dropped records".into(),
-            (Sort::Window, ..) => "windows".into(),
-            (Sort::Counter | Sort::Other, ..) => "other records".into(),
+        let what = match (self.kind, self.stream, self.place) {
+            (EventKind::Kernel, 0, queue) => format!("queue {queue}"),
+            (EventKind::Kernel, stream, _) => format!("stream {stream}"),
+            (EventKind::Copy, 0, _) => "copies".into(),
+            (EventKind::Copy, stream, _) => format!("stream {stream} copies"),
+            (EventKind::Marker, _, 0) => "markers".into(),
+            (EventKind::Marker, _, thread) => format!("more markers of thread {thread}"),
+            (EventKind::Hsa | EventKind::Hip, _, thread) => {
+                format!("more calls of thread {thread}")
+            }
+            (EventKind::Alloc, ..) => "allocations".into(),
+            (EventKind::Scratch, ..) => "scratch allocations".into(),
+            (EventKind::Migration, ..) => "driver events".into(),
+            (EventKind::CodeObject, ..) => "code objects".into(),
+            (EventKind::Unfinished, ..) => "kernels not seen to finish".into(),
+            (EventKind::Dropped, ..) => "dropped records".into(),
+            (EventKind::Window, ..) => "windows".into(),
+            (EventKind::Counter | EventKind::Other, ..) => "other records".into(),
         };
-        name_on(agent, &what, matches!(self.sort, Sort::Kernel | Sort::Copy | Sort::Migration))
+        name_on(
+            agent,
+            &what,
+            matches!(self.kind, EventKind::Kernel | EventKind::Copy | EventKind::Migration),
+        )
     }
 }
 
@@ -153,7 +162,7 @@ fn is_gpu(agent: &&Agent) -> bool {
     agent.gpu_index.is_some()
 }
 
-/// Such as `GPU 0 stream 2 (simulated)`. Sizes are real even on the stand-in.
+/// Such as `GPU 0 stream 2 (simulated)`. Sizes are real even on the software GPU.
 fn name_on(agent: Option<&Agent>, what: &str, is_measured_by_gpu: bool) -> String {
     let Some(agent) = agent else { return what.into() };
     let note = if agent.simulated && is_measured_by_gpu { " (simulated)" } else { "" };

@@ -1,7 +1,7 @@
 //! The database's schema, and adding rows to it.
 
 use crate::export::columns::{Cell, Type};
-use crate::export::event::{Event, Sort};
+use crate::export::event::{Event, EventKind};
 use anyhow::Result;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, ToSql, params_from_iter};
@@ -9,11 +9,17 @@ use rustc_hash::FxHashMap;
 use std::path::Path;
 
 /// What rocpd has no table for. Each gets `ringtrace_NAME`, with the columns of its Parquet files.
-const OWN_TABLES: [Sort; 6] =
-    [Sort::Migration, Sort::CodeObject, Sort::Unfinished, Sort::Dropped, Sort::Window, Sort::Other];
+const OWN_TABLES: [EventKind; 6] = [
+    EventKind::Migration,
+    EventKind::CodeObject,
+    EventKind::Unfinished,
+    EventKind::Dropped,
+    EventKind::Window,
+    EventKind::Other,
+];
 
 /// Beyond this much memory, the ids of strings are asked of the database again.
-const MOST_CACHED_BYTES: usize = 16 << 20;
+const MAX_CACHED_BYTES: usize = 16 << 20;
 
 /// What the SQL files' placeholders stand for.
 const PHRASES: [(&str, &str); 7] = [
@@ -64,7 +70,7 @@ pub(super) struct Database {
     connection: Connection,
     strings: FxHashMap<String, i64>,
     string_bytes: usize,
-    own_inserts: FxHashMap<Sort, String>,
+    own_inserts: FxHashMap<EventKind, String>,
 }
 
 impl Database {
@@ -85,7 +91,7 @@ impl Database {
             let sql = phrases.fold(text.to_owned(), |sql, (mark, words)| sql.replace(mark, words));
             connection.execute_batch(&sql)?;
         }
-        let own_inserts = OWN_TABLES.iter().map(|&sort| create_own(&connection, sort));
+        let own_inserts = OWN_TABLES.iter().map(|&kind| create_own(&connection, kind));
         let own_inserts = own_inserts.collect::<Result<_>>()?;
         let database =
             Self { connection, strings: Default::default(), string_bytes: 0, own_inserts };
@@ -112,8 +118,8 @@ impl Database {
     pub(super) fn add_own(&self, event: &Event<'_>) -> Result<()> {
         let origin =
             [Cell::Text((&event.process.host).into()), Cell::Signed(event.process.pid.into())];
-        let cells = event.sort.table().named_columns().map(|column| (column.get)(event));
-        self.insert(&self.own_inserts[&event.sort], params_from_iter(cells.chain(origin))).map(drop)
+        let cells = event.kind.table().named_columns().map(|column| (column.get)(event));
+        self.insert(&self.own_inserts[&event.kind], params_from_iter(cells.chain(origin))).map(drop)
     }
 
     pub(super) fn string(&mut self, text: &str) -> Result<i64> {
@@ -123,7 +129,7 @@ impl Database {
         let known = self.find("SELECT id FROM rocpd_string WHERE string = ?", [text])?;
         let id = known.map_or_else(|| insert!(self, "rocpd_string" { string: text }), Ok)?;
         self.string_bytes += text.len() + 96;
-        if self.string_bytes > MOST_CACHED_BYTES {
+        if self.string_bytes > MAX_CACHED_BYTES {
             (self.strings, self.string_bytes) = Default::default();
         }
         self.strings.insert(text.into(), id);
@@ -137,9 +143,9 @@ impl Database {
 }
 
 /// Returns the statement that adds a row to it.
-fn create_own(connection: &Connection, sort: Sort) -> Result<(Sort, String)> {
-    let (name, mut columns, mut marks) = (sort.table().name, String::new(), String::new());
-    for column in sort.table().named_columns() {
+fn create_own(connection: &Connection, kind: EventKind) -> Result<(EventKind, String)> {
+    let (name, mut columns, mut marks) = (kind.table().name, String::new(), String::new());
+    for column in kind.table().named_columns() {
         let holds = match column.holds {
             Type::Integer => "INTEGER",
             Type::Real => "REAL",
@@ -150,5 +156,5 @@ fn create_own(connection: &Connection, sort: Sort) -> Result<(Sort, String)> {
     }
     let create = format!("CREATE TABLE ringtrace_{name} ({columns}host TEXT, pid INTEGER)");
     connection.execute_batch(&create)?;
-    Ok((sort, format!("INSERT INTO ringtrace_{name} VALUES ({marks}?, ?)")))
+    Ok((kind, format!("INSERT INTO ringtrace_{name} VALUES ({marks}?, ?)")))
 }

@@ -6,7 +6,7 @@ mod lookups;
 use super::columns::{
     Cell, END, GRAPH, GRAPH_NODE, INSTANCES, RANGE, SCRATCH_FLAGS, START, SUBMITTED,
 };
-use super::event::{Event, Sort};
+use super::event::{Event, EventKind};
 use super::source::{self, Sink};
 use crate::filter::{Selected, Selection};
 use crate::overview::Overview;
@@ -73,7 +73,7 @@ impl Sink for Rocpd {
                 self.ids.note_load(&self.database, load)?;
                 self.database.add_own(event)
             }
-            _ if matches!(event.sort, Sort::Hsa | Sort::Hip | Sort::Marker) => {
+            _ if matches!(event.kind, EventKind::Hsa | EventKind::Hip | EventKind::Marker) => {
                 self.add_region(event)
             }
             _ => self.database.add_own(event),
@@ -96,7 +96,7 @@ fn extdata(event: &Event<'_>) -> String {
         View::Call(call) => {
             return call.result.map_or("{}".into(), |it| format!("{{\"result\":{it}}}"));
         }
-        _ if event.sort != Sort::Marker => return "{}".into(),
+        _ if event.kind != EventKind::Marker => return "{}".into(),
         _ => json!({ "message": event.name, "operation": event.operation }),
     };
     if event.range != 0 {
@@ -121,7 +121,7 @@ impl Rocpd {
     /// one `correlation_id`.
     fn timed(&mut self, event: &Event<'_>) -> Result<Timed> {
         let category = self.database.string(category(event))?;
-        let parent = if event.sort == Sort::Marker { 0 } else { event.parent };
+        let parent = if event.kind == EventKind::Marker { 0 } else { event.parent };
         let id = insert!(self.database, "rocpd_event" {
             category_id: category, stack_id: event.correlation as i64, parent_stack_id: parent as i64,
             correlation_id: event.external as i64, extdata: extdata(event),
@@ -169,7 +169,7 @@ impl Rocpd {
         let (pid, dispatch) = (self.ids.pid, event.dispatch_id as i64);
         let sql = "SELECT event_id FROM launched WHERE pid = ? AND dispatch_id = ?";
         if let Some(id) = self.database.find(sql, (pid, dispatch))? {
-            if event.sort == Sort::Kernel {
+            if event.kind == EventKind::Kernel {
                 let sql =
                     "UPDATE rocpd_kernel_dispatch SET start = ?, end = ?, timing = ?, traced = 1
                     WHERE id = (SELECT row FROM launched WHERE pid = ? AND dispatch_id = ?)";
@@ -200,7 +200,7 @@ impl Rocpd {
             grid_size_z: grid[2], region_name_id: *no_region, event_id: id,
             submitted: (SUBMITTED.get)(event), timing: event.timing, range_id: (RANGE.get)(event),
             graph: (GRAPH.get)(event), graph_node: (GRAPH_NODE.get)(event),
-            traced: event.sort == Sort::Kernel,
+            traced: event.kind == EventKind::Kernel,
         })?;
         Ok(id)
     }
@@ -235,10 +235,10 @@ impl Rocpd {
     }
 
     fn add_allocation(&mut self, event: &Event<'_>) -> Result<()> {
-        let (change, level) = match (event.sort, event.operation_id) {
-            (Sort::Scratch, scratch::ALLOCATE) => ("ALLOC", "SCRATCH"),
-            (Sort::Scratch, scratch::FREE) => ("FREE", "SCRATCH"),
-            (Sort::Scratch, _) => ("RECLAIM", "SCRATCH"),
+        let (change, level) = match (event.kind, event.operation_id) {
+            (EventKind::Scratch, scratch::ALLOCATE) => ("ALLOC", "SCRATCH"),
+            (EventKind::Scratch, scratch::FREE) => ("FREE", "SCRATCH"),
+            (EventKind::Scratch, _) => ("RECLAIM", "SCRATCH"),
             (_, allocation::VMEM_ALLOCATE) => ("ALLOC", "VIRTUAL"),
             (_, allocation::VMEM_FREE) => ("FREE", "VIRTUAL"),
             (_, allocation::FREE) => ("FREE", "REAL"),

@@ -7,7 +7,7 @@
 /// Intervals are sorted in, this many at a time.
 const BATCH: usize = 1 << 13;
 /// With more spans than this, they are packed.
-const MOST_SPANS: usize = 1 << 16;
+const MAX_SPANS: usize = 1 << 16;
 /// The latest spans are never packed, since intervals that come late fall among them.
 const RECENT_SPANS: usize = 1 << 14;
 /// Packing keeps this many of the longest gaps.
@@ -50,21 +50,21 @@ impl Span {
 }
 
 #[derive(Default)]
-pub(super) struct Cover {
+pub(super) struct IntervalUnion {
     /// In order, and apart from one another.
     spans: Vec<Span>,
     batch: Vec<(u64, u64)>,
     estimated: bool,
 }
 
-/// A [`Cover`] with all its intervals.
+/// A [`IntervalUnion`] with all its intervals.
 #[derive(Clone)]
-pub(super) struct Covered {
+pub(super) struct IntervalSet {
     spans: Vec<Span>,
     pub(super) estimated: bool,
 }
 
-impl Cover {
+impl IntervalUnion {
     #[inline]
     pub(super) fn add(&mut self, start: u64, end: u64) {
         self.batch.push((start, end));
@@ -73,9 +73,9 @@ impl Cover {
         }
     }
 
-    pub(super) fn finish(mut self) -> Covered {
+    pub(super) fn finish(mut self) -> IntervalSet {
         self.sort_in();
-        Covered { spans: self.spans, estimated: self.estimated }
+        IntervalSet { spans: self.spans, estimated: self.estimated }
     }
 
     fn sort_in(&mut self) {
@@ -101,7 +101,7 @@ impl Cover {
             append(Span { start, end, idle: 0 });
         }
         old.for_each(append);
-        if self.spans.len() > MOST_SPANS {
+        if self.spans.len() > MAX_SPANS {
             self.pack();
         }
     }
@@ -123,7 +123,7 @@ impl Cover {
     }
 }
 
-impl Covered {
+impl IntervalSet {
     pub(super) fn total(&self) -> u64 {
         self.spans.iter().map(|span| span.end - span.start - span.idle).sum()
     }
@@ -135,7 +135,7 @@ impl Covered {
         self.overlapping(from, to).iter().map(covered).sum()
     }
 
-    /// The same cover, for questions about this time alone.
+    /// The same set, for questions about this time alone.
     pub(super) fn part(&self, (from, to): (u64, u64)) -> Self {
         Self { spans: self.overlapping(from, to).to_vec(), estimated: self.estimated }
     }
@@ -186,11 +186,11 @@ pub(super) fn shares(
 mod tests {
     use super::*;
 
-    fn covered(intervals: impl IntoIterator<Item = (u64, u64)>) -> Covered {
-        let mut cover = Cover::default();
+    fn covered(intervals: impl IntoIterator<Item = (u64, u64)>) -> IntervalSet {
+        let mut cover = IntervalUnion::default();
         for (start, end) in intervals {
             cover.add(start, end);
-            assert!(cover.spans.len() <= MOST_SPANS);
+            assert!(cover.spans.len() <= MAX_SPANS);
         }
         cover.finish()
     }

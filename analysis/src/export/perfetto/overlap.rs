@@ -4,8 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Beyond this many runs the oldest are joined, which at worst sends a slice to a lane.
-const MOST_RUNS: usize = 64;
+/// Beyond this many runs the oldest are joined, which at worst sends a slice to a parallel track.
+const MAX_RUNS: usize = 64;
 
 /// A track of slices that nest, and that come in the order of their ends.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Nest {
             Some(sibling) if sibling.parent == parent => sibling.end_ns = end_ns,
             _ => self.runs.push(Run { start_ns, end_ns, parent }),
         }
-        if self.runs.len() > MOST_RUNS {
+        if self.runs.len() > MAX_RUNS {
             self.runs[0].end_ns = self.runs.remove(1).end_ns;
         }
         true
@@ -43,12 +43,12 @@ impl Nest {
 
 /// Tracks whose slices never overlap.
 #[derive(Default)]
-pub(super) struct Lanes {
+pub(super) struct ParallelTracks {
     /// When each is free again, and its uuid.
     free_at: BinaryHeap<Reverse<(u64, u64)>>,
 }
 
-impl Lanes {
+impl ParallelTracks {
     /// The uuid of a track with room for the slice.
     pub(super) fn take(
         &mut self,
