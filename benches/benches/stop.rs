@@ -8,13 +8,13 @@ use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
+use ringtrace_launch::attach::{Session, Stage, wait_for_input};
 use ringtrace_tests::{Runtime, Server, SoftGpu};
-use ringtrace_trace::attach::{Line, Stage, wait_for_input};
 
 /// The calls that make the trace large.
 const CALLS: u64 = 50_000_000;
 
-fn reach(line: &mut Line, stage: Stage) {
+fn reach(line: &mut Session, stage: Stage) {
     while line.listen() != stage {
         assert!(matches!(line.stage(), Stage::Asked | Stage::Open), "{:?}", line.stage());
         wait_for_input([line.as_raw_fd()].into_iter(), Duration::from_secs(1));
@@ -23,7 +23,7 @@ fn reach(line: &mut Line, stage: Stage) {
 
 /// Records `work`. Returns the time from asking for the stop until the window can be read.
 fn window(pid: u32, work: impl FnOnce()) -> Duration {
-    let mut line = Line::call(pid).expect("the server is dormant");
+    let mut line = Session::call(pid).expect("the server is dormant");
     reach(&mut line, Stage::Open);
     work();
     let start = Instant::now();

@@ -3,8 +3,8 @@
 use crate::say;
 use crate::text::counted;
 use anyhow::{Context, Result, bail, ensure};
-use ringtrace_trace::attach::{self, Line, Stage, Switchboard};
-use ringtrace_trace::{parse_duration, variable};
+use ringtrace_launch::attach::{self, AttachListener, Session, Stage};
+use ringtrace_launch::{parse_duration, variable};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -50,8 +50,8 @@ pub(crate) fn run(&Arguments { pid, duration }: &Arguments) -> Result<()> {
 
 struct Window {
     /// `None` once we are detaching.
-    switchboard: Option<Switchboard>,
-    lines: Vec<Line>,
+    listener: Option<AttachListener>,
+    lines: Vec<Session>,
     /// The processes that have recorded, and where.
     recorded: BTreeSet<u32>,
     folders: BTreeSet<PathBuf>,
@@ -63,19 +63,19 @@ impl Window {
     fn open(pid: u32) -> Result<Self> {
         let interrupts = catch_interrupts()?;
         // Before the calls, so that a process that starts meanwhile is not missed.
-        let switchboard = match Switchboard::open(pid) {
+        let listener = match AttachListener::open(pid) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
                 bail!("PID {pid} is already attached to: wait for that window, or end it")
             }
             opened => Some(opened.context("cannot make a socket")?),
         };
         let family = attach::family(pid);
-        let lines: Vec<_> = family.iter().filter_map(|&member| Line::call(member)).collect();
+        let lines: Vec<_> = family.iter().filter_map(|&member| Session::call(member)).collect();
         if lines.is_empty() {
             check_dormant(pid, &family)?;
         }
         let (recorded, folders) = Default::default();
-        Ok(Self { switchboard, lines, recorded, folders, interrupts, is_interrupted: false })
+        Ok(Self { listener, lines, recorded, folders, interrupts, is_interrupted: false })
     }
 
     /// How many processes are at this stage. One may have two lines, if each end called the other.
@@ -84,14 +84,14 @@ impl Window {
     }
 
     fn pids(&self, stage: Stage) -> BTreeSet<u32> {
-        self.lines.iter().filter(|line| line.stage() == stage).map(Line::pid).collect()
+        self.lines.iter().filter(|line| line.stage() == stage).map(Session::pid).collect()
     }
 
     /// Serves the lines until `is_done`, the time is up, or a signal asks us to end.
     fn wait(&mut self, time: Option<Duration>, is_done: impl Fn(&Self) -> bool) {
         let start = Instant::now();
         loop {
-            self.lines.extend(std::iter::from_fn(|| self.switchboard.as_ref()?.answer()));
+            self.lines.extend(std::iter::from_fn(|| self.listener.as_ref()?.answer()));
             for line in &mut self.lines {
                 line.listen();
                 if let Some(folder) = line.folder() {
@@ -107,11 +107,8 @@ impl Window {
                 return;
             }
             let lines = self.lines.iter().filter(|line| line.stage() != Stage::Behind);
-            let others = self
-                .switchboard
-                .iter()
-                .map(AsRawFd::as_raw_fd)
-                .chain([self.interrupts.as_raw_fd()]);
+            let others =
+                self.listener.iter().map(AsRawFd::as_raw_fd).chain([self.interrupts.as_raw_fd()]);
             attach::wait_for_input(
                 lines.map(AsRawFd::as_raw_fd).chain(others),
                 left.min(CHECK_INTERVAL),
@@ -122,8 +119,8 @@ impl Window {
     fn close(mut self, pid: u32) -> Result<()> {
         // A process that has called is recording already, whether or not we have answered.
         self.wait(Some(Duration::ZERO), |_| true);
-        self.switchboard = None;
-        self.lines.iter().for_each(Line::close);
+        self.listener = None;
+        self.lines.iter().for_each(Session::close);
         self.wait(Some(PATIENCE), |window| {
             window.lines.iter().all(|line| line.stage() == Stage::Behind)
         });

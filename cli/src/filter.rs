@@ -2,7 +2,7 @@
 
 use regex_lite::Regex;
 use ringtrace_analysis::Filter;
-use ringtrace_trace::parse_duration;
+use ringtrace_launch::parse_duration;
 use std::ops::RangeInclusive;
 
 #[derive(clap::Args)]

@@ -1,6 +1,5 @@
 //! A folder for the files of one input.
 
-use ringtrace_trace::RingFolder;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +10,7 @@ impl Scratch {
     /// Makes it.
     pub fn create() -> Self {
         let name = format!("ringtrace-fuzz-{}", std::process::id());
-        let path = RingFolder::parent_from_environment().join(name);
+        let path = ringtrace_launch::ring_parent().join(name);
         fs::create_dir(&path).unwrap();
         Self(path)
     }

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
+use ringtrace_launch::variable;
 use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, library, on_each_runtime, run};
-use ringtrace_trace::{View, variable};
+use ringtrace_trace::View;
 
 /// `FUNCTION(table, name)` for each slot in the runtime's own header.
 fn functions_in_header(runtime: &Runtime) -> Vec<String> {

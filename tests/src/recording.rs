@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use ringtrace_trace::{Process, Record, Trace, variable};
+use ringtrace_launch::variable;
+use ringtrace_trace::{Process, Record, Trace};
 use serde_json::Value;
 use tempfile::TempDir;
 

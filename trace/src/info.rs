@@ -1,7 +1,7 @@
 //! Who wrote a segment.
 
 use crate::varint::{Input, Put};
-use crate::{os, secrets, variable};
+use crate::{os, secrets};
 use ringtrace_core::clock::{self, TickSource};
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
@@ -49,7 +49,7 @@ impl ProcessInfo {
     /// Describes the calling process, under a new id.
     pub fn current() -> Self {
         let (pid, host) = (std::process::id(), os::host_name());
-        let run = text_variable(variable::RUN).or_else(job_from_environment);
+        let run = job_from_environment();
         Self {
             id: random_id(),
             pid,
@@ -58,7 +58,7 @@ impl ProcessInfo {
             boot_id: os::boot_id(),
             command: command_line(),
             run: run.unwrap_or_else(|| format!("process group {} on {host}", os::process_group())),
-            launch: text_variable(variable::LAUNCH).unwrap_or_default(),
+            launch: String::new(),
             host,
             traced: String::new(),
             release: env!("CARGO_PKG_VERSION").into(),

@@ -18,7 +18,7 @@ pub(crate) fn boot_id() -> String {
 }
 
 /// The number of this process's namespace of a sort, such as `pid`, or 0.
-pub(crate) fn namespace(sort: &str) -> u64 {
+pub fn namespace(sort: &str) -> u64 {
     fs::metadata(format!("/proc/self/ns/{sort}")).map_or(0, |found| found.ino())
 }
 
@@ -30,11 +30,12 @@ fn stat_field<T: std::str::FromStr>(pid: u32, number: usize) -> Option<T> {
 }
 
 /// When the process with this PID started.
-pub(crate) fn birth(pid: u32) -> Option<u64> {
+pub fn birth(pid: u32) -> Option<u64> {
     stat_field(pid, 22)
 }
 
-pub(crate) fn is_zombie(pid: u32) -> bool {
+/// Whether the process has ended, and its parent has not waited for it yet.
+pub fn is_zombie(pid: u32) -> bool {
     stat_field(pid, 3) == Some('Z')
 }
 
@@ -57,7 +58,8 @@ pub(crate) fn process_group() -> i32 {
     unsafe { libc::getpgrp() }
 }
 
-pub(crate) fn user() -> u32 {
+/// The effective user id.
+pub fn user() -> u32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::geteuid() }
 }
@@ -113,7 +115,7 @@ pub(crate) fn check_size_limit(bytes: u64) -> io::Result<()> {
 }
 
 /// Moves a file to a descriptor far above those that the program will be given next.
-pub(crate) fn move_high(file: File) -> File {
+pub fn move_high(file: File) -> File {
     for lowest in [900, 200, 40, 3] {
         // SAFETY: the old descriptor is open, and nobody else owns the new one.
         unsafe {

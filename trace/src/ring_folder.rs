@@ -12,7 +12,7 @@
 
 use crate::block::Output;
 use crate::varint::{Input, Put};
-use crate::{ProcessInfo, names, os, variable};
+use crate::{ProcessInfo, names, os};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use ringtrace_core::catalog::Catalog;
 use std::ffi::OsStr;
@@ -42,12 +42,6 @@ pub struct RingFolder {
 }
 
 impl RingFolder {
-    /// Where ring folders go: `RINGTRACE_RING_DIR`, or else `/dev/shm`.
-    pub fn parent_from_environment() -> PathBuf {
-        let chosen = std::env::var_os(variable::RING_DIR).filter(|path| !path.is_empty());
-        chosen.map_or("/dev/shm".into(), PathBuf::from)
-    }
-
     /// Makes the folder under `parent`, which must be a tmpfs, and names it in `info`.
     pub fn create(parent: &Path, trace: &Path, info: &mut ProcessInfo) -> io::Result<Self> {
         if !os::is_in_memory(parent)? {

@@ -5,7 +5,7 @@ use regex_automata::Anchored;
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::nfa::thompson;
 use regex_automata::util::{start, syntax};
-use ringtrace_trace::NameFilter;
+use ringtrace_launch::NameFilter;
 use std::collections::HashMap;
 use std::error::Error;
 

@@ -5,7 +5,8 @@ use super::workload::{FILLS, KERNELS};
 use crate::libraries;
 use crate::text::{counted, duration, grouped};
 use anyhow::Result;
-use ringtrace_trace::{Kind, Trace, View, variable};
+use ringtrace_launch::variable;
+use ringtrace_trace::{Kind, Trace, View};
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 

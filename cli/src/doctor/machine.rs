@@ -4,7 +4,6 @@ use super::Finding;
 use super::loaded::Library;
 use crate::text::{counted, size};
 use crate::{libraries, topology};
-use ringtrace_trace::RingFolder;
 use ringtrace_trace::clock::{TickSource, tick_source};
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
@@ -106,7 +105,7 @@ pub(super) fn clock() -> Finding {
 }
 
 pub(super) fn shared_memory() -> Finding {
-    let folder = RingFolder::parent_from_environment();
+    let folder = ringtrace_launch::ring_parent();
     let shown = folder.display();
     let remedy =
         "set RINGTRACE_RING_DIR to a tmpfs that you can write; give a container `--shm-size 1g`";

@@ -1,6 +1,6 @@
 //! The options of `record` that choose which part of a run is kept.
 
-use ringtrace_trace::{parse_duration, parse_max_size, variable};
+use ringtrace_launch::{parse_duration, parse_max_size, variable};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 

@@ -1,8 +1,8 @@
 //! What becomes of dead processes' rings, and of processes that have no room for theirs.
 
 use super::*;
+use ringtrace_launch::variable;
 use ringtrace_tests::{count, on_each_runtime, spawn};
-use ringtrace_trace::variable;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 

@@ -22,7 +22,7 @@ use windows::Windows;
 const INTERVAL: Duration = Duration::from_millis(50);
 
 /// Starts recording this process, if the environment names a folder.
-pub(crate) fn start() -> Result<(), String> {
+pub fn start() -> Result<(), String> {
     let Some(settings) = Settings::from_environment()? else { return Ok(()) };
     if !claim::claim_process() {
         ringtrace::warn(

@@ -1,27 +1,32 @@
 //! The recorder's environment variables. `docs/command.md` describes them.
 
-use super::windows::Plan;
+use crate::windows::Plan;
 use ringtrace::OnFull;
-use ringtrace_trace::{Category, Measurement, parse_max_size, variable};
+use ringtrace_launch::{Measurement, parse_max_size, variable};
+use ringtrace_trace::Category;
 use std::path::PathBuf;
 
 /// Enough for 30 s at 100,000 records a second, if a record takes no more than 44 bytes.
 const SPILL_BYTES: usize = 128 << 20;
 
-pub(super) struct Settings {
-    pub(super) folder: PathBuf,
-    pub(super) categories: Vec<Category>,
-    pub(super) on_full: OnFull,
-    pub(super) ring_bytes: usize,
-    pub(super) spill_bytes: u64,
-    pub(super) plan: Plan,
-    pub(super) max_size: Option<u64>,
-    pub(super) measurement: Option<Measurement>,
+pub(crate) struct Settings {
+    pub(crate) folder: PathBuf,
+    /// The name that the processes of this run share, if one was given.
+    pub(crate) run: Option<String>,
+    /// The launcher's id, or empty.
+    pub(crate) launch: String,
+    pub(crate) categories: Vec<Category>,
+    pub(crate) on_full: OnFull,
+    pub(crate) ring_bytes: usize,
+    pub(crate) spill_bytes: u64,
+    pub(crate) plan: Plan,
+    pub(crate) max_size: Option<u64>,
+    pub(crate) measurement: Option<Measurement>,
 }
 
 impl Settings {
     /// `None` if nothing is to be recorded.
-    pub(super) fn from_environment() -> Result<Option<Self>, String> {
+    pub(crate) fn from_environment() -> Result<Option<Self>, String> {
         let Some(folder) = std::env::var_os(variable::OUTPUT).filter(|path| !path.is_empty())
         else {
             return Ok(None);
@@ -42,6 +47,8 @@ impl Settings {
             measurement,
             // The program may change its directory.
             folder: std::path::absolute(&folder).unwrap_or(folder.into()),
+            run: setting(variable::RUN, |text| Ok(text.into()))?,
+            launch: setting(variable::LAUNCH, |text| Ok(text.into()))?.unwrap_or_default(),
             categories: categories.unwrap_or_else(Category::defaults),
             on_full: on_full.unwrap_or_default(),
             ring_bytes: setting(variable::RING_KIB, parse_kib)?.unwrap_or(1 << 20),
@@ -58,7 +65,7 @@ fn parse_kib(text: &str) -> Result<usize, String> {
     kib.map(|kib| kib << 10).ok_or("give a number from 8 to 1048576".into())
 }
 
-pub(super) fn setting<T>(
+pub(crate) fn setting<T>(
     name: &str,
     parse: fn(&str) -> Result<T, String>,
 ) -> Result<Option<T>, String> {

@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader};
 const NAME: &CStr = c"ringtrace-recorder";
 
 /// Returns false if another copy came first. A forked child inherits no claim.
-pub(super) fn claim_process() -> bool {
+pub(crate) fn claim_process() -> bool {
     let shown = [b"/memfd:", NAME.to_bytes(), b" (deleted)"].concat();
     let maps = File::open("/proc/self/maps").map(BufReader::new).into_iter();
     let mut lines = maps.flat_map(|maps| maps.split(b'\n').map_while(Result::ok));

@@ -18,7 +18,7 @@ const LEAST_BYTES_PER_SECOND: f64 = 10e6;
 /// A shorter wait is an ordinary part of a load.
 const LEAST_RECORDED_WAIT_NS: u64 = 100_000_000;
 
-pub(super) struct Keeper {
+pub(crate) struct Keeper {
     folder: PathBuf,
     room: Option<&'static Room>,
     queue: Mutex<Queue>,
@@ -36,13 +36,13 @@ struct Queue {
 }
 
 impl Keeper {
-    pub(super) fn new(folder: PathBuf, room: Option<&'static Room>) -> Self {
+    pub(crate) fn new(folder: PathBuf, room: Option<&'static Room>) -> Self {
         Self { folder, room, queue: Mutex::default(), emptied: Condvar::new() }
     }
 
     /// Keeps those that are loaded now, and each later one. A freeze that the disk has held up
     /// calls `held_up` with the time at which it began to wait.
-    pub(super) fn start(&'static self, held_up: impl Fn(u64) + Send + Sync + 'static) {
+    pub(crate) fn start(&'static self, held_up: impl Fn(u64) + Send + Sync + 'static) {
         code_objects::watch(move |change, executable| {
             let in_memory = |loaded: &Arc<LoadedCodeObject>| loaded.code_object.file.is_none();
             if change == Change::Created && executable.code_objects.iter().any(in_memory) {
@@ -57,7 +57,7 @@ impl Keeper {
     }
 
     /// Writes those that are still loaded again, since the trace was deleted. It does not wait.
-    pub(super) fn restore(&'static self) {
+    pub(crate) fn restore(&'static self) {
         self.queue().known.clear();
         let mut live = Vec::new();
         code_objects::for_each(|executable| live.extend_from_slice(&executable.code_objects));
@@ -65,7 +65,7 @@ impl Keeper {
     }
 
     /// Waits for those that are not written yet, as the process exits.
-    pub(super) fn finish(&self, patience: Duration) {
+    pub(crate) fn finish(&self, patience: Duration) {
         if !self.wait(self.queue(), patience).waiting.is_empty() {
             self.warn("the disk stood still");
         }

@@ -2,7 +2,7 @@
 //! fork.
 
 use super::{BEHIND, WRITTEN, attacher_address, parent_of, recorder_address, socket};
-use crate::os;
+use ringtrace_trace::os;
 use std::io::{self, Read};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -17,7 +17,7 @@ use std::time::Duration;
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Where a dormant process is asked for windows.
-pub struct Door {
+pub struct AttachServer {
     listener: Option<Guarded<UnixListener>>,
     /// Each with whether it has been told that its window is open.
     attachers: Vec<(Guarded<UnixStream>, bool)>,
@@ -25,16 +25,16 @@ pub struct Door {
 }
 
 /// An attacher that has asked for its window to be closed, or has died.
-pub struct Leaver(Guarded<UnixStream>);
+pub struct ClosingSession(Guarded<UnixStream>);
 
-impl Leaver {
+impl ClosingSession {
     /// Tells it that the window is closed, and whether all of it is in the trace.
     pub fn dismiss(self, is_written: bool) {
         self.0.send(&[if is_written { WRITTEN } else { BEHIND }]);
     }
 }
 
-impl Door {
+impl AttachServer {
     /// Starts listening, and joins any window that is open on this process or an ancestor.
     pub fn open(folder: &Path) -> io::Result<Self> {
         // Listening first: an attacher that we miss here will find us.
@@ -60,7 +60,7 @@ impl Door {
     }
 
     /// Sleeps until an attacher comes or goes, or for a second. Returns those that went.
-    pub fn wait(&mut self) -> Vec<Leaver> {
+    pub fn wait(&mut self) -> Vec<ClosingSession> {
         let streams = self.attachers.iter().map(|(stream, _)| stream.descriptor());
         let listener = self.listener.as_ref().map(Guarded::descriptor);
         socket::wait_for_input(streams.chain(listener), CHECK_INTERVAL);
@@ -69,7 +69,8 @@ impl Door {
             let read = stream.get().map(|mut stream| stream.read(&mut [0]));
             !matches!(read, Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock)
         };
-        let leavers = self.attachers.extract_if(.., has_left).map(|it| Leaver(it.0)).collect();
+        let closing =
+            self.attachers.extract_if(.., has_left).map(|it| ClosingSession(it.0)).collect();
         match self.listener.as_ref().and_then(Guarded::get) {
             Some(listener) => match socket::accept(listener) {
                 Ok((stream, _)) => self.attachers.extend(Guarded::new(stream).zip(Some(false))),
@@ -79,7 +80,7 @@ impl Door {
             },
             None => self.listener = listen().ok().and_then(Guarded::new),
         }
-        leavers
+        closing
     }
 }
 

@@ -8,15 +8,16 @@ mod encoding;
 mod requests;
 mod writer_thread;
 
-use super::code_objects::Keeper;
-use super::settings::Settings;
-use super::window_changes::WindowChanges;
+use crate::code_objects::Keeper;
+use crate::settings::Settings;
+use crate::window_changes::WindowChanges;
 use encoding::Encoding;
 use requests::{Request, Requests};
 use ringtrace::clock::{self, ClockSample};
 use ringtrace::{Batch, Context, catalog, spawn_untraced, warn};
+use ringtrace_launch::variable;
 use ringtrace_trace::{
-    Category, ProcessInfo, RingFolder, Room, Spill, Wait, Writer, compact_rings, variable,
+    Category, ProcessInfo, RingFolder, Room, Spill, Wait, Writer, compact_rings,
 };
 use std::io;
 use std::path::PathBuf;
@@ -40,7 +41,7 @@ const EXIT_LOCK_TRIES: u32 = 1000;
 /// While the spill is full, the threads' waits are added to it this often.
 const FULL_SPILL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(super) struct Output {
+pub(crate) struct Output {
     folder: PathBuf,
     /// Until the writer thread takes it.
     writer: Mutex<Option<Writer<'static>>>,
@@ -54,11 +55,11 @@ pub(super) struct Output {
     rings: Mutex<Option<RingFolder>>,
     /// [`Spill::is_unkept`] as of its last change, for those who may take no lock.
     spill_is_unkept: AtomicBool,
-    pub(super) code_objects: Keeper,
+    pub(crate) code_objects: Keeper,
     dormant: AtomicBool,
     /// The process has called `_exit(0)`.
     has_succeeded: AtomicBool,
-    pub(super) window_changes: WindowChanges,
+    pub(crate) window_changes: WindowChanges,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -67,10 +68,14 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Output {
     /// Starts the trace, with two clock samples and the names so far.
-    pub(super) fn create(settings: &Settings) -> Result<Self, String> {
+    pub(crate) fn create(settings: &Settings) -> Result<Self, String> {
         let first_sample = clock::sample();
         let mut info = ProcessInfo::current();
         info.traced = Category::list(&settings.categories);
+        if let Some(run) = &settings.run {
+            info.run.clone_from(run);
+        }
+        info.launch.clone_from(&settings.launch);
         let folder = settings.folder.clone();
         let (mut rings, spill) = create_ring_folder(settings, &mut info)
             .map_err(|error| format!("cannot start a trace: {error}"))?;
@@ -100,19 +105,19 @@ impl Output {
     }
 
     /// Starts the writer thread. `context` is that of the records.
-    pub(super) fn start_writing(&'static self, context: Context) -> Result<(), String> {
+    pub(crate) fn start_writing(&'static self, context: Context) -> Result<(), String> {
         let Some(writer) = locked(&self.writer).take() else { return Ok(()) };
         let thread = WriterThread::new(self, context, writer);
         spawn_untraced("ringtrace-write", || thread.run())
             .map_err(|error| format!("cannot start the thread that writes the trace: {error}"))
     }
 
-    pub(super) fn ring_folder(&self) -> Option<PathBuf> {
+    pub(crate) fn ring_folder(&self) -> Option<PathBuf> {
         locked(&self.rings).as_ref().map(|rings| rings.path().into())
     }
 
     /// Puts new names where they outlive a kill, as the records that need them will.
-    pub(super) fn keep_definitions(&self) {
+    pub(crate) fn keep_definitions(&self) {
         let kept = locked(&self.rings).as_mut().map(|rings| rings.keep_definitions(catalog()));
         if matches!(kept, Some(Err(_))) {
             // The tmpfs is full. Behind a backlog, the next write brings them anyway.
@@ -122,17 +127,17 @@ impl Output {
     }
 
     /// Says whether we are between windows. The trace learns it with its next write.
-    pub(super) fn set_dormant(&self, dormant: bool) {
+    pub(crate) fn set_dormant(&self, dormant: bool) {
         self.dormant.store(dormant, Relaxed);
     }
 
     /// Makes that write now, after all that has been flushed. Returns false if the disk is stalled.
-    pub(super) fn mark_window(&self) -> bool {
+    pub(crate) fn mark_window(&self) -> bool {
         self.requests.ask(Request::Names, Duration::from_secs(5))
     }
 
     /// The buffer's callback. The batch's slots are released when it returns.
-    pub(super) fn write(&self, batch: &Batch<'_>) {
+    pub(crate) fn write(&self, batch: &Batch<'_>) {
         while !self.spill.wait_for_room(FULL_SPILL_INTERVAL) {
             self.encode(|encoding| encoding.add_waits(batch));
         }
@@ -160,7 +165,7 @@ impl Output {
     }
 
     /// Records that the calling thread has waited for the disk from `start_ns` until now.
-    pub(super) fn add_own_wait(&self, start_ns: u64) {
+    pub(crate) fn add_own_wait(&self, start_ns: u64) {
         let thread = ringtrace_buffers::os::thread_id();
         let wait = Wait { start_ns, end_ns: clock::boottime_ns(), thread };
         self.encode(|encoding| encoding.encoder.add_wait(wait));
@@ -182,7 +187,7 @@ impl Output {
     }
 
     /// Ends the trace and deletes the rings. If the trace cannot be ended, they stay for a reader.
-    pub(super) fn finish(&self, is_flushed: bool) {
+    pub(crate) fn finish(&self, is_flushed: bool) {
         // A signal handler may have called `exit` while this very thread held a lock.
         for _ in 0..EXIT_LOCK_TRIES {
             if let Ok(rings) = self.rings.try_lock() {
@@ -202,7 +207,7 @@ impl Output {
 
     /// At `_exit`, has the ends of finished kernels collected and all records written. It takes no
     /// lock.
-    pub(super) fn save_before_exit(&self, has_succeeded: bool) {
+    pub(crate) fn save_before_exit(&self, has_succeeded: bool) {
         // The request publishes it to the writer thread.
         self.has_succeeded.store(has_succeeded, Relaxed);
         let patience = if self.is_unkept() { EXIT_PATIENCE } else { Duration::from_secs(1) };
@@ -215,7 +220,7 @@ fn create_ring_folder(
     settings: &Settings,
     info: &mut ProcessInfo,
 ) -> io::Result<(Option<RingFolder>, Spill)> {
-    let parent = RingFolder::parent_from_environment();
+    let parent = ringtrace_launch::ring_parent();
     compact_rings(&parent);
     let created =
         RingFolder::create(&parent, &settings.folder, info).and_then(

@@ -1,8 +1,8 @@
 //! Choosing the kernels that `--pmc` or `--att` is for.
 
-use super::demangler::Demangler;
+use crate::demangler::Demangler;
 use ringtrace::{Context, Dispatch, Kind, Profile, ThreadTraceOptions, warn};
-use ringtrace_trace::{Measured, Measurement, NameFilter};
+use ringtrace_launch::{Measured, Measurement, NameFilter};
 use std::collections::HashMap;
 use std::error::Error;
 use std::sync::atomic::AtomicU64;
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// The kinds of record that a measurement gives.
-pub(super) fn kinds(measurement: &Measurement) -> &'static [Kind] {
+pub(crate) fn kinds(measurement: &Measurement) -> &'static [Kind] {
     match measurement.measured {
         Measured::Counters(..) => &[Kind::COUNTER],
         Measured::ThreadTrace(_) => &[Kind::THREAD_TRACE, Kind::CODE_OBJECT],
@@ -18,7 +18,7 @@ pub(super) fn kinds(measurement: &Measurement) -> &'static [Kind] {
 }
 
 /// Has a context choose kernels while it runs. If that fails, the rest of the trace goes on.
-pub(super) fn add(context: Context, measurement: Measurement) {
+pub(crate) fn add(context: Context, measurement: Measurement) {
     if let Err(error) = choose(context, measurement) {
         warn(&format!("kernels are not measured: {error}"));
     }

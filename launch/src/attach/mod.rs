@@ -11,15 +11,15 @@
 //! | recorder | 1 | It is closed, and can be read. |
 //! | recorder | 2 | It is closed, but the writer is behind. |
 
-mod door;
-mod line;
+mod client;
+mod server;
 mod socket;
 
-pub use door::{Door, Leaver};
-pub use line::{Line, Stage, Switchboard};
+pub use client::{AttachListener, Session, Stage};
+pub use server::{AttachServer, ClosingSession};
 pub use socket::wait_for_input;
 
-use crate::os;
+use ringtrace_trace::os;
 use std::collections::HashMap;
 
 const WRITTEN: u8 = 1;

@@ -1,6 +1,6 @@
 //! The openings and closings of windows, on their way to the trace.
 
-use super::settings::Settings;
+use crate::settings::Settings;
 use ringtrace::Kind;
 use ringtrace_trace::WindowChange;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// With this many unwritten, whole windows are left out. Their records are still kept.
 const MAX_UNWRITTEN: usize = 1 << 14;
 
-pub(super) struct WindowChanges {
+pub(crate) struct WindowChanges {
     traces_memory: bool,
     state: Mutex<State>,
 }
@@ -23,14 +23,14 @@ struct State {
 }
 
 impl WindowChanges {
-    pub(super) fn new(settings: &Settings) -> Self {
+    pub(crate) fn new(settings: &Settings) -> Self {
         let mut kinds = settings.categories.iter().flat_map(|category| category.kinds);
         let traces_memory = kinds.any(|&kind| kind == Kind::MEMORY_ALLOCATION);
         Self { traces_memory, state: Mutex::default() }
     }
 
     /// Call it once the context runs, so that each allocation is either held here or recorded.
-    pub(super) fn opened(&self, tick: u64) {
+    pub(crate) fn opened(&self, tick: u64) {
         let mut state = self.lock();
         match state.is_open.replace(true) {
             None => state.is_implied = true,
@@ -45,7 +45,7 @@ impl WindowChanges {
         }
     }
 
-    pub(super) fn closed(&self, tick: u64) {
+    pub(crate) fn closed(&self, tick: u64) {
         let mut state = self.lock();
         if state.is_open.replace(false) == Some(false) {
             return;
@@ -60,7 +60,7 @@ impl WindowChanges {
         }
     }
 
-    pub(super) fn take(&self) -> Vec<WindowChange> {
+    pub(crate) fn take(&self) -> Vec<WindowChange> {
         std::mem::take(&mut self.lock().unwritten)
     }
 

@@ -1,11 +1,11 @@
 //! When the recorder records. `docs/attach.md` gives the rules.
 
-use super::output::Output;
-use super::settings::setting;
+use crate::output::Output;
+use crate::settings::setting;
 use ringtrace::operations::marker::{PAUSE, RESUME};
 use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, spawn_untraced, warn};
-use ringtrace_trace::attach::{self, Door};
-use ringtrace_trace::{parse_duration, variable};
+use ringtrace_launch::attach::{self, AttachServer};
+use ringtrace_launch::{parse_duration, variable};
 use std::path::Path;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::SeqCst;
@@ -24,7 +24,7 @@ const OFF_SCHEDULE: u8 = 4;
 
 /// What the environment asks for.
 #[derive(Clone, Copy)]
-pub(super) enum Plan {
+pub(crate) enum Plan {
     Always,
     Paused,
     /// In nanoseconds of `CLOCK_BOOTTIME`.
@@ -35,7 +35,7 @@ pub(super) enum Plan {
 }
 
 impl Plan {
-    pub(super) fn from_environment() -> Result<Self, String> {
+    pub(crate) fn from_environment() -> Result<Self, String> {
         let paused = setting(variable::PAUSED, |text| match text {
             "0" | "1" => Ok(text == "1"),
             _ => Err("choose 0 or 1".into()),
@@ -69,7 +69,7 @@ fn start_of_run() -> u64 {
     }
 }
 
-pub(super) struct Windows {
+pub(crate) struct Windows {
     context: Context,
     buffer: Buffer,
     output: &'static Output,
@@ -80,7 +80,7 @@ pub(super) struct Windows {
 
 impl Windows {
     /// Takes charge of starting and stopping `context`. `always` is one that is about to start.
-    pub(super) fn manage(
+    pub(crate) fn manage(
         context: Context,
         always: Context,
         buffer: Buffer,
@@ -98,7 +98,7 @@ impl Windows {
     }
 
     /// Opens the first window before it returns, if that is due.
-    pub(super) fn begin(&'static self, plan: Plan, folder: &Path) -> Result<(), String> {
+    pub(crate) fn begin(&'static self, plan: Plan, folder: &Path) -> Result<(), String> {
         let spawned = match plan {
             Plan::Always => {
                 self.set(OFF_SCHEDULE, false);
@@ -113,21 +113,21 @@ impl Windows {
 
     fn await_attachers(&'static self, folder: &Path) -> std::io::Result<()> {
         self.set(PAUSED, true);
-        let mut door = Door::open(folder)?;
-        self.set(ATTACHED, door.is_attached());
-        door.greet();
+        let mut server = AttachServer::open(folder)?;
+        self.set(ATTACHED, server.is_attached());
+        server.greet();
         spawn_untraced("ringtrace-door", move || {
             loop {
-                let was_attached = door.is_attached();
-                let leavers = door.wait();
-                if door.is_attached() != was_attached {
-                    self.set(ATTACHED, door.is_attached());
+                let was_attached = server.is_attached();
+                let closing = server.wait();
+                if server.is_attached() != was_attached {
+                    self.set(ATTACHED, server.is_attached());
                 }
-                if door.is_attached() != was_attached || !leavers.is_empty() {
+                if server.is_attached() != was_attached || !closing.is_empty() {
                     let is_written = self.write_out();
-                    leavers.into_iter().for_each(|leaver| leaver.dismiss(is_written));
+                    closing.into_iter().for_each(|session| session.dismiss(is_written));
                 }
-                door.greet();
+                server.greet();
             }
         })
     }
@@ -180,7 +180,7 @@ impl Windows {
             self.output.window_changes.closed(ringtrace_trace::clock::now());
         }
         self.output.set_dormant(!open);
-        self.buffer.set_interval(Some(if open { super::INTERVAL } else { DORMANT_INTERVAL }))
+        self.buffer.set_interval(Some(if open { crate::INTERVAL } else { DORMANT_INTERVAL }))
     }
 
     /// Returns whether the trace now has all that was recorded so far.

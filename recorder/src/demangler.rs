@@ -6,11 +6,11 @@ use std::ptr;
 type Demangle =
     unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
 
-pub(super) struct Demangler(Demangle);
+pub(crate) struct Demangler(Demangle);
 
 impl Demangler {
     /// It takes the dynamic loader's lock, so it is no call for a hook.
-    pub(super) fn find() -> Option<Self> {
+    pub(crate) fn find() -> Option<Self> {
         // SAFETY: the names are C strings, a null handle searches every library, and a function
         // of that name has that type.
         let found = unsafe {
@@ -21,7 +21,7 @@ impl Demangler {
         found.map(Self)
     }
 
-    pub(super) fn demangle(&self, symbol: &str) -> Option<Vec<u8>> {
+    pub(crate) fn demangle(&self, symbol: &str) -> Option<Vec<u8>> {
         // It would take a plain name such as `f` for a type.
         let symbol = CString::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
         // SAFETY: with no buffer it returns null, or a C string from `malloc`.

@@ -1,7 +1,7 @@
 //! Ending the trace after every other exit handler and static destructor has run, and saving at
 //! `_exit` what would not outlive the process.
 
-use super::output::Output;
+use crate::output::Output;
 use ringtrace::Context;
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -23,7 +23,7 @@ struct Recording {
 /// Null, or a leaked box.
 static RECORDING: AtomicPtr<Recording> = AtomicPtr::new(ptr::null_mut());
 
-pub(super) fn finish_at_exit(context: Context, output: &'static Output) {
+pub(crate) fn finish_at_exit(context: Context, output: &'static Output) {
     let recording = Box::new(Recording { pid: std::process::id(), context, output });
     // Pairs with the acquire in `recording`.
     RECORDING.store(Box::into_raw(recording), Release);

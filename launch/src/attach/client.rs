@@ -11,21 +11,21 @@ use std::path::Path;
 
 /// Takes the calls of processes that start while a window is open.
 #[derive(Debug)]
-pub struct Switchboard(UnixListener);
+pub struct AttachListener(UnixListener);
 
-impl Switchboard {
+impl AttachListener {
     /// For the family of `pid`. Fails with `AddrInUse` if that has an attacher already.
     pub fn open(pid: u32) -> io::Result<Self> {
         socket::listen(&attacher_address(pid)).map(Self)
     }
 
     /// A process that has called, if one has.
-    pub fn answer(&self) -> Option<Line> {
-        socket::accept(&self.0).ok().map(Line::new)
+    pub fn answer(&self) -> Option<Session> {
+        socket::accept(&self.0).ok().map(Session::new)
     }
 }
 
-impl AsRawFd for Switchboard {
+impl AsRawFd for AttachListener {
     fn as_raw_fd(&self) -> RawFd {
         self.0.as_raw_fd()
     }
@@ -48,14 +48,14 @@ pub enum Stage {
 
 /// A window of one process. Dropping it closes the window.
 #[derive(Debug)]
-pub struct Line {
+pub struct Session {
     stream: UnixStream,
     pid: u32,
     heard: Vec<u8>,
     has_ended: bool,
 }
 
-impl Line {
+impl Session {
     fn new((stream, pid): (UnixStream, u32)) -> Self {
         Self { stream, pid, heard: Vec::new(), has_ended: false }
     }
@@ -83,7 +83,7 @@ impl Line {
         self.stage()
     }
 
-    /// As of the last [`Line::listen`].
+    /// As of the last [`Session::listen`].
     pub fn stage(&self) -> Stage {
         match self.heard.split(|&byte| byte == 0).nth(1) {
             Some([WRITTEN, ..]) => Stage::Written,
@@ -101,7 +101,7 @@ impl Line {
     }
 }
 
-impl AsRawFd for Line {
+impl AsRawFd for Session {
     fn as_raw_fd(&self) -> RawFd {
         self.stream.as_raw_fd()
     }

@@ -1,6 +1,6 @@
 //! Abstract sockets that never block, between processes of one user.
 
-use crate::os;
+use ringtrace_trace::os;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::linux::net::SocketAddrExt;

@@ -1,0 +1,19 @@
+//! What the `ringtrace` command and the recorder agree on: the variables that configure a
+//! recording, the units in them, what is to be measured, and how `ringtrace attach` asks for a
+//! recording window.
+
+pub mod attach;
+mod measurement;
+mod units;
+pub mod variable;
+
+pub use measurement::{Measured, Measurement, NameFilter};
+pub use units::{parse_duration, parse_max_size};
+
+use std::path::PathBuf;
+
+/// Where ring folders go: [`variable::RING_DIR`], or else `/dev/shm`.
+pub fn ring_parent() -> PathBuf {
+    let chosen = std::env::var_os(variable::RING_DIR).filter(|path| !path.is_empty());
+    chosen.map_or("/dev/shm".into(), PathBuf::from)
+}

@@ -1,0 +1,30 @@
+//! The environment variables that configure the recorder. `docs/command.md` describes them.
+
+/// The trace's folder. Without it nothing is recorded.
+pub const OUTPUT: &str = "RINGTRACE_OUTPUT";
+/// The categories to record.
+pub const TRACE: &str = "RINGTRACE_TRACE";
+/// `wait` or `drop`.
+pub const ON_FULL: &str = "RINGTRACE_ON_FULL";
+/// The size of each thread's ring, in KiB.
+pub const RING_KIB: &str = "RINGTRACE_RING_KIB";
+/// The most that may wait for a stalled disk, in KiB.
+pub const SPILL_KIB: &str = "RINGTRACE_SPILL_KIB";
+/// The tmpfs folder that holds rings.
+pub const RING_DIR: &str = "RINGTRACE_RING_DIR";
+/// With `1`, nothing is recorded until an attacher or ROCTx asks.
+pub const PAUSED: &str = "RINGTRACE_PAUSED";
+/// How long after the start recording begins.
+pub const DELAY: &str = "RINGTRACE_DELAY";
+/// How long it then lasts.
+pub const DURATION: &str = "RINGTRACE_DURATION";
+/// Internal, from the launcher: that start, in nanoseconds of `CLOCK_REALTIME`.
+pub const STARTED: &str = "RINGTRACE_STARTED";
+/// The size under which the trace's folder is kept.
+pub const MAX_SIZE: &str = "RINGTRACE_MAX_SIZE";
+/// A name that the processes of one run share.
+pub const RUN: &str = "RINGTRACE_RUN";
+/// Internal, from the launcher: a [`Measurement`](crate::Measurement).
+pub const MEASURE: &str = "RINGTRACE_MEASURE";
+/// Internal, from the launcher: its id, by which it knows its own processes from other ranks'.
+pub const LAUNCH: &str = "RINGTRACE_LAUNCH";
