@@ -5,7 +5,7 @@
 WITH_LOOM = RUSTFLAGS='--cfg loom' CARGO_TARGET_DIR=target/loom
 
 help:
-	@echo 'make demo       trace a HIP program on the stand-in GPU and show its kernels'
+	@echo 'make demo       trace a HIP program on the software GPU and show its kernels'
 	@echo 'make test       run every test, with stress tests at a small count'
 	@echo 'make test-full  run every test at its full count, on the optimised libraries and command'
 	@echo 'make loom       check the lock-free protocols with loom'

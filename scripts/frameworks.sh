@@ -21,7 +21,7 @@ over_rocm7() {
         fail "Debian has moved on to ROCm ${on_offer%%-*}. Remove $tree, and try again."
     say "unpacking $2 into $layer"
     rm -rf "$layer"
-    "unpack_$1" || fail "$2 could not be unpacked. When the error above is mended, try again."
+    "unpack_$1" || fail "$2 could not be unpacked. When the error above is fixed, try again."
     printf '%s\n' "$wanted" >"$layer/installed"
 }
 

@@ -14,21 +14,21 @@ use ringtrace_tests::{Runtime, Server, SoftGpu};
 /// The calls that make the trace large.
 const CALLS: u64 = 50_000_000;
 
-fn reach(line: &mut Session, stage: Stage) {
-    while line.listen() != stage {
-        assert!(matches!(line.stage(), Stage::Asked | Stage::Open), "{:?}", line.stage());
-        wait_for_input([line.as_raw_fd()].into_iter(), Duration::from_secs(1));
+fn reach(session: &mut Session, stage: Stage) {
+    while session.receive() != stage {
+        assert!(matches!(session.stage(), Stage::Asked | Stage::Open), "{:?}", session.stage());
+        wait_for_input([session.as_raw_fd()].into_iter(), Duration::from_secs(1));
     }
 }
 
 /// Records `work`. Returns the time from asking for the stop until the window can be read.
 fn window(pid: u32, work: impl FnOnce()) -> Duration {
-    let mut line = Session::call(pid).expect("the server is dormant");
-    reach(&mut line, Stage::Open);
+    let mut session = Session::connect(pid).expect("the server is dormant");
+    reach(&mut session, Stage::Open);
     work();
     let start = Instant::now();
-    line.close();
-    reach(&mut line, Stage::Written);
+    session.close();
+    reach(&mut session, Stage::Written);
     start.elapsed()
 }
 

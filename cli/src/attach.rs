@@ -51,7 +51,7 @@ pub(crate) fn run(&Arguments { pid, duration }: &Arguments) -> Result<()> {
 struct Window {
     /// `None` once we are detaching.
     listener: Option<AttachListener>,
-    lines: Vec<Session>,
+    sessions: Vec<Session>,
     /// The processes that have recorded, and where.
     recorded: BTreeSet<u32>,
     folders: BTreeSet<PathBuf>,
@@ -70,47 +70,50 @@ impl Window {
             opened => Some(opened.context("cannot make a socket")?),
         };
         let family = attach::family(pid);
-        let lines: Vec<_> = family.iter().filter_map(|&member| Session::call(member)).collect();
-        if lines.is_empty() {
+        let sessions: Vec<_> =
+            family.iter().filter_map(|&member| Session::connect(member)).collect();
+        if sessions.is_empty() {
             check_dormant(pid, &family)?;
         }
         let (recorded, folders) = Default::default();
-        Ok(Self { listener, lines, recorded, folders, interrupts, is_interrupted: false })
+        Ok(Self { listener, sessions, recorded, folders, interrupts, is_interrupted: false })
     }
 
-    /// How many processes are at this stage. One may have two lines, if each end called the other.
+    /// How many processes are at this stage. One may have two sessions, if each end called the
+    /// other.
     fn count(&self, stage: Stage) -> u64 {
         self.pids(stage).len() as u64
     }
 
     fn pids(&self, stage: Stage) -> BTreeSet<u32> {
-        self.lines.iter().filter(|line| line.stage() == stage).map(Session::pid).collect()
+        self.sessions.iter().filter(|session| session.stage() == stage).map(Session::pid).collect()
     }
 
-    /// Serves the lines until `is_done`, the time is up, or a signal asks us to end.
+    /// Serves the sessions until `is_done`, the time is up, or a signal asks us to end.
     fn wait(&mut self, time: Option<Duration>, is_done: impl Fn(&Self) -> bool) {
         let start = Instant::now();
         loop {
-            self.lines.extend(std::iter::from_fn(|| self.listener.as_ref()?.answer()));
-            for line in &mut self.lines {
-                line.listen();
-                if let Some(folder) = line.folder() {
-                    self.recorded.insert(line.pid());
+            self.sessions.extend(std::iter::from_fn(|| self.listener.as_ref()?.accept()));
+            for session in &mut self.sessions {
+                session.receive();
+                if let Some(folder) = session.folder() {
+                    self.recorded.insert(session.pid());
                     self.folders.insert(folder.into());
                 }
             }
-            self.lines.retain(|line| !matches!(line.stage(), Stage::Written | Stage::Gone));
+            self.sessions
+                .retain(|session| !matches!(session.stage(), Stage::Written | Stage::Gone));
             let interrupted = self.interrupts.read(&mut [0; 1024]).is_ok();
             self.is_interrupted |= interrupted;
             let left = time.map_or(CHECK_INTERVAL, |time| time.saturating_sub(start.elapsed()));
             if interrupted || left.is_zero() || is_done(self) {
                 return;
             }
-            let lines = self.lines.iter().filter(|line| line.stage() != Stage::Behind);
+            let sessions = self.sessions.iter().filter(|session| session.stage() != Stage::Behind);
             let others =
                 self.listener.iter().map(AsRawFd::as_raw_fd).chain([self.interrupts.as_raw_fd()]);
             attach::wait_for_input(
-                lines.map(AsRawFd::as_raw_fd).chain(others),
+                sessions.map(AsRawFd::as_raw_fd).chain(others),
                 left.min(CHECK_INTERVAL),
             );
         }
@@ -120,9 +123,9 @@ impl Window {
         // A process that has called is recording already, whether or not we have answered.
         self.wait(Some(Duration::ZERO), |_| true);
         self.listener = None;
-        self.lines.iter().for_each(Session::close);
+        self.sessions.iter().for_each(Session::close);
         self.wait(Some(PATIENCE), |window| {
-            window.lines.iter().all(|line| line.stage() == Stage::Behind)
+            window.sessions.iter().all(|session| session.stage() == Stage::Behind)
         });
         let recorded = counted(self.recorded.len() as u64, "process");
         for folder in &self.folders {
@@ -131,12 +134,12 @@ impl Window {
                 "detached from {recorded}; see the window with: ringtrace report {folder}"
             ));
         }
-        if let Some(line) = self.lines.first() {
-            let problem = match line.stage() {
+        if let Some(session) = self.sessions.first() {
+            let problem = match session.stage() {
                 Stage::Behind => "has not written all of its window yet: is the disk stalled?",
                 _ => "did not answer: is it stopped? It will close its window when it runs again",
             };
-            bail!("PID {} {problem}", line.pid());
+            bail!("PID {} {problem}", session.pid());
         }
         ensure!(
             !self.recorded.is_empty(),

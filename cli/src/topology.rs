@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
-const MOST_NODES: u32 = 1024;
+const MAX_NODES: u32 = 1024;
 
 pub(crate) struct Gpu {
     /// Such as `gfx90a`.
@@ -46,7 +46,7 @@ pub(crate) fn architectures(soft_gpu: bool) -> Result<BTreeSet<String>> {
 fn gpus_in(nodes: &Path) -> Vec<Gpu> {
     let read = |node| fs::read_to_string(nodes.join(format!("{node}/properties")));
     // A container is refused the nodes of the GPUs that it was not given.
-    let nodes = (0..MOST_NODES)
+    let nodes = (0..MAX_NODES)
         .map(read)
         .take_while(|it| !it.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound));
     nodes.flatten().filter_map(|properties| gpu(&properties)).collect()

@@ -1,7 +1,7 @@
 //! Keeping a program's sanitizer from blaming it for us. Our code is not instrumented, so a
 //! sanitizer sees only our calls of the C library, and none of the atomics that order them.
 //!
-//! The stand-in GPU compiles this file too, so it uses nothing of the crate.
+//! The software GPU compiles this file too, so it uses nothing of the crate.
 
 use std::arch::asm;
 use std::ffi::{CStr, c_char, c_int};

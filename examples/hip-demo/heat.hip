@@ -87,7 +87,7 @@ int main() {
     CHECK(hipMemcpy(&heat, total, sizeof heat, hipMemcpyDeviceToHost));
     CHECK(hipDeviceSynchronize());
     std::printf(
-        "%d steps done. Total heat: %.0f (always 0 on the stand-in GPU, which runs no kernel "
+        "%d steps done. Total heat: %.0f (always 0 on the software GPU, which runs no kernel "
         "code).\n",
         steps, heat);
 

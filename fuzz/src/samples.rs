@@ -13,7 +13,7 @@ pub fn kernel(name: &str) -> Definition {
     Definition::Kernel(kernel)
 }
 
-/// A catalog with one entry of each sort.
+/// A catalog with one entry of each type.
 pub fn catalog() -> Catalog {
     let (mut kind, mut operation) = (KindInfo::default(), OperationInfo::named("hsa_call"));
     operation.recorded_arguments = vec!["signal".into()];

@@ -17,7 +17,7 @@ ringtrace_fuzz::target!(check, seeds);
 const ARCHITECTURE: &str = "gfx90a";
 const REGISTERS: usize = 3;
 /// More would spend the time in the planner's search.
-const MOST_COUNTERS: usize = 12;
+const MAX_COUNTERS: usize = 12;
 
 static BUILT_IN: LazyLock<Definitions> = LazyLock::new(|| Definitions::built_in(ARCHITECTURE));
 
@@ -26,7 +26,7 @@ fn check(bytes: &[u8]) {
     let mut all = BUILT_IN.clone();
     if let Ok((names, _)) = input::pmc_lines(&text) {
         assert!(names.iter().all(|name| !name.is_empty() && !name.contains(char::is_whitespace)));
-        let found = names.iter().take(MOST_COUNTERS).filter_map(|name| all.find(name).ok());
+        let found = names.iter().take(MAX_COUNTERS).filter_map(|name| all.find(name).ok());
         measure(&all, found.collect());
     }
 
@@ -41,7 +41,7 @@ fn check(bytes: &[u8]) {
     };
     if is_read {
         let is_new = |counter: &&Counter| !BUILT_IN.counters().any(|old| old == *counter);
-        let new: Vec<_> = all.counters().filter(is_new).take(MOST_COUNTERS).collect();
+        let new: Vec<_> = all.counters().filter(is_new).take(MAX_COUNTERS).collect();
         survive_as_text(&new);
         measure(&all, new);
     }

@@ -27,7 +27,7 @@ const STORED_BLOCK: u8 = 1;
 const LOOSE_BYTES: u8 = 2;
 const SEGMENT: u8 = 3;
 
-/// The fields of a header from its sort on.
+/// The fields of a header from its type on.
 type Fields = [u32; 13];
 
 fn check(input: &[u8]) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// The least that `--max-size` may be.
-const LEAST_MAX_SIZE: u64 = 1_000_000;
+const MIN_QUOTA_BYTES: u64 = 1_000_000;
 
 /// A number that may have a fraction, times its unit. Letter case does not matter.
 fn amount(text: &str, units: &[(&str, u64)]) -> Option<u64> {
@@ -30,7 +30,7 @@ pub fn parse_max_size(text: &str) -> Result<u64, String> {
         [("", 0), ("B", 0), ("K", 1), ("KB", 1), ("M", 2), ("MB", 2), ("G", 3), ("GB", 3)];
     let mut units = decimal.map(|(name, power)| (name, 1000u64.pow(power))).to_vec();
     units.extend([("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)]);
-    let bytes = amount(text, &units).filter(|&bytes| bytes >= LEAST_MAX_SIZE);
+    let bytes = amount(text, &units).filter(|&bytes| bytes >= MIN_QUOTA_BYTES);
     bytes.ok_or("give a size of at least 1M, such as 500M, 2G or 64MiB".into())
 }
 

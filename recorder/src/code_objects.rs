@@ -5,7 +5,7 @@
 
 use ringtrace::code_objects::{self, Change, LoadedCodeObject};
 use ringtrace::{clock, spawn_untraced, warn};
-use ringtrace_trace::{Room, code_objects as store};
+use ringtrace_trace::{DiskQuota, code_objects as store};
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -13,14 +13,14 @@ use std::time::Duration;
 use std::{fs, io};
 
 /// A disk counts as stuck if it takes a second longer than it would at this rate.
-const LEAST_BYTES_PER_SECOND: f64 = 10e6;
+const MIN_BYTES_PER_SECOND: f64 = 10e6;
 
 /// A shorter wait is an ordinary part of a load.
-const LEAST_RECORDED_WAIT_NS: u64 = 100_000_000;
+const MIN_RECORDED_WAIT_NS: u64 = 100_000_000;
 
 pub(crate) struct Keeper {
     folder: PathBuf,
-    room: Option<&'static Room>,
+    quota: Option<&'static DiskQuota>,
     queue: Mutex<Queue>,
     emptied: Condvar,
 }
@@ -36,8 +36,8 @@ struct Queue {
 }
 
 impl Keeper {
-    pub(crate) fn new(folder: PathBuf, room: Option<&'static Room>) -> Self {
-        Self { folder, room, queue: Mutex::default(), emptied: Condvar::new() }
+    pub(crate) fn new(folder: PathBuf, quota: Option<&'static DiskQuota>) -> Self {
+        Self { folder, quota, queue: Mutex::default(), emptied: Condvar::new() }
     }
 
     /// Keeps those that are loaded now, and each later one. A freeze that the disk has held up
@@ -49,7 +49,7 @@ impl Keeper {
                 executable.code_objects.iter().for_each(|loaded| self.add(loaded));
                 let start_ns = clock::boottime_ns();
                 self.wait_unless_stuck();
-                if clock::boottime_ns() - start_ns >= LEAST_RECORDED_WAIT_NS {
+                if clock::boottime_ns() - start_ns >= MIN_RECORDED_WAIT_NS {
                     held_up(start_ns);
                 }
             }
@@ -92,7 +92,7 @@ impl Keeper {
         let queue = self.queue();
         if !queue.is_stuck {
             let bytes: u64 = queue.waiting.iter().map(|loaded| loaded.code_object.bytes).sum();
-            let patience = Duration::from_secs_f64(1.0 + bytes as f64 / LEAST_BYTES_PER_SECOND);
+            let patience = Duration::from_secs_f64(1.0 + bytes as f64 / MIN_BYTES_PER_SECOND);
             let mut queue = self.wait(queue, patience);
             queue.is_stuck = !queue.waiting.is_empty();
         }
@@ -127,7 +127,7 @@ impl Keeper {
         // It may have been deleted since the last records were written.
         drop(fs::create_dir(&self.folder));
         let write = || store::keep(&self.folder, object, &loaded.elf()?);
-        self.room.map_or_else(write, |room| room.spend_on_code_object(object.bytes, write))
+        self.quota.map_or_else(write, |quota| quota.spend_on_code_object(object.bytes, write))
     }
 
     fn warn(&self, cause: &str) {

@@ -55,7 +55,7 @@ fn choose(
         filter.as_ref().is_none_or(|filter| filter.passes(kernel)).then_some(())?;
         let number = chosen.fetch_add(1, Relaxed) + 1;
         if number == max_kernels {
-            // Later kernels then need not take turns.
+            // Later kernels then need not run one at a time.
             let _ = context.remove_callback(Kind::KERNEL_DISPATCH);
         }
         (number <= max_kernels).then_some(profile)

@@ -116,7 +116,7 @@ impl Windows {
         let mut server = AttachServer::open(folder)?;
         self.set(ATTACHED, server.is_attached());
         server.greet();
-        spawn_untraced("ringtrace-door", move || {
+        spawn_untraced("ringtrace-serve", move || {
             loop {
                 let was_attached = server.is_attached();
                 let closing = server.wait();

@@ -50,22 +50,22 @@ impl<'a> AddressSpace<'a> {
     }
 
     pub(crate) fn shared<T: Shared>(self, address: u64) -> Result<&'a T, Fault> {
-        let place = self.translate(address, size_of::<T>() as u64)?.cast::<T>();
-        // SAFETY: the place is mapped for `'a` and aligned, and `T` tolerates other writers.
-        if place.is_aligned() { Ok(unsafe { &*place }) } else { Err(self.fault(address)) }
+        let pointer = self.translate(address, size_of::<T>() as u64)?.cast::<T>();
+        // SAFETY: the pointer is mapped for `'a` and aligned, and `T` tolerates other writers.
+        if pointer.is_aligned() { Ok(unsafe { &*pointer }) } else { Err(self.fault(address)) }
     }
 
     pub(crate) fn read<T: Pod>(self, address: u64) -> Result<T, Fault> {
-        let place = self.translate(address, size_of::<T>() as u64)?;
-        // SAFETY: the place is mapped, and any bytes make a `Pod`.
-        Ok(unsafe { place.cast::<T>().read_unaligned() })
+        let pointer = self.translate(address, size_of::<T>() as u64)?;
+        // SAFETY: the pointer is mapped, and any bytes make a `Pod`.
+        Ok(unsafe { pointer.cast::<T>().read_unaligned() })
     }
 
     pub(crate) fn read_bytes(self, address: u64, bytes: u64) -> Result<Vec<u8>, Fault> {
-        let place = self.translate(address, bytes)?;
+        let pointer = self.translate(address, bytes)?;
         let mut copy = vec![0; bytes as usize];
         // SAFETY: both ranges have that length, and the vector is new.
-        unsafe { place.copy_to_nonoverlapping(copy.as_mut_ptr(), copy.len()) };
+        unsafe { pointer.copy_to_nonoverlapping(copy.as_mut_ptr(), copy.len()) };
         Ok(copy)
     }
 
@@ -87,9 +87,9 @@ impl<'a> AddressSpace<'a> {
     pub(crate) fn fill(self, to: u64, bytes: u64, pattern: &[u8]) -> Result<(), Fault> {
         let mut done = (pattern.len() as u64).min(bytes);
         for (offset, &byte) in (0..done).zip(pattern) {
-            let place = self.translate(to + offset, 1)?;
+            let pointer = self.translate(to + offset, 1)?;
             // SAFETY: the byte is mapped.
-            unsafe { place.write(byte) };
+            unsafe { pointer.write(byte) };
         }
         while done > 0 && done < bytes {
             let step = done.min(bytes - done);
@@ -106,9 +106,9 @@ impl<'a> AddressSpace<'a> {
 
     fn translate(self, address: u64, bytes: u64) -> Result<*mut u8, Fault> {
         let (buffer, offset) = self.buffer(address)?;
-        let room = buffer.bytes - offset;
-        if bytes > room {
-            return Err(self.fault(address + room));
+        let available = buffer.bytes - offset;
+        if bytes > available {
+            return Err(self.fault(address + available));
         }
         Ok((buffer.host_address + offset as usize) as *mut u8)
     }

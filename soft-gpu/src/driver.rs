@@ -206,8 +206,8 @@ impl Driver {
     /// # Safety
     /// The request's array has room for its count.
     unsafe fn apertures(&self, request: &mut kfd::GetApertures) {
-        let room = request.count as usize;
-        for gpu in 0..self.settings.gpus.min(room) {
+        let capacity = request.count as usize;
+        for gpu in 0..self.settings.gpus.min(capacity) {
             let four_gib_at = |start: u64| [start, start + u64::from(u32::MAX)];
             let apertures = kfd::Apertures {
                 lds: four_gib_at(1 << 48),
@@ -219,7 +219,7 @@ impl Driver {
             // SAFETY: the index is below the count.
             unsafe { request.apertures.add(gpu).write(apertures) };
         }
-        if room == 0 || room > self.settings.gpus {
+        if capacity == 0 || capacity > self.settings.gpus {
             request.count = self.settings.gpus as u32;
         }
     }

@@ -99,7 +99,7 @@ impl Dispatch {
     }
 }
 
-/// A place in a ring. Its producer stores the header last.
+/// A slot in a ring. Its producer stores the header last.
 #[repr(C)]
 pub(crate) struct Slot {
     pub(crate) header: AtomicU16,

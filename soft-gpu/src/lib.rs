@@ -1,5 +1,6 @@
-//! A stand-in for AMD's GPU kernel driver (KFD). Preload it, and the unmodified ROCm runtime finds
-//! one to eight GPUs that move real bytes but run no kernel code. See `docs/soft-gpu.md`.
+//! The software GPU, which replaces AMD's kernel driver (KFD). Preload it, and the unmodified ROCm
+//! runtime finds one to eight GPUs that move real bytes but run no kernel code. See
+//! `docs/soft-gpu.md`.
 //!
 //! `interpose` catches the runtime's calls into libc and libdrm, `topology` answers for sysfs and
 //! `driver` for the ioctls. One thread, the `processor`, plays every GPU: it polls each `queue`,

@@ -24,7 +24,7 @@ pub(crate) const USER_MEMORY: u32 = 1 << 2;
 pub(crate) const EXECUTABLE: u32 = 1 << 30;
 
 /// Where a GPU's doorbells lie in the file. Old runtimes take the low 32 bits of such an offset
-/// for the place within the page.
+/// for the offset within the page.
 pub(crate) fn doorbell_offset(gpu: usize) -> u64 {
     (gpu as u64) << 32
 }

@@ -1,11 +1,11 @@
-//! The GPUs that the stand-in can claim to be.
+//! The GPUs that the software GPU can claim to be.
 
 use std::ffi::CStr;
 
 #[derive(Debug)]
 pub(crate) struct Model {
     pub(crate) architecture: &'static str,
-    /// Tools recognise the stand-in by the first two words.
+    /// Tools recognise the software GPU by the first two words.
     pub(crate) product: &'static CStr,
     /// The architecture as the driver spells it.
     pub(crate) target_version: u64,

@@ -35,7 +35,7 @@ pub(crate) struct Processor {
 /// What the thread works on during a sweep, and ioctls change between sweeps.
 pub(crate) struct Machine {
     pub(crate) memory: Memory,
-    /// By the driver's queue id, which is also the doorbell's place.
+    /// By the driver's queue id, which is also the doorbell's index.
     queues: Vec<Option<Queue>>,
     queues_made: u32,
     doorbells: Vec<Doorbells>,

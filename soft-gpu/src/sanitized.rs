@@ -1,4 +1,4 @@
-//! Keeping a program's sanitizer from watching the stand-in, as it cannot watch a driver.
+//! Keeping a program's sanitizer from watching the software GPU, as it cannot watch a driver.
 
 #[path = "../../core/src/sanitizers.rs"]
 #[allow(dead_code, unreachable_pub, reason = "the tracer's libraries use the rest")]
@@ -28,7 +28,7 @@ unsafe impl GlobalAlloc for Unobserved {
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
-        // SAFETY: the stand-in is a shared library of its own, which has no thread yet.
+        // SAFETY: the software GPU is a shared library of its own, which has no thread yet.
         unsafe { sanitizers::bypass_thread_sanitizer() }
     }
     at_load

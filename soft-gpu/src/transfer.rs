@@ -4,13 +4,13 @@ use crate::address_space::{AddressSpace, Fault};
 
 /// One end of a transfer. Pitches are in bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct Region {
     pub(crate) address: u64,
     pub(crate) row_pitch: u64,
     pub(crate) plane_pitch: u64,
 }
 
-impl Place {
+impl Region {
     pub(crate) fn linear(address: u64) -> Self {
         Self { address, row_pitch: 0, plane_pitch: 0 }
     }
@@ -23,13 +23,13 @@ impl Place {
 }
 
 pub(crate) enum Source {
-    Memory(Place),
+    Memory(Region),
     Pattern(Vec<u8>),
 }
 
 pub(crate) struct Transfer {
     pub(crate) from: Source,
-    pub(crate) to: Place,
+    pub(crate) to: Region,
     /// Bytes in a row, rows, and planes.
     pub(crate) extent: [u64; 3],
 }
@@ -37,14 +37,14 @@ pub(crate) struct Transfer {
 impl Transfer {
     pub(crate) fn copy(from: u64, to: u64, bytes: u64) -> Self {
         Self {
-            from: Source::Memory(Place::linear(from)),
-            to: Place::linear(to),
+            from: Source::Memory(Region::linear(from)),
+            to: Region::linear(to),
             extent: [bytes, 1, 1],
         }
     }
 
     pub(crate) fn fill(pattern: Vec<u8>, to: u64, bytes: u64) -> Self {
-        Self { from: Source::Pattern(pattern), to: Place::linear(to), extent: [bytes, 1, 1] }
+        Self { from: Source::Pattern(pattern), to: Region::linear(to), extent: [bytes, 1, 1] }
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -54,7 +54,7 @@ impl Transfer {
     /// The first address read, or 0 for a fill.
     pub(crate) fn source_address(&self) -> u64 {
         match self.from {
-            Source::Memory(place) => place.address,
+            Source::Memory(region) => region.address,
             Source::Pattern(_) => 0,
         }
     }

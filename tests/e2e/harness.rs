@@ -55,9 +55,10 @@ fn a_program_is_rebuilt_when_its_source_or_header_changes() {
     assert_eq!([sum(1, 10), sum(2, 10), sum(2, 20)], [11, 12, 22]);
 }
 
-/// The GPU is again the stand-in, but preloaded from outside, where the harness does not see it.
+/// It is again the software GPU, but preloaded from outside, where the harness does not see
+/// it.
 #[test]
-fn on_a_real_gpu_only_tests_that_need_the_stand_in_are_skipped() {
+fn on_a_real_gpu_only_tests_that_need_the_soft_gpu_are_skipped() {
     skippable(|| {
         let Some(_) = Runtime::system() else { return };
         let test = |name: &str, preload: &Path| {
@@ -73,7 +74,7 @@ fn on_a_real_gpu_only_tests_that_need_the_stand_in_are_skipped() {
         let timed = test("the_report_gives_each_kernels_calls_and_times", &gpu).succeeded();
         assert!(timed.stderr.contains("SKIPPED") && timed.stderr.contains("KERNEL_NS"), "{timed}");
         if !Path::new("/dev/kfd").exists() {
-            assert!(!test(plain, Path::new("")).status.success(), "it used the stand-in");
+            assert!(!test(plain, Path::new("")).status.success(), "it used the software GPU");
         }
     });
 }

@@ -109,7 +109,7 @@ static void streams() {
 // must hold back the copy that follows it.
 static void held_stream() {
     static struct { uint64_t gate, source, target[3], callbacks; } *shared;
-    // The host can reach the stand-in's device memory, and HIP queues copies within it.
+    // The host can reach the software GPU's device memory, and HIP queues copies within it.
     CHECK(hipMalloc(&shared, sizeof *shared));
     memset(shared, 0, sizeof *shared);
     hipStream_t stream = new_stream();

@@ -1,4 +1,4 @@
-// The code object that hsa_test.h loads. The stand-in runs none of this code. A real GPU does,
+// The code object that hsa_test.h loads. The software GPU runs none of this code. A real GPU does,
 // and most launches pass no arguments, so `out` may be null.
 #include <hip/hip_runtime.h>
 
@@ -24,7 +24,7 @@ extern "C" __global__ void uses_scratch(int *out) {
     out[1] = spilled[out[2]];
 }
 
-// The stand-in acts this one out, as it does any kernel whose name contains "soft_gpu_gate". It
+// The software GPU acts this one out, as it does any kernel whose name contains "soft_gpu_gate". It
 // runs while *gate is 0. Store 1 to release it, or an unmapped address to make it fault.
 extern "C" __global__ void soft_gpu_gate(volatile uint64_t *gate) {
     uint64_t value;

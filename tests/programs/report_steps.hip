@@ -2,7 +2,7 @@
 //   backward  runs a helper thread's kernels inside ranges, beside a thread that only logs
 //   serve     holds 4 GiB, and runs as many steps as each line of input says
 //
-// The stand-in times a kernel by its workgroups.
+// The software GPU times a kernel by its workgroups.
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
 

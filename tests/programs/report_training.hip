@@ -2,8 +2,8 @@
 // file named by the first argument, and the second is the number of steps. Rank 5 has a slow
 // loader, and rank 0 writes a checkpoint half-way.
 //
-// The stand-in times a kernel by its workgroups. The all-reduce is one of its held kernels, which
-// runs, as RCCL's does, until every rank has come.
+// The software GPU times a kernel by its workgroups. The all-reduce is one of its held kernels,
+// which runs, as RCCL's does, until every rank has come.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <hip/hip_runtime.h>

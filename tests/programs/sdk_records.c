@@ -5,7 +5,7 @@
 #include "hsa_test.h"
 #include "sdk.h"
 
-/* The ids of the stand-in's agents. */
+/* The ids of the software GPU's agents. */
 enum { CPU = 1, GPU = 2 };
 
 static uint64_t context, buffer, other_context, other_buffer;

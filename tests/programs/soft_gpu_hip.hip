@@ -1,4 +1,4 @@
-// Ordinary uses of HIP on the stand-in. The first argument names a scenario.
+// Ordinary uses of HIP on the software GPU. The first argument names a scenario.
 #include <hip/hip_runtime.h>
 
 #include <vector>

@@ -1,4 +1,4 @@
-/* Copies, and what the stand-in refuses. The first argument names a scenario. */
+/* Copies, and what the software GPU refuses. The first argument names a scenario. */
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-/* The stand-in as a guest in a process. The first argument names a scenario. */
+/* The software GPU as a guest in a process. The first argument names a scenario. */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>

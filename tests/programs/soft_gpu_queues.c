@@ -1,4 +1,4 @@
-/* How the stand-in runs packets. The first argument names a scenario. */
+/* How the software GPU runs packets. The first argument names a scenario. */
 #include <pthread.h>
 
 #include "extended_dispatch.h"
@@ -9,7 +9,7 @@ static kernel_t alpha, beta, gated;
 static hsa_queue_t *queue;
 static long count;
 
-/* Long enough for the stand-in to have done what it should not. */
+/* Long enough for the software GPU to have done what it should not. */
 static void give_it_time(void) { usleep(30000); }
 
 static bool is_pending(hsa_signal_t signal) { return hsa_signal_load_scacquire(signal) == 1; }

@@ -1,4 +1,4 @@
-//! Reading the stand-in's ledger, which is the tests' ground truth.
+//! Reading the software GPU's ledger, which is the tests' ground truth.
 
 #[path = "../../soft-gpu/src/ledger/record.rs"]
 mod record;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use record::Entry;
 
-/// Everything that the stand-in launched.
+/// Everything that the software GPU launched.
 pub struct Ledger {
     /// Process by process, in launch order. The runtime's own packets are among them.
     pub packets: Vec<Packet>,

@@ -1,5 +1,5 @@
 //! The harness for end-to-end tests and benchmarks: it builds the programs in `tests/programs/`,
-//! and runs them on AMD's real runtimes over the stand-in GPU. Whatever goes wrong in it panics.
+//! and runs them on AMD's real runtimes over the software GPU. Whatever goes wrong in it panics.
 //!
 //! ```no_run
 //! use ringtrace_tests::{SoftGpu, on_each_runtime, run};
@@ -32,7 +32,7 @@ pub use artifact::{example, library, optimised_library};
 pub use compile::code_object;
 pub use ledger::{Ledger, Packet, PacketKind, Time};
 pub use process::{Finished, Running, run, spawn};
-pub use real_gpu::{needs_stand_in, skippable};
+pub use real_gpu::{needs_soft_gpu, skippable};
 pub use recording::{Recording, ringtrace};
 pub use runtime::Runtime;
 pub use server::Server;

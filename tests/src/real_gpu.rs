@@ -5,9 +5,9 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::Command;
 
 /// What unwinds out of a test that cannot go on.
-struct NeedsStandIn;
+struct NeedsSoftGpu;
 
-/// The real GPU's architecture, such as `gfx942`, unless the tests use the stand-in.
+/// The real GPU's architecture, such as `gfx942`, unless the tests use the software GPU.
 pub(crate) fn real_gpu() -> Option<String> {
     let name = std::env::var("RINGTRACE_TEST_GPU").ok().filter(|name| !name.is_empty())?;
     assert!(
@@ -19,34 +19,34 @@ pub(crate) fn real_gpu() -> Option<String> {
 
 /// On a real GPU, ends the current test as skipped. It must be inside
 /// [`on_each_runtime`](crate::on_each_runtime) or [`skippable`].
-pub fn needs_stand_in(what_for: &str) {
+pub fn needs_soft_gpu(what_for: &str) {
     if real_gpu().is_some() {
-        crate::say_skipped(&format!("it needs the stand-in ({what_for})"));
-        panic::resume_unwind(Box::new(NeedsStandIn));
+        crate::say_skipped(&format!("it needs the software GPU ({what_for})"));
+        panic::resume_unwind(Box::new(NeedsSoftGpu));
     }
 }
 
-/// Runs the body of a test that may [need the stand-in](needs_stand_in).
+/// Runs the body of a test that may [need the software GPU](needs_soft_gpu).
 pub fn skippable(test: impl FnOnce()) {
     let test = || {
         if std::thread::current().name().is_some_and(|name| name.starts_with("soft_gpu::")) {
-            needs_stand_in("it is what is tested");
+            needs_soft_gpu("it is what is tested");
         }
         test();
     };
     match panic::catch_unwind(AssertUnwindSafe(test)) {
-        Err(cause) if !cause.is::<NeedsStandIn>() => panic::resume_unwind(cause),
+        Err(cause) if !cause.is::<NeedsSoftGpu>() => panic::resume_unwind(cause),
         _ => {}
     }
 }
 
-/// Catches the tests that ask for the stand-in without [`SoftGpu`](crate::SoftGpu).
+/// Catches the tests that ask for the software GPU without [`SoftGpu`](crate::SoftGpu).
 pub(crate) fn check(command: &Command) {
     let values = command.get_envs().filter_map(|(_, value)| value);
     let names_it = |text: &OsStr| {
         text == "--soft-gpu" || text.to_string_lossy().contains("libringtrace_soft_gpu")
     };
     if command.get_args().chain(values).any(names_it) {
-        needs_stand_in("a command that names it");
+        needs_soft_gpu("a command that names it");
     }
 }

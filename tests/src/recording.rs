@@ -82,7 +82,7 @@ impl Recording {
         self.rings.path()
     }
 
-    /// Its processes, with the rings of dead ones folded in.
+    /// Its processes, with the rings of dead ones recovered.
     #[track_caller]
     pub fn processes(&self) -> Vec<Process> {
         Trace::open(self.folder()).unwrap().processes().map(Result::unwrap).collect()

@@ -1,4 +1,4 @@
-//! The stand-in and its settings, which `docs/soft-gpu.md` describes.
+//! The software GPU and its settings, which `docs/soft-gpu.md` describes.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -7,9 +7,9 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::Ledger;
-use crate::real_gpu::{needs_stand_in, real_gpu};
+use crate::real_gpu::{needs_soft_gpu, real_gpu};
 
-/// A choice of the stand-in's settings. On a real GPU the defaults stand for that GPU,
+/// A choice of the software GPU's settings. On a real GPU the defaults stand for that GPU,
 /// and a test that asks for more is skipped.
 #[derive(Default)]
 pub struct SoftGpu {
@@ -25,7 +25,7 @@ impl SoftGpu {
 
     /// The path of `libringtrace_soft_gpu.so`, freshly built.
     pub fn library() -> PathBuf {
-        needs_stand_in("its library");
+        needs_soft_gpu("its library");
         crate::library("ringtrace-soft-gpu")
     }
 
@@ -33,7 +33,7 @@ impl SoftGpu {
     pub fn set(mut self, name: &str, value: impl ToString) -> Self {
         let is_instant = matches!(name, "KERNEL_NS" | "WORKGROUP_NS") && value.to_string() == "0";
         if !is_instant && !matches!(name, "CPU" | "SPIN_US") {
-            needs_stand_in(&format!("its setting {name}"));
+            needs_soft_gpu(&format!("its setting {name}"));
         }
         self.settings.push((format!("RINGTRACE_SOFT_GPU_{name}"), value.to_string().into()));
         self
@@ -56,7 +56,7 @@ impl SoftGpu {
 
     /// Keeps a ledger, in a folder that lasts as long as `self`.
     pub fn with_ledger(mut self) -> Self {
-        needs_stand_in("its ledger");
+        needs_soft_gpu("its ledger");
         let folder = TempDir::new().unwrap();
         self.settings.push(("RINGTRACE_SOFT_GPU_LEDGER".into(), folder.path().into()));
         Self { ledger: Some(folder), ..self }
@@ -67,7 +67,7 @@ impl SoftGpu {
         command.envs(self.settings.iter().map(|(name, value)| (name, value)))
     }
 
-    /// A command that runs `program` with these settings and the stand-in preloaded.
+    /// A command that runs `program` with these settings and the software GPU preloaded.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         if real_gpu().is_none() {

@@ -25,8 +25,8 @@ pub(crate) const MAX_BODY: usize = 4 << 20;
 /// A block of definitions ends once it has this many bytes.
 const DEFINITIONS_BYTES: usize = 256 << 10;
 
-/// The sorts of block. A reader skips those that it does not know.
-pub(crate) mod sort {
+/// The types of block. A reader skips those that it does not know.
+pub(crate) mod block_type {
     pub(crate) const PROCESS: u32 = 1;
     /// `position` counts the records that could not be written or were deleted, and `dropped`
     /// those that all rings had dropped. It is rewritten in place, which a full disk allows.
@@ -38,8 +38,8 @@ pub(crate) mod sort {
     pub(crate) const RECORDS: u32 = 5;
     /// The process exited normally.
     pub(crate) const EXITED: u32 = 6;
-    /// The process died, and its rings were folded in. `count` of them were missing.
-    pub(crate) const FOLDED: u32 = 7;
+    /// The process died, and its rings were recovered. `count` of them were missing.
+    pub(crate) const RECOVERED: u32 = 7;
     /// When windows opened and closed.
     pub(crate) const WINDOWS: u32 = 15;
     /// From here on no window is open if `count` is 1, and one is if it is 0.
@@ -68,7 +68,7 @@ pub(crate) struct Header {
     /// Of the rest of the header, so that its lengths can be trusted without reading the body.
     header_crc: u32,
     body_crc: u32,
-    pub(crate) sort: u32,
+    pub(crate) block_type: u32,
     pub(crate) body_bytes: u32,
     pub(crate) count: u32,
     pub(crate) ring: u32,
@@ -84,8 +84,8 @@ pub(crate) struct Header {
 const _: () = assert!(HEADER_BYTES == 64);
 
 impl Header {
-    pub(crate) fn of(sort: u32) -> Self {
-        Self { sort, ..Self::default() }
+    pub(crate) fn of(block_type: u32) -> Self {
+        Self { block_type, ..Self::default() }
     }
 
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
@@ -128,28 +128,29 @@ impl Output {
     }
 
     pub(crate) fn process(&mut self, info: &ProcessInfo) {
-        push(&mut self.bytes, Header::of(sort::PROCESS), Some((&info.encode(), &[])));
+        push(&mut self.bytes, Header::of(block_type::PROCESS), Some((&info.encode(), &[])));
     }
 
     pub(crate) fn clock(&mut self, samples: impl Iterator<Item = ClockSample>) {
         let words = samples.flat_map(|at| [at.tick, at.boottime_ns, at.realtime_ns]);
         let plain: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
         if !plain.is_empty() {
-            push(&mut self.bytes, Header::of(sort::CLOCK), Some((&plain, &[])));
+            push(&mut self.bytes, Header::of(block_type::CLOCK), Some((&plain, &[])));
         }
     }
 
     pub(crate) fn windows(&mut self, bodies: &[Vec<u8>]) {
         for body in bodies {
-            push(&mut self.bytes, Header::of(sort::WINDOWS), Some((&[], body)));
+            push(&mut self.bytes, Header::of(block_type::WINDOWS), Some((&[], body)));
         }
     }
 
-    /// The catalog's entries from `next` on. Returns the place after the last.
+    /// The catalog's entries from `next` on. Returns the index after the last.
     pub(crate) fn definitions(&mut self, catalog: &Catalog, mut next: usize) -> usize {
         let mut entries = catalog.definitions(next).peekable();
         while entries.peek().is_some() {
-            let mut header = Header { position: next as u64, ..Header::of(sort::DEFINITIONS) };
+            let mut header =
+                Header { position: next as u64, ..Header::of(block_type::DEFINITIONS) };
             let mut body = Vec::new();
             while let Some(entry) = entries.next_if(|_| body.len() < DEFINITIONS_BYTES) {
                 definitions::encode(entry, &mut body);
@@ -170,18 +171,18 @@ impl Output {
         slots: &[Slot],
         timeline: &Timeline,
     ) -> u64 {
-        self.slots(sort::RECORDS, ring, position, dropped, slots, timeline)
+        self.slots(block_type::RECORDS, ring, position, dropped, slots, timeline)
     }
 
     pub(crate) fn in_flight(&mut self, slots: &[Slot], timeline: &Timeline) {
         if !slots.is_empty() {
-            self.slots(sort::IN_FLIGHT, 0, 0, 0, slots, timeline);
+            self.slots(block_type::IN_FLIGHT, 0, 0, 0, slots, timeline);
         }
     }
 
     fn slots(
         &mut self,
-        sort: u32,
+        block_type: u32,
         ring: u32,
         mut position: u64,
         dropped: u64,
@@ -204,7 +205,7 @@ impl Output {
                 dropped,
                 first_ns,
                 last_ns,
-                ..Header::of(sort)
+                ..Header::of(block_type)
             };
             push(&mut self.bytes, header, Some((&self.encoder.times, &self.encoder.fields)));
             records += u64::from(count);
@@ -247,7 +248,7 @@ pub(crate) fn split(mut bytes: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
 
 /// How many records these blocks hold.
 pub(crate) fn count_records(blocks: &[u8]) -> u64 {
-    let of_records = split(blocks).filter(|(header, _)| header.sort == sort::RECORDS);
+    let of_records = split(blocks).filter(|(header, _)| header.block_type == block_type::RECORDS);
     of_records.map(|(header, _)| u64::from(header.count)).sum()
 }
 

@@ -12,7 +12,7 @@ use ringtrace_core::wire::flag;
 /// The most slots that a block's records may take.
 pub(crate) const MAX_BLOCK_SLOTS: usize = 8192;
 
-/// Places in a record, in words.
+/// Offsets in a record, in words.
 const CORRELATION: usize = 2;
 const EXTERNAL: usize = 3;
 const START: usize = 4;

@@ -93,7 +93,7 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
     out.bytes(&fields);
 }
 
-/// `None` if the bytes are damaged, and `Some(None)` for a sort of entry that we do not know.
+/// `None` if the bytes are damaged, and `Some(None)` for a type of entry that we do not know.
 pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
     let tag = input.number()?;
     let fields = &mut Input(input.bytes()?);
@@ -162,7 +162,7 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
     }))
 }
 
-/// For an entry that records name by number: that number, and an entry of the same sort to stand
+/// For an entry that records name by number: that number, and an entry of the same type to stand
 /// in for earlier ones that were lost.
 pub(crate) fn numbered(definition: &Definition) -> Option<(u32, fn() -> Definition)> {
     Some(match definition {

@@ -1,6 +1,6 @@
 //! Turning a process's batches into blocks, which needs no file.
 
-use crate::block::{Header, Output, sort};
+use crate::block::{Header, Output, block_type};
 use ringtrace_buffers::Slot;
 use ringtrace_core::Batch;
 use ringtrace_core::clock::{ClockSample, Timeline};
@@ -74,7 +74,7 @@ impl BlockEncoder {
 
     /// Adds a wait.
     pub fn add_wait(&mut self, wait: Wait) {
-        let mut header = Header::of(sort::WAIT);
+        let mut header = Header::of(block_type::WAIT);
         header.ring = wait.thread;
         header.first_ns = wait.start_ns;
         header.last_ns = wait.end_ns;

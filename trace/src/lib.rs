@@ -48,7 +48,7 @@ pub use reader::{
 pub use ring_folder::RingFolder;
 pub use ringtrace_core::view::View;
 pub use ringtrace_core::{Kind, Record, SWITCHED_OFF_WARNINGS, catalog, clock, operations, view};
-pub use rolling::Room;
+pub use rolling::DiskQuota;
 pub use spill::Spill;
 pub use windows::{Window, WindowChange};
 pub use writer::Writer;

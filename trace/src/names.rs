@@ -14,12 +14,12 @@ pub(crate) fn segment(folder: &Path, stem: &str, number: u32) -> PathBuf {
     folder.join(format!("{stem}.{number:04}.rtrace"))
 }
 
-/// The segment that holds what was folded in from a dead process's rings.
-pub(crate) fn folded(folder: &Path, stem: &str) -> PathBuf {
+/// The segment that holds what was recovered from a dead process's rings.
+pub(crate) fn recovered(folder: &Path, stem: &str) -> PathBuf {
     folder.join(format!("{stem}.rings.rtrace"))
 }
 
-/// The stem of a segment's name, and its number unless it is the folded one.
+/// The stem of a segment's name, and its number unless it is the recovered one.
 pub(crate) fn parse(name: &str) -> Option<(&str, Option<u32>)> {
     let (stem, part) = name.strip_suffix(".rtrace")?.rsplit_once('.')?;
     let number = || part.parse().ok().filter(|number: &u32| format!("{number:04}") == part);
@@ -27,12 +27,12 @@ pub(crate) fn parse(name: &str) -> Option<(&str, Option<u32>)> {
 }
 
 /// The file in which a flight recorder claims its share of the folder.
-pub(crate) fn room(folder: &Path, stem: &str) -> PathBuf {
+pub(crate) fn claim(folder: &Path, stem: &str) -> PathBuf {
     folder.join(format!("{stem}.room"))
 }
 
 /// The stem of such a file's name.
-pub(crate) fn parse_room(name: &str) -> Option<&str> {
+pub(crate) fn parse_claim(name: &str) -> Option<&str> {
     name.strip_suffix(".room")
 }
 

@@ -17,9 +17,9 @@ pub(crate) fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
 }
 
-/// The number of this process's namespace of a sort, such as `pid`, or 0.
-pub fn namespace(sort: &str) -> u64 {
-    fs::metadata(format!("/proc/self/ns/{sort}")).map_or(0, |found| found.ino())
+/// The number of this process's namespace of a type, such as `pid`, or 0.
+pub fn namespace(name: &str) -> u64 {
+    fs::metadata(format!("/proc/self/ns/{name}")).map_or(0, |found| found.ino())
 }
 
 /// A field of `/proc/PID/stat` after the name, numbered as in proc(5).

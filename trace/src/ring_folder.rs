@@ -92,7 +92,7 @@ impl RingFolder {
         self.path.join(format!("{ring}.ring")).exists()
     }
 
-    /// Tells the reader that will fold the rings in that the process exited normally.
+    /// Tells the reader that will recover the rings that the process exited normally.
     pub fn mark_exited(&self) {
         drop(private().write(true).create_new(true).open(self.path.join(EXITED)));
     }

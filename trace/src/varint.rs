@@ -91,10 +91,10 @@ impl<'a> Input<'a> {
 
     pub(crate) fn list<T>(
         &mut self,
-        most: usize,
+        max_count: usize,
         mut item: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<Vec<T>> {
-        let count = self.small().filter(|count| *count <= most)?;
+        let count = self.small().filter(|count| *count <= max_count)?;
         (0..count).map(|_| item(self)).collect()
     }
 

@@ -1,8 +1,8 @@
 //! Writing one process's segments.
 
-use crate::block::{self, HEADER_BYTES, Header, Output, sort};
+use crate::block::{self, HEADER_BYTES, Header, Output, block_type};
 use crate::encoder::{RingRange, push_recent};
-use crate::rolling::{Laps, Rolling, Room, is_refusal};
+use crate::rolling::{DiskQuota, Laps, Rolling, is_refusal};
 use crate::segment_file::SegmentFile;
 use crate::windows::{WindowChange, WindowLog};
 use crate::{ProcessInfo, names};
@@ -76,9 +76,9 @@ impl Segment {
         let path = names::segment(folder, &names::stem(info), number);
         let file = match rolling {
             Some((rolling, timeline)) => {
-                head.mark(Header::of(sort::LAPS));
+                head.mark(Header::of(block_type::LAPS));
                 rolling.repeat(timeline, &mut head);
-                rolling.room.spend(head.bytes.len(), || SegmentFile::create(path, &head.bytes))?
+                rolling.quota.spend(head.bytes.len(), || SegmentFile::create(path, &head.bytes))?
             }
             None => SegmentFile::create(path, &head.bytes)?,
         };
@@ -101,18 +101,18 @@ impl<'a> Writer<'a> {
         Self::create_in(folder, info, catalog, None)
     }
 
-    /// The same; with a `room` in that folder it is a flight recorder.
+    /// The same; with a `quota` in that folder it is a flight recorder.
     pub fn create_in(
         folder: &Path,
         info: ProcessInfo,
         catalog: &'a Catalog,
-        room: Option<&'a Room>,
+        quota: Option<&'a DiskQuota>,
     ) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         fs::create_dir_all(&folder)?;
-        let (mut rolling, timeline) = (room.map(Rolling::new), Timeline::default());
+        let (mut rolling, timeline) = (quota.map(Rolling::new), Timeline::default());
         rolling.as_mut().map(|it| it.write_names(&folder, &info, catalog)).transpose()?;
-        let (number, loss) = (u32::from(room.is_some()), Header::of(sort::LOSS));
+        let (number, loss) = (u32::from(quota.is_some()), Header::of(block_type::LOSS));
         Ok(Self {
             segment: Segment::create(
                 &folder,
@@ -226,12 +226,12 @@ impl<'a> Writer<'a> {
 
     /// Remembers what later segments must repeat.
     fn take_note_of(&mut self, header: &Header, body: &[u8]) {
-        match header.sort {
-            sort::CLOCK => {
+        match header.block_type {
+            block_type::CLOCK => {
                 let plain = header.open(body, &mut Vec::new()).unwrap_or_default();
                 block::clock_samples(plain).for_each(|sample| self.add_clock_sample(sample));
             }
-            sort::RECORDS => {
+            block_type::RECORDS => {
                 self.drops_by_ring.insert(header.ring, header.dropped);
                 if let Some(rolling) = &mut self.rolling {
                     rolling.add_records(header, body);
@@ -247,24 +247,24 @@ impl<'a> Writer<'a> {
 
     /// Marks the process as having exited normally.
     pub fn finish(&mut self) -> io::Result<()> {
-        self.mark(sort::EXITED)?;
+        self.mark(block_type::EXITED)?;
         self.mark_clean_end();
         Ok(())
     }
 
     /// Marks it as being in `_exit`, with all that it had recorded until then written.
     pub fn mark_sudden_exit(&mut self) -> io::Result<()> {
-        self.mark(sort::SUDDEN_EXIT)
+        self.mark(block_type::SUDDEN_EXIT)
     }
 
     /// Lets a flight recorder's last records go as readily as any others, since it has not crashed.
     pub fn mark_clean_end(&self) {
-        self.rolling.iter().for_each(|rolling| rolling.room.mark_clean_end());
+        self.rolling.iter().for_each(|rolling| rolling.quota.mark_clean_end());
     }
 
-    fn mark(&mut self, sort: u32) -> io::Result<()> {
+    fn mark(&mut self, block_type: u32) -> io::Result<()> {
         self.append(|out| {
-            out.mark(Header::of(sort));
+            out.mark(Header::of(block_type));
             0
         })
     }
@@ -281,7 +281,7 @@ impl<'a> Writer<'a> {
         let definitions = output.definitions(self.catalog, segment.definitions);
         output.windows(&self.windows.take_bodies());
         if let Some(dormant) = self.dormant.filter(|_| self.dormant != segment.dormant) {
-            let mut mark = Header::of(sort::DORMANT);
+            let mut mark = Header::of(block_type::DORMANT);
             mark.count = dormant.into();
             output.mark(mark);
         }
@@ -303,7 +303,7 @@ impl<'a> Writer<'a> {
         match (&mut segment.laps, rolling) {
             (Some(laps), _) => laps.write(&mut segment.file, &output.bytes)?,
             (None, Some(rolling)) => {
-                rolling.room.spend(output.bytes.len(), || segment.file.append(&output.bytes))?;
+                rolling.quota.spend(output.bytes.len(), || segment.file.append(&output.bytes))?;
             }
             (None, None) => segment.file.append(&output.bytes)?,
         }
@@ -326,9 +326,9 @@ impl<'a> Writer<'a> {
             drop(fs::create_dir(&self.folder));
             return self.next_segment().inspect(|()| self.was_deleted = true);
         }
-        let room = self.rolling.as_ref().map(|rolling| rolling.room);
-        let mut is_shut_out = room.is_some_and(Room::is_shut_out);
-        let max_bytes = room.map_or(u64::MAX, Room::segment_bytes).min(self.segment_bytes);
+        let quota = self.rolling.as_ref().map(|rolling| rolling.quota);
+        let mut is_shut_out = quota.is_some_and(DiskQuota::is_shut_out);
+        let max_bytes = quota.map_or(u64::MAX, DiskQuota::segment_bytes).min(self.segment_bytes);
         let length = self.segment.file.length();
         if !is_shut_out && self.segment.records_at.is_some_and(|at| length - at >= max_bytes) {
             // Failing that, the current one grows.
@@ -343,14 +343,14 @@ impl<'a> Writer<'a> {
             return Ok(());
         };
         let laps = segment.laps.get_or_insert_with(|| {
-            let capacity = rolling.room.last_capacity(segment.file.length());
+            let capacity = rolling.quota.last_capacity(segment.file.length());
             Laps::new(&segment.file, segment.loss_at + HEADER_BYTES as u64, capacity)
         });
         if laps.is_part_due() {
             output.bytes.clear();
             rolling.repeat(timeline, output);
             laps.begin_part(&mut segment.file, &output.bytes)?;
-            rolling.room.set_last_credit(laps.capacity().saturating_sub(segment.file.length()));
+            rolling.quota.set_last_credit(laps.capacity().saturating_sub(segment.file.length()));
             segment.dormant = None;
             self.windows.begin_segment();
             self.count_loss(0);
@@ -373,7 +373,7 @@ impl<'a> Writer<'a> {
     }
 
     fn loss(&self) -> Header {
-        let mut header = Header::of(sort::LOSS);
+        let mut header = Header::of(block_type::LOSS);
         (header.position, header.dropped) = (self.lost, self.drops_by_ring.values().sum());
         header.count = self.first_segment;
         header

@@ -249,13 +249,13 @@ impl Model {
     }
 }
 
-/// Passes that fit on every model, as places in their lists of counters.
+/// Passes that fit on every model, as indices in their lists of counters.
 fn plan(models: &[Model]) -> Result<Vec<Vec<usize>>> {
     let mut seen = BTreeSet::new();
-    let mut places: Vec<_> = (0..models[0].counters.len()).collect();
-    places.retain(|&at| seen.insert(&models[0].counters[at].name));
+    let mut indices: Vec<_> = (0..models[0].counters.len()).collect();
+    indices.retain(|&at| seen.insert(&models[0].counters[at].name));
     let mut needs = Vec::new();
-    for &at in &places {
+    for &at in &indices {
         let mut events = BTreeSet::new();
         for (number, model) in models.iter().enumerate() {
             let own = |event: Event| Event { block: format!("{number} {}", event.block), ..event };
@@ -270,6 +270,6 @@ fn plan(models: &[Model]) -> Result<Vec<Vec<usize>>> {
     if !plan.is_fewest {
         say("there are too many ways to share these counters out, so fewer passes may be possible");
     }
-    let in_list = |pass: Vec<usize>| pass.into_iter().map(|at| places[at]).collect();
+    let in_list = |pass: Vec<usize>| pass.into_iter().map(|at| indices[at]).collect();
     Ok(plan.passes.into_iter().map(in_list).collect())
 }

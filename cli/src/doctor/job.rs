@@ -94,7 +94,7 @@ fn judge_failure(traced: &Output, untraced: &Output) -> (Finding, Option<HipFaul
     };
     if untraced.status.success() {
         let found = format!("it runs untraced, but failed under `record` {}", cause(traced));
-        let remedy = "mend what that names, if anything. Otherwise the fault is ringtrace's: \
+        let remedy = "fix what that names, if anything. Otherwise the fault is ringtrace's: \
                       please report it, with the output of `ringtrace doctor --json`";
         (Finding::broken(found, remedy), Some(HipFault::NotTraced))
     } else {

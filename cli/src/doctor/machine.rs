@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// Room for the rings of a few dozen threads.
-const LEAST_SHARED_BYTES: u64 = 48 << 20;
+const MIN_SHARED_BYTES: u64 = 48 << 20;
 
 const JOIN_GROUPS: &str = "run `sudo usermod -aG render,video $USER` and log in again; give a \
                            container `--device /dev/kfd --device /dev/dri --group-add video`";
@@ -111,7 +111,7 @@ pub(super) fn shared_memory() -> Finding {
         "set RINGTRACE_RING_DIR to a tmpfs that you can write; give a container `--shm-size 1g`";
     let loss = "so a killed process may lose its last 100 ms";
     match tempfile::tempdir_in(&folder).and_then(|_| free_in_memory(&folder)) {
-        Ok(Some(free)) if free >= LEAST_SHARED_BYTES => {
+        Ok(Some(free)) if free >= MIN_SHARED_BYTES => {
             Finding::Works(format!("{shown}, with {} free", size(free)))
         }
         Ok(Some(free)) => {

@@ -1,4 +1,4 @@
-//! `ringtrace doctor`: what works on this machine, and how to mend what does not.
+//! `ringtrace doctor`: what works on this machine, and how to fix what does not.
 
 mod bug_report;
 mod job;

@@ -180,7 +180,7 @@ fn command(
     command
 }
 
-/// Folds in the rings of this launch's dead processes, and says what was recorded.
+/// Recovers the rings of this launch's dead processes, and says what was recorded.
 fn summarise(launch: &Launch, arguments: &Arguments) -> Result<()> {
     let (mut overview, folder) = (Overview::default(), arguments.output.display());
     let mut unavailable = Unavailable::among(&arguments.trace);

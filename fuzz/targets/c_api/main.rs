@@ -21,7 +21,7 @@ use ringtrace_fuzz::Choices;
 
 ringtrace_fuzz::target!(check, seeds);
 
-const MOST_CALLS: usize = 100;
+const MAX_CALLS: usize = 100;
 
 const CALLS: [fn(&mut Model, &mut Choices<'_>); 20] = [
     configuring::create_context,
@@ -48,7 +48,7 @@ const CALLS: [fn(&mut Model, &mut Choices<'_>); 20] = [
 
 fn check(input: &[u8]) {
     let (mut model, mut choices) = (Model::new(), Choices(input));
-    for _ in 0..MOST_CALLS {
+    for _ in 0..MAX_CALLS {
         if choices.0.is_empty() {
             break;
         }

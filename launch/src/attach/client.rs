@@ -20,7 +20,7 @@ impl AttachListener {
     }
 
     /// A process that has called, if one has.
-    pub fn answer(&self) -> Option<Session> {
+    pub fn accept(&self) -> Option<Session> {
         socket::accept(&self.0).ok().map(Session::new)
     }
 }
@@ -51,18 +51,18 @@ pub enum Stage {
 pub struct Session {
     stream: UnixStream,
     pid: u32,
-    heard: Vec<u8>,
+    received: Vec<u8>,
     has_ended: bool,
 }
 
 impl Session {
     fn new((stream, pid): (UnixStream, u32)) -> Self {
-        Self { stream, pid, heard: Vec::new(), has_ended: false }
+        Self { stream, pid, received: Vec::new(), has_ended: false }
     }
 
     /// Asks for a window. `None` unless `pid` is this user's, and has a recorder that was paused.
-    pub fn call(pid: u32) -> Option<Self> {
-        socket::connect(&recorder_address(pid)).map(Self::new).filter(|line| line.pid == pid)
+    pub fn connect(pid: u32) -> Option<Self> {
+        socket::connect(&recorder_address(pid)).map(Self::new).filter(|session| session.pid == pid)
     }
 
     /// The process.
@@ -76,16 +76,16 @@ impl Session {
     }
 
     /// Takes in what it has said since, without waiting.
-    pub fn listen(&mut self) -> Stage {
-        let room = (2 * libc::PATH_MAX as u64).saturating_sub(self.heard.len() as u64);
-        let read = (&self.stream).take(room).read_to_end(&mut self.heard);
+    pub fn receive(&mut self) -> Stage {
+        let limit = (2 * libc::PATH_MAX as u64).saturating_sub(self.received.len() as u64);
+        let read = (&self.stream).take(limit).read_to_end(&mut self.received);
         self.has_ended |= !read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
         self.stage()
     }
 
-    /// As of the last [`Session::listen`].
+    /// As of the last [`Session::receive`].
     pub fn stage(&self) -> Stage {
-        match self.heard.split(|&byte| byte == 0).nth(1) {
+        match self.received.split(|&byte| byte == 0).nth(1) {
             Some([WRITTEN, ..]) => Stage::Written,
             Some([_, ..]) => Stage::Behind,
             _ if self.has_ended => Stage::Gone,
@@ -96,8 +96,8 @@ impl Session {
 
     /// The trace's folder, once the window has opened.
     pub fn folder(&self) -> Option<&Path> {
-        let end = self.heard.iter().position(|&byte| byte == 0)?;
-        Some(Path::new(OsStr::from_bytes(&self.heard[..end])))
+        let end = self.received.iter().position(|&byte| byte == 0)?;
+        Some(Path::new(OsStr::from_bytes(&self.received[..end])))
     }
 }
 

@@ -17,7 +17,7 @@ use ringtrace::clock::{self, ClockSample};
 use ringtrace::{Batch, Context, catalog, spawn_untraced, warn};
 use ringtrace_launch::variable;
 use ringtrace_trace::{
-    Category, ProcessInfo, RingFolder, Room, Spill, Wait, Writer, compact_rings,
+    Category, DiskQuota, ProcessInfo, RingFolder, Spill, Wait, Writer, compact_rings,
 };
 use std::io;
 use std::path::PathBuf;
@@ -79,9 +79,10 @@ impl Output {
         let folder = settings.folder.clone();
         let (mut rings, spill) = create_ring_folder(settings, &mut info)
             .map_err(|error| format!("cannot start a trace: {error}"))?;
-        let room =
-            settings.max_size.map(|bytes| &*Box::leak(Box::new(Room::new(&folder, &info, bytes))));
-        let (writer, samples) = Writer::create_in(&folder, info, catalog(), room)
+        let quota = settings
+            .max_size
+            .map(|bytes| &*Box::leak(Box::new(DiskQuota::new(&folder, &info, bytes))));
+        let (writer, samples) = Writer::create_in(&folder, info, catalog(), quota)
             .and_then(|writer| write_start(writer, first_sample))
             .inspect_err(|_| rings.take().into_iter().for_each(RingFolder::remove))
             .map_err(|error| format!("cannot write a trace in {}: {error}", folder.display()))?;
@@ -89,7 +90,7 @@ impl Output {
             rings.release_definitions(writer.definitions_written());
         }
         Ok(Self {
-            code_objects: Keeper::new(folder.clone(), room),
+            code_objects: Keeper::new(folder.clone(), quota),
             folder,
             writer: Mutex::new(Some(writer)),
             encoding: Mutex::new(Encoding::new(samples)),

@@ -85,8 +85,8 @@ unsafe extern "C" fn aqlprofile_pmc_create_packets(
     // SAFETY: all are as the ABI says, which includes room for three packets.
     unsafe {
         keep(handle, Loans::new(allocate, free, user), |loans| {
-            let most_samples = profile.items().len() * crate::topology::SHADER_ENGINES as usize;
-            let address = loans.borrow(8 * most_samples, SHARED_UNCACHED)? as usize;
+            let max_samples = profile.items().len() * crate::topology::SHADER_ENGINES as usize;
+            let address = loans.borrow(8 * max_samples, SHARED_UNCACHED)? as usize;
             let mut results = Results { address, samples: Vec::new() };
             loans.store(&commands(profile.items(), &mut results)?, copy, packets)?;
             Ok(super::Results::Counters(results))

@@ -1,5 +1,6 @@
-//! A stand-in for AMD's `libhsa-amd-aqlprofile64.so`: the part of its ABI that ringtrace uses, for
-//! the one GPU that we play. Like AMD's, it writes commands into buffers that its caller allocates.
+//! A replacement for AMD's `libhsa-amd-aqlprofile64.so`: the part of its ABI that ringtrace uses,
+//! for the one GPU that we play. Like AMD's, it writes commands into buffers that its caller
+//! allocates.
 
 mod counters;
 mod trace;

@@ -3,7 +3,7 @@
 use super::{Word, Work};
 use crate::address_space::{AddressSpace, Fault};
 use crate::hsa::Dispatch;
-use crate::transfer::{Place, Source, Transfer};
+use crate::transfer::{Region, Source, Transfer};
 
 #[derive(Clone, Copy)]
 pub(super) enum Builtin {
@@ -107,14 +107,14 @@ fn copy(arguments: [u64; 6]) -> Transfer {
 fn copy_rectangle(arguments: [[u64; 4]; 4], aligned: bool) -> Transfer {
     let [[from, to, ..], from_layout, to_layout, [width, rows, planes, unit]] = arguments;
     let unit = if aligned { unit } else { 1 };
-    let place = |address: u64, [row, plane, offset, _]: [u64; 4]| Place {
+    let region = |address: u64, [row, plane, offset, _]: [u64; 4]| Region {
         address: address + offset * unit,
         row_pitch: row * unit,
         plane_pitch: plane * unit,
     };
     Transfer {
-        from: Source::Memory(place(from, from_layout)),
-        to: place(to, to_layout),
+        from: Source::Memory(region(from, from_layout)),
+        to: region(to, to_layout),
         extent: [width * unit, rows, planes],
     }
 }
@@ -137,7 +137,7 @@ fn fill_rectangle(arguments: [u64; 10], space: AddressSpace) -> Result<Transfer,
     let (to, unit) = typed_pointer(targets);
     Ok(Transfer {
         from: Source::Pattern(space.read_bytes(pattern, low(count) * unit)?),
-        to: Place { address: to + offset * unit, row_pitch: pitch * unit, plane_pitch: 0 },
+        to: Region { address: to + offset * unit, row_pitch: pitch * unit, plane_pitch: 0 },
         extent: [width * unit, rows, 1],
     })
 }

@@ -27,7 +27,7 @@ impl Entry {
     }
 }
 
-/// The place of an entry that is not finished yet.
+/// The slot of an entry that is not finished yet.
 pub(crate) struct Line(usize);
 
 pub(crate) struct Ledger {
@@ -66,8 +66,8 @@ impl Ledger {
         let Some(files) = &mut self.files else { return Line(0) };
         let line = files.new_line().unwrap_or_else(|error| give_up(&error));
         let (start_tick, start_ns) = (clock::counter(gpu, start), self.clock.ns_at(start));
-        files.update(&line, record::LAUNCHED, |place| {
-            *place = Entry { gpu: gpu as u8, start_tick, start_ns, ..entry };
+        files.update(&line, record::LAUNCHED, |slot| {
+            *slot = Entry { gpu: gpu as u8, start_tick, start_ns, ..entry };
         });
         line
     }

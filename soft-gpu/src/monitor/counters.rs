@@ -36,8 +36,8 @@ impl Counters {
         let selected = |instance| self.events.get(&(select, instance));
         let event = *selected(index.instance).or(selected(None))?;
         let Activity { workgroups, waves, cycles } = self.since_reset;
-        let place = index.instance.unwrap_or(0) * block.engines() + index.engine.unwrap_or(0);
-        let part_of = |total| share(total, place, block.instances * block.engines());
+        let part = index.instance.unwrap_or(0) * block.engines() + index.engine.unwrap_or(0);
+        let part_of = |total| share(total, part, block.instances * block.engines());
         let value = match (block.name, event) {
             ("GRBM", _) | ("SQ", 3) => cycles,
             ("SPI", 49) => part_of(workgroups),

@@ -60,9 +60,10 @@ impl Trace {
         if !self.on {
             return Ok(());
         }
-        let room = (u64::from(self.pages) * PAGE_BYTES / TOKEN_BYTES).saturating_sub(self.tokens);
-        self.full |= times > room;
-        let count = times.min(room);
+        let capacity =
+            (u64::from(self.pages) * PAGE_BYTES / TOKEN_BYTES).saturating_sub(self.tokens);
+        self.full |= times > capacity;
+        let count = times.min(capacity);
         if count != 0 {
             let page = u64::from(self.first_page[1]) << 32 | u64::from(self.first_page[0]);
             let token = [u64::from_le_bytes(*b"soft-gpu"), words[0], words[1], words[2]];

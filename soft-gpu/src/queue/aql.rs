@@ -130,7 +130,7 @@ impl Engine {
     ) -> Result<bool, Fault> {
         let drained = self.running.is_empty();
         let blocked = self.halted || self.barrier.is_some() || self.running.len() == MAX_RUNNING;
-        if !self.scratch.settle(header, gpu, drained)? || blocked || !ring.has_packets() {
+        if !self.scratch.ensure_allocated(header, gpu, drained)? || blocked || !ring.has_packets() {
             return Ok(false);
         }
         let (space, address) =
@@ -205,8 +205,8 @@ impl Engine {
         let end = start + gpu.kernels.duration(dispatch);
         gpu.monitor.observe(dispatch, (end - start) * clock::TICK_NS, self.counted, gpu.space)?;
         let launched = Launched::new(entry, start, profiled, gpu)?;
-        let place = self.running.partition_point(|other| other.end <= end);
-        self.running.insert(place, Kernel { launched, end, work, held: false });
+        let index = self.running.partition_point(|other| other.end <= end);
+        self.running.insert(index, Kernel { launched, end, work, held: false });
         Ok(())
     }
 

@@ -22,7 +22,7 @@ pub(super) enum Scratch {
 
 impl Scratch {
     /// Moves an exchange with the runtime along, and returns whether packets may launch.
-    pub(super) fn settle(
+    pub(super) fn ensure_allocated(
         &mut self,
         header: &QueueHeader,
         gpu: &Gpu,

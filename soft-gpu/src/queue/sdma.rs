@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use super::{Gpu, PACKETS_PER_TURN, Ring};
 use crate::address_space::Fault;
 use crate::ledger::{Entry, record};
-use crate::transfer::{Place, Source, Transfer};
+use crate::transfer::{Region, Source, Transfer};
 use crate::{clock, complain};
 
 const NO_OP: u8 = 0;
@@ -111,7 +111,7 @@ fn transfer(transfer: &Transfer, ring: &Ring, gpu: &mut Gpu) -> Result<(), Fault
 /// Widths, offsets and pitches count elements, and every size is stored less one.
 fn rectangle(words: &[u32; 13]) -> Transfer {
     let element = 1 << bits(words[0], 29, 3);
-    let place = |words: &[u32]| Place {
+    let region = |words: &[u32]| Region {
         address: wide(words) + bits(words[2], 0, 14) * element,
         row_pitch: (bits(words[3], 13, 19) + 1) * element,
         plane_pitch: (bits(words[4], 0, 28) + 1) * element,
@@ -119,8 +119,8 @@ fn rectangle(words: &[u32; 13]) -> Transfer {
     let [width, rows, planes] =
         [bits(words[11], 0, 14), bits(words[11], 16, 14), bits(words[12], 0, 11)];
     Transfer {
-        from: Source::Memory(place(&words[1..])),
-        to: place(&words[6..]),
+        from: Source::Memory(region(&words[1..])),
+        to: region(&words[6..]),
         extent: [(width + 1) * element, rows + 1, planes + 1],
     }
 }

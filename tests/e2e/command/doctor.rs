@@ -28,7 +28,7 @@ fn ringtrace_for(runtime: &Runtime) -> Command {
     command
 }
 
-/// The doctor on a machine whose driver is the stand-in, which it takes for a real one.
+/// The doctor on a machine whose driver is the software GPU, which it takes for a real one.
 fn with_a_gpu(runtime: &Runtime) -> Command {
     let mut command = ringtrace_for(runtime);
     SoftGpu::new().gpus(2).configure(&mut command).env("LD_PRELOAD", SoftGpu::library());
@@ -113,7 +113,7 @@ fn json_has_the_findings_and_the_machine_but_no_secret() {
 }
 
 #[test]
-fn without_a_gpu_it_says_so_and_the_stand_in_still_works() {
+fn without_a_gpu_it_says_so_and_the_soft_gpu_still_works() {
     let Some(_) = Runtime::system() else { return };
     if !Path::new("/dev/kfd").exists() {
         let finished = run(ringtrace().arg("doctor"));

@@ -33,7 +33,8 @@ fn assert_passes_and_finds(flags: &[&str], clean: &[&str], fault: &str, report: 
         assert!(recording.report()["records"]["marker"].as_u64().unwrap() >= 2000);
     }
     let untraced = run(Command::new(&program).arg(fault));
-    // With no stand-in, as for the untraced run: ThreadSanitizer may hang as it reports over that.
+    // With no software GPU, as for the untraced run: ThreadSanitizer may hang as it reports over
+    // that.
     let recording = Recording::new();
     let mut command = ringtrace();
     command.env("RINGTRACE_RING_DIR", recording.ring_parent());

@@ -1,5 +1,5 @@
-//! Counters and thread trace. On ROCm 7 they use its own aqlprofile, and elsewhere the stand-in's or
-//! the one that `RINGTRACE_AQLPROFILE` names.
+//! Counters and thread trace. On ROCm 7 they use its own aqlprofile, and elsewhere the software
+//! GPU's or the one that `RINGTRACE_AQLPROFILE` names.
 
 mod amds_definitions;
 mod api;

@@ -78,14 +78,14 @@ fn fail_each_step<T>(steps: &str, build: impl Fn(&Arc<dyn Allocator>) -> Result<
     }
 }
 
-fn stand_in() -> Library {
+fn soft_gpu() -> Library {
     Library::open(&SoftGpu::library()).unwrap()
 }
 
 #[test]
 fn counter_packets_survive_a_failure_at_any_step() {
     let named = std::env::var_os(LIBRARY_VARIABLE).map(|_| Library::find().unwrap());
-    let gpu = Gpu::register(&named.unwrap_or_else(stand_in), Shape::nominal("gfx90a")).unwrap();
+    let gpu = Gpu::register(&named.unwrap_or_else(soft_gpu), Shape::nominal("gfx90a")).unwrap();
     let definitions = Definitions::built_in("gfx90a");
     let counters = [definitions.find("L2_HIT_PERCENT").unwrap()];
     fail_each_step("Kernarg allow Cpu allow copy copy copy", |allocator| {
@@ -96,10 +96,10 @@ fn counter_packets_survive_a_failure_at_any_step() {
 /// AMD's library needs a runtime for these, which the test's own process has not.
 #[test]
 fn trace_packets_markers_and_enablers_survive_a_failure_at_any_step() {
-    let (library, agent) = (stand_in(), Agent(1));
+    let (library, agent) = (soft_gpu(), Agent(1));
     let mut options = ThreadTraceOptions::default();
     options.buffer_bytes = 1 << 20;
-    // SAFETY: the stand-in does not look at the agent.
+    // SAFETY: the software GPU does not look at the agent.
     unsafe {
         fail_each_step("Cpu allow Gpu Cpu allow copy copy", |allocator| {
             TracePackets::new(&library, allocator, agent, options)

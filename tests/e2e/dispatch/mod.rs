@@ -1,4 +1,4 @@
-//! Kernel records against the stand-in's ledger.
+//! Kernel records against the software GPU's ledger.
 
 mod deep;
 mod load;
@@ -57,7 +57,7 @@ fn kernels(recording: &Recording) -> Vec<Kernel> {
 fn assert_times((start, end): (u64, u64), truth: &Packet) {
     let true_end = truth.end.unwrap().ns;
     let true_length = true_end - truth.start.ns;
-    // The stand-in's tick is 10 ns, and the runtime's estimate of it is rough at first.
+    // The software GPU's tick is 10 ns, and the runtime's estimate of it is rough at first.
     let agrees = start.abs_diff(truth.start.ns) <= CLOCK_ERROR_NS
         && (end - start).abs_diff(true_length) <= 20 + true_length / 500;
     assert!(agrees, "{start}..{end} for {truth:?}");

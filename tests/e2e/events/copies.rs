@@ -1,4 +1,4 @@
-//! Every copy is recorded once, with the times that the stand-in's ledger has.
+//! Every copy is recorded once, with the times that the software GPU's ledger has.
 
 use std::path::PathBuf;
 

@@ -85,16 +85,16 @@ fn older_library(runtime: &Runtime) -> Option<PathBuf> {
     library
 }
 
-/// AMD's `librocprofiler-sdk-roctx` if `RINGTRACE_TEST_SDK_ROCTX` names it, or else our stand-in.
+/// AMD's `librocprofiler-sdk-roctx` if `RINGTRACE_TEST_SDK_ROCTX` names it, or else our imitation.
 fn newer_library(runtime: &Runtime) -> PathBuf {
-    let stand_in = || {
+    let imitation = || {
         let built = runtime.program_with("events_roctx_tables.c", &["-shared"]);
         // A library outside the global scope is known by its name. An earlier run may have made it.
         let named = built.with_file_name("librocprofiler-sdk-roctx.so");
         let _ = std::fs::hard_link(built, &named);
         named
     };
-    std::env::var_os("RINGTRACE_TEST_SDK_ROCTX").map_or_else(stand_in, PathBuf::from)
+    std::env::var_os("RINGTRACE_TEST_SDK_ROCTX").map_or_else(imitation, PathBuf::from)
 }
 
 fn assert_ranges(runtime: &Runtime, route: Route) {

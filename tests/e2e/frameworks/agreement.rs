@@ -43,7 +43,7 @@ impl Agreed {
         }
         for ((start, end), (true_start, true_end)) in paired(&kernels, &true_kernels) {
             let true_length = true_end - true_start;
-            // The stand-in's tick is 10 ns, and the runtime's estimate of it is rough at first.
+            // The software GPU's tick is 10 ns, and the runtime's estimate of it is rough at first.
             let agrees = start.abs_diff(true_start) <= CLOCK_ERROR_NS
                 && (end - start).abs_diff(true_length) <= 20 + true_length / 500;
             assert!(agrees, "a kernel has {start}..{end} for {true_start}..{true_end}");
@@ -59,7 +59,7 @@ impl Agreed {
             let holds = start <= true_start + CLOCK_ERROR_NS && true_end <= end + CLOCK_ERROR_NS;
             assert!(holds, "a copy has {start}..{end} for {true_start}..{true_end}");
         }
-        // Those packets are late only when the stand-in's thread is preempted.
+        // Those packets are late only when the software GPU's thread is preempted.
         let is_tight = |((start, end), (true_start, true_end)): &&(Interval, Interval)| {
             end - start <= true_end - true_start + 100_000
         };

@@ -96,7 +96,7 @@ fn two_ranks_of_rccl() {
     ];
     let program = runtime.program_with(source("rccl_ranks.cpp"), &flags);
     let (agreed, _) = trace(SoftGpu::new().gpus(2), &program, |command| {
-        // Its sockets stay on loopback, and the stand-in shares no memory between processes.
+        // Its sockets stay on loopback, and the software GPU shares no memory between processes.
         command.env("NCCL_SOCKET_IFNAME", "=lo").env_remove("NCCL_COMM_ID");
         command.env("NCCL_IB_DISABLE", "1").env("NCCL_RAS_ENABLE", "0").env("NCCL_P2P_DISABLE", "1")
     });

@@ -57,7 +57,7 @@ impl Victim {
         send(self.progress().pid as i32, libc::SIGKILL);
     }
 
-    /// Checks the trace against the program's own count and the stand-in's ledger. Returns the
+    /// Checks the trace against the program's own count and the software GPU's ledger. Returns the
     /// names of the unfinished kernels.
     fn check(&self) -> Vec<String> {
         let process = self.recording.folder().exists().then(|| self.recording.processes().pop());
@@ -205,7 +205,7 @@ on_each_runtime! {
         }
     }
 
-    fn the_first_export_folds_the_rings_in_too(runtime) {
+    fn the_first_export_recovers_the_rings_too(runtime) {
         let (victim, mut running) = Victim::start(runtime, "killed", "1024");
         running.wait_for("busy");
         send(group(&running), libc::SIGKILL);

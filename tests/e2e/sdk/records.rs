@@ -1,6 +1,6 @@
 //! Buffered records, and their external ids.
 
-use ringtrace_tests::{Runtime, SoftGpu, count, needs_stand_in, on_each_runtime, skippable};
+use ringtrace_tests::{Runtime, SoftGpu, count, needs_soft_gpu, on_each_runtime, skippable};
 
 use super::{lines, scenario, warnings};
 
@@ -66,7 +66,7 @@ on_each_runtime! {
 #[test]
 fn scratch_is_granted_and_taken_back() {
     skippable(|| {
-        needs_stand_in("its scratch slots");
+        needs_soft_gpu("its scratch slots");
         let Some(runtime) = Runtime::rocm6() else { return };
         let finished = scenario(&runtime, &SoftGpu::new(), PROGRAM, "scratch");
         // 16 KiB for each of 64 lanes, in each of the GPU's 256 scratch slots, for one use.

@@ -1,4 +1,4 @@
-//! Unmodified HIP on the stand-in.
+//! Unmodified HIP on the software GPU.
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;

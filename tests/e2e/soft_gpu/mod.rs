@@ -1,4 +1,4 @@
-//! The stand-in keeps the promises of `docs/soft-gpu.md`, under the real runtimes.
+//! The software GPU keeps the promises of `docs/soft-gpu.md`, under the real runtimes.
 
 mod hip;
 mod memory;

@@ -27,6 +27,6 @@ with compute:
         cupy.matmul(batch.T, error, out=slope)
         update.launch(compute)
         cupy.square(error).sum().item()
-    # The stand-in runs no kernel code, but its copies are real.
+    # The software GPU runs no kernel code, but its copies are real.
     assert (batch.get() == STEPS - 1).all()
 print("steps", STEPS)

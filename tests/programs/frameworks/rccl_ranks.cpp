@@ -26,7 +26,8 @@ static void train(int rank, ncclUniqueId id) {
         CHECK(ncclAllGather(gradients, weights, VALUES / RANKS, ncclFloat, peers, stream));
         CHECK(hipStreamSynchronize(stream));
     }
-    // An orderly end would wait for what the kernels send, and the stand-in runs none of their code.
+    // An orderly end would wait for what the kernels send, and the software GPU runs none of their
+    // code.
     CHECK(ncclCommAbort(peers));
 }
 

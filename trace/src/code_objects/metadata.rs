@@ -67,11 +67,12 @@ fn kernels(mut note: &[u8]) -> Result<Vec<(String, KernelMetadata)>, MetadataErr
 fn notes(elf: &[u8]) -> Result<Vec<&[u8]>, MetadataError> {
     let header = FileHeader64::<Endianness>::parse(elf)?;
     let endian = header.endian()?;
-    let (mut found, mut room) = (Vec::new(), MAX_NOTE_BYTES);
+    let (mut found, mut budget) = (Vec::new(), MAX_NOTE_BYTES);
     for segment in header.program_headers(endian, elf)? {
         let Some(mut notes) = segment.notes(endian, elf)? else { continue };
         // Counted by segment, since many may name the same bytes.
-        room = room.checked_sub(segment.p_filesz(endian) as usize).ok_or(MetadataError::Damaged)?;
+        budget =
+            budget.checked_sub(segment.p_filesz(endian) as usize).ok_or(MetadataError::Damaged)?;
         while let Some(note) = notes.next()? {
             if note.name() == b"AMDGPU" && note.n_type(endian) == METADATA {
                 found.push(note.desc());

@@ -2,7 +2,7 @@
 
 use super::scan::{Found, Scanner, Source};
 use super::{Error, Process};
-use crate::block::{Header, sort};
+use crate::block::{Header, block_type};
 use crate::codec;
 use ringtrace_buffers::Slot;
 use ringtrace_core::Records;
@@ -131,7 +131,7 @@ impl<'a> Blocks<'a> {
                 continue;
             };
             let header = match scanner.next()? {
-                Some(Found::Block(header)) if header.sort == sort::RECORDS => header,
+                Some(Found::Block(header)) if header.block_type == block_type::RECORDS => header,
                 Some(_) => continue,
                 None => {
                     self.scanner = None;

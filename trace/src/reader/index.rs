@@ -3,7 +3,7 @@
 use super::scan::{Found, Scanner, Source};
 use super::waits::WaitList;
 use super::{Damage, Error};
-use crate::block::{self, Header, sort};
+use crate::block::{self, Header, block_type};
 use crate::varint::Input;
 use crate::windows::WindowList;
 use crate::{Wait, definitions};
@@ -65,19 +65,19 @@ pub(super) struct Index {
     pub(super) is_dormant: bool,
     pub(super) is_trimmed: bool,
     pub(super) windows: WindowList,
-    /// Once its rings have been folded in, how many were missing.
-    pub(super) folded: Option<u32>,
+    /// Once its rings have been recovered, how many were missing.
+    pub(super) recovered: Option<u32>,
     pub(super) damage: DamageList,
     /// The unfinished block at the end of the last segment, which a kill explains.
     pub(super) cut: Option<Damage>,
-    /// By their place in the catalog; `None` for a sort that we do not know.
+    /// By their index in the catalog; `None` for a type that we do not know.
     definitions: BTreeMap<u64, Option<Definition>>,
     catalog_bytes: usize,
     samples: Vec<ClockSample>,
     /// The least time between kept samples.
     sample_gap_ns: u64,
     /// The drops that the writer knew of when it last failed.
-    least_dropped: u64,
+    min_dropped: u64,
 }
 
 impl Index {
@@ -112,32 +112,32 @@ impl Index {
 
     fn add_block(&mut self, header: &Header, scanner: &mut Scanner) -> Result<(), Error> {
         let mut sound = true;
-        match header.sort {
-            sort::RECORDS => self.add_records(header),
-            sort::EXITED => self.exited = true,
-            sort::SUDDEN_EXIT => self.exited_suddenly = true,
-            sort::DORMANT => self.is_dormant = header.count != 0,
-            sort::FOLDED => self.folded = Some(header.count),
-            sort::WAIT => {
+        match header.block_type {
+            block_type::RECORDS => self.add_records(header),
+            block_type::EXITED => self.exited = true,
+            block_type::SUDDEN_EXIT => self.exited_suddenly = true,
+            block_type::DORMANT => self.is_dormant = header.count != 0,
+            block_type::RECOVERED => self.recovered = Some(header.count),
+            block_type::WAIT => {
                 let Header { ring: thread, first_ns: start_ns, last_ns: end_ns, .. } = *header;
                 self.waits.add(Wait { start_ns, end_ns, thread });
             }
-            sort::ROLLING => self.origin_ns = Some(header.first_ns).filter(|&ns| ns != 0),
-            sort::LOSS => {
+            block_type::ROLLING => self.origin_ns = Some(header.first_ns).filter(|&ns| ns != 0),
+            block_type::LOSS => {
                 self.first_segment = self.first_segment.max(header.count);
                 self.lost = self.lost.max(header.position);
-                self.least_dropped = self.least_dropped.max(header.dropped);
+                self.min_dropped = self.min_dropped.max(header.dropped);
             }
-            sort::PROCESS => sound = scanner.body(header)?.is_some(),
-            sort::CLOCK => match scanner.body(header)? {
+            block_type::PROCESS => sound = scanner.body(header)?.is_some(),
+            block_type::CLOCK => match scanner.body(header)? {
                 Some(body) => block::clock_samples(body.plain).for_each(|at| self.add_sample(at)),
                 None => sound = false,
             },
-            sort::WINDOWS => {
+            block_type::WINDOWS => {
                 let body = scanner.body(header)?;
                 sound = body.and_then(|body| self.windows.add_block(body.unpacked)).is_some();
             }
-            sort::DEFINITIONS => {
+            block_type::DEFINITIONS => {
                 let body = scanner.body(header)?;
                 sound = body.and_then(|body| self.add_definitions(header, body.unpacked)).is_some();
             }
@@ -174,13 +174,13 @@ impl Index {
 
     fn add_definitions(&mut self, header: &Header, bytes: &[u8]) -> Option<()> {
         let mut input = Input(bytes);
-        for place in header.position..header.position.checked_add(header.count.into())? {
+        for position in header.position..header.position.checked_add(header.count.into())? {
             let before = input.0.len();
             let definition = definitions::decode(&mut input)?;
             if self.catalog_bytes > MAX_CATALOG_BYTES {
                 break;
             }
-            self.definitions.entry(place).or_insert_with(|| {
+            self.definitions.entry(position).or_insert_with(|| {
                 self.catalog_bytes +=
                     before - input.0.len() + definitions::overhead(definition.as_ref());
                 definition
@@ -207,7 +207,7 @@ impl Index {
 
     pub(super) fn dropped(&self) -> u64 {
         let by_ring = self.rings.values().map(|ring| ring.dropped);
-        by_ring.fold(0, u64::saturating_add).max(self.least_dropped)
+        by_ring.fold(0, u64::saturating_add).max(self.min_dropped)
     }
 
     pub(super) fn timeline(&self) -> Timeline {
@@ -216,12 +216,13 @@ impl Index {
         timeline
     }
 
-    /// Builds the catalog. Entries lost to damage get stand-ins, so that the rest keep their ids.
+    /// Builds the catalog. Entries lost to damage get placeholders, so that the rest keep their
+    /// ids.
     pub(super) fn take_catalog(&mut self, path: &Path) -> Result<Catalog, Error> {
         let catalog = catalog::empty();
         let mut counts = HashMap::new();
         for definition in std::mem::take(&mut self.definitions).into_values().flatten() {
-            if let Some((id, stand_in)) = definitions::numbered(&definition) {
+            if let Some((id, placeholder)) = definitions::numbered(&definition) {
                 let count: &mut u32 =
                     counts.entry(std::mem::discriminant(&definition)).or_default();
                 if id <= *count {
@@ -231,7 +232,7 @@ impl Index {
                 self.catalog_bytes += missing as usize * definitions::overhead(None);
                 self.check_limits(path)?;
                 for _ in 0..missing {
-                    catalog::add(&catalog, stand_in());
+                    catalog::add(&catalog, placeholder());
                 }
             }
             catalog::add(&catalog, definition);

@@ -3,9 +3,9 @@
 
 mod blocks;
 mod deleted;
-mod fold;
 mod index;
 mod process;
+mod recover;
 mod rolling;
 mod scan;
 mod sweep;
@@ -18,7 +18,7 @@ pub use process::{Process, Status};
 pub use sweep::{Expired, Recovery, sweep_rings};
 pub use unfinished::{Unfinished, UnfinishedKernel};
 
-use crate::block::{FORMAT_VERSION, sort};
+use crate::block::{FORMAT_VERSION, block_type};
 use crate::{ProcessInfo, names};
 use scan::{Found, Scanner, Source};
 use std::collections::{BTreeMap, BTreeSet};
@@ -160,7 +160,7 @@ impl ProcessFiles {
     fn read_info(&mut self) -> Result<(), Error> {
         let mut outcome = Ok(());
         let paths = self.numbers.iter().map(|&number| self.segment(number));
-        for path in paths.chain([self.folded()]).collect::<Vec<_>>() {
+        for path in paths.chain([self.recovered()]).collect::<Vec<_>>() {
             match read_info(&Source::file(path)) {
                 Ok(Some(info)) => {
                     self.info = info;
@@ -179,7 +179,8 @@ impl ProcessFiles {
     }
 
     /// Reads the process's names and finds its records. If it has died and its rings are on this
-    /// host, they are folded into the trace and deleted; or only read, if the trace is read-only.
+    /// host, they are recovered into the trace and deleted; or only read, if the trace is
+    /// read-only.
     pub fn load(&self) -> Result<Process, Error> {
         match Process::load(self) {
             Err(error) if !self.is_alone => Process::unreadable(self, &error),
@@ -191,8 +192,8 @@ impl ProcessFiles {
         names::segment(&self.folder, &self.stem, number)
     }
 
-    fn folded(&self) -> PathBuf {
-        names::folded(&self.folder, &self.stem)
+    fn recovered(&self) -> PathBuf {
+        names::recovered(&self.folder, &self.stem)
     }
 }
 
@@ -219,7 +220,7 @@ fn read_info(source: &Source) -> Result<Option<ProcessInfo>, Error> {
     // The first thing found may be a damaged preamble.
     for _ in 0..2 {
         if let Some(Found::Block(header)) = scanner.next()?
-            && header.sort == sort::PROCESS
+            && header.block_type == block_type::PROCESS
         {
             return Ok(scanner.body(&header)?.and_then(|body| ProcessInfo::decode(body.plain)));
         }

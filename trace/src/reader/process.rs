@@ -4,7 +4,7 @@ use super::index::{DamageList, Index};
 use super::scan::Source;
 use super::waits::WaitList;
 use super::{Blocks, Damage, Deletion, Error, ProcessFiles};
-use super::{deleted, fold};
+use super::{deleted, recover};
 use crate::dead_rings::Life;
 use crate::windows::{Window, WindowList};
 use crate::{ProcessInfo, Wait};
@@ -54,9 +54,9 @@ pub struct Process {
 impl Process {
     pub(super) fn load(files: &ProcessFiles) -> Result<Self, Error> {
         // Asked first: once a process is known to be dead, its segments are final.
-        let life = fold::life_of(files);
+        let life = recover::life_of(files);
         let mut index = super::rolling::index(files)?.map_or_else(|| index_segments(files), Ok)?;
-        let folded = !index.exited && index.add(&Source::file(files.folded()))?;
+        let recovered = !index.exited && index.add(&Source::file(files.recovered()))?;
         if let Some(deletion) = deleted::find(files) {
             if let Life::Dead(Some(rings)) = &life {
                 rings.remove_unless_owed(files);
@@ -65,11 +65,13 @@ impl Process {
         }
         if let Life::Dead(Some(rings)) = &life
             && !index.is_unreadable
-            && (index.exited || index.folded.is_some() || rings.fold(files, &mut index, folded)?)
+            && (index.exited
+                || index.recovered.is_some()
+                || rings.recover(files, &mut index, recovered)?)
         {
             rings.remove_unless_owed(files);
         }
-        let status = match (index.exited, index.folded, life) {
+        let status = match (index.exited, index.recovered, life) {
             (true, ..) => Status::Exited,
             (_, Some(0), _) => Status::Recovered,
             (_, None, Life::Alive) => Status::Running,
@@ -201,7 +203,7 @@ impl Process {
         self.sources.iter().map(|source| source.length.saturating_sub(source.start)).sum()
     }
 
-    /// Whether it ran on the stand-in GPU, whose times are made up.
+    /// Whether it ran on the software GPU, whose times are made up.
     pub fn is_simulated(&self) -> bool {
         self.catalog.agents().any(|agent| agent.simulated)
     }

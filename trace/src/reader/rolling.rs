@@ -3,7 +3,7 @@
 use super::index::Index;
 use super::scan::{Found, Scanner, Source};
 use super::{Error, ProcessFiles};
-use crate::block::{Header, sort};
+use crate::block::{Header, block_type};
 use crate::names;
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ const COPY_TRIES: usize = 100;
 /// `None` unless this process was a flight recorder.
 pub(super) fn index(files: &ProcessFiles) -> Result<Option<Index>, Error> {
     let Some(names) = Source::file(files.segment(0)).held() else { return Ok(None) };
-    if find_in_head(&names, sort::ROLLING).is_none() {
+    if find_in_head(&names, block_type::ROLLING).is_none() {
         return Ok(None);
     }
     let mut segments = secure_segments(files)?;
@@ -39,13 +39,13 @@ pub(super) fn index(files: &ProcessFiles) -> Result<Option<Index>, Error> {
         }
         segments.extend(parts.into_iter().map(|part| (number, part)));
     }
-    for (place, (number, source)) in segments.into_iter().enumerate() {
+    for (position, (number, source)) in segments.into_iter().enumerate() {
         index.cut.take().into_iter().for_each(|cut| index.damage.add(cut));
         if number > expected {
             index.damage.add(Source::file(files.segment(expected)).missing());
         }
         expected = number.saturating_add(1);
-        let source = Source { is_oldest: place == 0, ..source };
+        let source = Source { is_oldest: position == 0, ..source };
         if !index.add(&source)? {
             index.damage.add(source.missing());
         }
@@ -65,9 +65,9 @@ fn secure_segments(files: &ProcessFiles) -> Result<Vec<(u32, Source)>, Error> {
         let numbers = list(files)?;
         let max_copied_bytes = MAX_COPIED_BYTES / numbers.len().max(1) as u64;
         // Newest first, so that what vanishes meanwhile is only more of the oldest.
-        for (place, &number) in numbers.iter().enumerate().rev() {
+        for (position, &number) in numbers.iter().enumerate().rev() {
             let Some(source) = Source::file(files.segment(number)).held() else { break };
-            let is_open = place < MAX_OPEN || segments.is_empty();
+            let is_open = position < MAX_OPEN || segments.is_empty();
             segments.push((number, if is_open { source } else { source.closed(max_copied_bytes) }));
         }
         if numbers.is_empty() || !segments.is_empty() {
@@ -80,7 +80,7 @@ fn secure_segments(files: &ProcessFiles) -> Result<Vec<(u32, Source)>, Error> {
 
 /// For a segment that is written in laps: which lap it is on, and its good parts, oldest first.
 fn split_laps(segment: &Source) -> Option<(u32, Vec<Source>)> {
-    let laps = || find_in_head(segment, sort::LAPS).filter(|laps| laps.count != 0);
+    let laps = || find_in_head(segment, block_type::LAPS).filter(|laps| laps.count != 0);
     let mut before = laps()?;
     let mut copy = segment.clone();
     let mut after = before;
@@ -100,10 +100,10 @@ fn split_laps(segment: &Source) -> Option<(u32, Vec<Source>)> {
 }
 
 /// A block that follows the process's, and at most one other.
-fn find_in_head(segment: &Source, sort: u32) -> Option<Header> {
+fn find_in_head(segment: &Source, block_type: u32) -> Option<Header> {
     let mut scanner = Scanner::open(segment).ok()??;
     (0..3).find_map(|_| match scanner.next() {
-        Ok(Some(Found::Block(header))) if header.sort == sort => Some(header),
+        Ok(Some(Found::Block(header))) if header.block_type == block_type => Some(header),
         _ => None,
     })
 }

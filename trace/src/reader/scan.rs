@@ -1,7 +1,7 @@
 //! Finding the blocks of a segment, around any damage, in time linear in its length.
 
 use super::{Damage, Error};
-use crate::block::{FORMAT_VERSION, HEADER_BYTES, Header, MAGIC, PREAMBLE_BYTES, SYNC, sort};
+use crate::block::{FORMAT_VERSION, HEADER_BYTES, Header, MAGIC, PREAMBLE_BYTES, SYNC, block_type};
 use crate::os;
 use std::fs::File;
 use std::io;
@@ -139,9 +139,9 @@ impl Scanner {
         let end = at + HEADER_BYTES as u64 + header.map_or(0, |h| u64::from(h.body_bytes));
         Ok(Some(match header {
             Some(mut header) if end <= length => {
-                self.takes_repeats &= header.sort != sort::RECORDS;
-                if header.sort == sort::IN_FLIGHT && self.takes_repeats {
-                    header.sort = sort::RECORDS;
+                self.takes_repeats &= header.block_type != block_type::RECORDS;
+                if header.block_type == block_type::IN_FLIGHT && self.takes_repeats {
+                    header.block_type = block_type::RECORDS;
                 }
                 self.next_at = end;
                 Found::Block(header)
@@ -172,7 +172,9 @@ impl Scanner {
             path: self.source.path.clone(),
             offset: self.found_at,
             bytes: self.next_at - self.found_at,
-            records: header.filter(|header| header.sort == sort::RECORDS).map(|h| h.count),
+            records: header
+                .filter(|header| header.block_type == block_type::RECORDS)
+                .map(|h| h.count),
             cause: None,
         }
     }
@@ -186,7 +188,7 @@ impl Scanner {
             }
             let sound = |bytes: &[u8]| bytes[0] == SYNC[0] && Header::parse(bytes).is_some();
             match bytes.windows(HEADER_BYTES).position(sound) {
-                Some(place) => return Ok(at + place as u64),
+                Some(offset) => return Ok(at + offset as u64),
                 None => at += (bytes.len() - HEADER_BYTES + 1) as u64,
             }
         }
@@ -206,10 +208,10 @@ impl Scanner {
     fn fill(&mut self) -> io::Result<()> {
         let mut filled = 0;
         while filled < self.window.len() {
-            let (at, room) = (self.window_at + filled as u64, &mut self.window[filled..]);
+            let (at, free) = (self.window_at + filled as u64, &mut self.window[filled..]);
             let read = match (&self.file, &self.source.memory) {
-                (Some(file), _) => file.read_at(room, at),
-                (_, Some(bytes)) => io::Read::read(&mut &bytes[at as usize..], room),
+                (Some(file), _) => file.read_at(free, at),
+                (_, Some(bytes)) => io::Read::read(&mut &bytes[at as usize..], free),
                 _ => Ok(0),
             };
             match read {

@@ -16,7 +16,7 @@ pub struct UnfinishedKernel {
     pub submitted_ns: u64,
     /// Its queue's id.
     pub queue: u32,
-    /// Its place among that queue's kernels.
+    /// Its index among that queue's kernels.
     pub index: u64,
     /// Its id, which a damaged catalog may lack, or 0.
     pub kernel: u32,
@@ -63,8 +63,8 @@ impl Unfinished {
         let (wire::Dispatch { queue, index, kernel, .. }, submitted_ns) = launch_of(record);
         match self.waiting.entry((queue, index)) {
             Entry::Occupied(partner) => drop(partner.remove()),
-            Entry::Vacant(place) => {
-                place.insert((record.kind() == Kind::KERNEL_SUBMIT).then(|| UnfinishedKernel {
+            Entry::Vacant(entry) => {
+                entry.insert((record.kind() == Kind::KERNEL_SUBMIT).then(|| UnfinishedKernel {
                     submitted_ns,
                     queue,
                     index,

@@ -1,9 +1,9 @@
 //! The list of the processes whose files have all been deleted, so that a trace still tells of
 //! them, and keeps its time origin.
 //!
-//! An entry is the process's block, then a [`DELETED`](sort::DELETED) one.
+//! An entry is the process's block, then a [`DELETED`](block_type::DELETED) one.
 
-use crate::block::{self, Header, Output, PREAMBLE_BYTES, sort};
+use crate::block::{self, Header, Output, PREAMBLE_BYTES, block_type};
 use crate::segment_file::SegmentFile;
 use crate::{names, os};
 use std::io::{self, Read};
@@ -22,8 +22,8 @@ pub(crate) struct Entry {
 impl Entry {
     /// From the beginning of the process's segment 0.
     pub(super) fn of(names: &Path, ended_cleanly: bool) -> Option<Self> {
-        let mut entry = read_entries(names, sort::ROLLING).into_iter().next()?;
-        entry.mark.sort = sort::DELETED;
+        let mut entry = read_entries(names, block_type::ROLLING).into_iter().next()?;
+        entry.mark.block_type = block_type::DELETED;
         entry.mark.count = (!ended_cleanly).into();
         Some(entry)
     }
@@ -35,18 +35,18 @@ impl Entry {
 
 /// The entries of a trace's list, oldest first.
 pub(crate) fn read(folder: &Path) -> Vec<Entry> {
-    read_entries(&names::deleted(folder), sort::DELETED)
+    read_entries(&names::deleted(folder), block_type::DELETED)
 }
 
-/// The pairs of a process block and one of `mark_sort` with which a file begins.
-fn read_entries(path: &Path, mark_sort: u32) -> Vec<Entry> {
+/// The pairs of a process block and one of `mark_type` with which a file begins.
+fn read_entries(path: &Path, mark_type: u32) -> Vec<Entry> {
     let mut bytes = Vec::new();
     let file = os::open_regular(path, libc::O_NOFOLLOW);
     drop(file.and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)));
     let mut blocks = block::split(bytes.get(PREAMBLE_BYTES..).unwrap_or_default());
     let mut entries = Vec::new();
     while let Some(((_, process), (mark, _))) = blocks.next().zip(blocks.next())
-        && mark.sort == mark_sort
+        && mark.block_type == mark_type
     {
         entries.push(Entry { process_block: process.into(), mark });
     }

@@ -8,7 +8,7 @@ use ringtrace_core::{Kind, wire};
 use rustc_hash::FxHashMap;
 
 /// Only dropped records leave so many without a partner.
-const MOST: usize = 1 << 16;
+const MAX_KERNELS: usize = 1 << 16;
 
 /// By index and queue.
 #[derive(Default)]
@@ -26,8 +26,8 @@ impl InFlight {
                 self.0.insert((index, queue), *record);
             }
         }
-        if self.0.len() > MOST {
-            let middle = self.keys()[self.0.len() - MOST / 2];
+        if self.0.len() > MAX_KERNELS {
+            let middle = self.keys()[self.0.len() - MAX_KERNELS / 2];
             self.0.retain(|key, _| *key >= middle);
         }
     }

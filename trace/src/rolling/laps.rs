@@ -2,10 +2,10 @@
 //! files in the trace's folder.
 //!
 //! It writes up to a capacity, and then over its oldest blocks from the beginning again. The file
-//! is in *parts*, each of which begins as a segment would, and one [`LAPS`](sort::LAPS) block that
-//! is rewritten in place says which bytes are good.
+//! is in *parts*, each of which begins as a segment would, and one [`LAPS`](block_type::LAPS) block
+//! that is rewritten in place says which bytes are good.
 
-use crate::block::{HEADER_BYTES, Header, Output, sort};
+use crate::block::{HEADER_BYTES, Header, Output, block_type};
 use crate::segment_file::SegmentFile;
 use std::collections::VecDeque;
 use std::io;
@@ -75,7 +75,7 @@ impl Laps {
     }
 
     fn describe(&self, file: &SegmentFile) -> io::Result<()> {
-        let mut header = Header::of(sort::LAPS);
+        let mut header = Header::of(block_type::LAPS);
         header.count = self.lap;
         header.position = self.older_parts.front().copied().unwrap_or(self.older_end);
         header.dropped = self.older_end;

@@ -8,14 +8,14 @@ mod allocations;
 pub(crate) mod deleted;
 mod in_flight;
 mod laps;
-mod room;
+mod quota;
 mod survey;
 
 pub(crate) use laps::Laps;
-pub use room::Room;
-pub(crate) use room::{is_claimed, is_refusal};
+pub use quota::DiskQuota;
+pub(crate) use quota::{is_claimed, is_refusal};
 
-use crate::block::{Header, Output, sort};
+use crate::block::{Header, Output, block_type};
 use crate::segment_file::SegmentFile;
 use crate::{ProcessInfo, codec, names};
 use allocations::LiveAllocations;
@@ -28,22 +28,22 @@ use std::path::Path;
 
 /// What a [`Writer`](crate::Writer) needs beside its current segment.
 pub(crate) struct Rolling<'a> {
-    pub(crate) room: &'a Room,
+    pub(crate) quota: &'a DiskQuota,
     began: ClockSample,
     in_flight: InFlight,
     pub(crate) allocations: LiveAllocations,
     names: Option<SegmentFile>,
     /// How many entries of the catalog are in `names`.
     definitions: usize,
-    /// Room to decode a block in.
+    /// Scratch space for decoding a block.
     unpacked: Vec<u8>,
     slots: Vec<Slot>,
 }
 
 impl<'a> Rolling<'a> {
-    pub(crate) fn new(room: &'a Room) -> Self {
+    pub(crate) fn new(quota: &'a DiskQuota) -> Self {
         Self {
-            room,
+            quota,
             began: clock::sample(),
             in_flight: InFlight::default(),
             allocations: LiveAllocations::default(),
@@ -86,19 +86,19 @@ impl<'a> Rolling<'a> {
             gone => {
                 out.preamble();
                 out.process(info);
-                let mut mark = Header::of(sort::ROLLING);
+                let mut mark = Header::of(block_type::ROLLING);
                 mark.first_ns = self.began.boottime_ns;
                 mark.position = self.began.realtime_ns;
                 out.mark(mark);
                 let path = names::segment(folder, &names::stem(info), 0);
                 self.definitions = 0;
                 let create = || SegmentFile::create(path, &out.bytes);
-                gone.insert(self.room.spend(out.bytes.len(), create)?)
+                gone.insert(self.quota.spend(out.bytes.len(), create)?)
             }
         };
         out.bytes.clear();
         let definitions = out.definitions(catalog, self.definitions);
-        self.room.spend(out.bytes.len(), || file.append(&out.bytes))?;
+        self.quota.spend(out.bytes.len(), || file.append(&out.bytes))?;
         self.definitions = definitions;
         Ok(definitions)
     }

@@ -1,7 +1,7 @@
 //! What a folder holds, and which of it may be deleted.
 
 use super::deleted;
-use super::room::Claim;
+use super::quota::Claim;
 use crate::{code_objects, names};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fs;
@@ -54,8 +54,8 @@ impl Piece {
 #[derive(Default)]
 struct Files {
     segments: BTreeMap<u32, Piece>,
-    folded: Option<Piece>,
-    room: Option<Piece>,
+    recovered: Option<Piece>,
+    claim_file: Option<Piece>,
 }
 
 impl<'a> Survey<'a> {
@@ -82,10 +82,10 @@ impl<'a> Survey<'a> {
                 let files = by_stem.entry(stem.into()).or_default();
                 match number {
                     Some(number) => drop(files.segments.insert(number, piece)),
-                    None => files.folded = Some(piece),
+                    None => files.recovered = Some(piece),
                 }
-            } else if let Some(stem) = names::parse_room(name) {
-                by_stem.entry(stem.into()).or_default().room = Some(piece);
+            } else if let Some(stem) = names::parse_claim(name) {
+                by_stem.entry(stem.into()).or_default().claim_file = Some(piece);
             }
         }
         by_stem.into_iter().for_each(|(stem, files)| survey.add(files, stem == own_stem));
@@ -93,9 +93,10 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
-    fn add(&mut self, Files { mut segments, folded, room }: Files, is_own: bool) {
-        let Some(room) = room else { return };
-        let claim = if is_own { Claim::Alive { credit: 0 } } else { Claim::read(&room.paths[0]) };
+    fn add(&mut self, Files { mut segments, recovered, claim_file }: Files, is_own: bool) {
+        let Some(claim_file) = claim_file else { return };
+        let claim =
+            if is_own { Claim::Alive { credit: 0 } } else { Claim::read(&claim_file.paths[0]) };
         let names = segments.remove(&0);
         if is_own {
             self.own_bytes = segments.values().map(|piece| piece.bytes).sum();
@@ -109,7 +110,7 @@ impl<'a> Survey<'a> {
             }
             Claim::Ended { cleanly } => {
                 // The names go first, by which a reader knows to look in the list of the deleted.
-                let rest = [names, newest, folded, Some(room)].into_iter().flatten();
+                let rest = [names, newest, recovered, Some(claim_file)].into_iter().flatten();
                 let last = rest.reduce(Piece::join);
                 pieces.extend(last.map(|last| Piece { ended_cleanly: Some(cleanly), ..last }));
             }
@@ -118,21 +119,21 @@ impl<'a> Survey<'a> {
     }
 
     /// The last records of the latest crashes are what a flight recorder is for. They may take a
-    /// quarter of the room.
+    /// quarter of the quota.
     fn spare_crashes(&mut self) {
         let lasts = self.deletable.iter_mut().filter_map(VecDeque::back_mut);
         let mut crashes: Vec<_> = lasts.filter(|it| it.ended_cleanly == Some(false)).collect();
-        let mut room = self.limit / 4;
+        let mut budget = self.limit / 4;
         while let Some(latest) = (0..crashes.len()).max_by_key(|&index| crashes[index].written) {
             let piece = crashes.swap_remove(latest);
             piece.is_spared = true;
-            let Some(left) = room.checked_sub(piece.bytes) else { return };
-            room = left;
+            let Some(left) = budget.checked_sub(piece.bytes) else { return };
+            budget = left;
         }
     }
 
     /// What would be left if all were deleted that may be.
-    pub(super) fn least_bytes(&self) -> u64 {
+    pub(super) fn min_bytes(&self) -> u64 {
         self.deletable.iter().flatten().fold(self.bytes, |left, it| left.saturating_sub(it.bytes))
     }
 

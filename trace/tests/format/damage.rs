@@ -34,8 +34,8 @@ impl Sample {
 }
 
 /// A block with sound checksums around any contents, built from the format's description.
-fn block(sort: u32, count: u32, body: &[u8]) -> Vec<u8> {
-    let words = [crc32fast::hash(body), sort, body.len() as u32, count];
+fn block(block_type: u32, count: u32, body: &[u8]) -> Vec<u8> {
+    let words = [crc32fast::hash(body), block_type, body.len() as u32, count];
     let checked = [bytemuck::bytes_of(&words), &[0; 40]].concat();
     [b"\xf1RT\x8b", &crc32fast::hash(&checked).to_le_bytes()[..], &checked, body].concat()
 }
@@ -134,7 +134,7 @@ fn a_block_of_an_unknown_sort_is_skipped() {
 }
 
 #[test]
-fn an_id_that_would_need_billions_of_stand_ins_is_refused() {
+fn an_id_that_would_need_billions_of_placeholders_is_refused() {
     let sample = Sample::new();
     let kernel = [4, 10, 0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0, 0, 0, 0];
     let refused = sample.read(&[&sample.bytes[..12], &block(4, 1, &body(&kernel))].concat());
@@ -166,13 +166,13 @@ fn a_pipe_in_a_segments_place_is_refused_without_waiting() {
 proptest! {
     #[test]
     fn any_contents_under_sound_checksums_leave_the_real_records(
-        sort in prop_oneof![1..8u32, 16..24u32],
+        block_type in prop_oneof![1..8u32, 16..24u32],
         count in 0..4u32,
         contents in proptest::collection::vec(prop_oneof![0..8u8, any::<u8>()], 0..100),
         packed: bool,
     ) {
         let sample = Sample::new();
-        let added = block(sort, count, &if packed { body(&contents) } else { contents });
+        let added = block(block_type, count, &if packed { body(&contents) } else { contents });
         let process = sample.read(&[&sample.bytes[..], &added].concat()).unwrap();
         prop_assert!(ids(&process).starts_with(&(0..30).collect::<Vec<_>>()));
     }

@@ -1,7 +1,7 @@
 //! The writer and the reader together, on made-up records.
 
 mod damage;
-mod folding;
+mod recovery;
 mod rolling;
 mod round_trip;
 mod version_1;

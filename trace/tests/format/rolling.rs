@@ -1,7 +1,7 @@
 //! The flight recorder: what a cut keeps, and what it may delete.
 
 use super::*;
-use ringtrace_trace::{Room, Status, Unfinished, code_objects};
+use ringtrace_trace::{DiskQuota, Status, Unfinished, code_objects};
 
 const LIMIT: u64 = 1_000_000;
 
@@ -9,8 +9,8 @@ const LIMIT: u64 = 1_000_000;
 fn recorder(folder: &Path, catalog: &Catalog, work: impl FnOnce(&mut Writer<'_>)) {
     let mut info = ProcessInfo::current();
     info.boot_id = "another".into();
-    let room = Room::new(folder, &info, LIMIT);
-    let mut writer = Writer::create_in(folder, info, catalog, Some(&room)).unwrap();
+    let quota = DiskQuota::new(folder, &info, LIMIT);
+    let mut writer = Writer::create_in(folder, info, catalog, Some(&quota)).unwrap();
     for (tick, boottime_ns) in [(2, 1001), (2000, 2000)] {
         writer.add_clock_sample(ClockSample { tick, boottime_ns, realtime_ns: 0 });
     }
@@ -48,12 +48,12 @@ fn the_newest_records_are_kept_without_a_gap_and_a_reader_keeps_what_it_opened()
 #[test]
 fn code_objects_take_at_most_half_of_the_room() {
     let folder = tempfile::tempdir().unwrap();
-    let room = Room::new(folder.path(), &ProcessInfo::current(), LIMIT);
+    let quota = DiskQuota::new(folder.path(), &ProcessInfo::current(), LIMIT);
     let keep = |filling: u8| {
         let elf = [filling; 200_000];
         let object = catalog::CodeObject::of(&elf, "memory://1");
         let write = || code_objects::keep(folder.path(), &object, &elf);
-        let refusal = room.spend_on_code_object(object.bytes, write).err();
+        let refusal = quota.spend_on_code_object(object.bytes, write).err();
         assert_eq!(code_objects::is_kept(folder.path(), &object), refusal.is_none());
         refusal.map(|error| error.to_string())
     };

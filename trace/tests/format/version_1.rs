@@ -1,6 +1,6 @@
 //! A trace that the first release recorded, which every later one must read. Never remake it.
 //!
-//! It is two ranks of `tests/programs/command_job.c` on the stand-in GPU. Rank 0 exits, and rank 1
+//! It is two ranks of `tests/programs/command_job.c` on the software GPU. Rank 0 exits, and rank 1
 //! is ended by SIGTERM with a kernel still running.
 
 use ringtrace_trace::{Kind, Process, Status, Trace, Unfinished, View};

@@ -1,6 +1,6 @@
 //! A trace of version 2, which every later release must read. Never remake it.
 //!
-//! It is a flight recorder of a HIP 7.2 program on the stand-in GPU. The program launches `alpha`
+//! It is a flight recorder of a HIP 7.2 program on the software GPU. The program launches `alpha`
 //! with one to three workgroups, and copies 4,096 bytes within the GPU.
 
 use ringtrace_trace::{Process, Status, Trace, View};
@@ -25,7 +25,7 @@ fn its_process_is_described() {
 fn its_kernels_and_its_copy_have_their_sizes_and_times() {
     let (process, mut alphas, mut copies) = (process(), Vec::new(), Vec::new());
     let each = |record: ringtrace_trace::Record<'_>| {
-        // Rounded to the stand-in's tick.
+        // Rounded to the software GPU's tick.
         let ticks = (record.times().duration_ns() + 5) / 10;
         match record.view() {
             View::Dispatch(it) if it.name == "alpha" => alphas.push((it.grid[0], ticks)),

@@ -2,7 +2,8 @@
 //!
 //! A process writes only against credit. To get more it locks the folder, adds up the files and
 //! the others' credit, and deletes old segments until its own fits. Its credit is in `STEM.room`,
-//! which it keeps locked for as long as it lives. A second `u64` there becomes 1 if it ends cleanly.
+//! which it keeps locked for as long as it lives. A second `u64` there becomes 1 if it ends
+//! cleanly.
 
 use super::survey::{BLOCK, Survey};
 use crate::segment_file::SegmentFile;
@@ -18,7 +19,7 @@ use std::time::{Duration, Instant};
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A process's share of a folder whose size is limited.
-pub struct Room {
+pub struct DiskQuota {
     folder: PathBuf,
     stem: String,
     /// Less than the user's limit, to leave room for the rings of a process that is killed.
@@ -66,11 +67,11 @@ impl Claim {
 
 /// Whether a flight recorder surely lives. Its lock shows across containers, users and hosts.
 pub(crate) fn is_claimed(folder: &Path, stem: &str) -> bool {
-    let file = os::open_regular(&names::room(folder, stem), libc::O_NOFOLLOW);
+    let file = os::open_regular(&names::claim(folder, stem), libc::O_NOFOLLOW);
     matches!(file.and_then(|file| os::lock(&file, libc::LOCK_SH | libc::LOCK_NB)), Ok(false))
 }
 
-impl Room {
+impl DiskQuota {
     /// A share of `folder`, whose path is absolute. Nothing is written yet.
     pub fn new(folder: &Path, info: &ProcessInfo, max_bytes: u64) -> Self {
         let (folder, limit) = (folder.into(), max_bytes - max_bytes / 8);
@@ -106,7 +107,7 @@ impl Room {
     pub(crate) fn last_capacity(&self, length: u64) -> u64 {
         let mut account = self.account();
         account.is_shut_out = true;
-        let _turn = Turn::take(&self.folder);
+        let _lock = FolderLock::take(&self.folder);
         drop(self.survey(&mut account));
         let writers = account.other_writers + 1;
         // It can never give any back, so half stays for later processes.
@@ -132,7 +133,7 @@ impl Room {
         write()
     }
 
-    /// The same for a code object. These are never deleted, so they get at most half the room.
+    /// The same for a code object. These are never deleted, so they get at most half the quota.
     pub fn spend_on_code_object(
         &self,
         bytes: u64,
@@ -173,16 +174,16 @@ impl Room {
     }
 
     fn renew(&self, account: &mut Account, needed: u64) -> io::Result<()> {
-        let _turn = Turn::take(&self.folder)?;
+        let _lock = FolderLock::take(&self.folder)?;
         self.claim(account)?;
         let mut survey = self.survey(account)?;
         account.credit = 0;
 
-        let Some(most) = self.limit.checked_sub(survey.least_bytes()).filter(|&it| it >= needed)
+        let Some(available) = self.limit.checked_sub(survey.min_bytes()).filter(|&it| it >= needed)
         else {
             return Err(io::Error::other("--max-size is too small for this run; raise it"));
         };
-        let credit = (self.share(account) / 32).clamp(needed, most);
+        let credit = (self.share(account) / 32).clamp(needed, available);
         survey.shrink_to(self.limit - credit)?;
         account.write_word(0, credit)?;
         account.credit = credit;
@@ -205,7 +206,7 @@ impl Room {
             return Ok(());
         }
         let mut lock = None;
-        let path = names::room(&self.folder, &self.stem);
+        let path = names::claim(&self.folder, &self.stem);
         let file = SegmentFile::create_with(path, &[0; 16], |partial| {
             let file = OpenOptions::new().read(true).write(true).open(partial)?;
             drop(os::lock(&file, libc::LOCK_EX | libc::LOCK_NB));
@@ -229,10 +230,10 @@ pub(crate) fn is_refusal(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::PermissionDenied
 }
 
-/// The folder's lock, or else the leave to go on without it.
-struct Turn(File);
+/// The folder's lock. After [`LOCK_PATIENCE`], its owner goes on without it.
+struct FolderLock(File);
 
-impl Turn {
+impl FolderLock {
     fn take(folder: &Path) -> io::Result<Self> {
         let (folder, start) = (File::open(folder)?, Instant::now());
         while matches!(os::lock(&folder, libc::LOCK_EX | libc::LOCK_NB), Ok(false))
@@ -244,7 +245,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for FolderLock {
     fn drop(&mut self) {
         // Closing is not enough: a child that was forked meanwhile has the descriptor too.
         drop(os::lock(&self.0, libc::LOCK_UN));

@@ -1,12 +1,12 @@
 //! Recovering what a dead process left in its ring folder into its trace.
 //!
-//! Readers take turns under a lock on the ring folder. The folded segment appears by a rename,
+//! One reader at a time holds a lock on the ring folder. The recovered segment appears by a rename,
 //! before the rings are deleted, so a reader that dies at any point loses and repeats nothing.
 
 use super::index::{Index, Ring};
 use super::scan::Source;
 use super::{Error, ProcessFiles};
-use crate::block::{self, HEADER_BYTES, Header, Output, sort};
+use crate::block::{self, HEADER_BYTES, Header, Output, block_type};
 use crate::dead_rings::{self, DeadRings, IfBusy, Life};
 use crate::ring_folder::{self, EXITED, NAMES, Owner};
 use crate::spill::ChunkImage;
@@ -55,23 +55,23 @@ fn is_listed(info: &ProcessInfo) -> bool {
     info.pid_namespace == os::namespace("pid") && os::birth(info.pid) == Some(info.birth)
 }
 
-/// The folded segment, as it is put together.
-struct Folded {
+/// The recovered segment, as it is put together.
+struct RecoveredSegment {
     out: Output,
     /// How far each ring is in the trace or in `out`.
     rings: BTreeMap<u32, Ring>,
     timeline: Timeline,
 }
 
-impl Folded {
+impl RecoveredSegment {
     /// Adds a block of the spill, unless the trace has it. Returns false if it is damaged.
     fn add_spilled(&mut self, header: &Header, block: &[u8]) -> bool {
         let plain = header.open(&block[HEADER_BYTES..], &mut Vec::new());
-        match (header.sort, plain) {
-            (sort::CLOCK, Some(plain)) => {
+        match (header.block_type, plain) {
+            (block_type::CLOCK, Some(plain)) => {
                 block::clock_samples(plain).for_each(|sample| self.timeline.push(sample));
             }
-            (sort::RECORDS, Some(_)) => {
+            (block_type::RECORDS, Some(_)) => {
                 let ring = self.rings.entry(header.ring).or_default();
                 let before = *ring;
                 ring.add(header);
@@ -79,7 +79,7 @@ impl Folded {
                     return true;
                 }
             }
-            (sort::WAIT, _) => {}
+            (block_type::WAIT, _) => {}
             _ => return false,
         }
         self.out.bytes.extend_from_slice(block);
@@ -89,46 +89,46 @@ impl Folded {
 
 impl DeadRings {
     /// Adds what the index lacks to it, and to the trace if that can be written and has no
-    /// folded segment yet. Returns whether it was written.
-    pub(super) fn fold(
+    /// recovered segment yet. Returns whether it was written.
+    pub(super) fn recover(
         &self,
         files: &ProcessFiles,
         index: &mut Index,
-        has_folded_segment: bool,
+        has_recovered_segment: bool,
     ) -> Result<bool, Error> {
         let bytes = self.segment(&files.info, index);
-        let mut source = Source::file(files.folded());
-        let written = !has_folded_segment && write_whole(&source.path, &bytes).is_ok();
+        let mut source = Source::file(files.recovered());
+        let written = !has_recovered_segment && write_whole(&source.path, &bytes).is_ok();
         source.memory = (!written).then(|| bytes.into());
         index.add(&source)?;
         Ok(written)
     }
 
     fn segment(&self, info: &ProcessInfo, index: &Index) -> Vec<u8> {
-        let mut folded = Folded {
+        let mut recovered = RecoveredSegment {
             out: Output::default(),
             rings: index.rings.clone(),
             timeline: index.timeline(),
         };
-        folded.out.preamble();
-        folded.out.process(info);
-        folded.out.bytes.extend(self.whole_name_blocks());
-        let spill_is_whole = self.add_spill(&mut folded, index.lost);
-        if let Some(sample) = closing_sample(info, &folded.timeline) {
-            folded.timeline.push(sample);
-            folded.out.clock([sample].into_iter());
+        recovered.out.preamble();
+        recovered.out.process(info);
+        recovered.out.bytes.extend(self.whole_name_blocks());
+        let spill_is_whole = self.add_spill(&mut recovered, index.lost);
+        if let Some(sample) = closing_sample(info, &recovered.timeline) {
+            recovered.timeline.push(sample);
+            recovered.out.clock([sample].into_iter());
         }
-        let mut end = Header::of(sort::FOLDED);
-        end.count = self.add_rings(&mut folded).saturating_add((!spill_is_whole).into());
+        let mut end = Header::of(block_type::RECOVERED);
+        end.count = self.add_rings(&mut recovered).saturating_add((!spill_is_whole).into());
         if end.count == 0 && self.path.join(EXITED).exists() {
-            folded.out.mark(Header::of(sort::EXITED));
+            recovered.out.mark(Header::of(block_type::EXITED));
         }
-        folded.out.mark(end);
-        folded.out.bytes
+        recovered.out.mark(end);
+        recovered.out.bytes
     }
 
     /// Returns whether all of the spill was there. `lost` is the trace's count so far.
-    fn add_spill(&self, folded: &mut Folded, lost: u64) -> bool {
+    fn add_spill(&self, recovered: &mut RecoveredSegment, lost: u64) -> bool {
         let chunks = BTreeMap::from_iter(ring_folder::spill_files(&self.path));
         let mut is_whole = true;
         for path in chunks.into_values() {
@@ -139,13 +139,13 @@ impl DeadRings {
             };
             let mut left = image.blocks.len();
             for (header, block) in block::split(image.blocks) {
-                is_whole &= folded.add_spilled(&header, block);
+                is_whole &= recovered.add_spilled(&header, block);
                 left -= block.len();
             }
             if image.unkept_records != 0 {
-                let mut loss = Header::of(sort::LOSS);
+                let mut loss = Header::of(block_type::LOSS);
                 loss.position = lost.saturating_add(image.unkept_records);
-                folded.out.mark(loss);
+                recovered.out.mark(loss);
             }
             is_whole &= left == 0 && image.unkept_records == 0;
         }
@@ -153,21 +153,27 @@ impl DeadRings {
     }
 
     /// Returns how many rings are missing or damaged.
-    fn add_rings(&self, folded: &mut Folded) -> u32 {
-        let mut recovered = BTreeSet::new();
-        let mut highest = folded.rings.keys().next_back().copied().unwrap_or(0);
+    fn add_rings(&self, recovered: &mut RecoveredSegment) -> u32 {
+        let mut found = BTreeSet::new();
+        let mut highest = recovered.rings.keys().next_back().copied().unwrap_or(0);
         // A set, since a stray file may repeat a ring's number.
         let rings = BTreeSet::from_iter(ring_folder::ring_files(&self.path).map(|(ring, _)| ring));
         for ring in rings {
             highest = highest.max(ring);
-            let known = folded.rings.get(&ring).copied().unwrap_or_default();
+            let known = recovered.rings.get(&ring).copied().unwrap_or_default();
             let Ok(bytes) = self.map(&self.path.join(format!("{ring}.ring"))) else { continue };
             match RingImage::parse(&bytes) {
                 Ok(image) => {
                     let slots: Vec<Slot> = image.slots_from(known.end).collect();
                     if !slots.is_empty() || image.dropped > known.dropped {
                         let from = known.end.max(image.read);
-                        folded.out.records(ring, from, image.dropped, &slots, &folded.timeline);
+                        recovered.out.records(
+                            ring,
+                            from,
+                            image.dropped,
+                            &slots,
+                            &recovered.timeline,
+                        );
                     }
                     if image.write < known.end || !holds_whole_records(&slots) {
                         continue;
@@ -176,9 +182,9 @@ impl DeadRings {
                 Err(RingFileError::Unstarted) if known.end == 0 => {}
                 Err(_) => continue,
             }
-            recovered.insert(ring);
+            found.insert(ring);
         }
-        highest - recovered.range(1..).count() as u32
+        highest - found.range(1..).count() as u32
     }
 
     /// The `names` file, less a last block that the kill interrupted.
@@ -199,14 +205,16 @@ impl DeadRings {
         }
     }
 
-    /// Whether the trace is still where it was written, and has not been folded.
+    /// Whether the trace is still where it was written, and has not been recovered.
     fn is_owed(&self) -> bool {
         let Owner { trace, stem, .. } = &self.owner;
         let is_ours = |entry: fs::DirEntry| {
             entry.file_name().to_str().and_then(names::parse).is_some_and(|(name, _)| name == stem)
         };
         match fs::read_dir(trace) {
-            Ok(entries) => !names::folded(trace, stem).exists() && entries.flatten().any(is_ours),
+            Ok(entries) => {
+                !names::recovered(trace, stem).exists() && entries.flatten().any(is_ours)
+            }
             Err(error) => error.kind() != io::ErrorKind::NotFound,
         }
     }
