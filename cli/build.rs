@@ -64,7 +64,9 @@ fn watch_sources(dependency_file: &Path, workspace: &Path) {
         let source = workspace.join(source.replace('\0', " "));
         watch(&source);
         let mut manifests = source.ancestors().map(|folder| folder.join("Cargo.toml"));
-        manifests.find(|manifest| manifest.exists()).inspect(|manifest| watch(manifest));
+        if let Some(manifest) = manifests.find(|manifest| manifest.exists()) {
+            watch(&manifest);
+        }
     }
 }
 

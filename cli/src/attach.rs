@@ -75,8 +75,14 @@ impl Window {
         if sessions.is_empty() {
             check_dormant(pid, &family)?;
         }
-        let (recorded, folders) = Default::default();
-        Ok(Self { listener, sessions, recorded, folders, interrupts, is_interrupted: false })
+        Ok(Self {
+            listener,
+            sessions,
+            recorded: BTreeSet::new(),
+            folders: BTreeSet::new(),
+            interrupts,
+            is_interrupted: false,
+        })
     }
 
     /// How many processes are at this stage. One may have two sessions, if each end called the
@@ -123,7 +129,9 @@ impl Window {
         // A process that has called is recording already, whether or not we have answered.
         self.wait(Some(Duration::ZERO), |_| true);
         self.listener = None;
-        self.sessions.iter().for_each(Session::close);
+        for session in &self.sessions {
+            session.close();
+        }
         self.wait(Some(PATIENCE), |window| {
             window.sessions.iter().all(|session| session.stage() == Stage::Behind)
         });

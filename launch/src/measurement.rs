@@ -74,7 +74,8 @@ impl Measurement {
     /// The reverse of [`Measurement::encode`].
     pub fn decode(text: &str) -> Option<Self> {
         let mut lines = text.splitn(6, '\n');
-        let (max_kernels, repeated) = (lines.next()?.parse().ok()?, lines.next()?.parse().ok()?);
+        let max_kernels = lines.next()?.parse().ok()?;
+        let repeated = lines.next()?.parse().ok()?;
         let rows: Option<Vec<_>> = lines.next()?.split_whitespace().map(numbers).collect();
         let mut rows = rows?.into_iter();
         let filter = rows.next().map(|columns| NameFilter { columns, states: rows.collect() });

@@ -46,7 +46,9 @@ impl Keeper {
         code_objects::watch(move |change, executable| {
             let in_memory = |loaded: &Arc<LoadedCodeObject>| loaded.code_object.file.is_none();
             if change == Change::Created && executable.code_objects.iter().any(in_memory) {
-                executable.code_objects.iter().for_each(|loaded| self.add(loaded));
+                for loaded in executable.code_objects.iter() {
+                    self.add(loaded);
+                }
                 let start_ns = clock::boottime_ns();
                 self.wait_unless_stuck();
                 if clock::boottime_ns() - start_ns >= MIN_RECORDED_WAIT_NS {
@@ -61,7 +63,9 @@ impl Keeper {
         self.queue().known.clear();
         let mut live = Vec::new();
         code_objects::for_each(|executable| live.extend_from_slice(&executable.code_objects));
-        live.iter().for_each(|loaded| self.add(loaded));
+        for loaded in live.iter() {
+            self.add(loaded);
+        }
     }
 
     /// Waits for those that are not written yet, as the process exits.

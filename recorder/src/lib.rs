@@ -38,7 +38,9 @@ pub fn start() -> Result<(), String> {
     output.keep_definitions();
     output.code_objects.start(|start_ns| output.add_own_wait(start_ns));
     exit::finish_at_exit(context, output);
-    settings.measurement.into_iter().for_each(|measurement| measure::add(context, measurement));
+    if let Some(measurement) = settings.measurement {
+        measure::add(context, measurement);
+    }
     windows.begin(settings.plan, &settings.folder)
 }
 
@@ -56,7 +58,8 @@ fn subscribe(
         options = options.ring_folder(folder);
     }
     let buffer = Buffer::new(options, |batch| output.write(batch))?;
-    let (context, always) = (Context::new(), Context::new());
+    let context = Context::new();
+    let always = Context::new();
     let kinds = settings.categories.iter().flat_map(|category| category.kinds);
     let kinds: BTreeSet<_> =
         kinds.chain(settings.measurement.iter().flat_map(measure::kinds)).collect();

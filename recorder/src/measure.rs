@@ -34,8 +34,10 @@ fn choose(
         }
         Measured::ThreadTrace([target_cu, simd, shader_engine_mask, bytes]) => {
             let mut options = ThreadTraceOptions::default();
-            (options.target_cu, options.simd) = (target_cu, simd);
-            (options.shader_engine_mask, options.buffer_bytes) = (shader_engine_mask, bytes.into());
+            options.target_cu = target_cu;
+            options.simd = simd;
+            options.shader_engine_mask = shader_engine_mask;
+            options.buffer_bytes = bytes.into();
             Profile::thread_trace(options)?
         }
     };
@@ -52,7 +54,9 @@ fn choose(
         });
     }
     context.on_dispatch(move |_, kernel| {
-        filter.as_ref().is_none_or(|filter| filter.passes(kernel)).then_some(())?;
+        if filter.as_ref().is_some_and(|filter| !filter.passes(kernel)) {
+            return None;
+        }
         let number = chosen.fetch_add(1, Relaxed) + 1;
         if number == max_kernels {
             // Later kernels then need not run one at a time.

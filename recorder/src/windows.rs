@@ -46,8 +46,9 @@ impl Plan {
             (false, false) => Ok(Self::Always),
             (true, false) => Ok(Self::Paused),
             (true, true) => {
-                let (paused, delay, duration) =
-                    (variable::PAUSED, variable::DELAY, variable::DURATION);
+                let paused = variable::PAUSED;
+                let delay = variable::DELAY;
+                let duration = variable::DURATION;
                 Err(format!("{paused} cannot go with {delay} or {duration}: unset one"))
             }
             (false, true) => {
@@ -125,7 +126,9 @@ impl Windows {
                 }
                 if server.is_attached() != was_attached || !closing.is_empty() {
                     let is_written = self.write_out();
-                    closing.into_iter().for_each(|session| session.dismiss(is_written));
+                    for session in closing {
+                        session.dismiss(is_written);
+                    }
                 }
                 server.greet();
             }

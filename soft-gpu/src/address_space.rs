@@ -73,9 +73,11 @@ impl<'a> AddressSpace<'a> {
     pub(crate) fn copy(self, from: u64, to: u64, bytes: u64) -> Result<(), Fault> {
         let mut done = 0;
         while done < bytes {
-            let (from, to) = (from + done, to + done);
+            let from = from + done;
+            let to = to + done;
             let step = (bytes - done).min(self.room_at(from)?).min(self.room_at(to)?);
-            let (from, to) = (self.translate(from, step)?, self.translate(to, step)?);
+            let from = self.translate(from, step)?;
+            let to = self.translate(to, step)?;
             // SAFETY: both ranges are mapped, and `copy_to` lets them overlap.
             unsafe { from.copy_to(to, step as usize) };
             done += step;

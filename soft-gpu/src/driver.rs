@@ -129,7 +129,8 @@ impl Driver {
         }
         let processor = &self.processor;
         let events = &processor.events;
-        // SAFETY: the caller's promise.
+        // SAFETY: `argument` is not null, and points to the structure that the driver's ABI gives
+        // this request, as do the arrays that it names.
         unsafe {
             match number {
                 // 1.14 brought event ages, and 1.15 virtual memory.
@@ -242,7 +243,7 @@ impl Driver {
     unsafe fn wait(&self, request: &mut kfd::WaitEvents) -> Result<(), Errno> {
         let waits = match request.count {
             0 => &mut [],
-            // SAFETY: the caller's promise.
+            // SAFETY: `events` points to `count` events, which only this call uses meanwhile.
             count => unsafe { slice::from_raw_parts_mut(request.events, count as usize) },
         };
         // The value for "forever" comes to 49 days, after which the runtime would wait again.

@@ -58,7 +58,9 @@ impl Events {
             age: 1,
             ..Event::default()
         };
-        (request.event_id, request.trigger_data, request.slot) = (id as u32, id as u32, id as u32);
+        request.event_id = id as u32;
+        request.trigger_data = id as u32;
+        request.slot = id as u32;
         // The runtime gives a signal its mailbox only if this is not zero.
         request.page_offset = has_mailbox.into();
         Ok(())
@@ -112,7 +114,8 @@ impl Events {
     ) -> Result<bool, Errno> {
         // An event has fired once its age differs from its entry here. The usual wait stays off
         // the heap, as a system call would, so that tests which count allocations do not see it.
-        let (mut few, mut many) = ([0; 16], Vec::new());
+        let mut few = [0; 16];
+        let mut many = Vec::new();
         let ages = few.get_mut(..waits.len()).unwrap_or_else(|| {
             many.resize(waits.len(), 0);
             &mut many

@@ -13,7 +13,8 @@ pub(crate) struct Mapping {
 
 impl Mapping {
     pub(crate) fn new(file: &File, offset: u64, bytes: u64) -> io::Result<Self> {
-        let (bytes, access) = (bytes as usize, libc::PROT_READ | libc::PROT_WRITE);
+        let bytes = bytes as usize;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
         let anywhere = std::ptr::null_mut();
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
         unsafe {

@@ -151,7 +151,8 @@ impl Processor {
         // SAFETY: signal sets are plain bits, and the calling thread gets its mask back. The new
         // thread inherits the full one, so the program's signals never land on it.
         unsafe {
-            let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+            let mut all = std::mem::zeroed();
+            let mut before = std::mem::zeroed();
             libc::sigfillset(&mut all);
             libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
             let spawned = thread::Builder::new().name("soft-gpu".into()).spawn(body);
@@ -212,7 +213,9 @@ impl Processor {
             match queue.advance(&mut gpu, machine.doorbells[queue.gpu].answer(id)) {
                 Ok(progressed) => sweep.progressed |= progressed,
                 Err(fault) => {
-                    let (gpu, address, purpose) = (queue.gpu, fault.address, fault.purpose);
+                    let gpu = queue.gpu;
+                    let address = fault.address;
+                    let purpose = fault.purpose;
                     complain(format!(
                         "page fault: {purpose} at {address:#x} is not mapped to GPU {gpu}"
                     ));

@@ -88,13 +88,15 @@ fn new_catalog() -> Catalog {
         (Kind::MEMORY_ALLOCATION, "MEMORY_ALLOCATION", &["ALLOCATE", "FREE"]),
     ] {
         let mut info = KindInfo::default();
-        (info.kind, info.name) = (kind, name.into());
+        info.kind = kind;
+        info.name = name.into();
         info.operations = operations.iter().map(|name| OperationInfo::named(name)).collect();
         catalog::add(&catalog, Definition::Kind(info));
     }
     for node in 0..=8u32 {
         let mut agent = Agent::default();
-        (agent.node, agent.gpu_index) = (node, node.checked_sub(1));
+        agent.node = node;
+        agent.gpu_index = node.checked_sub(1);
         let mut queue = Queue::default();
         queue.agent = catalog::add(&catalog, Definition::Agent(agent)).unwrap();
         catalog::add(&catalog, Definition::Queue(queue));
@@ -109,9 +111,13 @@ fn agent_of(gpu: u16) -> u16 {
 impl Synthetic<'_> {
     /// Adds a process to the trace in `folder`, and returns its count of records.
     pub fn write(folder: &Path, who: Identity, script: impl FnOnce(&mut Synthetic<'_>)) -> u64 {
-        let (catalog, mut info) = (&new_catalog(), ProcessInfo::current());
-        (info.host, info.boot_id) = (who.host.into(), format!("the boot of {}", who.host));
-        (info.pid, info.rank, info.command) = (who.pid, who.rank, vec!["made-up".into()]);
+        let catalog = &new_catalog();
+        let mut info = ProcessInfo::current();
+        info.host = who.host.into();
+        info.boot_id = format!("the boot of {}", who.host);
+        info.pid = who.pid;
+        info.rank = who.rank;
+        info.command = vec!["made-up".into()];
         let mut writer = Writer::create(folder, info, catalog).unwrap();
         // A sample every 100 ms for a minute, so that finding a time takes a search, as it does
         // in a real trace.
@@ -146,7 +152,9 @@ impl Synthetic<'_> {
 
     /// Ends the current blocks, the kernels' first.
     pub fn flush(&mut self) {
-        [POLLER, PROGRAM].into_iter().for_each(|ring| self.flush_ring(ring));
+        for ring in [POLLER, PROGRAM] {
+            self.flush_ring(ring);
+        }
     }
 
     /// A launch on GPU 0, in the innermost open range.
@@ -236,7 +244,8 @@ impl Synthetic<'_> {
     /// An allocation on GPU 0, or with negative bytes a free.
     pub fn allocate(&mut self, bytes: i64, at_ns: u64) {
         let operation = if bytes < 0 { allocation::FREE } else { allocation::ALLOCATE };
-        let (bytes, agent) = (bytes.unsigned_abs(), agent_of(0).into());
+        let bytes = bytes.unsigned_abs();
+        let agent = agent_of(0).into();
         let fields = wire::Allocation { address: 1 << 40, bytes, agent, ..Default::default() };
         let head = host_head(Kind::MEMORY_ALLOCATION, operation, at_ns, at_ns);
         self.add(PROGRAM, head, &[bytemuck::bytes_of(&fields)]);
@@ -280,7 +289,9 @@ impl Synthetic<'_> {
     fn add(&mut self, ring: usize, mut head: Head, payload: &[&[u8]]) {
         let length: usize = payload.iter().map(|part| part.len()).sum();
         let slots = (size_of::<Head>() + length).div_ceil(size_of::<Slot>());
-        (head.thread, head.length, head.header.slots) = (self.thread, length as u32, slots as u16);
+        head.thread = self.thread;
+        head.length = length as u32;
+        head.header.slots = slots as u16;
         head.external = self.external_id;
         let waiting = &mut self.rings[ring].1;
         let first = waiting.len();

@@ -80,16 +80,18 @@ impl Encoder {
     /// at an impossible length.
     pub(crate) fn encode(&mut self, slots: &[Slot]) -> Encoded {
         // Locals, so that their lengths can stay in registers.
-        let (mut fields, mut times) =
-            (std::mem::take(&mut self.fields), std::mem::take(&mut self.times));
+        let mut fields = std::mem::take(&mut self.fields);
+        let mut times = std::mem::take(&mut self.times);
         fields.clear();
         times.clear();
         let slots = &slots[..slots.len().min(MAX_BLOCK_SLOTS)];
         let mut history = History::new();
         let mut extents = [Extent(u64::MAX, 0); 2];
-        let (mut at, mut count) = (0, 0);
+        let mut at = 0;
+        let mut count = 0;
         while let Some(first) = slots.get(at) {
-            let (header, words) = (first.header(), &first.0);
+            let header = first.header();
+            let words = &first.0;
             let length = usize::from(header.slots);
             if length == 0 || length > MAX_RECORD_SLOTS || at + length > slots.len() {
                 break;
@@ -127,17 +129,21 @@ impl Encoder {
                 put(FIRST_WORD_CHANGES, PAYLOAD, base[0].0[PAYLOAD]);
                 put(SECOND_WORD_CHANGES, PAYLOAD + 1, base[0].0[PAYLOAD + 1]);
             }
-            (history.correlation, history.external) = (words[CORRELATION], words[EXTERNAL]);
+            history.correlation = words[CORRELATION];
+            history.external = words[EXTERNAL];
             for later in 1..length {
                 encode_slot(&slots[here + later], &base[later], &mut fields);
             }
 
-            let (start, end, unit) = (words[START], words[END], unit(header));
+            let start = words[START];
+            let end = words[END];
+            let unit = unit(header);
             times.delta(start, std::mem::replace(&mut history.ends[unit], end));
             times.number(end.wrapping_sub(start));
             extents[unit] = Extent(extents[unit].0.min(start), extents[unit].1.max(end));
         }
-        (self.fields, self.times) = (fields, times);
+        self.fields = fields;
+        self.times = times;
         Encoded { count, slots: at, ticks: extents[0], nanoseconds: extents[1] }
     }
 }
@@ -157,11 +163,14 @@ fn encode_slot(slot: &Slot, base: &Slot, fields: &mut Vec<u8>) {
 
 /// Replaces `out` with `count` records. `None` unless the streams hold exactly those.
 pub(crate) fn decode(fields: &[u8], times: &[u8], count: u32, out: &mut Vec<Slot>) -> Option<()> {
-    let (mut fields, mut times) = (Input(fields), Input(times));
+    let mut fields = Input(fields);
+    let mut times = Input(times);
     let mut history = History::new();
     out.clear();
     for _ in 0..count {
-        let (shape, control, here) = (fields.byte()?, fields.byte()?, out.len());
+        let shape = fields.byte()?;
+        let control = fields.byte()?;
+        let here = out.len();
         let last = std::mem::replace(&mut history.shapes[usize::from(shape)], here as u16);
         let last = (control & NEW_SHAPE == 0).then_some(usize::from(last));
         // Changed where it will lie: a copy after the changes would wait for each of them.
@@ -184,7 +193,8 @@ pub(crate) fn decode(fields: &[u8], times: &[u8], count: u32, out: &mut Vec<Slot
                 }
             }
         }
-        (history.correlation, history.external) = (words[CORRELATION], words[EXTERNAL]);
+        history.correlation = words[CORRELATION];
+        history.external = words[EXTERNAL];
 
         let header = first.header();
         let length = usize::from(header.slots);

@@ -100,7 +100,8 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
     Some(Some(match tag {
         KIND => {
             let mut info = KindInfo::default();
-            (info.kind, info.payload_bytes) = (Kind(fields.small()?), fields.small()?);
+            info.kind = Kind(fields.small()?);
+            info.payload_bytes = fields.small()?;
             info.name = fields.text()?;
             info.operations = fields.list(MAX_OPERATIONS, |fields| {
                 let mut operation = OperationInfo::named(&fields.text()?);
@@ -111,30 +112,41 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
         }
         AGENT => {
             let mut agent = Agent::default();
-            (agent.id, agent.node) = (fields.small()?, fields.small()?);
-            (agent.compute_units, agent.wavefront_size) = (fields.small()?, fields.small()?);
-            (agent.simulated, agent.gpu_index) = (fields.number()? != 0, fields.optional()?);
-            (agent.name, agent.product) = (fields.text()?, fields.text()?);
+            agent.id = fields.small()?;
+            agent.node = fields.small()?;
+            agent.compute_units = fields.small()?;
+            agent.wavefront_size = fields.small()?;
+            agent.simulated = fields.number()? != 0;
+            agent.gpu_index = fields.optional()?;
+            agent.name = fields.text()?;
+            agent.product = fields.text()?;
             Definition::Agent(agent)
         }
         QUEUE => {
             let mut queue = Queue::default();
-            (queue.id, queue.agent) = (fields.small()?, fields.small()?);
-            (queue.size, queue.hsa_id) = (fields.small()?, fields.number()?);
+            queue.id = fields.small()?;
+            queue.agent = fields.small()?;
+            queue.size = fields.small()?;
+            queue.hsa_id = fields.number()?;
             Definition::Queue(queue)
         }
         KERNEL => {
             let mut kernel = Kernel::default();
-            (kernel.id, kernel.kernarg_bytes) = (fields.small()?, fields.small()?);
-            (kernel.vgprs, kernel.accum_vgprs) = (fields.small()?, fields.small()?);
-            (kernel.sgprs, kernel.name) = (fields.small()?, fields.text()?);
+            kernel.id = fields.small()?;
+            kernel.kernarg_bytes = fields.small()?;
+            kernel.vgprs = fields.small()?;
+            kernel.accum_vgprs = fields.small()?;
+            kernel.sgprs = fields.small()?;
+            kernel.name = fields.text()?;
             kernel.code_object = fields.small().unwrap_or(0);
             Definition::Kernel(kernel)
         }
         COUNTER => {
             let mut counter = Counter::default();
-            (counter.id, counter.name) = (fields.small()?, fields.text()?);
-            (counter.description, counter.expression) = (fields.text()?, fields.text()?);
+            counter.id = fields.small()?;
+            counter.name = fields.text()?;
+            counter.description = fields.text()?;
+            counter.expression = fields.text()?;
             counter.instances = fields.list(MAX_INSTANCES, Input::text)?;
             counter.doubt = fields.text().unwrap_or_default();
             Definition::Counter(counter)
@@ -149,13 +161,15 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
         }
         RUNTIME => {
             let mut runtime = Runtime::default();
-            (runtime.name, runtime.detail) = (fields.text()?, fields.text()?);
+            runtime.name = fields.text()?;
+            runtime.detail = fields.text()?;
             Definition::Runtime(runtime)
         }
         WARNING => Definition::Warning(fields.text()?),
         UNAVAILABLE => {
             let mut unavailable = Unavailable::default();
-            (unavailable.kind, unavailable.reason) = (Kind(fields.small()?), fields.text()?);
+            unavailable.kind = Kind(fields.small()?);
+            unavailable.reason = fields.text()?;
             Definition::Unavailable(unavailable)
         }
         _ => return Some(None),

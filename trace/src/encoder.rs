@@ -24,7 +24,9 @@ pub struct RingRange<'a> {
 
 impl<'a> From<&Batch<'a>> for RingRange<'a> {
     fn from(batch: &Batch<'a>) -> Self {
-        let (ring, position, dropped) = (batch.ring(), batch.position(), batch.dropped());
+        let ring = batch.ring();
+        let position = batch.position();
+        let dropped = batch.dropped();
         Self { ring, position, bytes: batch.bytes(), dropped }
     }
 }
@@ -97,7 +99,9 @@ pub(crate) fn push_recent(timeline: &mut Timeline, sample: ClockSample) {
     if timeline.samples().len() > 2 * RECENT_SAMPLES {
         let old = std::mem::take(timeline);
         let kept = old.samples().take(1).chain(old.samples().skip(RECENT_SAMPLES));
-        kept.for_each(|sample| timeline.push(sample));
+        for sample in kept {
+            timeline.push(sample);
+        }
     }
     timeline.push(sample);
 }

@@ -48,7 +48,8 @@ pub struct ProcessInfo {
 impl ProcessInfo {
     /// Describes the calling process, under a new id.
     pub fn current() -> Self {
-        let (pid, host) = (std::process::id(), os::host_name());
+        let pid = std::process::id();
+        let host = os::host_name();
         let run = job_from_environment();
         Self {
             id: random_id(),
@@ -78,7 +79,9 @@ impl ProcessInfo {
         out.number(ticks_are_tsc.into());
         out.optional(self.rank);
         let Self { host, boot_id, run, launch, traced, release, .. } = self;
-        [host, boot_id, run, launch, traced, release].iter().for_each(|text| out.text(text));
+        for text in [host, boot_id, run, launch, traced, release].iter() {
+            out.text(text);
+        }
         out.bytes(self.ring_folder.as_ref().map_or(&[], |path| path.as_os_str().as_bytes()));
         out.texts(&self.command);
         out

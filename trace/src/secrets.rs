@@ -73,7 +73,8 @@ fn mask_named_values(argument: &str) -> String {
     let mut rest = argument;
     while let Some(start) = rest.find(is_in_name) {
         let end = start + end_of(&rest[start..], |character| !is_in_name(character));
-        let (name, after) = (&rest[start..end], &rest[end..]);
+        let name = &rest[start..end];
+        let after = &rest[end..];
         let is_whole_argument = masked.is_empty() && start == 0;
         masked.push_str(&rest[..end]);
         rest = after;
@@ -97,7 +98,8 @@ fn value_after(name: &str, text: &str, is_whole_argument: bool) -> Option<Range<
     let is_quote = |character| matches!(character, '"' | '\'');
     // The name may end a quotation, as in JSON, and then a subscript.
     let after_name = text.trim_start_matches(['"', '\'', '\\', ']']);
-    let (is_quoted, is_option) = (after_name.len() < text.len(), name.starts_with('-'));
+    let is_quoted = after_name.len() < text.len();
+    let is_option = name.starts_with('-');
     let value = match after_name.trim_start() {
         rest if rest.starts_with(['=', ':']) => rest[1..].trim_start(),
         rest if is_option && is_quoted && rest.starts_with(',') => rest[1..].trim_start(),

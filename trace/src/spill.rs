@@ -236,7 +236,8 @@ impl<'a> ChunkImage<'a> {
         // A file is empty until it has its whole length.
         let header = if bytes.is_empty() { &[0; BLOCKS_AT] } else { bytes.first_chunk()? };
         let [unwritten, unkept_records] = bytemuck::pod_read_unaligned::<[u64; 2]>(header);
-        let (start, end) = (unwritten as u32 as usize, (unwritten >> 32) as usize);
+        let start = unwritten as u32 as usize;
+        let end = (unwritten >> 32) as usize;
         Some(Self { blocks: bytes.get(start..end)?, unkept_records, end: end.max(BLOCKS_AT) })
     }
 }

@@ -20,7 +20,9 @@ pub(crate) trait Put {
 
     fn texts(&mut self, texts: &[String]) {
         self.number(texts.len() as u64);
-        texts.iter().for_each(|text| self.text(text));
+        for text in texts.iter() {
+            self.text(text);
+        }
     }
 
     fn optional(&mut self, value: Option<u32>) {
@@ -57,7 +59,8 @@ impl<'a> Input<'a> {
 
     #[inline(always)]
     pub(crate) fn number(&mut self) -> Option<u64> {
-        let (mut value, mut shift) = (0, 0);
+        let mut value = 0;
+        let mut shift = 0;
         while shift < 64 {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7f) << shift;

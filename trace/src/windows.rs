@@ -68,7 +68,9 @@ impl WindowLog {
         }
         let body = |changes: &[WindowChange]| {
             let mut body = Vec::new();
-            changes.iter().for_each(|change| change.encode(&mut body));
+            for change in changes.iter() {
+                change.encode(&mut body);
+            }
             body
         };
         let bodies = changes.chunks(BLOCK_CHANGES).map(body).collect();
@@ -167,7 +169,9 @@ mod tests {
 
     fn read(bodies: &[Vec<u8>]) -> WindowList {
         let mut list = WindowList::default();
-        bodies.iter().for_each(|body| list.add_block(body).unwrap());
+        for body in bodies.iter() {
+            list.add_block(body).unwrap();
+        }
         list
     }
 

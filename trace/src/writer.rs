@@ -110,9 +110,11 @@ impl<'a> Writer<'a> {
     ) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         fs::create_dir_all(&folder)?;
-        let (mut rolling, timeline) = (quota.map(Rolling::new), Timeline::default());
+        let mut rolling = quota.map(Rolling::new);
+        let timeline = Timeline::default();
         rolling.as_mut().map(|it| it.write_names(&folder, &info, catalog)).transpose()?;
-        let (number, loss) = (u32::from(quota.is_some()), Header::of(block_type::LOSS));
+        let number = u32::from(quota.is_some());
+        let loss = Header::of(block_type::LOSS);
         Ok(Self {
             segment: Segment::create(
                 &folder,
@@ -229,7 +231,9 @@ impl<'a> Writer<'a> {
         match header.block_type {
             block_type::CLOCK => {
                 let plain = header.open(body, &mut Vec::new()).unwrap_or_default();
-                block::clock_samples(plain).for_each(|sample| self.add_clock_sample(sample));
+                for sample in block::clock_samples(plain) {
+                    self.add_clock_sample(sample);
+                }
             }
             block_type::RECORDS => {
                 self.drops_by_ring.insert(header.ring, header.dropped);
@@ -259,7 +263,9 @@ impl<'a> Writer<'a> {
 
     /// Lets a flight recorder's last records go as readily as any others, since it has not crashed.
     pub fn mark_clean_end(&self) {
-        self.rolling.iter().for_each(|rolling| rolling.quota.mark_clean_end());
+        if let Some(rolling) = &self.rolling {
+            rolling.quota.mark_clean_end();
+        }
     }
 
     fn mark(&mut self, block_type: u32) -> io::Result<()> {
@@ -324,7 +330,9 @@ impl<'a> Writer<'a> {
             }
             // Only the folder itself: if its parent has gone too, nobody wants this trace.
             drop(fs::create_dir(&self.folder));
-            return self.next_segment().inspect(|()| self.was_deleted = true);
+            self.next_segment()?;
+            self.was_deleted = true;
+            return Ok(());
         }
         let quota = self.rolling.as_ref().map(|rolling| rolling.quota);
         let mut is_shut_out = quota.is_some_and(DiskQuota::is_shut_out);
@@ -374,7 +382,8 @@ impl<'a> Writer<'a> {
 
     fn loss(&self) -> Header {
         let mut header = Header::of(block_type::LOSS);
-        (header.position, header.dropped) = (self.lost, self.drops_by_ring.values().sum());
+        header.position = self.lost;
+        header.dropped = self.drops_by_ring.values().sum();
         header.count = self.first_segment;
         header
     }

@@ -37,7 +37,8 @@ pub(super) fn names(list: &str) -> impl Iterator<Item = String> {
 
 /// The counters on the `pmc:` lines, and a note for each other setting that is not followed.
 pub(super) fn pmc_lines(text: &str) -> Result<(Vec<String>, Vec<String>)> {
-    let (mut counters, mut notes) = (Vec::new(), Vec::new());
+    let mut counters = Vec::new();
+    let mut notes = Vec::new();
     for (line, number) in text.lines().zip(1..) {
         let line = line.split('#').next().and_then(|line| line.split("//").next()).unwrap_or("");
         if names(line).next().is_none() {

@@ -139,7 +139,8 @@ impl MeasureArguments {
         let link_folder = installs::link_folder(&library)?;
         let max_kernels = self.max_kernels.unwrap_or(u64::MAX);
         let encode = |(pass, measured)| {
-            let (filter, repeated) = (filter.clone(), pass != 0);
+            let filter = filter.clone();
+            let repeated = pass != 0;
             let text = Measurement { measured, filter, max_kernels, repeated }.encode();
             let too_long =
                 "--kernel-regex or the counters' definitions are too large: simplify them";
@@ -166,7 +167,9 @@ impl MeasureArguments {
         if let Some(path) = &self.input {
             let read = input::read_text(path).and_then(|text| input::pmc_lines(&text));
             let (listed, notes) = read.with_context(|| format!("cannot use {}", path.display()))?;
-            notes.iter().for_each(|note| say(format_args!("{}, {note}", path.display())));
+            for note in notes.iter() {
+                say(format_args!("{}, {note}", path.display()));
+            }
             names.extend(listed);
         }
         let (mut names, on_device): (Vec<_>, Vec<_>) =
@@ -188,7 +191,8 @@ impl MeasureArguments {
         soft_gpu: bool,
     ) -> Result<Vec<Measured>> {
         let names = self.names()?;
-        let (mut models, mut refusals) = (Vec::new(), Vec::new());
+        let mut models = Vec::new();
+        let mut refusals = Vec::new();
         for architecture in topology::architectures(soft_gpu)? {
             match Model::new(library, self.file.load(installs, &architecture)?.0, &names) {
                 Ok(model) => models.push(model),
@@ -197,9 +201,9 @@ impl MeasureArguments {
         }
         // Beside the GPU that matters there is often a small one that has no counters.
         let Some(first) = models.first() else { return Err(refusals.remove(0)) };
-        refusals
-            .iter()
-            .for_each(|error| say(format_args!("some GPUs will not be counted: {error}")));
+        for error in &refusals {
+            say(format_args!("some GPUs will not be counted: {error}"));
+        }
 
         let passes = plan(&models)?;
         let names_in = |pass: &[usize]| -> Vec<_> {

@@ -80,7 +80,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         None => topology::architectures(arguments.soft_gpu)
             .context("name an architecture with --gpu, such as --gpu gfx942")?,
     };
-    let (mut out, mut any) = (io::stdout().lock(), false);
+    let mut out = io::stdout().lock();
+    let mut any = false;
     for architecture in architectures {
         let (definitions, files) = arguments.file.load(&Installs::find(None), &architecture)?;
         let is_wanted = |counter: &&Counter| {
@@ -93,7 +94,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             write!(out, "{}", as_text(&definitions, &found))?;
         } else if !found.is_empty() {
             let sources = files.iter().map(|path| format!(" or from {}", path.display()));
-            let (count, sources) = (found.len() as u64, sources.collect::<String>());
+            let count = found.len() as u64;
+            let sources = sources.collect::<String>();
             let heading =
                 format!("{architecture}: {}, built in{sources}", counted(count, "counter"));
             writeln!(out, "{}", escaped(&heading))?;

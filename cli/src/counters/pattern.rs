@@ -30,7 +30,8 @@ pub(super) fn compile(pattern: &str) -> Result<NameFilter> {
     let classes = machine.byte_classes();
     let examples: Vec<u8> = classes.representatives(..=255).filter_map(|it| it.as_u8()).collect();
     let start = machine.start_state(&start::Config::new().anchored(Anchored::No))?;
-    let (mut found, mut numbers) = (vec![start], HashMap::from([(start, 0)]));
+    let mut found = vec![start];
+    let mut numbers = HashMap::from([(start, 0)]);
     let mut states = Vec::new();
     while let Some(&state) = found.get(states.len()) {
         // A name that has matched stays matched, whatever follows.

@@ -99,7 +99,9 @@ fn source(variant: &Yaml) -> Result<Source> {
 /// The loader recurses, and copies whatever an alias names.
 fn check_size(text: &str) -> Result<()> {
     let mut parser = Parser::new_from_str(text);
-    let (mut total, mut open, mut anchors) = (0, Vec::new(), HashMap::new());
+    let mut total = 0;
+    let mut open = Vec::new();
+    let mut anchors = HashMap::new();
     loop {
         match parser.next_token()?.0 {
             Event::StreamEnd => return Ok(()),

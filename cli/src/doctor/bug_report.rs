@@ -86,7 +86,8 @@ fn gpu(gpu: &topology::Gpu) -> Value {
 fn environment() -> Map<String, Value> {
     let mut variables = Map::new();
     for (name, value) in std::env::vars_os() {
-        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        let name = name.to_string_lossy();
+        let value = value.to_string_lossy();
         if SHOWN.contains(&&*name) {
             variables.insert(name.into(), value.into());
         } else if PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {

@@ -74,12 +74,9 @@ impl Job {
             Tally::of(folder.path())?.judge()
         } else {
             let mut untraced = Command::new(&program);
-            untraced.envs(
-                soft_gpu
-                    .then(|| libraries::SOFT_GPU.unpack())
-                    .transpose()?
-                    .map(|path| ("LD_PRELOAD", path)),
-            );
+            if soft_gpu {
+                untraced.env("LD_PRELOAD", libraries::SOFT_GPU.unpack()?);
+            }
             judge_failure(&traced, &as_job(&mut untraced)?)
         };
         Ok(Self { finding, hip_fault, stderr: String::from_utf8_lossy(&traced.stderr).into() })

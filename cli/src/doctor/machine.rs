@@ -33,7 +33,8 @@ pub(super) fn driver() -> Finding {
         }
         Ok(_) => {}
     }
-    let (mut usable, mut refusal) = (Vec::new(), None);
+    let mut usable = Vec::new();
+    let mut refusal = None;
     for gpu in topology::gpus() {
         match open(&gpu.device) {
             Ok(_) => usable.push(gpu.architecture),

@@ -41,7 +41,8 @@ impl Move {
 
     /// Leaves an empty folder with the old one's permissions.
     pub(super) fn make(&self) -> Result<()> {
-        let (from, to) = (self.from.display(), self.to.display());
+        let from = self.from.display();
+        let to = self.to.display();
         let rename = || {
             let permissions = fs::metadata(&self.from)?.permissions();
             fs::rename(&self.from, &self.to)?;

@@ -125,7 +125,10 @@ fn launch_of(folder: &Path, info: &ProcessInfo) -> Option<(Option<u32>, bool)> {
 }
 
 fn read_launch(path: &Path) -> Option<(Option<u32>, bool)> {
-    let file = path.is_file().then(|| File::open(path).ok())??;
+    if !path.is_file() {
+        return None;
+    }
+    let file = File::open(path).ok()?;
     let rank = io::read_to_string((&file).take(16)).ok()?.trim().parse().ok();
     let held = lock(&file, libc::LOCK_SH).is_err_and(|e| e.kind() == io::ErrorKind::WouldBlock);
     Some((rank, held))

@@ -133,7 +133,8 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
 
 /// Runs each pass, unless an earlier one has failed, and gives the end of the last.
 fn run_passes(arguments: &Arguments, commands: Vec<Command>) -> std::io::Result<ExitStatus> {
-    let (count, mut status) = (commands.len(), ExitStatus::default());
+    let count = commands.len();
+    let mut status = ExitStatus::default();
     for (mut command, number) in commands.into_iter().zip(1..) {
         if !status.success() {
             say(format_args!("the program failed, so pass {number} of {count} is not run"));
@@ -182,7 +183,8 @@ fn command(
 
 /// Recovers the rings of this launch's dead processes, and says what was recorded.
 fn summarise(launch: &Launch, arguments: &Arguments) -> Result<()> {
-    let (mut overview, folder) = (Overview::default(), arguments.output.display());
+    let mut overview = Overview::default();
+    let folder = arguments.output.display();
     let mut unavailable = Unavailable::among(&arguments.trace);
     if launch.folder.exists() {
         let trace = Trace::open(&launch.folder)?;
@@ -204,6 +206,8 @@ fn summarise(launch: &Launch, arguments: &Arguments) -> Result<()> {
             size(overview.bytes),
         ));
     }
-    overview.notes().into_iter().chain(unavailable.notes()).for_each(say);
+    for note in overview.notes().into_iter().chain(unavailable.notes()) {
+        say(note);
+    }
     Ok(())
 }

@@ -60,7 +60,8 @@ pub fn family(pid: u32) -> Vec<u32> {
             children.entry(parent).or_default().push(child);
         }
     }
-    let (mut family, mut next) = (vec![pid], 0);
+    let mut family = vec![pid];
+    let mut next = 0;
     while let Some(member) = family.get(next) {
         family.extend(children.remove(member).unwrap_or_default());
         next += 1;

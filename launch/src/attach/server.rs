@@ -151,7 +151,8 @@ impl Guarded<UnixStream> {
     /// An attacher that has died must not raise SIGPIPE here.
     fn send(&self, bytes: &[u8]) {
         if self.get().is_some() {
-            let (first, length) = (bytes.as_ptr().cast(), bytes.len());
+            let first = bytes.as_ptr().cast();
+            let length = bytes.len();
             // SAFETY: the bytes are as long as we say.
             unsafe { libc::send(self.descriptor(), first, length, libc::MSG_NOSIGNAL) };
         }

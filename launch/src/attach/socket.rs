@@ -39,7 +39,8 @@ pub(super) fn connect(name: &str) -> Option<(UnixStream, u32)> {
 /// Anybody may use any abstract name, so only the kernel's word on the peer counts.
 fn checked(stream: UnixStream) -> Option<(UnixStream, u32)> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-    let (place, mut length) = ((&raw mut peer).cast(), size_of::<libc::ucred>() as u32);
+    let place = (&raw mut peer).cast();
+    let mut length = size_of::<libc::ucred>() as u32;
     // SAFETY: `peer` is as long as we say, and the descriptor is open.
     let asked = unsafe {
         libc::getsockopt(

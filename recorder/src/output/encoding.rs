@@ -61,10 +61,12 @@ impl Encoding {
 
     pub(super) fn add_waits(&mut self, batch: &Batch<'_>) {
         while let Some(wait) = batch.take_wait() {
-            let (now, now_ns) = (Instant::now(), clock::boottime_ns());
+            let now = Instant::now();
+            let now_ns = clock::boottime_ns();
             let to_ns =
                 |moment| now_ns.saturating_sub(now.duration_since(moment).as_nanos() as u64);
-            let (start_ns, end_ns) = (to_ns(wait.start), to_ns(wait.end));
+            let start_ns = to_ns(wait.start);
+            let end_ns = to_ns(wait.end);
             self.encoder.add_wait(Wait { start_ns, end_ns, thread: wait.thread });
         }
     }

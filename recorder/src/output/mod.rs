@@ -84,7 +84,11 @@ impl Output {
             .map(|bytes| &*Box::leak(Box::new(DiskQuota::new(&folder, &info, bytes))));
         let (writer, samples) = Writer::create_in(&folder, info, catalog(), quota)
             .and_then(|writer| write_start(writer, first_sample))
-            .inspect_err(|_| rings.take().into_iter().for_each(RingFolder::remove))
+            .inspect_err(|_| {
+                if let Some(rings) = rings.take() {
+                    rings.remove();
+                }
+            })
             .map_err(|error| format!("cannot write a trace in {}: {error}", folder.display()))?;
         if let Some(rings) = &mut rings {
             rings.release_definitions(writer.definitions_written());
@@ -192,7 +196,9 @@ impl Output {
         // A signal handler may have called `exit` while this very thread held a lock.
         for _ in 0..EXIT_LOCK_TRIES {
             if let Ok(rings) = self.rings.try_lock() {
-                rings.iter().for_each(RingFolder::mark_exited);
+                if let Some(rings) = &*rings {
+                    rings.mark_exited();
+                }
                 break;
             }
             std::thread::sleep(Duration::from_millis(1));

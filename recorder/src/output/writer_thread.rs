@@ -3,7 +3,7 @@
 use super::requests::Request;
 use super::{Output, locked};
 use ringtrace::{Context, warn};
-use ringtrace_trace::{RingFolder, Writer};
+use ringtrace_trace::Writer;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -55,7 +55,9 @@ impl WriterThread {
         }
         if request == Some(Request::Finish) {
             if self.write(|writer, _| writer.finish()) {
-                locked(&self.output.rings).take().into_iter().for_each(RingFolder::remove);
+                if let Some(rings) = locked(&self.output.rings).take() {
+                    rings.remove();
+                }
             }
         } else if is_flushed {
             self.write(|writer, _| writer.mark_sudden_exit());
@@ -93,7 +95,8 @@ impl WriterThread {
         if unspilled != 0 {
             writer.count_loss(unspilled);
         }
-        let (definitions_before, lost_before) = (writer.definitions_written(), writer.lost());
+        let definitions_before = writer.definitions_written();
+        let lost_before = writer.lost();
         writer.add_window_changes(output.window_changes.take());
         let written = write(writer, blocks);
         if writer.definitions_written() != definitions_before

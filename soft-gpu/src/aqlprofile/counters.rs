@@ -144,7 +144,8 @@ unsafe extern "C" fn aqlprofile_iterate_event_coord(
     user: Ptr,
 ) -> Status {
     let Ok(block) = event.block() else { return INVALID_ARGUMENT };
-    let (sample, engines) = (sample as c_int, block.engines() as c_int);
+    let sample = sample as c_int;
+    let engines = block.engines() as c_int;
     // SAFETY: the callback is the caller's, and the names are C strings.
     unsafe {
         callback(0, 5, block.instances as c_int, sample / engines, c"INSTANCE".as_ptr(), user);

@@ -45,7 +45,7 @@ impl<T> Profile<T> {
     unsafe fn items(&self) -> &[T] {
         match self.count as usize {
             0 => &[],
-            // SAFETY: the caller's promise.
+            // SAFETY: `items` points to `count` items, which the client keeps during its call.
             count => unsafe { std::slice::from_raw_parts(self.items, count) },
         }
     }
@@ -85,7 +85,9 @@ impl Commands {
 
     /// The packet that runs these from `address`. Its header is left to the caller.
     pub(crate) fn packet(&self, address: u64) -> Packet {
-        let (low, high, words) = (address as u32, (address >> 32) as u32, self.0.len() as u32);
+        let low = address as u32;
+        let high = (address >> 32) as u32;
+        let words = self.0.len() as u32;
         let mut packet = [0; 16];
         packet[..6].copy_from_slice(&[1 << 16, 0xc002_3f00, low, high, 1 << 23 | words, 10]);
         packet
@@ -112,7 +114,7 @@ impl Loans {
 
     fn borrow(&mut self, bytes: usize, flags: u32) -> Result<Ptr, Status> {
         let mut buffer = std::ptr::null_mut();
-        // SAFETY: the promise of `new`.
+        // SAFETY: `allocate` takes `user` for as long as `self` lives, and `buffer` is writable.
         match unsafe { (self.allocate)(&mut buffer, bytes as u64, flags, self.user) } {
             SUCCESS => self.buffers.push(buffer),
             status => return Err(status),
@@ -133,7 +135,8 @@ impl Loans {
     ) -> Result<(), Status> {
         let mut at = self.borrow(lists.iter().map(Commands::bytes).sum(), SHARED)?;
         for (position, list) in lists.iter().enumerate() {
-            // SAFETY: the caller's promise, and the buffer has room for all the lists.
+            // SAFETY: `copy` takes `user`, `packets` has a slot for each list, and the buffer was
+            // sized for all the lists.
             unsafe {
                 copy(at, list.0.as_ptr().cast(), list.bytes(), self.user);
                 packets.add(position).write_unaligned(list.packet(at as u64));
@@ -146,8 +149,10 @@ impl Loans {
 
 impl Drop for Loans {
     fn drop(&mut self) {
-        // SAFETY: the promise of `new`.
-        self.buffers.iter().for_each(|&buffer| unsafe { (self.free)(buffer, self.user) });
+        for &buffer in &self.buffers {
+            // SAFETY: `allocate` gave the buffer for this `user`, and it is freed only here.
+            unsafe { (self.free)(buffer, self.user) };
+        }
     }
 }
 
@@ -177,7 +182,7 @@ unsafe fn keep(
     let mut built = lock(&BUILT);
     let new = built.last_key_value().map_or(1, |(last, _)| last + 1);
     built.insert(new, (results, loans));
-    // SAFETY: the caller's promise.
+    // SAFETY: `handle` points to a writable `u64` of the client's.
     unsafe { handle.write(new) };
     SUCCESS
 }

@@ -25,7 +25,10 @@ unsafe extern "C" fn aqlprofile_att_create_packets(
     copy: CopyBytes,
     user: Ptr,
 ) -> Status {
-    let (mut target_cu, mut simd, mut mask, mut bytes) = (0, 0xf, 1, 192 << 20);
+    let mut target_cu = 0;
+    let mut simd = 0xf;
+    let mut mask = 1;
+    let mut bytes = 192 << 20;
     // SAFETY: the profile is as the ABI says.
     for &[name, value] in unsafe { profile.items() } {
         match name {
@@ -48,8 +51,8 @@ unsafe extern "C" fn aqlprofile_att_create_packets(
         start.set(INDEX, EVERYWHERE).set(TRACE_TARGET, simd << 8 | target_cu).set(TRACE_MODE, 0);
         stop.set(INDEX, EVERYWHERE).set(TRACE_MODE, 0);
         for &(engine, part) in &engines {
-            let (page, results) =
-                (part as u64 / PAGE_BYTES, control as u64 + 8 * u64::from(engine));
+            let page = part as u64 / PAGE_BYTES;
+            let results = control as u64 + 8 * u64::from(engine);
             start.select(None, Some(engine)).set(TRACE_SIZE, pages as u32);
             start.set(TRACE_BASE, page as u32).set(TRACE_BASE_HIGH, (page >> 32) as u32);
             start.set(TRACE_MODE, TRACE_ON);

@@ -50,7 +50,8 @@ extern "C" fn amdgpu_device_initialize(
     if descriptor < 0 {
         return -libc::ENODEV;
     }
-    (*major, *minor) = (3, 57);
+    *major = 3;
+    *minor = 57;
     *device = Box::into_raw(Box::new(Device { descriptor, gpu }));
     0
 }

@@ -40,7 +40,7 @@ fn c_result(result: Result<c_int, Errno>) -> c_int {
 /// # Safety
 /// `text` is null, or a C string that lives for `'a`.
 unsafe fn text_of<'a>(text: *const c_char) -> &'a str {
-    // SAFETY: the caller's promise.
+    // SAFETY: a pointer that is not null is a C string, and lives for `'a`.
     if text.is_null() { "" } else { unsafe { CStr::from_ptr(text) }.to_str().unwrap_or("") }
 }
 
@@ -56,7 +56,7 @@ unsafe extern "C" fn ringtrace_soft_gpu_emit(
     fields: *const c_char,
     split_at: u32,
 ) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: `fields` is null or a C string, and is not used after this call.
     let fields = unsafe { text_of(fields) };
     let smi = Driver::running().map(|driver| &driver.smi).ok_or(libc::ENODEV);
     c_result(smi.and_then(|smi| smi.emit(gpu as usize, event, fields, split_at as usize)))

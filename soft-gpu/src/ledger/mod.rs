@@ -22,7 +22,8 @@ const CHUNK_BYTES: u64 = (CHUNK_ENTRIES * size_of::<Entry>()) as u64;
 
 impl Entry {
     pub(crate) fn moving(self, transfer: &Transfer) -> Self {
-        let (source, destination) = (transfer.source_address(), transfer.to.address);
+        let source = transfer.source_address();
+        let destination = transfer.to.address;
         Self { source, destination, bytes: transfer.bytes(), ..self }
     }
 }
@@ -65,7 +66,8 @@ impl Ledger {
     pub(crate) fn begin(&mut self, gpu: usize, entry: Entry, start: u64) -> Line {
         let Some(files) = &mut self.files else { return Line(0) };
         let line = files.new_line().unwrap_or_else(|error| give_up(&error));
-        let (start_tick, start_ns) = (clock::counter(gpu, start), self.clock.ns_at(start));
+        let start_tick = clock::counter(gpu, start);
+        let start_ns = self.clock.ns_at(start);
         files.update(&line, record::LAUNCHED, |slot| {
             *slot = Entry { gpu: gpu as u8, start_tick, start_ns, ..entry };
         });
@@ -102,7 +104,8 @@ impl Files {
             }
         };
         let names = File::create(path.with_extension("names"))?;
-        let (chunks, name_offsets) = (Vec::new(), BTreeMap::new());
+        let chunks = Vec::new();
+        let name_offsets = BTreeMap::new();
         let mut files =
             Self { entries, chunks, entry_count: 0, names, names_bytes: 0, name_offsets };
         files.name(b"")?;

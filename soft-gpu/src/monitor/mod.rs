@@ -33,7 +33,8 @@ struct Index {
 
 /// What one of `parts` gets when `total` is dealt out in turn.
 fn share(total: u64, part: u32, parts: u32) -> u64 {
-    let (part, parts) = (u64::from(part), u64::from(parts));
+    let part = u64::from(part);
+    let parts = u64::from(parts);
     if part < parts { total / parts + u64::from(part < total % parts) } else { 0 }
 }
 
@@ -71,7 +72,8 @@ impl Monitor {
         queue_enabled: &mut bool,
         space: AddressSpace,
     ) -> Result<(), Fault> {
-        let (address, words) = (packet.body[0] & 0xffff_ffff_fffc, packet.body[1] & 0xf_ffff);
+        let address = packet.body[0] & 0xffff_ffff_fffc;
+        let words = packet.body[1] & 0xf_ffff;
         if words == 0 {
             return Ok(());
         }
@@ -148,14 +150,17 @@ mod tests {
         let page = page.as_mut_ptr();
         // SAFETY: it consists of integers.
         let mut request: AllocMemory = unsafe { std::mem::zeroed() };
-        (request.address, request.bytes, request.flags) = (ADDRESS, 4096, USER_MEMORY | flags);
+        request.address = ADDRESS;
+        request.bytes = 4096;
+        request.flags = USER_MEMORY | flags;
         request.mmap_offset = page as u64;
         let mut memory = Memory::new();
         memory.allocate(&std::fs::File::open("/dev/null").unwrap(), 0, &mut request).unwrap();
         memory.set_mapped(ADDRESS, 0, true).unwrap();
         let space = AddressSpace::new(&memory, 0);
 
-        let (mut monitor, mut enabled) = (Monitor::default(), false);
+        let mut monitor = Monitor::default();
+        let mut enabled = false;
         let run = |monitor: &mut Monitor, enabled: &mut bool, commands: &mut Commands| {
             let bytes = bytemuck::cast_slice(&commands.0);
             space.fill(ADDRESS, bytes.len() as u64, bytes).ok().unwrap();
@@ -168,7 +173,8 @@ mod tests {
         start.set(0xd9c0, 4).enable().set(MONITOR_CONTROL, START);
         run(&mut monitor, &mut enabled, &mut start);
         let mut kernel = Dispatch::zeroed();
-        (kernel.grid, kernel.workgroup) = ([640, 1, 1], [128, 1, 1]);
+        kernel.grid = [640, 1, 1];
+        kernel.workgroup = [128, 1, 1];
         monitor.observe(&kernel, 1, enabled, space).ok().unwrap();
         run(&mut monitor, &mut enabled, Commands::default().copy(0xd1c0, ADDRESS + 2048));
         space.read(ADDRESS + 2048).ok().unwrap()

@@ -97,7 +97,8 @@ impl Engine {
         if self.running.is_empty() {
             return Ok(false);
         }
-        let (now, before) = (gpu.clock.now(), self.running.len());
+        let now = gpu.clock.now();
+        let before = self.running.len();
         let mut next = 0;
         while let Some(kernel) = self.running.get_mut(next).filter(|kernel| kernel.end <= now) {
             if kernel.work.try_finish(gpu.space)? {
@@ -133,8 +134,8 @@ impl Engine {
         if !self.scratch.ensure_allocated(header, gpu, drained)? || blocked || !ring.has_packets() {
             return Ok(false);
         }
-        let (space, address) =
-            (gpu.space.to_reach("a queue's ring"), ring.address_at(ring.read * 64));
+        let space = gpu.space.to_reach("a queue's ring");
+        let address = ring.address_at(ring.read * 64);
         let slot: &hsa::Slot = space.shared(address)?;
         // Acquire: pairs with the release by which the producer publishes the packet.
         if slot.header.load(Acquire) as u8 == hsa::INVALID {
@@ -214,7 +215,8 @@ impl Engine {
     fn halt(&mut self, packet: &Packet, header: &QueueHeader, gpu: &Gpu) -> Result<(), Fault> {
         const INVALID_FORMAT: i64 = 32;
         const UNSUPPORTED_PACKET: u64 = 1 << 19;
-        let (kind, format) = (packet.packet_type, packet.vendor_format);
+        let kind = packet.packet_type;
+        let format = packet.vendor_format;
         complain(format!("GPU {} cannot run a packet of type {kind}, format {format}", gpu.index));
         self.halted = true;
         // A runtime that wants errors from the driver says in the save area where to put them.
@@ -271,6 +273,9 @@ impl Launched {
 
     fn signal<'a>(&self, gpu: &Gpu<'a>) -> Result<Option<&'a hsa::Signal>, Fault> {
         let space = gpu.space.to_reach("a completion signal");
-        (self.signal != 0).then(|| space.shared(self.signal)).transpose()
+        if self.signal == 0 {
+            return Ok(None);
+        }
+        space.shared(self.signal).map(Some)
     }
 }

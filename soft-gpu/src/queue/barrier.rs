@@ -29,7 +29,9 @@ impl Condition {
             (hsa::VENDOR, hsa::PM4_BUFFER) => (record::PM4, Self::Nothing),
             (hsa::VENDOR, hsa::BARRIER_VALUE) => {
                 let [signal, value, mask, comparison, _] = signals;
-                let (value, mask, comparison) = (value as i64, mask as i64, comparison as u32);
+                let value = value as i64;
+                let mask = mask as i64;
+                let comparison = comparison as u32;
                 (record::BARRIER_VALUE, Self::Value { signal, value, mask, comparison })
             }
             _ => return None,

@@ -37,7 +37,8 @@ impl Gpu<'_> {
     /// Changes a signal, and then raises its interrupt if it has one.
     fn signal(&self, signal: &hsa::Signal, change: impl FnOnce()) -> Result<(), Fault> {
         // Read first: the owner may reuse the signal the moment that it changes.
-        let (mailbox, event) = (signal.mailbox.load(Relaxed), signal.event_id.load(Relaxed));
+        let mailbox = signal.mailbox.load(Relaxed);
+        let event = signal.event_id.load(Relaxed);
         change();
         if mailbox != 0 {
             let mailbox: &AtomicU64 = self.space.to_reach("a signal's mailbox").shared(mailbox)?;

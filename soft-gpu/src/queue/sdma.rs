@@ -37,7 +37,8 @@ pub(super) fn advance(ring: &mut Ring, gpu: &mut Gpu) -> Result<bool, Fault> {
 
 /// Returns the packet's length in words, or `None` if it has to wait.
 fn run_packet(ring: &Ring, gpu: &mut Gpu) -> Result<Option<usize>, Fault> {
-    let (packets, address) = (gpu.space.to_reach("a queue's ring"), ring.address_at(ring.read));
+    let packets = gpu.space.to_reach("a queue's ring");
+    let address = ring.address_at(ring.read);
     let signals = gpu.space.to_reach("a copy's signal");
     let header: u32 = packets.read(address)?;
     let [operation, variant, ..] = header.to_le_bytes();

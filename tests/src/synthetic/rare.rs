@@ -36,7 +36,8 @@ impl Synthetic<'_> {
     pub fn scratch(&mut self, bytes: i64, at_ns: u64) {
         self.define(Kind::SCRATCH_MEMORY, "SCRATCH_MEMORY", &["ALLOCATE", "FREE"]);
         let operation = if bytes < 0 { scratch::FREE } else { scratch::ALLOCATE };
-        let (agent, flags) = (agent_of(0), wire::Scratch::USE_ONCE);
+        let agent = agent_of(0);
+        let flags = wire::Scratch::USE_ONCE;
         let fields =
             wire::Scratch { bytes: bytes.unsigned_abs(), queue: agent.into(), agent, flags };
         let head = host_head(Kind::SCRATCH_MEMORY, operation, at_ns, at_ns);
@@ -46,7 +47,9 @@ impl Synthetic<'_> {
     /// A prefetch of pages to GPU 0.
     pub fn migration(&mut self, bytes: u64, start_ns: u64, end_ns: u64) {
         self.define(Kind::PAGE_MIGRATION, "PAGE_MIGRATION", &["MIGRATE"]);
-        let (agent, source, trigger) = (agent_of(0), 1, 1);
+        let agent = agent_of(0);
+        let source = 1;
+        let trigger = 1;
         let fields = wire::Migration { bytes, agent, source, trigger, ..Default::default() };
         let head = host_head(Kind::PAGE_MIGRATION, migration::MIGRATE, start_ns, end_ns);
         self.add(POLLER, head, &[bytemuck::bytes_of(&fields)]);
@@ -99,7 +102,8 @@ impl Synthetic<'_> {
 
     fn define(&mut self, kind: Kind, name: &str, operations: &[&str]) {
         let mut info = KindInfo::default();
-        (info.kind, info.name) = (kind, name.into());
+        info.kind = kind;
+        info.name = name.into();
         info.operations = operations.iter().map(|name| OperationInfo::named(name)).collect();
         info.operations[0].recorded_arguments = vec!["size".into()];
         catalog::add(self.catalog, Definition::Kind(info));

@@ -67,7 +67,8 @@ fn kernels(mut note: &[u8]) -> Result<Vec<(String, KernelMetadata)>, MetadataErr
 fn notes(elf: &[u8]) -> Result<Vec<&[u8]>, MetadataError> {
     let header = FileHeader64::<Endianness>::parse(elf)?;
     let endian = header.endian()?;
-    let (mut found, mut budget) = (Vec::new(), MAX_NOTE_BYTES);
+    let mut found = Vec::new();
+    let mut budget = MAX_NOTE_BYTES;
     for segment in header.program_headers(endian, elf)? {
         let Some(mut notes) = segment.notes(endian, elf)? else { continue };
         // Counted by segment, since many may name the same bytes.

@@ -62,7 +62,8 @@ mod tests {
     #[test]
     fn a_damaged_copy_is_refused() {
         let trace = tempfile::tempdir().unwrap();
-        let (trace, object) = (trace.path(), CodeObject::of(b"code", "memory://1"));
+        let trace = trace.path();
+        let object = CodeObject::of(b"code", "memory://1");
         assert!(!is_kept(trace, &object) && read(trace, &object).is_err());
         keep(trace, &object, b"code").unwrap();
         assert!(is_kept(trace, &object));

@@ -81,7 +81,9 @@ impl LiveAllocations {
 
     pub(super) fn add_slots_to(&self, slots: &mut Vec<Slot>) {
         for &(balance, record) in self.listed.values() {
-            (0..balance.abs()).for_each(|_| slots.extend(record));
+            for _ in 0..balance.abs() {
+                slots.extend(record);
+            }
         }
         for &(sum, mut record) in self.rest.values().filter(|(sum, _)| *sum != 0) {
             let (head, fields) = parts(&mut record);

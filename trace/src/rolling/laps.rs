@@ -32,7 +32,8 @@ impl Laps {
     /// Takes over a file whose block of laps is at `block_at`.
     pub(crate) fn new(file: &SegmentFile, block_at: u64, capacity: u64) -> Self {
         let base = block_at + HEADER_BYTES as u64;
-        let (parts, older_parts) = ([base].into(), VecDeque::new());
+        let parts = [base].into();
+        let older_parts = VecDeque::new();
         Self { capacity, base, lap: 1, end: file.length(), parts, older_parts, older_end: 0 }
     }
 

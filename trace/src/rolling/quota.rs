@@ -74,7 +74,8 @@ pub(crate) fn is_claimed(folder: &Path, stem: &str) -> bool {
 impl DiskQuota {
     /// A share of `folder`, whose path is absolute. Nothing is written yet.
     pub fn new(folder: &Path, info: &ProcessInfo, max_bytes: u64) -> Self {
-        let (folder, limit) = (folder.into(), max_bytes - max_bytes / 8);
+        let folder = folder.into();
+        let limit = max_bytes - max_bytes / 8;
         Self { folder, stem: names::stem(info), limit, account: Mutex::default() }
     }
 
@@ -235,7 +236,8 @@ struct FolderLock(File);
 
 impl FolderLock {
     fn take(folder: &Path) -> io::Result<Self> {
-        let (folder, start) = (File::open(folder)?, Instant::now());
+        let folder = File::open(folder)?;
+        let start = Instant::now();
         while matches!(os::lock(&folder, libc::LOCK_EX | libc::LOCK_NB), Ok(false))
             && start.elapsed() < LOCK_PATIENCE
         {

@@ -41,7 +41,8 @@ impl Piece {
     fn of(entry: &fs::DirEntry) -> Option<Self> {
         let found = entry.metadata().ok()?;
         let bytes = found.len().next_multiple_of(BLOCK);
-        let (paths, written) = (vec![entry.path()], found.modified().ok()?);
+        let paths = vec![entry.path()];
+        let written = found.modified().ok()?;
         Some(Self { paths, bytes, written, ended_cleanly: None, is_spared: false })
     }
 
@@ -88,7 +89,9 @@ impl<'a> Survey<'a> {
                 by_stem.entry(stem.into()).or_default().claim_file = Some(piece);
             }
         }
-        by_stem.into_iter().for_each(|(stem, files)| survey.add(files, stem == own_stem));
+        for (stem, files) in by_stem {
+            survey.add(files, stem == own_stem);
+        }
         survey.spare_crashes();
         Ok(survey)
     }
@@ -139,7 +142,8 @@ impl<'a> Survey<'a> {
 
     /// Deletes the oldest, whoever wrote it, until no more than `bytes` are left.
     pub(super) fn shrink_to(&mut self, bytes: u64) -> io::Result<()> {
-        let (mut paths, mut processes) = (Vec::new(), Vec::new());
+        let mut paths = Vec::new();
+        let mut processes = Vec::new();
         while self.bytes > bytes {
             let left = self.deletable.iter_mut().filter(|pieces| !pieces.is_empty());
             let oldest = left.min_by_key(|pieces| (pieces[0].is_spared, pieces[0].written));
