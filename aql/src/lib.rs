@@ -6,6 +6,7 @@ pub mod abi;
 pub mod aqlprofile;
 pub mod counters;
 mod error;
+pub mod topology;
 
 pub use abi::descriptor::{KernelDescriptor, Registers};
 pub use abi::packet::{Packet, PacketType};

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use ringtrace_launch::attach::{self, AttachListener, Session, Stage};
 use ringtrace_launch::{parse_duration, variable};
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -55,7 +56,7 @@ struct Window {
     /// The processes that have recorded, and where.
     recorded: BTreeSet<u32>,
     folders: BTreeSet<PathBuf>,
-    interrupts: File,
+    interrupts: UnixStream,
     is_interrupted: bool,
 }
 
@@ -160,8 +161,7 @@ impl Window {
 
 /// With no recorder to call, fails unless one may yet start.
 fn check_dormant(pid: u32, family: &[u32]) -> Result<()> {
-    // SAFETY: the call takes nothing and cannot fail.
-    let user = unsafe { libc::geteuid() };
+    let user = ringtrace_trace::os::user();
     let owner = |pid: u32| fs::metadata(format!("/proc/{pid}")).map(|found| found.uid()).ok();
     let is_dormant = |&member: &u32| {
         let environment = fs::read(format!("/proc/{member}/environ")).unwrap_or_default();
@@ -186,19 +186,12 @@ fn check_dormant(pid: u32, family: &[u32]) -> Result<()> {
     )
 }
 
-/// A file that can be read once for each signal that would have ended us.
-fn catch_interrupts() -> io::Result<File> {
-    // SAFETY: the set is plain data, valid for each call, and nobody else owns the new descriptor.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigemptyset(&mut set);
-        for signal in [libc::SIGINT, libc::SIGTERM] {
-            libc::sigaddset(&mut set, signal);
-        }
-        libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
-        match libc::signalfd(-1, &set, libc::SFD_NONBLOCK | libc::SFD_CLOEXEC) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
+/// A socket that gets a byte for each signal that would have ended us.
+fn catch_interrupts() -> io::Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    reader.set_nonblocking(true)?;
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
     }
+    Ok(reader)
 }

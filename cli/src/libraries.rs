@@ -1,7 +1,8 @@
 //! The libraries that the command carries, and the cache from which programs load them.
 
 use anyhow::{Context, Result, bail, ensure};
-use std::ffi::CString;
+use ringtrace_trace::os::user;
+use rustix::fs::StatVfsMountFlags;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -73,7 +74,7 @@ impl Library {
     }
 }
 
-/// The places to try, best first.
+/// The folders to try, best first.
 fn caches() -> impl Iterator<Item = PathBuf> {
     let from = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let own = from("XDG_CACHE_HOME").or_else(|| Some(from("HOME")?.join(".cache")));
@@ -82,16 +83,6 @@ fn caches() -> impl Iterator<Item = PathBuf> {
     own.map(|folder| folder.join("ringtrace")).into_iter().chain(shared)
 }
 
-fn user() -> u32 {
-    // SAFETY: the call takes nothing and cannot fail.
-    unsafe { libc::geteuid() }
-}
-
 fn allows_programs(folder: &Path) -> bool {
-    let Ok(path) = CString::new(folder.as_os_str().as_bytes()) else { return false };
-    // SAFETY: `statvfs` is plain data, and it and the path are valid for the call.
-    unsafe {
-        let mut found: libc::statvfs = std::mem::zeroed();
-        libc::statvfs(path.as_ptr(), &mut found) == 0 && found.f_flag & libc::ST_NOEXEC == 0
-    }
+    rustix::fs::statvfs(folder).is_ok_and(|found| !found.f_flag.contains(StatVfsMountFlags::NOEXEC))
 }

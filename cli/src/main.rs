@@ -13,7 +13,6 @@ mod record;
 mod report;
 mod run;
 mod terminal;
-mod topology;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ringtrace_analysis::{overview, text};

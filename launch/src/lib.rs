@@ -7,8 +7,8 @@ mod measurement;
 mod units;
 pub mod variable;
 
-pub use measurement::{Measured, Measurement, NameFilter};
-pub use units::{parse_duration, parse_max_size};
+pub use measurement::{Measured, Measurement};
+pub use units::{parse_buffer_size, parse_duration, parse_max_size};
 
 use std::path::PathBuf;
 

@@ -1,15 +1,13 @@
 //! What the launcher tells the recorder to measure. The launcher has already read the user's files
-//! and compiled their pattern, so that the traced process needs no parser for either.
-
-use std::fmt::Write;
+//! and checked their pattern.
 
 /// Counters or a thread trace, and which kernels get it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Measurement {
     /// What is measured.
     pub measured: Measured,
-    /// Which kernels, by name.
-    pub filter: Option<NameFilter>,
+    /// A regular expression that chooses kernels by name.
+    pub pattern: Option<String>,
     /// How many of those in each process.
     pub max_kernels: u64,
     /// An earlier pass has traced the program, so this one records nothing but its counters.
@@ -25,68 +23,65 @@ pub enum Measured {
     ThreadTrace([u32; 4]),
 }
 
-/// A regular expression as a state machine. It starts in state 0.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NameFilter {
-    /// For each byte, the column of `states` that it takes.
-    pub columns: Vec<u32>,
-    /// For each state: whether a name that ends there matches (1 or 0), then the next states.
-    pub states: Vec<Vec<u32>>,
-}
-
-impl NameFilter {
-    /// Whether the expression occurs in `name`.
-    pub fn matches(&self, name: &[u8]) -> bool {
-        let step = |state: &Vec<u32>, &byte: &u8| {
-            let next = state.get(1 + *self.columns.get(usize::from(byte))? as usize)?;
-            self.states.get(*next as usize)
-        };
-        let last = self.states.first().and_then(|start| name.iter().try_fold(start, step));
-        last.is_some_and(|state| state.first() == Some(&1))
-    }
-}
-
-fn joined(numbers: &[u32]) -> String {
-    numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
-}
-
-fn numbers(text: &str) -> Option<Vec<u32>> {
-    text.split(',').map(|number| number.parse().ok()).collect()
-}
-
 impl Measurement {
-    /// The value of [`variable::MEASURE`](crate::variable::MEASURE).
+    /// The value of [`variable::MEASURE`](crate::variable::MEASURE): one field to a line, and then
+    /// the definitions and the pattern, which may have lines of their own.
     pub fn encode(&self) -> String {
-        let mut text = format!("{}\n{}\n", self.max_kernels, self.repeated);
-        if let Some(filter) = &self.filter {
-            let rows = std::iter::once(&filter.columns).chain(&filter.states);
-            text += &rows.map(|row| joined(row)).collect::<Vec<_>>().join(" ");
-        }
-        let _ = match &self.measured {
-            Measured::Counters(names, definitions) => {
-                write!(text, "\ncounters\n{}\n{definitions}", names.join(","))
+        let Self { measured, pattern, max_kernels, repeated } = self;
+        let (what, list, definitions) = match measured {
+            Measured::Counters(names, definitions) => ("counters", names.join(","), &**definitions),
+            Measured::ThreadTrace(options) => {
+                ("trace", options.map(|it| it.to_string()).join(","), "")
             }
-            Measured::ThreadTrace(options) => write!(text, "\ntrace\n{}", joined(options)),
         };
-        text
+        let pattern = pattern.as_ref().map_or(String::new(), |pattern| format!("/{pattern}"));
+        let length = definitions.len();
+        format!("{max_kernels}\n{repeated}\n{what}\n{list}\n{length}\n{definitions}{pattern}")
     }
 
     /// The reverse of [`Measurement::encode`].
     pub fn decode(text: &str) -> Option<Self> {
-        let mut lines = text.splitn(6, '\n');
-        let max_kernels = lines.next()?.parse().ok()?;
-        let repeated = lines.next()?.parse().ok()?;
-        let rows: Option<Vec<_>> = lines.next()?.split_whitespace().map(numbers).collect();
-        let mut rows = rows?.into_iter();
-        let filter = rows.next().map(|columns| NameFilter { columns, states: rows.collect() });
-        let measured = match (lines.next()?, lines.next()?) {
-            ("counters", names) => Measured::Counters(
-                names.split(',').map(String::from).collect(),
-                lines.next()?.into(),
-            ),
-            ("trace", options) => Measured::ThreadTrace(numbers(options)?.try_into().ok()?),
+        let lines: Vec<_> = text.splitn(6, '\n').collect();
+        let [max_kernels, repeated, what, list, length, rest] = lines[..] else { return None };
+        let (definitions, pattern) = rest.split_at_checked(length.parse().ok()?)?;
+        let list = list.split(',');
+        let measured = match what {
+            "counters" => Measured::Counters(list.map(String::from).collect(), definitions.into()),
+            "trace" => {
+                let options: Option<Vec<u32>> = list.map(|number| number.parse().ok()).collect();
+                Measured::ThreadTrace(options?.try_into().ok()?)
+            }
             _ => return None,
         };
-        Some(Self { measured, filter, max_kernels, repeated })
+        Some(Self {
+            measured,
+            pattern: pattern.strip_prefix('/').map(String::from),
+            max_kernels: max_kernels.parse().ok()?,
+            repeated: repeated.parse().ok()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_pattern_and_definitions_survive_the_variable() {
+        let counters =
+            Measured::Counters(vec!["A".into(), "B".into()], "A = SQ:1\nB = A/é\n".into());
+        for measured in [counters, Measured::ThreadTrace([1, 15, 3, 1 << 20])] {
+            for pattern in [None, Some(""), Some("/a\n|é,b")] {
+                let pattern = pattern.map(String::from);
+                let sent = Measurement {
+                    measured: measured.clone(),
+                    pattern,
+                    max_kernels: 7,
+                    repeated: true,
+                };
+                assert_eq!(Measurement::decode(&sent.encode()), Some(sent));
+            }
+        }
+        assert_eq!(Measurement::decode("1\nfalse\ncounters\nA\n9\nshort"), None);
     }
 }

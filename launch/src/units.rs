@@ -5,13 +5,29 @@ use std::time::Duration;
 /// The least that `--max-size` may be.
 const MIN_QUOTA_BYTES: u64 = 1_000_000;
 
-/// A number that may have a fraction, times its unit. Letter case does not matter.
+/// A number times its unit. It may have a fraction, or be hexadecimal. Letter case does not matter.
 fn amount(text: &str, units: &[(&str, u64)]) -> Option<u64> {
-    let text = text.trim();
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let (_, unit) = units.iter().find(|unit| unit.0.eq_ignore_ascii_case(&text[number.len()..]))?;
-    let amount = number.trim_end().parse::<f64>().ok()? * *unit as f64;
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = if let Some(rest) = text.strip_prefix("0x") {
+        let unit = rest.trim_start_matches(|next: char| next.is_ascii_hexdigit());
+        (u32::from_str_radix(&rest[..rest.len() - unit.len()], 16).ok()?.into(), unit)
+    } else {
+        let digits = text.trim_end_matches(char::is_alphabetic);
+        (digits.trim_end().parse::<f64>().ok()?, &text[digits.len()..])
+    };
+    let (_, factor) =
+        units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim_start()))?;
+    let amount = number * *factor as f64;
     (0.0..1e18).contains(&amount).then_some(amount.round() as u64)
+}
+
+/// A bare number is bytes. `K` and `KB` are `kilo` bytes, and `KiB` is always 1,024.
+fn size(text: &str, kilo: u64) -> Option<u64> {
+    let [mega, giga] = [kilo.pow(2), kilo.pow(3)];
+    let short = [("", 1), ("K", kilo), ("M", mega), ("G", giga)];
+    let long = [("B", 1), ("KB", kilo), ("MB", mega), ("GB", giga)];
+    let binary = [("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)];
+    amount(text, &[&short[..], &long, &binary].concat())
 }
 
 /// Such as `500ms`, `2s`, `1.5m` or `1h`. A bare number is seconds.
@@ -24,14 +40,15 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or("give a time such as 500ms, 2s, 1.5m or 1h".into())
 }
 
-/// Such as `500M`, `2GB` or `64MiB`. A bare number is bytes.
+/// A size on disk, such as `500M`, `2GB` or `64MiB`. `M` is a million bytes.
 pub fn parse_max_size(text: &str) -> Result<u64, String> {
-    let decimal =
-        [("", 0), ("B", 0), ("K", 1), ("KB", 1), ("M", 2), ("MB", 2), ("G", 3), ("GB", 3)];
-    let mut units = decimal.map(|(name, power)| (name, 1000u64.pow(power))).to_vec();
-    units.extend([("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)]);
-    let bytes = amount(text, &units).filter(|&bytes| bytes >= MIN_QUOTA_BYTES);
+    let bytes = size(text, 1000).filter(|&bytes| bytes >= MIN_QUOTA_BYTES);
     bytes.ok_or("give a size of at least 1M, such as 500M, 2G or 64MiB".into())
+}
+
+/// A size in a GPU's memory, such as `96M` or `0x6000000`. `M` is 2²⁰ bytes.
+pub fn parse_buffer_size(text: &str) -> Result<u64, String> {
+    size(text, 1024).ok_or("give a size below 4G, such as 96M".into())
 }
 
 #[cfg(test)]
@@ -49,5 +66,11 @@ mod tests {
         let bytes = |text| parse_max_size(text).ok();
         assert_eq!(["1M", "2gb", "1MiB"].map(bytes), [1_000_000, 2_000_000_000, 1 << 20].map(Some));
         assert_eq!(["100", "999K", "M"].map(bytes), [None; 3]);
+        let buffer = |text| parse_buffer_size(text).ok();
+        assert_eq!(
+            ["96M", "96 mb", "96MiB", "0x6000000", "0x60M"].map(buffer),
+            [Some(96 << 20); 5]
+        );
+        assert_eq!(["0x", "96T", "-1"].map(buffer), [None; 3]);
     }
 }

@@ -46,7 +46,7 @@ impl Keeper {
         code_objects::watch(move |change, executable| {
             let in_memory = |loaded: &Arc<LoadedCodeObject>| loaded.code_object.file.is_none();
             if change == Change::Created && executable.code_objects.iter().any(in_memory) {
-                for loaded in executable.code_objects.iter() {
+                for loaded in &executable.code_objects {
                     self.add(loaded);
                 }
                 let start_ns = clock::boottime_ns();
@@ -63,7 +63,7 @@ impl Keeper {
         self.queue().known.clear();
         let mut live = Vec::new();
         code_objects::for_each(|executable| live.extend_from_slice(&executable.code_objects));
-        for loaded in live.iter() {
+        for loaded in &live {
             self.add(loaded);
         }
     }

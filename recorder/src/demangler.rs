@@ -21,15 +21,18 @@ impl Demangler {
         found.map(Self)
     }
 
-    pub(crate) fn demangle(&self, symbol: &str) -> Option<Vec<u8>> {
+    pub(crate) fn demangle(&self, symbol: &str) -> Option<String> {
         // It would take a plain name such as `f` for a type.
         let symbol = CString::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
         // SAFETY: with no buffer it returns null, or a C string from `malloc`.
         unsafe {
             let name = self.0(symbol.as_ptr(), ptr::null_mut(), ptr::null_mut(), &mut 0);
-            let bytes = (!name.is_null()).then(|| CStr::from_ptr(name).to_bytes().to_vec());
+            if name.is_null() {
+                return None;
+            }
+            let text = CStr::from_ptr(name).to_string_lossy().into_owned();
             libc::free(name.cast());
-            bytes
+            Some(text)
         }
     }
 }

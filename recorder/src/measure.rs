@@ -1,8 +1,9 @@
 //! Choosing the kernels that `--pmc` or `--att` is for.
 
 use crate::demangler::Demangler;
+use regex_lite::Regex;
 use ringtrace::{Context, Dispatch, Kind, Profile, ThreadTraceOptions, warn};
-use ringtrace_launch::{Measured, Measurement, NameFilter};
+use ringtrace_launch::{Measured, Measurement};
 use std::collections::HashMap;
 use std::error::Error;
 use std::sync::atomic::AtomicU64;
@@ -26,7 +27,7 @@ pub(crate) fn add(context: Context, measurement: Measurement) {
 
 fn choose(
     context: Context,
-    Measurement { measured, filter, max_kernels, .. }: Measurement,
+    Measurement { measured, pattern, max_kernels, .. }: Measurement,
 ) -> Result<(), Box<dyn Error>> {
     let profile = match measured {
         Measured::Counters(names, definitions) => {
@@ -41,7 +42,7 @@ fn choose(
             Profile::thread_trace(options)?
         }
     };
-    let filter = filter.map(Filter::new);
+    let filter = pattern.as_deref().map(Regex::new).transpose()?.map(Filter::new);
     let chosen = Arc::new(AtomicU64::new(0));
     if filter.is_some() {
         let chosen = Arc::clone(&chosen);
@@ -68,27 +69,27 @@ fn choose(
 }
 
 struct Filter {
-    filter: NameFilter,
+    pattern: Regex,
     demangler: Option<Demangler>,
     /// By the kernel's id.
     verdicts: Mutex<HashMap<u32, bool>>,
 }
 
 impl Filter {
-    fn new(filter: NameFilter) -> Self {
+    fn new(pattern: Regex) -> Self {
         let demangler = Demangler::find();
         if demangler.is_none() {
             warn("there is no libstdc++, so --kernel-regex sees only mangled names");
         }
-        Self { filter, demangler, verdicts: Mutex::default() }
+        Self { pattern, demangler, verdicts: Mutex::default() }
     }
 
     fn passes(&self, kernel: &Dispatch<'_>) -> bool {
         let mut verdicts = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
         *verdicts.entry(kernel.kernel.map_or(0, |kernel| kernel.id)).or_insert_with(|| {
             let demangled = || self.demangler.as_ref()?.demangle(kernel.name);
-            self.filter.matches(kernel.name.as_bytes())
-                || demangled().is_some_and(|name| self.filter.matches(&name))
+            self.pattern.is_match(kernel.name)
+                || demangled().is_some_and(|name| self.pattern.is_match(&name))
         })
     }
 }

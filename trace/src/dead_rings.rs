@@ -5,6 +5,7 @@ use crate::ring_folder::{self, COMPACTED, OWNER, Owner, PARTIAL, PREFIX, private
 use crate::spill::ChunkImage;
 use memmap2::Mmap;
 use ringtrace_buffers::{RingFileError, RingImage};
+use rustix::fs::FlockOperation;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -26,7 +27,7 @@ pub(crate) struct DeadRings {
 impl Drop for DeadRings {
     fn drop(&mut self) {
         // Closing is not enough: a child that was forked meanwhile has the descriptor too.
-        drop(os::lock(&self.lock, libc::LOCK_UN));
+        drop(os::lock(&self.lock, FlockOperation::Unlock));
     }
 }
 
@@ -62,11 +63,14 @@ pub(crate) fn examine(path: &Path, if_busy: IfBusy) -> Option<Life> {
     let owner = os::open_regular(&path.join(OWNER), libc::O_NOFOLLOW).ok()?;
     // Read before the lock is tried: an owner locks the file before it fills it.
     let contents = Owner::read(&owner)?;
-    if !os::lock(&owner, libc::LOCK_SH | libc::LOCK_NB).ok()? {
+    if !os::lock(&owner, FlockOperation::NonBlockingLockShared).ok()? {
         return Some(Life::Alive);
     }
-    let waiting = if if_busy == IfBusy::Skip { libc::LOCK_NB } else { 0 };
-    if !os::lock(&lock, libc::LOCK_EX | waiting).ok()? {
+    let operation = match if_busy {
+        IfBusy::Wait => FlockOperation::LockExclusive,
+        IfBusy::Skip => FlockOperation::NonBlockingLockExclusive,
+    };
+    if !os::lock(&lock, operation).ok()? {
         return Some(Life::Dead(None));
     }
     let rings = DeadRings { path: path.into(), owner: contents, lock };

@@ -1,16 +1,15 @@
-//! What we ask of the system, behind safe functions.
+//! What we ask of the system about files and processes.
 
+use rustix::fs::FlockOperation;
+use rustix::io::Errno;
+use rustix::process::Resource;
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 pub(crate) fn host_name() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the buffer is as long as we say.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
-    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 pub(crate) fn boot_id() -> String {
@@ -54,14 +53,13 @@ pub(crate) fn is_dying(pid: u32) -> bool {
 }
 
 pub(crate) fn process_group() -> i32 {
-    // SAFETY: the call takes nothing and cannot fail.
-    unsafe { libc::getpgrp() }
+    // Field 5, since `getpgrp` gives 0 for a group outside our namespace, which rustix rules out.
+    stat_field(std::process::id(), 5).unwrap_or(0)
 }
 
 /// The effective user id.
 pub fn user() -> u32 {
-    // SAFETY: the call takes nothing and cannot fail.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }
 
 /// Opens a regular file for reading. A pipe under its name must not block us.
@@ -70,22 +68,24 @@ pub(crate) fn open_regular(path: &Path, flags: i32) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
 }
 
-/// `flock`. Returns false if `LOCK_NB` was asked for and another holds the lock.
-pub(crate) fn lock(file: &File, operation: i32) -> io::Result<bool> {
-    // SAFETY: the descriptor is open for the whole call.
-    while unsafe { libc::flock(file.as_raw_fd(), operation) } != 0 {
-        let error = io::Error::last_os_error();
-        match error.kind() {
-            io::ErrorKind::Interrupted => {}
-            io::ErrorKind::WouldBlock => return Ok(false),
-            _ => return Err(error),
-        }
+/// `flock`. Returns false if the operation does not block and another holds the lock.
+pub(crate) fn lock(file: &File, operation: FlockOperation) -> io::Result<bool> {
+    match rustix::io::retry_on_intr(|| rustix::fs::flock(file, operation)) {
+        Ok(()) => Ok(true),
+        Err(Errno::WOULDBLOCK) => Ok(false),
+        Err(error) => Err(error.into()),
     }
-    Ok(true)
 }
 
 pub(crate) fn is_in_memory(folder: &Path) -> io::Result<bool> {
-    Ok(file_system(folder)?.f_type == libc::TMPFS_MAGIC)
+    Ok(free_in_memory(folder)?.is_some())
+}
+
+/// The free bytes of the tmpfs that holds `folder`, or `None` for another file system.
+pub fn free_in_memory(folder: &Path) -> io::Result<Option<u64>> {
+    let found = file_system(folder)?;
+    let free = found.f_bavail.saturating_mul(found.f_bsize as u64);
+    Ok((found.f_type == libc::TMPFS_MAGIC).then_some(free))
 }
 
 /// `None` for a tmpfs without a limit.
@@ -94,35 +94,24 @@ pub(crate) fn file_system_bytes(folder: &Path) -> Option<u64> {
     Some(found.f_blocks.saturating_mul(found.f_bsize as u64)).filter(|&bytes| bytes != 0)
 }
 
-fn file_system(folder: &Path) -> io::Result<libc::statfs> {
+fn file_system(folder: &Path) -> io::Result<rustix::fs::StatFs> {
     let folder = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(folder)?;
-    // SAFETY: `statfs` is plain data, valid for the call, and the descriptor is open.
-    unsafe {
-        let mut found: libc::statfs = std::mem::zeroed();
-        match libc::fstatfs(folder.as_raw_fd(), &mut found) {
-            0 => Ok(found),
-            _ => Err(io::Error::last_os_error()),
-        }
-    }
+    Ok(rustix::fs::fstatfs(folder)?)
 }
 
 /// Fails if a file may not grow to `bytes`: trying would raise SIGXFSZ in the program.
 pub(crate) fn check_size_limit(bytes: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
-    // SAFETY: `limit` is valid for the call.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if bytes <= limit.rlim_cur { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFBIG)) }
+    match rustix::process::getrlimit(Resource::Fsize).current {
+        Some(limit) if bytes > limit => Err(Errno::FBIG.into()),
+        _ => Ok(()),
+    }
 }
 
 /// Moves a file to a descriptor far above those that the program will be given next.
 pub fn move_high(file: File) -> File {
     for lowest in [900, 200, 40, 3] {
-        // SAFETY: the old descriptor is open, and nobody else owns the new one.
-        unsafe {
-            let moved = libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest);
-            if moved >= 0 {
-                return File::from_raw_fd(moved);
-            }
+        if let Ok(moved) = rustix::io::fcntl_dupfd_cloexec(&file, lowest) {
+            return moved.into();
         }
     }
     file

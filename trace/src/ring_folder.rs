@@ -15,6 +15,7 @@ use crate::varint::{Input, Put};
 use crate::{ProcessInfo, names, os};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use ringtrace_core::catalog::Catalog;
+use rustix::fs::FlockOperation;
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
@@ -122,14 +123,14 @@ impl Owner {
         let path = folder.join(OWNER);
         let mut file = private().read(true).write(true).create_new(true).open(&path)?;
         // Locked before it has contents, so that a sweep never takes it for a dead process's.
-        os::lock(&file, libc::LOCK_EX)?;
+        os::lock(&file, FlockOperation::LockExclusive)?;
         // Even this much must not come out of the program's share.
         ringtrace_buffers::os::reserve(&file, 1)?;
         file.write_all(&bytes)?;
         let mapping = MmapOptions::new().map_raw_read_only(&file)?;
         mapping.advise(Advice::DontFork)?;
         drop(file);
-        if os::lock(&File::open(&path)?, libc::LOCK_SH | libc::LOCK_NB)? {
+        if os::lock(&File::open(&path)?, FlockOperation::NonBlockingLockShared)? {
             return Err(io::Error::other("its files cannot be kept locked"));
         }
         Ok(mapping)

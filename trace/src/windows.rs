@@ -169,7 +169,7 @@ mod tests {
 
     fn read(bodies: &[Vec<u8>]) -> WindowList {
         let mut list = WindowList::default();
-        for body in bodies.iter() {
+        for body in bodies {
             list.add_block(body).unwrap();
         }
         list

@@ -16,17 +16,10 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn decode(bytes: &[u8]) -> String {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into(),
-    };
-    // Files that were joined have a mark in the middle too, and DOS ends a file with Ctrl-Z.
-    text.replace(['\u{feff}', '\u{1a}'], "").replace("\r\n", "\n").replace('\r', "\n")
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    // Files that were joined have a mark in the middle too, DOS ends a file with Ctrl-Z, and UTF-16
+    // that has no mark reads as ASCII with a NUL beside each letter.
+    text.replace(['\u{feff}', '\u{1a}', '\0'], "").replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The names in a list, however they are separated or quoted.

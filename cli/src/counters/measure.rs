@@ -2,13 +2,12 @@
 //! passes before anything is launched.
 
 use super::installs::{self, Installs};
-use super::{DefinitionsFile, as_text, input, pattern, qualifiers};
-use crate::{libraries, say, topology};
+use super::{DefinitionsFile, as_text, input, qualifiers};
+use crate::{libraries, say};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ringtrace_aql::aqlprofile::*;
 use ringtrace_aql::counters::{Counter, Definitions, Event, Shape, plan_passes};
-use ringtrace_aql::profile::*;
-use ringtrace_launch::{Measured, Measurement, variable};
+use ringtrace_launch::{Measured, Measurement, parse_buffer_size, variable};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -63,7 +62,7 @@ pub(crate) struct MeasureArguments {
     att_shader_engine_mask: Option<u32>,
 
     /// The trace's buffer on the GPU, in bytes or with K, M or G, which are powers of 1024 [default: 96M]
-    #[arg(long, value_name = "BYTES", requires = "att", value_parser = bytes)]
+    #[arg(long, value_name = "BYTES", requires = "att", value_parser = parse_buffer_size)]
     att_buffer_size: Option<u64>,
 }
 
@@ -73,18 +72,6 @@ fn number(text: &str) -> Result<u32> {
         None => text.trim().parse(),
     };
     parsed.map_err(|_| anyhow!("give a whole number of up to 32 bits, such as 3 or 0xf"))
-}
-
-fn bytes(text: &str) -> Result<u64> {
-    let text = text.trim().to_lowercase();
-    let mut units = [("k", 10), ("m", 20), ("g", 30)].into_iter();
-    let scaled = units.find_map(|(unit, shift)| {
-        let (digits, rest) = text.split_once(unit)?;
-        ["", "b", "ib"].contains(&rest).then_some((digits, shift))
-    });
-    let (digits, shift) = scaled.unwrap_or((&text, 0));
-    let count = number(digits).map_err(|_| anyhow!("give a size below 4G, such as 96M"))?;
-    Ok(u64::from(count) << shift)
 }
 
 /// What one run of the program is to measure.
@@ -125,7 +112,11 @@ impl MeasureArguments {
             return Ok(vec![Pass::default()]);
         }
         let installs = Installs::find(Some(program));
-        let filter = self.kernel_regex.as_deref().map(pattern::compile).transpose()?;
+        if let Some(pattern) = &self.kernel_regex
+            && let Err(cause) = regex_lite::Regex::new(pattern)
+        {
+            bail!("--kernel-regex is wrong or too complex ({cause}); `\\` makes a sign plain text");
+        }
         let named = std::env::var_os(LIBRARY_VARIABLE).is_some_and(|path| !path.is_empty());
         let library = match soft_gpu && !named {
             true => Library::open(&libraries::SOFT_GPU.unpack()?)?,
@@ -139,9 +130,9 @@ impl MeasureArguments {
         let link_folder = installs::link_folder(&library)?;
         let max_kernels = self.max_kernels.unwrap_or(u64::MAX);
         let encode = |(pass, measured)| {
-            let filter = filter.clone();
+            let pattern = self.kernel_regex.clone();
             let repeated = pass != 0;
-            let text = Measurement { measured, filter, max_kernels, repeated }.encode();
+            let text = Measurement { measured, pattern, max_kernels, repeated }.encode();
             let too_long =
                 "--kernel-regex or the counters' definitions are too large: simplify them";
             ensure!(text.len() <= MAX_ENCODED_BYTES, too_long);
@@ -167,7 +158,7 @@ impl MeasureArguments {
         if let Some(path) = &self.input {
             let read = input::read_text(path).and_then(|text| input::pmc_lines(&text));
             let (listed, notes) = read.with_context(|| format!("cannot use {}", path.display()))?;
-            for note in notes.iter() {
+            for note in &notes {
                 say(format_args!("{}, {note}", path.display()));
             }
             names.extend(listed);
@@ -193,7 +184,7 @@ impl MeasureArguments {
         let names = self.names()?;
         let mut models = Vec::new();
         let mut refusals = Vec::new();
-        for architecture in topology::architectures(soft_gpu)? {
+        for architecture in super::architectures(soft_gpu)? {
             match Model::new(library, self.file.load(installs, &architecture)?.0, &names) {
                 Ok(model) => models.push(model),
                 Err(error) => refusals.push(error),

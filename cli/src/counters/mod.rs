@@ -4,7 +4,6 @@
 mod input;
 mod installs;
 mod measure;
-mod pattern;
 mod qualifiers;
 mod yaml;
 
@@ -12,10 +11,12 @@ pub(crate) use input::decode as decode_text;
 pub(crate) use installs::Installs;
 pub(crate) use measure::{MeasureArguments, Pass};
 
+use crate::say;
 use crate::text::{counted, escaped};
-use crate::{say, topology};
 use anyhow::{Context, Result, ensure};
 use ringtrace_aql::counters::{Counter, Definitions, Source};
+use ringtrace_aql::topology;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -77,7 +78,7 @@ impl DefinitionsFile {
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let architectures = match &arguments.gpu {
         Some(name) => [name.trim().to_lowercase()].into(),
-        None => topology::architectures(arguments.soft_gpu)
+        None => architectures(arguments.soft_gpu)
             .context("name an architecture with --gpu, such as --gpu gfx942")?,
     };
     let mut out = io::stdout().lock();
@@ -129,4 +130,19 @@ fn as_text(definitions: &Definitions, counters: &[&Counter]) -> String {
     let needed = counters.iter().flat_map(|&counter| definitions.ingredients(counter)).flatten();
     let lines: std::collections::BTreeSet<_> = needed.map(|it| format!("{it}\n")).collect();
     format!("[{}]\n{}", definitions.architecture(), String::from_iter(lines))
+}
+
+/// Those of the GPUs that a program will find, each once. It fails if there is no GPU.
+fn architectures(soft_gpu: bool) -> Result<BTreeSet<String>> {
+    if soft_gpu {
+        let chosen = std::env::var("RINGTRACE_SOFT_GPU_ARCH").ok().filter(|name| !name.is_empty());
+        return Ok([chosen.unwrap_or("gfx90a".into())].into());
+    }
+    let found: BTreeSet<_> = topology::gpus().iter().map(topology::Node::architecture).collect();
+    ensure!(
+        !found.is_empty(),
+        "there is no AMD GPU in {} (--soft-gpu needs none)",
+        topology::NODES
+    );
+    Ok(found)
 }

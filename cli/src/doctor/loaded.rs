@@ -52,8 +52,10 @@ impl Library {
         // SAFETY: `found` is plain data, and its name lasts as long as the library.
         let name = unsafe {
             let mut found: libc::Dl_info = std::mem::zeroed();
-            let known = libc::dladdr(address.as_ptr(), &mut found) != 0;
-            known.then(|| CStr::from_ptr(found.dli_fname))?
+            if libc::dladdr(address.as_ptr(), &mut found) == 0 {
+                return None;
+            }
+            CStr::from_ptr(found.dli_fname)
         };
         Path::new(OsStr::from_bytes(name.to_bytes())).canonicalize().ok()
     }

@@ -2,14 +2,14 @@
 
 use super::Finding;
 use super::loaded::Library;
+use crate::libraries;
 use crate::text::{counted, size};
-use crate::{libraries, topology};
+use ringtrace_aql::topology;
 use ringtrace_trace::clock::{TickSource, tick_source};
-use std::ffi::{CStr, CString};
+use ringtrace_trace::os::free_in_memory;
+use std::ffi::CStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::io::ErrorKind;
 
 /// Room for the rings of a few dozen threads.
 const MIN_SHARED_BYTES: u64 = 48 << 20;
@@ -36,9 +36,10 @@ pub(super) fn driver() -> Finding {
     let mut usable = Vec::new();
     let mut refusal = None;
     for gpu in topology::gpus() {
-        match open(&gpu.device) {
-            Ok(_) => usable.push(gpu.architecture),
-            Err(error) => refusal = Some(format!("cannot open {}: {error}", gpu.device)),
+        let device = format!("/dev/dri/{}", gpu.render_device());
+        match open(&device) {
+            Ok(_) => usable.push(gpu.architecture()),
+            Err(error) => refusal = Some(format!("cannot open {device}: {error}")),
         }
     }
     let count = counted(usable.len() as u64, "GPU");
@@ -123,21 +124,6 @@ pub(super) fn shared_memory() -> Finding {
             Finding::limited(format!("cannot write {shown} ({}), {loss}", error.kind()), remedy)
         }
     }
-}
-
-/// The free bytes of a tmpfs, or `None` for another file system.
-fn free_in_memory(folder: &Path) -> io::Result<Option<u64>> {
-    let path = CString::new(folder.as_os_str().as_bytes())?;
-    // SAFETY: `statfs` is plain data, and it and the path are valid for the call.
-    let (result, found) = unsafe {
-        let mut found: libc::statfs = std::mem::zeroed();
-        (libc::statfs(path.as_ptr(), &mut found), found)
-    };
-    if result != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok((found.f_type == libc::TMPFS_MAGIC)
-        .then(|| found.f_bavail.saturating_mul(found.f_bsize as u64)))
 }
 
 pub(super) fn recorder() -> Finding {

@@ -147,7 +147,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     list.add("small job", job.finding)?;
 
     if arguments.json {
-        writeln!(io::stdout(), "{}", text::json(&bug_report::json(&list.checks, &job.stderr)))?;
+        let report = bug_report::BugReport::new(&list.checks, &job.stderr);
+        writeln!(io::stdout(), "{}", text::json(&serde_json::to_value(report)?))?;
     }
     let broken = list.broken();
     ensure!(broken.is_empty(), "tracing will not work until this is fixed: {}", broken.join(", "));

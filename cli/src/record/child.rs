@@ -6,6 +6,7 @@ use super::terminal::JobTerminal;
 use super::witness::Witness;
 use crate::preload::set_ignored;
 use libc::{c_int, pid_t};
+use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -22,19 +23,18 @@ const GROUP_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Fails as starting the program would, but before anything has been written.
 pub(super) fn check_program(program: &Path) -> io::Result<()> {
-    let check = |path: &Path| match path.metadata()? {
+    if !program.as_os_str().as_encoded_bytes().contains(&b'/') {
+        let search = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+        let found = which::which_in(program, Some(search), ".");
+        return found.map(drop).map_err(|_| io::ErrorKind::NotFound.into());
+    }
+    match program.metadata()? {
         found if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         found if found.permissions().mode() & 0o111 == 0 => {
             Err(io::Error::other("it is not executable; try chmod +x"))
         }
         _ => Ok(()),
-    };
-    if program.as_os_str().as_encoded_bytes().contains(&b'/') {
-        return check(program);
     }
-    let search = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-    let found = std::env::split_paths(&search).any(|folder| check(&folder.join(program)).is_ok());
-    if found { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
 /// Runs the program to its end. Any other thread must have every signal blocked. They stay blocked
@@ -91,13 +91,9 @@ impl Program {
 
     /// How it has ended or been stopped, if it has since the last call.
     fn next_change(&self) -> io::Result<Option<ExitStatus>> {
-        let mut status = 0;
-        // SAFETY: `status` is valid for the call.
-        match unsafe { libc::waitpid(self.pid, &mut status, libc::WNOHANG | libc::WUNTRACED) } {
-            0 => Ok(None),
-            1.. => Ok(Some(ExitStatus::from_raw(status))),
-            _ => Err(io::Error::last_os_error()),
-        }
+        let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
+        let change = process::waitpid(Pid::from_raw(self.pid), options)?;
+        Ok(change.map(|(_, status)| ExitStatus::from_raw(status.as_raw())))
     }
 
     /// Stops this process by the program's signal, which is how a shell learns that its job has.
@@ -170,8 +166,8 @@ pub(super) fn end_like(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else {
         return ExitCode::from(status.code().unwrap_or(1) as u8);
     };
-    // SAFETY: the call takes only integers. A core dump of ours could replace the program's.
-    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong) };
+    // A core dump of ours could replace the program's.
+    let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
     set_ignored(signal, false);
     SignalSet::of([signal]).apply(libc::SIG_UNBLOCK);
     signals::send(signals::own_pid(), signal);
@@ -181,8 +177,7 @@ pub(super) fn end_like(status: ExitStatus) -> ExitCode {
 
 /// SIGKILL cannot be passed on, and whoever sends it to us means the program.
 pub(super) fn die_with(launcher: pid_t) {
-    // SAFETY: the call takes only integers.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
+    let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
     if std::os::unix::process::parent_id() as pid_t != launcher {
         signals::send(signals::own_pid(), libc::SIGKILL);
     }

@@ -1,4 +1,5 @@
-//! The system's calls for signals, behind safe types.
+//! The system's calls for signals, behind safe types. The launcher passes on real-time signals and
+//! needs each one's sender, which the libraries for signals do not offer together.
 
 use libc::{c_int, pid_t};
 use std::ptr;
@@ -71,9 +72,11 @@ impl Received {
 
     /// `None` if the kernel raised it. A process outside our PID namespace shows as 0.
     pub(super) fn sender(&self) -> Option<pid_t> {
-        let is_sent = matches!(self.0.si_code, libc::SI_USER | libc::SI_QUEUE);
+        if !matches!(self.0.si_code, libc::SI_USER | libc::SI_QUEUE) {
+            return None;
+        }
         // SAFETY: with those codes the union holds a process id.
-        is_sent.then(|| unsafe { self.0.si_pid() })
+        Some(unsafe { self.0.si_pid() })
     }
 
     /// Whether it came from `sigqueue`, which cannot address a group.

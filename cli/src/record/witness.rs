@@ -5,6 +5,7 @@
 
 use super::signals::{self, SignalSet};
 use libc::{c_int, pid_t};
+use rustix::process::{Pid, WaitOptions};
 use std::ffi::CStr;
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -43,8 +44,8 @@ impl Witness {
         // It may have been forked while another thread held a file's lock.
         close_all_but(far_end.as_raw_fd());
         super::child::die_with(launcher);
-        // SAFETY: the name is a C string. It differs so that a kill by name reaches only us.
-        unsafe { libc::prctl(libc::PR_SET_NAME, NAME.as_ptr()) };
+        // So that a kill by name reaches only the launcher.
+        let _ = rustix::thread::set_name(NAME);
         take_command_line_of(command);
         drop(serve(far_end, launcher, program));
         // SAFETY: it ends this copy of the launcher without its clean-up.
@@ -86,8 +87,7 @@ impl Witness {
 impl Drop for Witness {
     fn drop(&mut self) {
         signals::send(self.pid, libc::SIGKILL);
-        // SAFETY: no status is asked for.
-        unsafe { libc::waitpid(self.pid, std::ptr::null_mut(), 0) };
+        let _ = rustix::process::waitpid(Pid::from_raw(self.pid), WaitOptions::empty());
     }
 }
 

@@ -39,8 +39,8 @@ impl AttachServer {
     pub fn open(folder: &Path) -> io::Result<Self> {
         // Listening first: an attacher that we miss here will find us.
         let listener = Guarded::new(listen()?);
-        let line = std::iter::successors(Some(std::process::id()), |&pid| parent_of(pid));
-        let calls = line.take(256).filter_map(|pid| socket::connect(&attacher_address(pid)));
+        let ancestors = std::iter::successors(Some(std::process::id()), |&pid| parent_of(pid));
+        let calls = ancestors.take(256).filter_map(|pid| socket::connect(&attacher_address(pid)));
         let attachers = calls.filter_map(|(stream, _)| Some((Guarded::new(stream)?, false)));
         Ok(Self { listener, attachers: attachers.collect(), folder: folder.into() })
     }
@@ -73,7 +73,11 @@ impl AttachServer {
             self.attachers.extract_if(.., has_left).map(|it| ClosingSession(it.0)).collect();
         match self.listener.as_ref().and_then(Guarded::get) {
             Some(listener) => match socket::accept(listener) {
-                Ok((stream, _)) => self.attachers.extend(Guarded::new(stream).zip(Some(false))),
+                Ok((stream, _)) => {
+                    if let Some(stream) = Guarded::new(stream) {
+                        self.attachers.push((stream, false));
+                    }
+                }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 // Neither a stranger nor a want of descriptors may make us spin.
                 Err(_) => std::thread::sleep(Duration::from_millis(20)),
@@ -96,7 +100,10 @@ fn identity(descriptor: RawFd) -> Option<u64> {
     // SAFETY: `stat` is plain data, and valid for the call.
     let found = unsafe {
         let mut found: libc::stat = std::mem::zeroed();
-        (libc::fstat(descriptor, &mut found) == 0).then_some(found)?
+        if libc::fstat(descriptor, &mut found) != 0 {
+            return None;
+        }
+        found
     };
     let is_socket = found.st_mode & libc::S_IFMT == libc::S_IFSOCK;
     is_socket.then_some((descriptor as u64) << 32 | found.st_ino & u64::from(u32::MAX))
@@ -150,11 +157,8 @@ impl<T> Guarded<T> {
 impl Guarded<UnixStream> {
     /// An attacher that has died must not raise SIGPIPE here.
     fn send(&self, bytes: &[u8]) {
-        if self.get().is_some() {
-            let first = bytes.as_ptr().cast();
-            let length = bytes.len();
-            // SAFETY: the bytes are as long as we say.
-            unsafe { libc::send(self.descriptor(), first, length, libc::MSG_NOSIGNAL) };
+        if let Some(stream) = self.get() {
+            let _ = rustix::net::send(stream, bytes, rustix::net::SendFlags::NOSIGNAL);
         }
     }
 }
@@ -162,7 +166,7 @@ impl Guarded<UnixStream> {
 impl<T> Drop for Guarded<T> {
     fn drop(&mut self) {
         if self.get().is_some() {
-            // SAFETY: it is not used again.
+            // SAFETY: `self` is being dropped, so the socket is not used again.
             unsafe { ManuallyDrop::drop(&mut self.socket) };
         }
         self.slot.store(0, Relaxed);

@@ -1,8 +1,9 @@
 //! Abstract sockets that never block, between processes of one user.
 
 use ringtrace_trace::os;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
@@ -22,32 +23,27 @@ pub(super) fn accept(listener: &UnixListener) -> io::Result<(UnixStream, u32)> {
 
 /// Calls a listener of this user's. The standard library's call would wait for one that is full.
 pub(super) fn connect(name: &str) -> Option<(UnixStream, u32)> {
-    let mut address = libc::sockaddr_un { sun_family: libc::AF_UNIX as u16, sun_path: [0; 108] };
-    let path = address.sun_path.get_mut(1..=name.len())?;
-    path.copy_from_slice(bytemuck::cast_slice(name.as_bytes()));
-    let length = std::mem::offset_of!(libc::sockaddr_un, sun_path) + 1 + name.len();
-    let flags = libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
-    // SAFETY: nobody else owns the new descriptor, and the address is as long as we say.
-    unsafe {
-        let descriptor = Some(libc::socket(libc::AF_UNIX, flags, 0)).filter(|&new| new >= 0)?;
-        let stream = UnixStream::from_raw_fd(descriptor);
-        let called = libc::connect(descriptor, (&raw const address).cast(), length as u32);
-        checked((called == 0).then_some(stream)?)
-    }
+    let address = SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?;
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket =
+        rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
+    rustix::net::connect(&socket, &address).ok()?;
+    checked(socket.into())
 }
 
 /// Anybody may use any abstract name, so only the kernel's word on the peer counts.
 fn checked(stream: UnixStream) -> Option<(UnixStream, u32)> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-    let place = (&raw mut peer).cast();
     let mut length = size_of::<libc::ucred>() as u32;
-    // SAFETY: `peer` is as long as we say, and the descriptor is open.
+    // Not rustix, whose PID cannot be 0, as that of a peer in another namespace is.
+    // SAFETY: `peer` is writable for `length` bytes, and `stream` keeps the descriptor open.
     let asked = unsafe {
+        let answer = (&raw mut peer).cast();
         libc::getsockopt(
             stream.as_raw_fd(),
             libc::SOL_SOCKET,
             libc::SO_PEERCRED,
-            place,
+            answer,
             &mut length,
         )
     };
@@ -59,6 +55,7 @@ pub fn wait_for_input(descriptors: impl Iterator<Item = RawFd>, timeout: Duratio
     let watch = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
     let mut list: Vec<_> = descriptors.map(watch).collect();
     let milliseconds = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
-    // SAFETY: the list is as long as we say.
+    // SAFETY: the pointer and the length are those of `list`. A descriptor that the program has
+    // closed is only reported as such, which is why these are raw.
     unsafe { libc::poll(list.as_mut_ptr(), list.len() as libc::nfds_t, milliseconds) };
 }

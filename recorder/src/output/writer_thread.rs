@@ -54,10 +54,10 @@ impl WriterThread {
             self.writer.set_dormant(self.output.dormant.load(Relaxed));
         }
         if request == Some(Request::Finish) {
-            if self.write(|writer, _| writer.finish()) {
-                if let Some(rings) = locked(&self.output.rings).take() {
-                    rings.remove();
-                }
+            if self.write(|writer, _| writer.finish())
+                && let Some(rings) = locked(&self.output.rings).take()
+            {
+                rings.remove();
             }
         } else if is_flushed {
             self.write(|writer, _| writer.mark_sudden_exit());

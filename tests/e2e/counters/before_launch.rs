@@ -139,7 +139,7 @@ fn mistakes_are_named_before_the_launch() {
         ("--pmc TCC_HIT[x]", "no counter \"TCC_HIT[x]\""),
         ("--pmc ,", "names no counter"),
         ("-i /nonexistent/list.txt", "cannot use /nonexistent/list.txt"),
-        ("--pmc SQ_WAVES --kernel-regex gemm(", "unclosed group"),
+        ("--pmc SQ_WAVES --kernel-regex gemm(", "open group without closing"),
         ("--max-kernels 3", "--pmc"),
         ("--att --pmc SQ_WAVES", "cannot be used with"),
         ("--att --att-target-cu 16", "from 0 to 15"),

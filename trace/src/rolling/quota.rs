@@ -9,6 +9,7 @@ use super::survey::{BLOCK, Survey};
 use crate::segment_file::SegmentFile;
 use crate::{ProcessInfo, names, os};
 use memmap2::{Advice, MmapOptions, MmapRaw};
+use rustix::fs::FlockOperation;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -54,7 +55,7 @@ impl Claim {
         let Ok(mut file) = os::open_regular(path, libc::O_NOFOLLOW) else {
             return Self::Alive { credit: 0 };
         };
-        let has_ended = matches!(os::lock(&file, libc::LOCK_SH | libc::LOCK_NB), Ok(true));
+        let has_ended = matches!(os::lock(&file, FlockOperation::NonBlockingLockShared), Ok(true));
         let mut words = [0u64; 2];
         drop(file.read(bytemuck::bytes_of_mut(&mut words)));
         if has_ended {
@@ -68,7 +69,10 @@ impl Claim {
 /// Whether a flight recorder surely lives. Its lock shows across containers, users and hosts.
 pub(crate) fn is_claimed(folder: &Path, stem: &str) -> bool {
     let file = os::open_regular(&names::claim(folder, stem), libc::O_NOFOLLOW);
-    matches!(file.and_then(|file| os::lock(&file, libc::LOCK_SH | libc::LOCK_NB)), Ok(false))
+    matches!(
+        file.and_then(|file| os::lock(&file, FlockOperation::NonBlockingLockShared)),
+        Ok(false)
+    )
 }
 
 impl DiskQuota {
@@ -210,7 +214,7 @@ impl DiskQuota {
         let path = names::claim(&self.folder, &self.stem);
         let file = SegmentFile::create_with(path, &[0; 16], |partial| {
             let file = OpenOptions::new().read(true).write(true).open(partial)?;
-            drop(os::lock(&file, libc::LOCK_EX | libc::LOCK_NB));
+            drop(os::lock(&file, FlockOperation::NonBlockingLockExclusive));
             lock.insert(MmapOptions::new().map_raw_read_only(&file)?).advise(Advice::DontFork)
         })?;
         account.claim = lock.map(|lock| (file, lock));
@@ -238,7 +242,7 @@ impl FolderLock {
     fn take(folder: &Path) -> io::Result<Self> {
         let folder = File::open(folder)?;
         let start = Instant::now();
-        while matches!(os::lock(&folder, libc::LOCK_EX | libc::LOCK_NB), Ok(false))
+        while matches!(os::lock(&folder, FlockOperation::NonBlockingLockExclusive), Ok(false))
             && start.elapsed() < LOCK_PATIENCE
         {
             std::thread::sleep(Duration::from_micros(200));
@@ -250,6 +254,6 @@ impl FolderLock {
 impl Drop for FolderLock {
     fn drop(&mut self) {
         // Closing is not enough: a child that was forked meanwhile has the descriptor too.
-        drop(os::lock(&self.0, libc::LOCK_UN));
+        drop(os::lock(&self.0, FlockOperation::Unlock));
     }
 }
