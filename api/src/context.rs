@@ -1,7 +1,7 @@
 //! The handle of a context.
 
 use crate::{Buffer, Call, Dispatch, Error, Kind, Profile, Record, Work};
-use ringtrace_core::{control, profile};
+use ringtrace_core::control;
 use std::time::Duration;
 
 /// A set of routes and callbacks that start and stop together.
@@ -114,7 +114,7 @@ impl Context {
         let raw = move |record: &Record<'_>, kernel: &Dispatch<'_>| {
             choose(record, kernel).map(Profile::to_raw)
         };
-        profile::add_chooser(self.0, Box::new(raw))
+        control::add_chooser(self.0, Box::new(raw))
     }
 
     /// Calls `callback` as each kernel, copy, allocation, free or change of scratch memory begins
@@ -132,7 +132,7 @@ impl Context {
         self,
         callback: impl Fn(&mut Work) + Send + Sync + 'static,
     ) -> Result<(), Error> {
-        ringtrace_core::add_work_callback(self.0, Box::new(callback))
+        control::add_work_callback(self.0, Box::new(callback))
     }
 
     /// Removes the callback for `kind`, if there is one, even while the context runs. When this

@@ -5,7 +5,8 @@
 //! the standard library goes around it for its threads. The functions are `#[inline]` so that only
 //! a library that is linked in that way names the `__real_` ones.
 
-use crate::{manners, sanitizers::unobserved};
+use crate::hot_path::ffi_guard;
+use crate::process::sanitizers::unobserved;
 use linked_list_allocator::Heap;
 use std::alloc::Layout;
 use std::ffi::{c_int, c_void};
@@ -146,7 +147,7 @@ fn from_reserve(bytes: usize, align: usize) -> *mut c_void {
     let is_low = heap.used() > RESERVE_BYTES / 2;
     drop(heap);
     if is_low {
-        manners::switch_off_for_memory();
+        ffi_guard::switch_off_for_memory();
     }
     // SAFETY: the allocation has `align` bytes before the block, which is room for the layout.
     unsafe {

@@ -1,54 +1,40 @@
-//! The tracing service: kinds and their records, contexts, the snapshot, correlation ids, names
-//! and the clock. It knows nothing of how a runtime is hooked.
+//! The live tracing service. It knows nothing of how a runtime is hooked.
+//!
+//! Its modules form layers, and each uses only those before it:
+//!
+//! 1. `process`: living in somebody else's process. It holds no tracing state.
+//! 2. `hot_path`: what hooks run on the program's threads, and the state that they read.
+//! 3. [`control`]: contexts and buffers, which publish that state, and the process's exit.
+//! 4. [`allocator`]: `malloc` for our shared libraries.
 //!
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
 
 pub mod allocator;
-mod call;
-mod callback;
-pub mod catalog;
-pub mod clock;
-mod code_object;
-mod config;
 pub mod control;
-mod emit;
 mod error;
-mod grace;
-mod interest;
-mod kind;
-mod lifecycle;
-mod manners;
-mod marker;
-mod plain_call;
-pub mod profile;
-mod record;
-mod sanitizers;
-mod service;
-mod sink;
-mod snapshot;
-mod stderr;
-mod thread;
-mod thread_word;
-pub mod view;
-pub mod wire;
-mod work;
+mod hot_path;
+mod process;
 
 pub use allocator::can_allocate;
-pub use call::{ActiveCall, Call, Phase};
-pub use emit::{
+pub use control::buffer::{Batch, BufferOptions, BufferStats, OnFull};
+pub use control::exit::at_exit;
+pub use control::observers::{after_reconfiguring, before_flush};
+pub use control::threads::spawn_untraced;
+pub use error::Error;
+pub use hot_path::call::{ActiveCall, Call, Phase};
+pub use hot_path::emit::{
     Origin, Scope, emit, origin, own_origin, pop_external, push_external, unrecorded, update_scope,
 };
-pub use error::Error;
-pub use interest::{Interest, any_interest, interest, kernel_interest};
-pub use kind::{Kind, operations};
-pub use lifecycle::{after_reconfiguring, at_exit, before_flush, on_fork_child, spawn_untraced};
-pub use manners::{SWITCHED_OFF_WARNINGS, contain, in_callback, pin_library, run_untraced, warn};
-pub use marker::Marker;
-pub use plain_call::PlainCall;
-pub use record::{Record, Records, launch_of, records};
+pub use hot_path::ffi_guard::{catch_panic, catch_panic as contain, in_callback, run_untraced};
+pub use hot_path::fork::on_fork_child;
+pub use hot_path::interest::{Interest, any_interest, interest, kernel_interest};
+pub use hot_path::marker::Marker;
+pub use hot_path::names::{declare, define, live_catalog, unavailable, warn};
+pub use hot_path::plain_call::PlainCall;
+pub use hot_path::profile;
+pub use hot_path::work::{Work, on_lost_record, work_failed};
+pub use process::pin_library;
+pub use process::sanitizers::bypass_thread_sanitizer;
 pub use ringtrace_buffers::os::{KeepErrno, prefetch};
 pub use ringtrace_buffers::{Event, Slot};
-pub use sanitizers::bypass_thread_sanitizer;
-pub use service::{declare, define, live_catalog, unavailable};
-pub use sink::{Batch, BufferOptions, BufferStats, OnFull};
-pub use work::{Work, add_work_callback, on_lost_record, work_failed};
+pub use ringtrace_records::{Kind, Record, Records, catalog, clock, operations, view, wire};

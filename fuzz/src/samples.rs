@@ -1,9 +1,9 @@
 //! Small, sound contents for traces and rings, and a way to read all of a record.
 
-use ringtrace_core::catalog::{self, Catalog, Definition, Kernel, KindInfo, OperationInfo};
-use ringtrace_core::view::View;
-use ringtrace_core::wire::Head;
-use ringtrace_core::{Kind, Record, Slot};
+use ringtrace_records::catalog::{self, Catalog, Definition, Kernel, KindInfo, OperationInfo};
+use ringtrace_records::view::View;
+use ringtrace_records::wire::Head;
+use ringtrace_records::{Kind, Record, Slot};
 use std::hint::black_box;
 
 /// A kernel's entry.

@@ -9,8 +9,8 @@
 mod text;
 
 use ringtrace_aql::KernelDescriptor;
-use ringtrace_core::catalog::CodeObject;
 use ringtrace_fuzz::{Choices, Scratch};
+use ringtrace_records::catalog::CodeObject;
 use ringtrace_trace::code_objects::{self, MetadataError, metadata};
 
 ringtrace_fuzz::target!(check, seeds);

@@ -6,10 +6,10 @@
 #![cfg_attr(fuzzing, no_main)]
 
 use ringtrace_buffers::ring::{Consumer, Producer, Storage, ring};
-use ringtrace_core::catalog::{self, Catalog};
-use ringtrace_core::clock::ClockSample;
-use ringtrace_core::wire::Head;
 use ringtrace_fuzz::{Choices, Scratch, samples, split};
+use ringtrace_records::catalog::{self, Catalog};
+use ringtrace_records::clock::ClockSample;
+use ringtrace_records::wire::Head;
 use ringtrace_trace::{
     BlockEncoder, Kind, ProcessInfo, RingFolder, RingRange, Spill, Status, Trace, Writer,
     compact_rings,

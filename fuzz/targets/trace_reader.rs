@@ -5,9 +5,9 @@
 
 #![cfg_attr(fuzzing, no_main)]
 
-use ringtrace_core::clock::ClockSample;
-use ringtrace_core::wire::Head;
 use ringtrace_fuzz::{Choices, Scratch, samples, split};
+use ringtrace_records::clock::ClockSample;
+use ringtrace_records::wire::Head;
 use ringtrace_trace::{Error, Kind, Process, ProcessInfo, RingRange, Trace, Unfinished, Writer};
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,6 +1,6 @@
 //! Keeping a program's sanitizer from watching the software GPU, as it cannot watch a driver.
 
-#[path = "../../core/src/sanitizers.rs"]
+#[path = "../../core/src/process/sanitizers.rs"]
 #[allow(dead_code, unreachable_pub, reason = "the tracer's libraries use the rest")]
 mod sanitizers;
 

@@ -5,13 +5,13 @@ mod rare;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use ringtrace_core::Slot;
-use ringtrace_core::catalog::{
+use ringtrace_records::Slot;
+use ringtrace_records::catalog::{
     self, Agent, Catalog, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue,
 };
-use ringtrace_core::clock::ClockSample;
-use ringtrace_core::operations::{allocation, marker};
-use ringtrace_core::wire::{self, Head, flag};
+use ringtrace_records::clock::ClockSample;
+use ringtrace_records::operations::{allocation, marker};
+use ringtrace_records::wire::{self, Head, flag};
 use ringtrace_trace::{Kind, ProcessInfo, RingRange, Writer};
 
 /// The slots that a ring gathers before they are written.

@@ -2,7 +2,7 @@
 //! slot to the same disk. Run it with `cargo bench -p ringtrace-trace`.
 
 use ringtrace_buffers::Slot;
-use ringtrace_core::wire::Head;
+use ringtrace_records::wire::Head;
 use ringtrace_trace::clock::ClockSample;
 use ringtrace_trace::{Kind, ProcessInfo, RingRange, Trace, Writer, catalog};
 use std::io::Write;

@@ -5,8 +5,8 @@ use crate::varint::{Input, Put};
 use crate::{ProcessInfo, definitions};
 use bytemuck::{Pod, Zeroable};
 use ringtrace_buffers::Slot;
-use ringtrace_core::catalog::Catalog;
-use ringtrace_core::clock::{ClockSample, Timeline};
+use ringtrace_records::catalog::Catalog;
+use ringtrace_records::clock::{ClockSample, Timeline};
 
 const _: () = assert!(cfg!(target_endian = "little"), "the format is little-endian");
 

@@ -1,6 +1,6 @@
 //! The names by which people choose what to record.
 
-use ringtrace_core::Kind;
+use ringtrace_records::Kind;
 
 /// A name that `--trace` takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@
 
 use crate::varint::{Input, Put};
 use ringtrace_buffers::{Header, MAX_RECORD_SLOTS, Slot};
-use ringtrace_core::wire::flag;
+use ringtrace_records::wire::flag;
 
 /// The most slots that a block's records may take.
 pub(crate) const MAX_BLOCK_SLOTS: usize = 8192;

@@ -1,8 +1,8 @@
 //! Entries of the catalog as bytes: a tag, a length, then fields, which only ever grow at the end.
 
 use crate::varint::{Input, Put};
-use ringtrace_core::Kind;
-use ringtrace_core::catalog::{
+use ringtrace_records::Kind;
+use ringtrace_records::catalog::{
     Agent, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
     Unavailable,
 };

@@ -2,14 +2,13 @@
 
 use crate::block::{Header, Output, block_type};
 use ringtrace_buffers::Slot;
-use ringtrace_core::Batch;
-use ringtrace_core::clock::{ClockSample, Timeline};
+use ringtrace_records::clock::{ClockSample, Timeline};
 use std::collections::BTreeMap;
 
 /// Besides the first clock sample, at least this many recent ones are remembered.
 const RECENT_SAMPLES: usize = 32;
 
-/// Slots of one ring, as a [`Batch`] lends them.
+/// Slots of one ring, as a buffer's batch holds them.
 #[derive(Clone, Copy, Debug)]
 pub struct RingRange<'a> {
     /// The ring's number.
@@ -20,15 +19,6 @@ pub struct RingRange<'a> {
     pub bytes: &'a [u8],
     /// Records that the ring has dropped since its previous range.
     pub dropped: u64,
-}
-
-impl<'a> From<&Batch<'a>> for RingRange<'a> {
-    fn from(batch: &Batch<'a>) -> Self {
-        let ring = batch.ring();
-        let position = batch.position();
-        let dropped = batch.dropped();
-        Self { ring, position, bytes: batch.bytes(), dropped }
-    }
 }
 
 /// A time for which ringtrace held a thread up, because the trace was not written fast enough.

@@ -2,7 +2,7 @@
 
 use crate::varint::{Input, Put};
 use crate::{os, secrets};
-use ringtrace_core::clock::{self, TickSource};
+use ringtrace_records::clock::{self, TickSource};
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;

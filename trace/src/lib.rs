@@ -46,8 +46,10 @@ pub use reader::{
     Trace, Unfinished, UnfinishedKernel, sweep_rings,
 };
 pub use ring_folder::RingFolder;
-pub use ringtrace_core::view::View;
-pub use ringtrace_core::{Kind, Record, SWITCHED_OFF_WARNINGS, catalog, clock, operations, view};
+pub use ringtrace_records::view::View;
+pub use ringtrace_records::{
+    Kind, Record, SWITCHED_OFF_WARNINGS, catalog, clock, operations, view,
+};
 pub use rolling::DiskQuota;
 pub use spill::Spill;
 pub use windows::{Window, WindowChange};

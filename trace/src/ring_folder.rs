@@ -14,7 +14,7 @@ use crate::block::Output;
 use crate::varint::{Input, Put};
 use crate::{ProcessInfo, names, os};
 use memmap2::{Advice, MmapOptions, MmapRaw};
-use ringtrace_core::catalog::Catalog;
+use ringtrace_records::catalog::Catalog;
 use rustix::fs::FlockOperation;
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions};
@@ -61,7 +61,7 @@ impl RingFolder {
         Ok(Self { path, _lock: lock, definitions: 0 })
     }
 
-    /// The folder, for [`BufferOptions::ring_folder`](ringtrace_core::BufferOptions::ring_folder).
+    /// The folder, for `BufferOptions::ring_folder`.
     pub fn path(&self) -> &Path {
         &self.path
     }

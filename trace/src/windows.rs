@@ -1,7 +1,7 @@
 //! When a process opened and closed its recording windows.
 
 use crate::varint::{Input, Put};
-use ringtrace_core::clock::Timeline;
+use ringtrace_records::clock::Timeline;
 
 /// The changes in one block.
 const BLOCK_CHANGES: usize = 256;

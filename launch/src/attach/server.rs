@@ -111,7 +111,7 @@ fn identity(descriptor: RawFd) -> Option<u64> {
 
 /// Otherwise the child would keep our name taken, and hide our death from an attacher.
 extern "C" fn close_in_child() {
-    let _errno = ringtrace_core::KeepErrno::save();
+    let _errno = ringtrace_buffers::os::KeepErrno::save();
     for ours in OPEN.iter().map(|slot| slot.swap(0, Relaxed)).filter(|&ours| ours != 0) {
         let descriptor = (ours >> 32) as RawFd;
         if identity(descriptor) == Some(ours) {

@@ -40,7 +40,12 @@ impl Encoding {
         if clock::boottime_ns() - self.last_sample_ns >= allowed {
             self.add_clock_sample();
         }
-        self.encoder.add_records(batch.into());
+        self.encoder.add_records(RingRange {
+            ring: batch.ring(),
+            position: batch.position(),
+            bytes: batch.bytes(),
+            dropped: batch.dropped(),
+        });
         self.add_unrecorded();
     }
 

@@ -1,10 +1,12 @@
 //! Traces that are sound in form and absurd in every number, through each command that reads them.
 
 use super::*;
-use ringtrace_core::Slot;
-use ringtrace_core::catalog::{self, Agent, Catalog, Definition, KindInfo, OperationInfo, Queue};
-use ringtrace_core::clock::ClockSample;
-use ringtrace_core::wire::Head;
+use ringtrace_records::Slot;
+use ringtrace_records::catalog::{
+    self, Agent, Catalog, Definition, KindInfo, OperationInfo, Queue,
+};
+use ringtrace_records::clock::ClockSample;
+use ringtrace_records::wire::Head;
 use ringtrace_tests::{count, ringtrace};
 use ringtrace_trace::{ProcessInfo, RingRange, Writer};
 use std::path::Path;

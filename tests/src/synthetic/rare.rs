@@ -1,7 +1,7 @@
 //! The less common records, and records that are missing.
 
 use super::*;
-use ringtrace_core::operations::{migration, scratch};
+use ringtrace_records::operations::{migration, scratch};
 use ringtrace_trace::WindowChange;
 
 impl Synthetic<'_> {

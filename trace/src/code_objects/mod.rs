@@ -10,7 +10,7 @@ mod metadata;
 pub use metadata::{KernelMetadata, MetadataError, metadata};
 
 use crate::{os, random_id};
-use ringtrace_core::catalog::CodeObject;
+use ringtrace_records::catalog::CodeObject;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};

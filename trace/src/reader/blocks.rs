@@ -5,7 +5,7 @@ use super::{Error, Process};
 use crate::block::{Header, block_type};
 use crate::codec;
 use ringtrace_buffers::Slot;
-use ringtrace_core::Records;
+use ringtrace_records::Records;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::mpsc;
@@ -40,7 +40,7 @@ impl<'a> Block<'a> {
         Self {
             ring: header.ring,
             dropped,
-            records: ringtrace_core::records(slots, process.catalog(), process.timeline()),
+            records: ringtrace_records::records(slots, process.catalog(), process.timeline()),
         }
     }
 

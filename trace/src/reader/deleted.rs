@@ -4,7 +4,7 @@ use super::ProcessFiles;
 use crate::block::{HEADER_BYTES, Header};
 use crate::rolling::deleted::{self, Entry};
 use crate::{ProcessInfo, names};
-use ringtrace_core::clock::ClockSample;
+use ringtrace_records::clock::ClockSample;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 

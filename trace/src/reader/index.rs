@@ -7,8 +7,8 @@ use crate::block::{self, Header, block_type};
 use crate::varint::Input;
 use crate::windows::WindowList;
 use crate::{Wait, definitions};
-use ringtrace_core::catalog::{self, Catalog, Definition};
-use ringtrace_core::clock::{ClockSample, Timeline};
+use ringtrace_records::catalog::{self, Catalog, Definition};
+use ringtrace_records::clock::{ClockSample, Timeline};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 

@@ -8,9 +8,9 @@ use super::{deleted, recover};
 use crate::dead_rings::Life;
 use crate::windows::{Window, WindowList};
 use crate::{ProcessInfo, Wait};
-use ringtrace_core::catalog::{Catalog, Definition, Runtime};
-use ringtrace_core::clock::Timeline;
-use ringtrace_core::{Kind, Record};
+use ringtrace_records::catalog::{Catalog, Definition, Runtime};
+use ringtrace_records::clock::Timeline;
+use ringtrace_records::{Kind, Record};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// How a process's part of the trace ends.

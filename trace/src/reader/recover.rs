@@ -12,7 +12,7 @@ use crate::ring_folder::{self, EXITED, NAMES, Owner};
 use crate::spill::ChunkImage;
 use crate::{ProcessInfo, names, os, rolling};
 use ringtrace_buffers::{MAX_RECORD_SLOTS, Records, RingFileError, RingImage, Slot};
-use ringtrace_core::clock::{self, ClockSample, TickSource, Timeline};
+use ringtrace_records::clock::{self, ClockSample, TickSource, Timeline};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};

@@ -1,7 +1,7 @@
 //! Finding the kernels that were submitted and never seen to finish.
 
-use ringtrace_core::catalog::Catalog;
-use ringtrace_core::{Kind, Record, launch_of, wire};
+use ringtrace_records::catalog::Catalog;
+use ringtrace_records::{Kind, Record, launch_of, wire};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 

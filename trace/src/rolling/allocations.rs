@@ -1,8 +1,8 @@
 //! The allocations that have not been freed, without which a cut would hide the memory in use.
 
 use ringtrace_buffers::{Records, Slot};
-use ringtrace_core::operations::allocation::{ALLOCATE, FREE, VMEM_FREE};
-use ringtrace_core::{Kind, wire};
+use ringtrace_records::operations::allocation::{ALLOCATE, FREE, VMEM_FREE};
+use ringtrace_records::{Kind, wire};
 use rustc_hash::FxHashMap;
 
 /// With more than this, the smaller half are added up into one for each agent, at address 0.

@@ -4,7 +4,7 @@
 //! dispatch happened to be written before its submission.
 
 use ringtrace_buffers::{Records, Slot};
-use ringtrace_core::{Kind, wire};
+use ringtrace_records::{Kind, wire};
 use rustc_hash::FxHashMap;
 
 /// Only dropped records leave so many without a partner.

@@ -21,8 +21,8 @@ use crate::{ProcessInfo, codec, names};
 use allocations::LiveAllocations;
 use in_flight::InFlight;
 use ringtrace_buffers::Slot;
-use ringtrace_core::catalog::Catalog;
-use ringtrace_core::clock::{self, ClockSample, Timeline};
+use ringtrace_records::catalog::Catalog;
+use ringtrace_records::clock::{self, ClockSample, Timeline};
 use std::io;
 use std::path::Path;
 

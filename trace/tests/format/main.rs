@@ -8,9 +8,11 @@ mod version_1;
 mod version_2;
 
 use ringtrace_buffers::Slot;
-use ringtrace_core::catalog::{self, Catalog, Definition, Kernel, KindInfo, OperationInfo, Queue};
-use ringtrace_core::clock::ClockSample;
-use ringtrace_core::wire::{self, Head};
+use ringtrace_records::catalog::{
+    self, Catalog, Definition, Kernel, KindInfo, OperationInfo, Queue,
+};
+use ringtrace_records::clock::ClockSample;
+use ringtrace_records::wire::{self, Head};
 use ringtrace_trace::{Kind, Process, ProcessInfo, RingRange, Trace, Writer};
 use std::path::{Path, PathBuf};
 

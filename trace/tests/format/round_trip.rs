@@ -1,7 +1,7 @@
 //! What is written is what is read.
 
 use crate::*;
-use ringtrace_core::catalog::{Agent, Runtime};
+use ringtrace_records::catalog::{Agent, Runtime};
 use ringtrace_trace::{Category, Status, Unfinished, View};
 use std::fs;
 use std::os::fd::AsRawFd;

@@ -1,11 +1,11 @@
 //! Asking tracers which kernels the hardware is to measure.
 
-use crate::callback::Callback;
-use crate::control::add_sole_callback;
-use crate::service::Service;
+use super::callback::Callback;
+use super::shared::Shared;
+use super::thread;
 use crate::view::Dispatch;
 use crate::wire::{self, Head};
-use crate::{Error, Record, live_catalog, thread};
+use crate::{Record, live_catalog};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -16,7 +16,7 @@ pub(crate) type Chooser = Callback<Choose>;
 /// Bit 0: a running context has a chooser. The rest counts [`Hold`]s.
 static DEMAND: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether kernels must take turns. It is all that a launch reads when nobody profiles.
+/// Whether kernels must run one at a time. It is all that a launch reads when nobody profiles.
 #[inline]
 pub fn is_active() -> bool {
     // Pairs with the release when a `Hold` is dropped: what was done under it is over.
@@ -49,19 +49,14 @@ impl Drop for Hold {
     }
 }
 
-/// Has a context ask `choose` about each kernel.
-pub fn add_chooser(context: u64, choose: Box<Choose>) -> Result<(), Error> {
-    add_sole_callback(context, |context| &mut context.chooser, choose)
-}
-
 /// Shows a submission to the running contexts, oldest first, until one gives a profile.
 pub fn choose(head: &Head, fields: &wire::Dispatch) -> Option<u64> {
-    let (thread, service) = (thread::current()?, Service::get());
-    let (timeline, payload) = (service.fresh_timeline(), bytemuck::bytes_of(fields));
-    let record = Record { head, catalog: live_catalog(), timeline: &timeline, payload };
-    let kernel = record.dispatch();
+    let thread = thread::current()?;
+    let shared = Shared::get();
+    let timeline = shared.fresh_timeline();
+    let (record, kernel) = ringtrace_records::submission(head, fields, live_catalog(), &timeline);
     thread.reader.enter(|section| {
-        service.snapshot.load_full().choosers.iter().find_map(|chooser| {
+        shared.snapshot.load_full().choosers.iter().find_map(|chooser| {
             let mut choice = None;
             chooser.run(thread, section, |choose| choice = choose(&record, &kernel));
             choice

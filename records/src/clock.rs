@@ -1,5 +1,6 @@
 //! Cheap raw ticks for records, and their conversion to `CLOCK_BOOTTIME` nanoseconds.
 
+use ringtrace_buffers::os::KeepErrno;
 use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
@@ -20,7 +21,7 @@ static SOURCE: AtomicU8 = AtomicU8::new(0);
 /// What this process's ticks are: the TSC only where the kernel itself trusts it.
 pub fn tick_source() -> TickSource {
     if SOURCE.load(Relaxed) == 0 {
-        let _errno = crate::KeepErrno::save();
+        let _errno = KeepErrno::save();
         let mut name = [0; 8];
         let path = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
         let read = std::fs::File::open(path).and_then(|mut file| file.read(&mut name));
@@ -49,8 +50,9 @@ fn now_slowly() -> u64 {
     }
 }
 
+/// The current tick, for a caller who knows that ticks are [`TickSource::Tsc`].
 #[inline]
-pub(crate) fn tsc() -> u64 {
+pub fn tsc() -> u64 {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction.
     return unsafe { std::arch::x86_64::_rdtsc() };
@@ -112,7 +114,7 @@ impl Clone for Hint {
 }
 
 /// The oldest that the newest sample may be when ticks are converted.
-const LONGEST_GAP_NS: u64 = 100_000_000;
+const MAX_GAP_NS: u64 = 100_000_000;
 
 /// Past the newest sample, the slope is the mean of this many gaps, to average out their noise.
 const SLOPE_GAPS: usize = 8;
@@ -162,13 +164,13 @@ impl Timeline {
     /// The last point at or before `tick`, or else the first.
     #[cold]
     fn search(&self, tick: u64) -> &(ClockSample, u64) {
-        let place = self.points.partition_point(|point| point.0.tick <= tick).saturating_sub(1);
-        self.hint.0.store(place, Relaxed);
-        &self.points[place]
+        let index = self.points.partition_point(|point| point.0.tick <= tick).saturating_sub(1);
+        self.hint.0.store(index, Relaxed);
+        &self.points[index]
     }
 
     /// A timeline of two samples, just far enough apart to give a slope.
-    pub(crate) fn starting_now() -> Self {
+    pub fn starting_now() -> Self {
         let mut timeline = Self::default();
         let first = sample();
         timeline.push(first);
@@ -181,21 +183,22 @@ impl Timeline {
 
     /// This timeline with a sample of now, if a line would otherwise be continued for longer
     /// than it was measured.
-    pub(crate) fn refreshed(&self) -> Option<Self> {
-        const MOST_SAMPLES: usize = 256;
+    pub fn refreshed(&self) -> Option<Self> {
+        const MAX_SAMPLES: usize = 256;
         let (oldest, newest) = (self.points.first()?.0, self.points.last()?.0);
-        let allowed = (newest.boottime_ns - oldest.boottime_ns).min(LONGEST_GAP_NS);
+        let allowed = (newest.boottime_ns - oldest.boottime_ns).min(MAX_GAP_NS);
         if boottime_ns().saturating_sub(newest.boottime_ns) < allowed {
             return None;
         }
         // Old ticks belong to long calls, for which fewer samples are enough.
-        let thin = self.points.len() >= MOST_SAMPLES;
-        let keep = |index: usize| !thin || index.is_multiple_of(2) || index > MOST_SAMPLES / 2;
+        let thin = self.points.len() >= MAX_SAMPLES;
+        let keep = |index: usize| !thin || index.is_multiple_of(2) || index > MAX_SAMPLES / 2;
         let mut next = Self::default();
-        self.samples()
-            .enumerate()
-            .filter(|(index, _)| keep(*index))
-            .for_each(|(_, s)| next.push(s));
+        for (index, sample) in self.samples().enumerate() {
+            if keep(index) {
+                next.push(sample);
+            }
+        }
         next.push(sample());
         Some(next)
     }

@@ -2,6 +2,7 @@
 //! to a file of data, or left it without a reader.
 
 use libc::STDERR_FILENO;
+use std::io::IoSlice;
 use std::sync::OnceLock;
 
 /// The file that stderr was when we were loaded.
@@ -25,18 +26,20 @@ fn identity() -> Option<(u64, u64)> {
     }
 }
 
-/// Writes `line`, unless that could corrupt a file, block, or raise SIGPIPE. It is one write, so
-/// other ranks' output does not tear it, and takes no lock, which a forked child could find held.
-pub(crate) fn write_line(line: &str) {
-    const PATIENCE_MS: libc::c_int = 100;
+/// Writes `text` as a line of ours, unless that could corrupt a file, block, or raise SIGPIPE. It is
+/// one write, so other ranks' output does not tear it. It allocates nothing and takes no lock, which
+/// a forked child could find held.
+pub(crate) fn write_line(text: &str) {
+    const TIMEOUT_MS: libc::c_int = 100;
+    let line = ["ringtrace: ", text, "\n"].map(|part| IoSlice::new(part.as_bytes()));
     let mut state = libc::pollfd { fd: STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
-    // SAFETY: `state` and `line` are valid for the calls.
+    // SAFETY: `state` and `line` are valid for the calls, and an `IoSlice` is an `iovec`.
     unsafe {
         if *ORIGINAL.get_or_init(identity) == identity()
-            && libc::poll(&mut state, 1, PATIENCE_MS) == 1
+            && libc::poll(&mut state, 1, TIMEOUT_MS) == 1
             && state.revents == libc::POLLOUT
         {
-            libc::write(STDERR_FILENO, line.as_ptr().cast(), line.len());
+            libc::writev(STDERR_FILENO, line.as_ptr().cast(), line.len() as libc::c_int);
         }
     }
 }

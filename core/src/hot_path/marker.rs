@@ -1,10 +1,10 @@
 //! Marker records, and each thread's stack of pushed ranges. The stack is kept whether or not
 //! anything is traced, so that tracing can start and stop inside a range.
 
+use super::emit::emit_on;
+use super::thread::{self, Thread};
 use crate::catalog::ArgumentType;
-use crate::emit::emit_on;
 use crate::operations::marker::{RANGE_POP, RANGE_PUSH};
-use crate::thread::{self, Thread};
 use crate::wire::{self, Head, MAX_MESSAGE, flag};
 use crate::{ActiveCall, Kind, Scope, clock, interest};
 

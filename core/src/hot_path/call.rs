@@ -1,11 +1,12 @@
 //! A traced call from entry to exit: its id, its two timestamps, its callbacks and its record.
 
-use crate::emit::{count_unrecorded, emit_on};
-use crate::interest::{Interest, interest};
-use crate::snapshot::Listener;
-use crate::thread::{self, Entered, Thread};
+use super::emit::{count_unrecorded, emit_on};
+use super::ffi_guard::catch_panic;
+use super::interest::{Interest, interest};
+use super::snapshot::Listener;
+use super::thread::{self, Entered, Thread};
 use crate::wire::{self, Head, flag};
-use crate::{Kind, clock, contain};
+use crate::{Kind, clock};
 use bytemuck::Pod;
 use std::rc::Rc;
 
@@ -53,8 +54,8 @@ impl Call<'_> {
 
     /// The argument called `name`.
     pub fn argument(&self, name: &str) -> Option<u64> {
-        let place = self.info()?.arguments.iter().position(|argument| *argument == name)?;
-        self.arguments.get(place).copied()
+        let index = self.info()?.arguments.iter().position(|argument| *argument == name)?;
+        self.arguments.get(index).copied()
     }
 
     fn info(&self) -> Option<&'static crate::catalog::OperationInfo> {
@@ -199,7 +200,7 @@ fn run_enter(thread: &Thread, kind: Kind, operation: u16, parent: u64, arguments
     // Calls made inside a callback are untraced, so only a signal handler can find this busy.
     let Ok(mut entered) = thread.entered.try_borrow_mut() else { return 0 };
     let outer = entered.len();
-    contain(|| {
+    catch_panic(|| {
         thread.reader.enter(|section| {
             let snapshot = thread.with_cache(section, |cache| Rc::clone(&cache.snapshot));
             let Some(snapshot) = snapshot else { return count_unrecorded() };
@@ -227,7 +228,7 @@ fn run_exit(
     result: Option<i64>,
     count: usize,
 ) {
-    contain(|| {
+    catch_panic(|| {
         thread.reader.enter(|section| {
             let entered = thread.entered.try_borrow().ok()?;
             let snapshot = thread.with_cache(section, |cache| Rc::clone(&cache.snapshot))?;

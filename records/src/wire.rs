@@ -22,7 +22,7 @@ pub mod flag {
     /// The program's completion signal was moved to a barrier behind the kernel.
     pub const SIGNAL_MOVED: u16 = 1 << 3;
     /// The call has no result, or the way that it was hooked does not show one.
-    pub(crate) const NO_RESULT: u16 = 1 << 4;
+    pub const NO_RESULT: u16 = 1 << 4;
     /// The text was longer than the limit, and was cut.
     pub const TRUNCATED: u16 = 1 << 5;
     /// A kernel made the copy, and has the same times.

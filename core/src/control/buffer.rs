@@ -1,15 +1,16 @@
 //! A buffer as a tracer sees it: its options, its batches and its losses.
 
 use crate::clock::{ClockSample, Timeline};
-use crate::manners::{run_callback, warn};
-use crate::record::{Records, records};
-use crate::service::Service;
-use crate::{Error, live_catalog, thread};
-use ringtrace_buffers::{self as buffers, Buffer, Flusher, MAX_RECORD_SLOTS, Policy, SLOT_BYTES};
+use crate::hot_path::ffi_guard::run_callback;
+use crate::hot_path::shared::Shared;
+use crate::hot_path::sink::{Losses, Sink};
+use crate::hot_path::thread;
+use crate::{Error, live_catalog, warn};
+use ringtrace_buffers::{self as buffers, Flusher, MAX_RECORD_SLOTS, Policy, SLOT_BYTES};
+use ringtrace_records::{Records, records};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 /// What a thread does when its ring is full.
@@ -91,16 +92,13 @@ impl BufferOptions {
     }
 
     pub(crate) fn checked(self) -> Result<buffers::Config, Error> {
-        let check = |ok: bool, problem| ok.then_some(()).ok_or(Error::InvalidArgument(problem));
         let slots = self.size.div_ceil(SLOT_BYTES);
-        check(
-            (1..=buffers::Config::MAX_CAPACITY).contains(&slots),
-            "a buffer's size must be between 1 byte and 1 GiB",
-        )?;
-        check(
-            self.watermark.is_none_or(|watermark| watermark <= self.size),
-            "a buffer's watermark must not be above its size",
-        )?;
+        if !(1..=buffers::Config::MAX_CAPACITY).contains(&slots) {
+            return Err(Error::InvalidArgument("a buffer's size must be between 1 byte and 1 GiB"));
+        }
+        if self.watermark.is_some_and(|watermark| watermark > self.size) {
+            return Err(Error::InvalidArgument("a buffer's watermark must not be above its size"));
+        }
         check_interval(self.interval)?;
         let capacity = slots.max(MAX_RECORD_SLOTS).next_power_of_two();
         Ok(buffers::Config {
@@ -119,10 +117,12 @@ impl BufferOptions {
 }
 
 pub(crate) fn check_interval(interval: Option<Duration>) -> Result<(), Error> {
-    let is_allowed = interval.is_none_or(|interval| interval >= Duration::from_millis(1));
-    is_allowed.then_some(()).ok_or(Error::InvalidArgument(
-        "a buffer's interval must be at least 1 ms; lower the watermark for prompter delivery",
-    ))
+    if interval.is_some_and(|interval| interval < Duration::from_millis(1)) {
+        return Err(Error::InvalidArgument(
+            "a buffer's interval must be at least 1 ms; lower the watermark for prompter delivery",
+        ));
+    }
+    Ok(())
 }
 
 /// Records from one thread's ring, in the order of their writing, lent without a copy.
@@ -187,50 +187,33 @@ pub struct BufferStats {
     pub panicked: bool,
 }
 
-#[derive(Default)]
-struct Losses {
-    dropped: AtomicU64,
-    late: AtomicU64,
-    panicked: AtomicBool,
-}
-
-pub(crate) struct Sink {
-    pub(crate) buffer: Arc<Buffer>,
-    losses: Arc<Losses>,
-}
-
-impl Sink {
-    pub(crate) fn new(
-        service: &'static Service,
-        flusher: &Flusher,
-        id: u64,
-        config: buffers::Config,
-        callback: impl FnMut(&Batch<'_>) + Send + 'static,
-    ) -> Self {
-        let losses = Arc::<Losses>::default();
-        let mut consumer =
-            Consumer { service, losses: Arc::clone(&losses), callback: Some(callback) };
-        Self { buffer: flusher.add_buffer(id, config, move |raw| consumer.deliver(raw)), losses }
-    }
-
-    pub(crate) fn count_late(&self) {
-        self.losses.late.fetch_add(1, Relaxed);
-    }
-
-    pub(crate) fn stats(&self) -> BufferStats {
-        BufferStats {
-            dropped: self.losses.dropped.load(Relaxed),
-            late: self.losses.late.load(Relaxed),
-            rings: self.buffer.rings(),
-            rings_without_file: self.buffer.rings_without_file(),
-            panicked: self.losses.panicked.load(Relaxed),
+impl BufferStats {
+    pub(super) fn of(sink: &Sink) -> Self {
+        Self {
+            dropped: sink.losses.dropped.load(Relaxed),
+            late: sink.losses.late.load(Relaxed),
+            rings: sink.buffer.rings(),
+            rings_without_file: sink.buffer.rings_without_file(),
+            panicked: sink.losses.panicked.load(Relaxed),
         }
     }
 }
 
+pub(super) fn new_sink(
+    shared: &'static Shared,
+    flusher: &Flusher,
+    id: u64,
+    config: buffers::Config,
+    callback: impl FnMut(&Batch<'_>) + Send + 'static,
+) -> Sink {
+    let losses = Arc::<Losses>::default();
+    let mut consumer = Consumer { shared, losses: Arc::clone(&losses), callback: Some(callback) };
+    Sink { buffer: flusher.add_buffer(id, config, move |raw| consumer.deliver(raw)), losses }
+}
+
 /// Keeps a tracer's panics, in its callback or its destructor, from ending the flusher.
 struct Consumer<F> {
-    service: &'static Service,
+    shared: &'static Shared,
     losses: Arc<Losses>,
     callback: Option<F>,
 }
@@ -238,7 +221,7 @@ struct Consumer<F> {
 impl<F: FnMut(&Batch<'_>)> Consumer<F> {
     fn deliver(&mut self, raw: buffers::Batch<'_>) {
         self.losses.dropped.fetch_add(raw.dropped, Relaxed);
-        let batch = Batch { raw, timeline: &self.service.fresh_timeline() };
+        let batch = Batch { raw, timeline: &self.shared.fresh_timeline() };
         if !self.losses.panicked.load(Relaxed)
             && let (Some(thread), Some(callback)) = (thread::current(), &mut self.callback)
         {

@@ -1,9 +1,9 @@
 //! The usual traced call, and no other: records for one buffer, no callbacks, and the TSC.
 //! [`ActiveCall`](crate::ActiveCall) does the same for all cases, in a tenth more time.
 
-use crate::emit::emit_on;
-use crate::interest::Interest;
-use crate::thread::{self, Thread};
+use super::emit::emit_on;
+use super::interest::Interest;
+use super::thread::{self, Thread};
 use crate::wire::{ApiCall, Head, flag};
 use crate::{Kind, clock};
 

@@ -165,6 +165,17 @@ pub fn records<'a>(slots: &'a [Slot], catalog: &'a Catalog, timeline: &'a Timeli
     Records { slots: ringtrace_buffers::Records::new(slots), catalog, timeline }
 }
 
+/// A kernel that is being submitted, as the record that it will get.
+pub fn submission<'a>(
+    head: &'a Head,
+    fields: &'a wire::Dispatch,
+    catalog: &'a Catalog,
+    timeline: &'a Timeline,
+) -> (Record<'a>, crate::view::Dispatch<'a>) {
+    let record = Record { head, catalog, timeline, payload: bytemuck::bytes_of(fields) };
+    (record, record.dispatch())
+}
+
 /// A kernel's fields as they lie, and when it was launched. It spares the view's look-ups.
 #[inline]
 pub fn launch_of(record: &Record<'_>) -> (wire::Dispatch, u64) {

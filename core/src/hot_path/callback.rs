@@ -1,8 +1,10 @@
 //! A tracer's synchronous callback, which can be taken back and is dropped if it panics.
 
-use crate::manners::{run_callback, warn};
-use crate::service::{Service, new_id};
-use crate::thread::Thread;
+use super::ffi_guard::{in_callback, run_callback};
+use super::names::warn;
+use super::shared::Shared;
+use super::thread::Thread;
+use super::{new_id, rcu};
 use ringtrace_buffers::{Revocable, Section};
 use std::sync::Arc;
 
@@ -16,10 +18,10 @@ pub(crate) struct Callback<F: ?Sized> {
 
 impl<F: ?Sized> Callback<F> {
     pub(crate) fn new(function: Box<F>) -> Arc<Self> {
-        Arc::new(Self { id: new_id(), function: Service::get().hooks.lend(function) })
+        Arc::new(Self { id: new_id(), function: Shared::get().rcu.protect(function) })
     }
 
-    /// Lends the function to `call`, unless it has been removed.
+    /// Passes the function to `call`, unless it has been removed.
     pub(crate) fn run(&self, thread: &Thread, section: &Section<'_>, call: impl FnOnce(&F)) {
         let Some(function) = self.function.get(section) else { return };
         if !run_callback(thread, || call(function)) {
@@ -28,13 +30,13 @@ impl<F: ?Sized> Callback<F> {
         }
     }
 
-    /// Turns new calls away. Outside a callback it also outwaits those under way, and drops the
+    /// Turns new calls away. Outside a callback it also waits for those under way, and drops the
     /// function.
     pub(crate) fn remove(&self) {
-        if crate::in_callback() {
+        if in_callback() {
             self.function.revoke();
         } else {
-            drop(crate::grace::take_back(&self.function));
+            drop(rcu::reclaim(&self.function));
         }
     }
 }

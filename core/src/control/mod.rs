@@ -3,18 +3,31 @@
 //!
 //! No call waits, or drops a tracer's closure, while it holds the configuration lock.
 
-use crate::callback::Callback;
+pub(crate) mod buffer;
+mod config;
+pub(crate) mod exit;
+pub(crate) mod observers;
+mod service;
+pub(crate) mod threads;
+
 use crate::catalog::{Definition, KindInfo, OperationInfo};
-use crate::config::{Context, new_selection};
-use crate::lifecycle::{gather_finished_work, reconfigured, spawn_flusher};
-use crate::service::{Service, new_id};
-use crate::sink::{Sink, check_interval};
-use crate::snapshot::Rule;
+use crate::hot_path::callback::Callback;
+use crate::hot_path::names::extend_catalog;
+use crate::hot_path::new_id;
+use crate::hot_path::profile::Choose;
+use crate::hot_path::sink::Sink;
+use crate::hot_path::snapshot::Rule;
 use crate::wire::MAX_PAYLOAD;
-use crate::{Batch, BufferOptions, BufferStats, Call, Error, Kind, in_callback, live_catalog};
+use crate::{Call, Error, Kind, Work, in_callback, live_catalog};
+use buffer::{Batch, BufferOptions, BufferStats, check_interval, new_sink};
+use config::{Context, new_selection};
+use observers::{gather_finished_work, reconfigured};
+use ringtrace_records::kind::{FIRST_CUSTOM, MAX_KINDS, MAX_OPERATIONS};
+use service::Service;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use threads::spawn_flusher;
 
 /// A new, stopped context.
 pub fn create_context() -> u64 {
@@ -68,9 +81,13 @@ pub fn remove_callback(context: u64, kind: Kind) -> Result<(), Error> {
     service.retract(config);
     reconfigured();
     // Even if there is none: it may have been removed inside a callback, which could not wait.
-    service.outwait_hooks();
-    removed.into_iter().for_each(|rule| rule.to.remove());
-    chooser.into_iter().for_each(|chooser| chooser.remove());
+    service.wait_for_hooks();
+    if let Some(rule) = removed {
+        rule.to.remove();
+    }
+    if let Some(chooser) = chooser {
+        chooser.remove();
+    }
     Ok(())
 }
 
@@ -79,18 +96,31 @@ pub fn add_watcher(context: u64, callback: Box<dyn Fn() + Send + Sync>) -> Resul
     add_sole_callback(context, |context| &mut context.watcher, callback)
 }
 
-/// Puts `callback` in a place of a stopped context's that has room for one.
-pub(crate) fn add_sole_callback<F: ?Sized>(
+/// Has a context show each piece of work to `callback`.
+pub fn add_work_callback(
     context: u64,
-    place: fn(&mut Context) -> &mut Option<Arc<Callback<F>>>,
+    callback: Box<dyn Fn(&mut Work) + Send + Sync>,
+) -> Result<(), Error> {
+    add_sole_callback(context, |context| &mut context.work_callback, callback)
+}
+
+/// Has a context ask `choose` about each kernel.
+pub fn add_chooser(context: u64, choose: Box<Choose>) -> Result<(), Error> {
+    add_sole_callback(context, |context| &mut context.chooser, choose)
+}
+
+/// Puts `callback` in a slot of a stopped context's, which must be empty.
+fn add_sole_callback<F: ?Sized>(
+    context: u64,
+    slot: fn(&mut Context) -> &mut Option<Arc<Callback<F>>>,
     callback: Box<F>,
 ) -> Result<(), Error> {
     let mut config = Service::get().config();
-    let place = place(config.stopped_context(context)?);
-    if place.is_some() {
+    let slot = slot(config.stopped_context(context)?);
+    if slot.is_some() {
         return Err(Error::AlreadyConfigured);
     }
-    *place = Some(Callback::new(callback));
+    *slot = Some(Callback::new(callback));
     Ok(())
 }
 
@@ -133,7 +163,7 @@ pub fn stop(context: u64) -> Result<(), Error> {
         gather_finished_work(Instant::now().checked_add(Duration::from_secs(1)));
     }
     stop_without_waiting(context)?;
-    Service::get().outwait_hooks();
+    Service::get().wait_for_hooks();
     Ok(())
 }
 
@@ -159,10 +189,7 @@ pub fn destroy_context(context: u64) -> Result<(), Error> {
     let removed = config.contexts.remove(&context).unwrap_or_default();
     service.retract(config);
     reconfigured();
-    removed.callbacks.iter().for_each(|rule| rule.to.remove());
-    removed.watcher.iter().for_each(|watcher| watcher.remove());
-    removed.chooser.iter().for_each(|chooser| chooser.remove());
-    removed.work_callback.iter().for_each(|callback| callback.remove());
+    removed.remove_callbacks();
     Ok(())
 }
 
@@ -183,7 +210,7 @@ pub fn create_buffer(
         Some(running) => running,
         None => flusher.insert(spawn_flusher()?),
     };
-    let sink = Sink::new(service, flusher, id, settings, callback);
+    let sink = new_sink(service.shared, flusher, id, settings, callback);
     config.sinks.insert(id, Arc::new(sink));
     Ok(id)
 }
@@ -191,12 +218,15 @@ pub fn create_buffer(
 /// Changes the longest that a buffer's records wait.
 pub fn set_buffer_interval(buffer: u64, interval: Option<Duration>) -> Result<(), Error> {
     let sink = Service::get().config().sink(buffer)?;
-    check_interval(interval).map(|()| sink.buffer.set_interval(interval))
+    check_interval(interval)?;
+    sink.buffer.set_interval(interval);
+    Ok(())
 }
 
 /// What a buffer has lost.
 pub fn buffer_stats(buffer: u64) -> Result<BufferStats, Error> {
-    Ok(Service::get().config().sink(buffer)?.stats())
+    let sink = Service::get().config().sink(buffer)?;
+    Ok(BufferStats::of(&sink))
 }
 
 /// Delivers all that a buffer holds or is owed.
@@ -220,11 +250,11 @@ pub(crate) fn flush(sinks: &[Arc<Sink>], deadline: Option<Instant>) -> Result<()
     refuse_in_callback()?;
     // Every step is tried even if one times out: the others may still deliver.
     let mut done = gather_finished_work(deadline);
-    done &= Service::get().settle(deadline);
+    done &= Service::get().wait_for_retracted(deadline);
     for sink in sinks {
         done &= sink.buffer.flush(deadline);
     }
-    done.then_some(()).ok_or(Error::TimedOut)
+    if done { Ok(()) } else { Err(Error::TimedOut) }
 }
 
 /// Delivers what is left in a buffer, drops its callback and frees its rings.
@@ -235,7 +265,7 @@ pub fn destroy_buffer(buffer: u64) -> Result<(), Error> {
     refuse_in_callback()?;
     let sink = config.remove_sink(buffer)?;
     service.publish(config);
-    service.hooks.outwait(None);
+    service.shared.rcu.synchronize(None);
     // SAFETY: no snapshot with a route to it is current, the sections that could have seen an
     // older one have ended, and only we took it out of the configuration.
     unsafe { sink.buffer.close(None) };
@@ -248,7 +278,7 @@ pub fn register_kind(name: &str, operations: &[&str], payload_bytes: usize) -> R
     if !fits(name) || !operations.iter().all(|name| fits(name)) {
         return Err(Error::InvalidArgument("a name must have 1 to 255 bytes, none of them NUL"));
     }
-    if !(1..=Kind::OPERATION_LIMIT).contains(&operations.len()) {
+    if !(1..=MAX_OPERATIONS).contains(&operations.len()) {
         return Err(Error::InvalidArgument("a kind must have 1 to 1024 operations"));
     }
     if HashSet::<_>::from_iter(operations).len() != operations.len() {
@@ -257,22 +287,20 @@ pub fn register_kind(name: &str, operations: &[&str], payload_bytes: usize) -> R
     if payload_bytes > MAX_PAYLOAD {
         return Err(Error::InvalidArgument("a record's payload may have at most 8144 bytes"));
     }
-    let mut wanted = KindInfo {
-        kind: Kind::default(),
-        name: name.into(),
-        operations: operations.iter().map(|name| OperationInfo::named(name)).collect(),
-        payload_bytes: payload_bytes as u32,
-    };
-    Service::get().extend_catalog(|writer| {
+    let operations = operations.iter().map(|name| OperationInfo::named(name)).collect();
+    let mut wanted = KindInfo::new(Kind::default(), name, operations);
+    wanted.payload_bytes = payload_bytes as u32;
+    extend_catalog(|writer| {
         if let Some(existing) = live_catalog().kinds().find(|info| info.name == name) {
             wanted.kind = existing.kind;
             let same = existing.kind.is_custom() && *existing == wanted;
-            return same.then_some(existing.kind).ok_or(Error::AlreadyConfigured);
+            return if same { Ok(existing.kind) } else { Err(Error::AlreadyConfigured) };
         }
-        let mut free = (Kind::FIRST_CUSTOM..Kind::LIMIT as u16).map(Kind);
+        let mut free = (FIRST_CUSTOM..MAX_KINDS as u16).map(Kind);
         let kind = free.find(|&kind| live_catalog().kind(kind).is_none());
         let kind = kind.ok_or(Error::OutOfResources("a process may register at most 192 kinds"))?;
-        writer.add(Definition::Kind(KindInfo { kind, ..wanted }));
+        wanted.kind = kind;
+        writer.add(Definition::Kind(wanted));
         Ok(kind)
     })
 }

@@ -1,10 +1,12 @@
 //! The way of a record into this thread's rings, and the ids that it carries.
 
-use crate::interest::{Interest, interest};
+use super::ffi_guard::catch_panic;
+use super::interest::{Interest, interest};
+use super::thread::{self, Thread};
+use super::work;
 use crate::operations::external;
-use crate::thread::{self, Thread};
 use crate::wire::{Head, MAX_PAYLOAD};
-use crate::{Error, Kind, clock, contain, work};
+use crate::{Error, Kind, clock};
 use bytemuck::Pod;
 use ringtrace_buffers::{Buffer, SLOT_BYTES, Slot, ThreadRings};
 use std::sync::Arc;
@@ -62,7 +64,7 @@ pub(crate) fn emit_on<P: Pod>(
                             began.sole_buffer(),
                             slots,
                             #[inline(always)]
-                            |place| fill(place, &head, bytemuck::bytes_of(fields), tail),
+                            |reserved| fill(reserved, &head, bytemuck::bytes_of(fields), tail),
                         )
                     },
                 )
@@ -75,11 +77,11 @@ pub(crate) fn emit_on<P: Pod>(
 }
 
 #[inline(always)]
-fn fill(place: &mut [Slot], head: &Head, fields: &[u8], tail: &[u8]) {
+fn fill(reserved: &mut [Slot], head: &Head, fields: &[u8], tail: &[u8]) {
     if !(size_of::<Head>() + fields.len() + tail.len()).is_multiple_of(SLOT_BYTES) {
-        place[place.len() - 1] = Slot::default();
+        reserved[reserved.len() - 1] = Slot::default();
     }
-    let bytes: &mut [u8] = bytemuck::cast_slice_mut(place);
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(reserved);
     let (for_head, payload) = bytes.split_at_mut(size_of::<Head>());
     for_head.copy_from_slice(bytemuck::bytes_of(head));
     let (for_fields, rest) = payload.split_at_mut(fields.len());
@@ -94,8 +96,8 @@ fn emit_by_snapshot(thread: &Thread, began: Interest, head: &Head, fields: &[u8]
     let slots = usize::from(head.header.slots);
     let write = |rings: &mut ThreadRings, buffer: &Arc<Buffer>| {
         let mut is_written = false;
-        rings.write(buffer, slots, |place| {
-            fill(place, head, fields, tail);
+        rings.write(buffer, slots, |reserved| {
+            fill(reserved, head, fields, tail);
             is_written = true;
         });
         if !is_written {
@@ -104,7 +106,7 @@ fn emit_by_snapshot(thread: &Thread, began: Interest, head: &Head, fields: &[u8]
     };
     let (kind, operation, began) =
         (Kind(head.header.kind), head.header.operation, began.generation());
-    let written = contain(|| {
+    let written = catch_panic(|| {
         thread.reader.enter(|section| {
             thread.with_cache(section, |cache| {
                 for target in cache.snapshot.targets(kind, operation) {
@@ -113,7 +115,7 @@ fn emit_by_snapshot(thread: &Thread, began: Interest, head: &Head, fields: &[u8]
                     }
                 }
                 if cache.snapshot.generation != began {
-                    for sink in cache.snapshot.settle_late(kind, operation, began) {
+                    for sink in cache.snapshot.route_late_record(kind, operation, began) {
                         write(&mut cache.rings, &sink.buffer);
                     }
                 }
@@ -149,7 +151,7 @@ pub struct Scope {
     pub stream: u32,
     /// The executable HIP graph, from 1.
     pub graph: u32,
-    /// The work's place in that graph, from 0.
+    /// The work's index in that graph, from 0.
     pub graph_node: u32,
 }
 

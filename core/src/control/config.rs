@@ -1,10 +1,10 @@
 //! The state of every context and buffer. It changes under one lock, which no hook takes.
 
-use crate::callback::{CallCallback, DefinitionCallback};
-use crate::profile::Chooser;
-use crate::sink::Sink;
-use crate::snapshot::{EndedRoute, Rule, Snapshot};
-use crate::work::WorkCallback;
+use crate::hot_path::callback::{CallCallback, DefinitionCallback};
+use crate::hot_path::profile::Chooser;
+use crate::hot_path::sink::Sink;
+use crate::hot_path::snapshot::{EndedRoute, Rule, Snapshot};
+use crate::hot_path::work::WorkCallback;
 use crate::{Error, Kind};
 use ringtrace_buffers::Flusher;
 use std::collections::{BTreeMap, VecDeque};
@@ -12,10 +12,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// Work that outlasts this many stopped routes is no longer counted as late.
-const ENDED_ROUTES: usize = 256;
+const MAX_ENDED_ROUTES: usize = 256;
 
 /// With more runs than this, a context that keeps late work joins its oldest two.
-const PAST_RUNS: usize = 16;
+const MAX_PAST_RUNS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Context {
@@ -32,6 +32,22 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// Ends every callback of a context that no snapshot has any more.
+    pub(crate) fn remove_callbacks(&self) {
+        for rule in &self.callbacks {
+            rule.to.remove();
+        }
+        if let Some(watcher) = &self.watcher {
+            watcher.remove();
+        }
+        if let Some(chooser) = &self.chooser {
+            chooser.remove();
+        }
+        if let Some(callback) = &self.work_callback {
+            callback.remove();
+        }
+    }
+
     fn ended_routes(&self, generations: Range<u64>) -> impl Iterator<Item = EndedRoute> {
         self.routes.iter().map(move |rule| EndedRoute {
             generations: generations.clone(),
@@ -70,13 +86,13 @@ impl Config {
         let Some(since) = context.since.take() else { return Ok(false) };
         if let Some(runs) = &mut context.past_runs {
             runs.push(since..generation);
-            if runs.len() > PAST_RUNS {
+            if runs.len() > MAX_PAST_RUNS {
                 runs[0].end = runs.remove(1).end;
             }
             return Ok(true);
         }
         self.ended.extend(context.ended_routes(since..generation));
-        self.ended.drain(..self.ended.len().saturating_sub(ENDED_ROUTES));
+        self.ended.drain(..self.ended.len().saturating_sub(MAX_ENDED_ROUTES));
         Ok(true)
     }
 
@@ -101,8 +117,7 @@ impl Config {
     }
 
     pub(crate) fn snapshot(&self, generation: u64) -> Snapshot {
-        let mut snapshot = Snapshot::default();
-        snapshot.generation = generation;
+        let mut snapshot = Snapshot::empty(generation);
         // Those that deliver come first, so that a record that they take is not counted as well.
         for context in self.contexts.values() {
             let runs = context.past_runs.iter().flatten();
@@ -110,8 +125,12 @@ impl Config {
         }
         snapshot.ended.extend(self.ended.iter().cloned());
         for (context, since) in self.running() {
-            context.routes.iter().for_each(|rule| snapshot.add_route(rule, since));
-            context.callbacks.iter().for_each(|rule| snapshot.add_callback(rule, since));
+            for rule in &context.routes {
+                snapshot.add_route(rule, since);
+            }
+            for rule in &context.callbacks {
+                snapshot.add_callback(rule, since);
+            }
             snapshot.watchers.extend(context.watcher.clone());
             snapshot.choosers.extend(context.chooser.clone());
             snapshot.work_callbacks.extend(context.work_callback.clone());

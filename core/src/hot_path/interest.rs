@@ -1,9 +1,11 @@
 //! One word for each operation that says whether anybody wants it: all that a hook reads when
 //! nobody does.
 
+use super::shared;
+use crate::Kind;
 use crate::clock::{TickSource, tick_source};
 use crate::operations::{dispatch, submit};
-use crate::{Kind, service};
+use ringtrace_records::kind::{MAX_KINDS, MAX_OPERATIONS};
 use std::num::NonZeroU64;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -22,8 +24,8 @@ const GENERATION_AT: u32 = SOLE_BUFFER_AT + SOLE_BUFFER_IDS.ilog2();
 
 /// Zero, or an [`Interest`]. Written under the configuration lock, and cleared without it when
 /// tracing goes off. Only the pages of kinds in use are ever touched.
-static TABLE: [[AtomicU64; Kind::OPERATION_LIMIT]; Kind::LIMIT] =
-    [const { [const { AtomicU64::new(0) }; Kind::OPERATION_LIMIT] }; Kind::LIMIT];
+static TABLE: [[AtomicU64; MAX_OPERATIONS]; MAX_KINDS] =
+    [const { [const { AtomicU64::new(0) }; MAX_OPERATIONS] }; MAX_KINDS];
 
 /// A bit for each built-in kind of which any operation is wanted. Written as the table is.
 static KINDS: AtomicU64 = AtomicU64::new(0);
@@ -102,7 +104,7 @@ pub fn kernel_interest() -> (Option<Interest>, Option<Interest>) {
     let end = interest(Kind::KERNEL_DISPATCH, dispatch::COMPLETE);
     match submission.map(Interest::generation) {
         // It may be newer. The snapshot knows who wanted it before.
-        Some(older) if older != service::generation() => {
+        Some(older) if older != shared::generation() => {
             (submission, Interest::new(older, true, false))
         }
         _ => (submission, end),

@@ -3,11 +3,13 @@
 //! A pthread key frees it, not a Rust destructor: keys are destroyed last, so calls from other
 //! thread-local destructors are still traced.
 
-use crate::service::{self, Service};
-use crate::snapshot::Snapshot;
-use crate::thread_word;
+use super::emit::Scope;
+use super::ffi_guard::{catch_panic, run_callback};
+use super::marker::Ranges;
+use super::shared::{self, Shared};
+use super::snapshot::Snapshot;
+use crate::process::thread_word;
 use crate::wire::Head;
-use crate::{Scope, contain};
 use ringtrace_buffers::os::KeepErrno;
 use ringtrace_buffers::{Reader, Section, ThreadRings};
 use std::cell::{Cell, RefCell};
@@ -48,7 +50,7 @@ pub(crate) struct Thread {
     /// The top of the stack of external ids, or 0.
     pub(crate) external: Cell<u64>,
     pub(crate) scope: Cell<Scope>,
-    pub(crate) ranges: RefCell<crate::marker::Ranges>,
+    pub(crate) ranges: RefCell<Ranges>,
     /// What `external` was before each push.
     pub(crate) outer_externals: RefCell<Vec<u64>>,
     /// Each enter that still awaits its exit.
@@ -57,7 +59,7 @@ pub(crate) struct Thread {
     next_id: Cell<u64>,
     /// Borrowed during a write, which is how a hook in a signal handler knows to keep out.
     cache: RefCell<Cache>,
-    service: &'static Service,
+    shared: &'static Shared,
 }
 
 pub(crate) struct Entered {
@@ -94,10 +96,10 @@ fn attach() -> Option<&'static Thread> {
     let _errno = KeepErrno::save();
     if get_current().is_null() {
         // In a forked child this restarts the tracers, which may attach this thread.
-        let service = contain(Service::get)?;
+        let shared = catch_panic(Shared::get)?;
         if get_current().is_null() {
             set_current(ptr::without_provenance(CHANGING));
-            let thread = Box::into_raw(Box::new(Thread::new(service)));
+            let thread = Box::into_raw(Box::new(Thread::new(shared)));
             set_key(thread);
             set_current(thread);
         }
@@ -120,7 +122,7 @@ fn set_key(thread: *const Thread) {
 unsafe extern "C" fn detach(thread: *mut libc::c_void) {
     set_current(ptr::without_provenance(CHANGING));
     // SAFETY: the key holds the box from `attach`, and libc hands it over once.
-    contain(|| drop(unsafe { Box::from_raw(thread.cast::<Thread>()) }));
+    catch_panic(|| drop(unsafe { Box::from_raw(thread.cast::<Thread>()) }));
     set_current(ptr::null());
 }
 
@@ -135,8 +137,8 @@ pub(crate) fn abandon() {
 }
 
 impl Thread {
-    fn new(service: &'static Service) -> Self {
-        let snapshot = service.snapshot.load_full();
+    fn new(shared: &'static Shared) -> Self {
+        let snapshot = shared.snapshot.load_full();
         Self {
             // SAFETY: the call takes no arguments and cannot fail.
             id: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
@@ -150,14 +152,14 @@ impl Thread {
             ranges: RefCell::default(),
             outer_externals: RefCell::default(),
             entered: RefCell::default(),
-            reader: service.hooks.join(),
+            reader: shared.rcu.join(),
             next_id: Cell::new(0),
             cache: RefCell::new(Cache {
                 generation: snapshot.generation,
                 snapshot: Rc::new(snapshot),
                 rings: ThreadRings::default(),
             }),
-            service,
+            shared,
         }
     }
 
@@ -199,7 +201,7 @@ impl Thread {
         let mut cache = self.cache.try_borrow_mut().ok()?;
         // These two keep the borrow visible to a signal handler for the whole of the work.
         compiler_fence(SeqCst);
-        if cache.generation != service::generation() {
+        if cache.generation != shared::generation() {
             self.refresh(&mut cache);
         }
         let result = work(&mut cache);
@@ -225,11 +227,11 @@ impl Thread {
     #[cold]
     fn refresh(&self, cache: &mut Cache) {
         let _errno = KeepErrno::save();
-        let snapshot = self.service.snapshot.load_full();
+        let snapshot = self.shared.snapshot.load_full();
         cache.generation = snapshot.generation;
         cache.rings.forget_closed();
         // The old snapshot may take a removed callback with it, whose destructor is a tracer's code.
         let old = std::mem::replace(&mut cache.snapshot, Rc::new(snapshot));
-        crate::manners::run_callback(self, || drop(old));
+        run_callback(self, || drop(old));
     }
 }

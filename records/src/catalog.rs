@@ -3,6 +3,7 @@
 
 use crate::Kind;
 pub use crate::code_object::CodeObject;
+use crate::kind::{MAX_KINDS, MAX_OPERATIONS};
 use std::sync::OnceLock;
 
 /// A kind of record and its operations.
@@ -20,6 +21,12 @@ pub struct KindInfo {
 }
 
 impl KindInfo {
+    /// A kind with no payload of a tracer's.
+    #[doc(hidden)]
+    pub fn new(kind: Kind, name: &str, operations: Vec<OperationInfo>) -> Self {
+        Self { kind, name: name.into(), operations, payload_bytes: 0 }
+    }
+
     /// The number of the operation called `name`.
     pub fn operation(&self, name: &str) -> Option<u16> {
         self.operations.iter().position(|operation| operation.name == name).map(|at| at as u16)
@@ -173,6 +180,13 @@ pub struct Unavailable {
     pub reason: String,
 }
 
+impl Unavailable {
+    #[doc(hidden)]
+    pub fn new(kind: Kind, reason: &str) -> Self {
+        Self { kind, reason: reason.into() }
+    }
+}
+
 /// An entry of a [`Catalog`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -201,8 +215,8 @@ pub enum Definition {
 #[derive(Debug)]
 pub struct Catalog {
     entries: boxcar::Vec<Definition>,
-    /// These hold places in `entries`.
-    kinds: [OnceLock<usize>; Kind::LIMIT],
+    /// These hold indexes into `entries`.
+    kinds: [OnceLock<usize>; MAX_KINDS],
     agents: boxcar::Vec<usize>,
     queues: boxcar::Vec<usize>,
     kernels: boxcar::Vec<usize>,
@@ -211,8 +225,8 @@ pub struct Catalog {
 }
 
 macro_rules! look_up {
-    ($catalog:expr, $place:expr, $variant:ident) => {
-        match $catalog.entries.get(*$place?)? {
+    ($catalog:expr, $index:expr, $variant:ident) => {
+        match $catalog.entries.get(*$index?)? {
             Definition::$variant(found) => Some(found),
             _ => None,
         }
@@ -222,7 +236,7 @@ macro_rules! look_up {
 impl Catalog {
     /// The kinds, by number.
     pub fn kinds(&self) -> impl Iterator<Item = &KindInfo> {
-        (0..Kind::LIMIT as u16).filter_map(|kind| self.kind(Kind(kind)))
+        (0..MAX_KINDS as u16).filter_map(|kind| self.kind(Kind(kind)))
     }
 
     /// A kind's name and operations.
@@ -272,7 +286,7 @@ impl Catalog {
 
     /// The entries in the order of their making, less the first `skip`.
     pub fn definitions(&self, skip: usize) -> impl Iterator<Item = &Definition> {
-        (skip..).map_while(|place| self.entries.get(place))
+        (skip..).map_while(|index| self.entries.get(index))
     }
 }
 
@@ -280,7 +294,7 @@ impl Catalog {
 pub fn empty() -> Catalog {
     Catalog {
         entries: boxcar::Vec::new(),
-        kinds: [const { OnceLock::new() }; Kind::LIMIT],
+        kinds: [const { OnceLock::new() }; MAX_KINDS],
         agents: boxcar::Vec::new(),
         queues: boxcar::Vec::new(),
         kernels: boxcar::Vec::new(),
@@ -289,18 +303,19 @@ pub fn empty() -> Catalog {
     }
 }
 
-pub(crate) fn count(catalog: &Catalog) -> usize {
+/// How many entries it has.
+pub fn count(catalog: &Catalog) -> usize {
     catalog.entries.count()
 }
 
-/// Adds an entry, giving it the next id of its sort, and returns that id (a kind keeps its own
+/// Adds an entry, giving it the next id of its type, and returns that id (a kind keeps its own
 /// number). Returns `None` for a kind that is taken or out of range. One thread adds at a time.
 pub fn add(catalog: &Catalog, mut definition: Definition) -> Option<u32> {
     let (table, id) = match &mut definition {
         Definition::Kind(info) => {
             let (number, operations) = (info.kind.0, info.operations.len());
             let slot = catalog.kinds.get(usize::from(number))?;
-            if number == 0 || slot.get().is_some() || operations > Kind::OPERATION_LIMIT {
+            if number == 0 || slot.get().is_some() || operations > MAX_OPERATIONS {
                 return None;
             }
             return slot.set(catalog.entries.push(definition)).ok().map(|()| number.into());

@@ -2,6 +2,13 @@
 
 use crate::catalog::{KindInfo, OperationInfo};
 
+/// Kinds that tracers register take numbers from here.
+pub const FIRST_CUSTOM: u16 = 64;
+/// Every kind's number is below this.
+pub const MAX_KINDS: usize = 256;
+/// Every operation's number is below this.
+pub const MAX_OPERATIONS: usize = 1024;
+
 /// What a record is about. The numbers of built-in kinds never change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind(pub u16);
@@ -34,14 +41,9 @@ impl Kind {
     /// A piece of a kernel's thread trace.
     pub const THREAD_TRACE: Self = Self(13);
 
-    /// Kinds that tracers register take numbers from here.
-    pub(crate) const FIRST_CUSTOM: u16 = 64;
-    pub(crate) const LIMIT: usize = 256;
-    pub(crate) const OPERATION_LIMIT: usize = 1024;
-
     /// Whether a tracer registered this kind.
     pub const fn is_custom(self) -> bool {
-        self.0 >= Self::FIRST_CUSTOM
+        self.0 >= FIRST_CUSTOM
     }
 
     /// Whether its records are calls, which can have enter and exit callbacks.
@@ -50,7 +52,8 @@ impl Kind {
     }
 
     /// Whether a context that was running at a launch gets these records even if it has stopped.
-    pub(crate) const fn outlasts_stop(self) -> bool {
+    #[doc(hidden)]
+    pub const fn outlasts_stop(self) -> bool {
         matches!(self, Self::COUNTER | Self::THREAD_TRACE)
     }
 }
@@ -70,7 +73,7 @@ macro_rules! fixed_operations {
         }
 
         /// The built-in kinds whose operations do not come from a runtime's function list.
-        pub(crate) fn fixed_kinds() -> impl Iterator<Item = KindInfo> {
+        pub fn fixed_kinds() -> impl Iterator<Item = KindInfo> {
             [$((Kind::$kind, stringify!($kind), &[$($text),*][..])),*].into_iter().map(
                 |(kind, name, operations)| KindInfo {
                     kind,

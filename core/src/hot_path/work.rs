@@ -1,9 +1,9 @@
 //! Showing tracers each piece of work that is not a call, as it begins.
 
-use crate::callback::Callback;
-use crate::control::add_sole_callback;
+use super::callback::Callback;
+use super::thread;
 use crate::wire::Head;
-use crate::{Error, Kind, Origin, thread};
+use crate::{Kind, Origin};
 use std::rc::Rc;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
@@ -32,14 +32,6 @@ static ANY_CALLBACK: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn announce(any_callback: bool) {
     ANY_CALLBACK.store(any_callback, Relaxed);
-}
-
-/// Has a context show each piece of work to `callback`.
-pub fn add_work_callback(
-    context: u64,
-    callback: Box<dyn Fn(&mut Work) + Send + Sync>,
-) -> Result<(), Error> {
-    add_sole_callback(context, |context| &mut context.work_callback, callback)
 }
 
 /// Takes the id of the buffer that will lack the record, or `None` if all will.

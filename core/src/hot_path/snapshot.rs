@@ -1,11 +1,11 @@
 //! Who wants what, frozen: built whenever a context starts or stops, and read without a lock.
 
+use super::callback::{CallCallback, DefinitionCallback};
+use super::interest::{self, Interest};
+use super::profile::{self, Chooser};
+use super::sink::Sink;
+use super::work::{self, WorkCallback};
 use crate::Kind;
-use crate::callback::{CallCallback, DefinitionCallback};
-use crate::interest::{self, Interest};
-use crate::profile::{self, Chooser};
-use crate::sink::Sink;
-use crate::work::{self, WorkCallback};
 use ringtrace_buffers::Buffer;
 use std::ops::Range;
 use std::sync::Arc;
@@ -63,6 +63,10 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    pub(crate) fn empty(generation: u64) -> Self {
+        Self { generation, ..Self::default() }
+    }
+
     #[inline]
     pub(crate) fn route(&self, kind: Kind, operation: u16) -> Option<&Route> {
         self.routes.get(usize::from(kind.0))?.get(usize::from(operation))
@@ -126,19 +130,19 @@ impl Snapshot {
     /// Counts a record that began in generation `began` for each buffer that wanted it then, and
     /// does not get it now. Returns those that are still owed it instead.
     #[cold]
-    pub(crate) fn settle_late(&self, kind: Kind, operation: u16, began: u64) -> Vec<&Sink> {
+    pub(crate) fn route_late_record(&self, kind: Kind, operation: u16, began: u64) -> Vec<&Sink> {
         let mut owed = Vec::new();
         let wanted = |ended: &EndedRoute| {
             ended.generations.contains(&began)
                 && ended.rule.kind == kind
                 && ended.rule.operations.binary_search(&operation).is_ok()
         };
-        for (place, ended) in self.ended.iter().enumerate().filter(|(_, ended)| wanted(ended)) {
+        for (index, ended) in self.ended.iter().enumerate().filter(|(_, ended)| wanted(ended)) {
             let sink = &ended.rule.to;
             let counted = |other: &EndedRoute| Arc::ptr_eq(&other.rule.to, sink) && wanted(other);
             let delivered =
                 |target: &Target| target.buffer.id() == sink.buffer.id() && target.since <= began;
-            if !self.ended[..place].iter().any(counted)
+            if !self.ended[..index].iter().any(counted)
                 && !self.targets(kind, operation).iter().any(delivered)
             {
                 if ended.delivers { owed.push(&**sink) } else { sink.count_late() }

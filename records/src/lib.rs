@@ -1,0 +1,18 @@
+//! What a record is: its kind, its bytes, its typed view, and the names and times that its numbers
+//! stand for. The live service and the reader of stored traces share this model.
+//!
+//! This crate is a part of `ringtrace`, which is the one with a stable interface.
+
+pub mod catalog;
+pub mod clock;
+mod code_object;
+pub mod kind;
+mod record;
+pub mod view;
+pub mod warnings;
+pub mod wire;
+
+pub use kind::{Kind, operations};
+pub use record::{Record, Records, launch_of, records, submission};
+pub use ringtrace_buffers::Slot;
+pub use warnings::SWITCHED_OFF_WARNINGS;
