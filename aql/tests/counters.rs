@@ -12,16 +12,16 @@ fn event(block: &str, id: u32) -> Event {
 fn evaluate(text: &str) -> Result<String, Error> {
     let mut definitions = Definitions::built_in("none");
     definitions.read(&format!("A = SQ:1\nB = GRBM:1\nX = {text}"))?;
-    let place = |at: u16| Place::default().at("XCD", at / 2).at("SE", at % 2);
+    let place = |at: u16| Instance::default().at("XCD", at / 2).at("SE", at % 2);
     let mut samples: Vec<_> = (0..4).map(|at| (event("SQ", 1), place(at))).collect();
-    samples.push((event("GRBM", 1), Place::default()));
-    samples.push((Event { accumulate: 2, ..event("SQ", 1) }, Place::default()));
+    samples.push((event("GRBM", 1), Instance::default()));
+    samples.push((Event { accumulate: 2, ..event("SQ", 1) }, Instance::default()));
     let wanted = [definitions.find("X")?];
     let formulas = Formulas::new(&definitions, &wanted, &Shape::nominal("none"), &samples)?;
     let mut table = vec![1.0, 2.0, 3.0, 4.0, 10.0, 77.0];
     formulas.evaluate(&mut table);
     let output = &formulas.outputs()[0];
-    let shown = output.places().zip(output.values(&table)).map(|(at, it)| format!("{at}:{it}"));
+    let shown = output.instances().zip(output.values(&table)).map(|(at, it)| format!("{at}:{it}"));
     Ok(shown.collect::<Vec<_>>().join(", "))
 }
 

@@ -7,7 +7,9 @@ mod input;
 #[path = "../../cli/src/counters/yaml.rs"]
 mod yaml;
 
-use ringtrace_aql::counters::{Counter, Definitions, Event, Formulas, Place, Shape, plan_passes};
+use ringtrace_aql::counters::{
+    Counter, Definitions, Event, Formulas, Instance, Shape, plan_passes,
+};
 use ringtrace_fuzz::Scratch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -75,12 +77,12 @@ fn measure(all: &Definitions, mut counters: Vec<&Counter>) {
 }
 
 /// An event has 1, 2 or 4 instances, as its number has it.
-fn instances(event: &Event) -> impl Iterator<Item = (Event, Place)> {
-    let place = |at: u16| Place::default().at("SE", at % 2).at("INSTANCE", at / 2);
+fn instances(event: &Event) -> impl Iterator<Item = (Event, Instance)> {
+    let place = |at: u16| Instance::default().at("SE", at % 2).at("INSTANCE", at / 2);
     (0..1 << (event.id % 3)).map(move |at| (event.clone(), place(at)))
 }
 
-fn work_out(all: &Definitions, counters: &[&Counter], samples: &[(Event, Place)]) {
+fn work_out(all: &Definitions, counters: &[&Counter], samples: &[(Event, Instance)]) {
     let formulas = match Formulas::new(all, counters, &Shape::nominal(ARCHITECTURE), samples) {
         Ok(formulas) => formulas,
         Err(error) => {
@@ -91,7 +93,7 @@ fn work_out(all: &Definitions, counters: &[&Counter], samples: &[(Event, Place)]
     formulas.evaluate(&mut table);
     assert_eq!(formulas.outputs().len(), counters.len());
     for output in formulas.outputs() {
-        assert!(output.places().count() > 0 && output.values(&table).all(f64::is_finite));
+        assert!(output.instances().count() > 0 && output.values(&table).all(f64::is_finite));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The runtime's CPUs and GPUs, under the ids that records use.
 
+use crate::process::per_process;
 use crate::real;
 use arc_swap::ArcSwap;
 use ringtrace_aql::abi::table::Function;
@@ -13,6 +14,8 @@ const SOFT_GPU: &str = "ringtrace soft-gpu";
 
 #[derive(Default)]
 pub(crate) struct Agents(ArcSwap<Vec<Known>>);
+
+per_process!(Agents);
 
 struct Known {
     handle: Agent,

@@ -1,6 +1,15 @@
 //! All that touches a live ROCm runtime. It links none: it uses the tables that the program's own
 //! copy hands over.
 //!
+//! The modules form layers, and each imports only from those below it:
+//!
+//! 1. `register` and `install` take the runtime's tables.
+//! 2. `api` wraps each function of HSA, HIP and ROCTx.
+//! 3. `shutdown`, `profiling` and `memory`.
+//! 4. `dispatch` times kernels and copies.
+//! 5. `code_objects` and `rocm5`.
+//! 6. `agents`, `real` and the small helpers.
+//!
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
 
 mod agents;
@@ -8,17 +17,21 @@ mod api;
 pub mod code_objects;
 mod dispatch;
 mod handle_map;
+mod hook_table;
 mod install;
 mod linker;
 mod memory;
+mod process;
 pub mod profiling;
+mod queue_request;
 mod real;
 mod register;
 mod rocm5;
-mod state;
+mod shutdown;
 
-pub use api::roctx;
+pub use api::{declare_kinds, roctx};
 pub use dispatch::copies::kernels::omit_copies_by_kernels;
-pub use install::{declare_kinds, on_load, on_unload};
+pub use install::on_load;
 pub use memory::allocations::memory_in_use;
 pub use register::{register_api_table, set_api_table};
+pub use shutdown::on_unload;

@@ -104,7 +104,7 @@ pub(crate) fn keep_loaded(address: usize) {
 /// # Safety
 /// `library` is an open handle, `RTLD_NEXT` or `RTLD_DEFAULT`.
 pub(crate) unsafe fn symbol(library: Ptr, name: &CStr) -> Option<Ptr> {
-    // SAFETY: the caller's promise, and the name is a C string.
+    // SAFETY: the handle is open or a pseudo-handle, and the name is a C string.
     quietly(unsafe { libc::dlsym(library, name.as_ptr()) })
 }
 

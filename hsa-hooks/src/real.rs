@@ -2,24 +2,20 @@
 //!
 //! Each is as unsafe as in C, and may be called only if the runtime [`has`] it.
 
+use crate::hook_table::Originals;
 use ringtrace_aql::abi::table::{FUNCTIONS, Function};
 use ringtrace_aql::abi::*;
-use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
 
-/// Written before the hook that uses it is put in the runtime's table.
-static SAVED: [AtomicPtr<c_void>; FUNCTIONS.len()] =
-    [const { AtomicPtr::new(ptr::null_mut()) }; FUNCTIONS.len()];
+static ORIGINALS: Originals<{ FUNCTIONS.len() }> = Originals::new();
 
 pub(crate) fn save(function: Function, address: Ptr) {
-    SAVED[function as usize].store(address, Relaxed);
+    ORIGINALS.save(function as usize, address);
 }
 
 #[inline]
 pub(crate) fn saved(function: Function) -> Ptr {
-    SAVED[function as usize].load(Relaxed)
+    ORIGINALS.get(function as usize)
 }
 
 pub(crate) fn has(function: Function) -> bool {
@@ -33,7 +29,7 @@ macro_rules! callers {
         pub(crate) unsafe fn $name($($argument: $type),*) $(-> $result)? {
             // The runtime lets exceptions from the program's callbacks pass through it.
             type Signature = unsafe extern "C-unwind" fn($($type),*) $(-> $result)?;
-            // SAFETY: the address came from this function's slot; the rest is the caller's promise.
+            // SAFETY: the address came from this function's slot, so it has this signature.
             unsafe { std::mem::transmute::<Ptr, Signature>(saved(Function::$name))($($argument),*) }
         }
     )*};

@@ -3,7 +3,7 @@
 /// Calls the macro `$then` with every function as `Table fn name(arguments) -> Result;`, for a
 /// scope that has imported [`abi`](crate::abi).
 ///
-/// A function's place among those of its table is its slot in the newest layout. Its place in the
+/// A function's position among those of its table is its slot in the newest layout. Its position in the
 /// whole list is its operation number in records, so new functions go at the very end.
 #[macro_export]
 macro_rules! hsa_functions {

@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicU16, AtomicU64};
 pub struct QueueMemory {
     header: QueueHeader,
     _capabilities: [AtomicU64; 2],
-    /// The first place that no producer has reserved.
+    /// The first index that no producer has reserved.
     pub write_index: AtomicU64,
     _limits: [AtomicU64; 8],
-    /// The first place whose packet has not been taken.
+    /// The first index whose packet has not been taken.
     pub read_index: AtomicU64,
 }
 
@@ -45,13 +45,13 @@ impl QueueMemory {
         self.header.doorbell
     }
 
-    /// Whether the producer of the place `index` has finished writing its packet.
+    /// Whether the producer of `index` has finished writing its packet.
     #[inline]
     pub fn has_packet(&self, index: u64) -> bool {
-        let place = (index & (self.size() - 1)) as usize;
-        // SAFETY: the place is in the ring, and a packet begins with its header, which all parties
+        let slot = (index & (self.size() - 1)) as usize;
+        // SAFETY: the slot is in the ring, and a packet begins with its header, which all parties
         // access atomically.
-        let header = unsafe { AtomicU16::from_ptr(self.header.base_address.add(place).cast()) };
+        let header = unsafe { AtomicU16::from_ptr(self.header.base_address.add(slot).cast()) };
         // Pairs with the producer's release of the header.
         Packet::is_valid_header(header.load(Acquire))
     }

@@ -27,7 +27,8 @@ impl SignalMemory {
     /// `signal` is not destroyed, nor its runtime shut down, while the result is in use.
     #[inline]
     pub unsafe fn of<'a>(signal: Signal) -> &'a Self {
-        // SAFETY: the caller's promise. All fields are atomics, since the GPU writes them too.
+        // SAFETY: a handle is the address of its `amd_signal_t`, which lives until the signal is
+        // destroyed. All fields are atomics, since the GPU writes them too.
         unsafe { &*std::ptr::with_exposed_provenance(signal.0 as usize) }
     }
 

@@ -5,7 +5,9 @@ use super::library::{Built, Library};
 use super::memory::{self, Allocator, Buffers, DEVICE_ACCESS, HOST_ACCESS, HostAllocator};
 use super::registration::{self, Registration};
 use crate::abi::{Agent, Handle, Ptr, Status};
-use crate::counters::{Counter, Definitions, Event, Formulas, Output, Place, Shape, plan_passes};
+use crate::counters::{
+    Counter, Definitions, Event, Formulas, Instance, Output, Shape, plan_passes,
+};
 use crate::{Error, Packet};
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int};
@@ -72,37 +74,39 @@ impl Gpu {
         attribute: u32,
         value: Ptr,
     ) -> Result<(), Error> {
-        let (profile, turn) = (Profile::new(self.handle.0, events), self.library.turn()?);
-        // SAFETY: the caller's promise, and the profile points into `events`.
-        let status = unsafe { (turn.aqlprofile_get_pmc_info)(&profile, attribute, value) };
+        let (profile, library) = (Profile::new(self.handle.0, events), self.library.lock()?);
+        // SAFETY: `value` has room for the attribute, and the profile points into `events`.
+        let status = unsafe { (library.aqlprofile_get_pmc_info)(&profile, attribute, value) };
         let missing = || Error(format!("{} has no block {block}", self.shape.architecture));
         status.is_ok().then_some(()).ok_or_else(missing)
     }
 
-    fn place(&self, event: abi::Event, sample: u64) -> Result<Place, Error> {
+    fn instance(&self, event: abi::Event, sample: u64) -> Result<Instance, Error> {
         unsafe extern "C" fn note(
             _position: c_int,
             _id: c_int,
             extent: c_int,
             coordinate: c_int,
             name: *const c_char,
-            place: Ptr,
+            instance: Ptr,
         ) -> Status {
-            // SAFETY: the name is a C string, and `place` is the one below.
-            let (name, place) = unsafe { (CStr::from_ptr(name), &mut *place.cast::<Place>()) };
+            // SAFETY: the name is a C string, and `instance` is the one below.
+            let (name, instance) =
+                unsafe { (CStr::from_ptr(name), &mut *instance.cast::<Instance>()) };
             if extent > 1 {
-                *place = place.at(&name.to_string_lossy(), coordinate as u16);
+                *instance = instance.at(&name.to_string_lossy(), coordinate as u16);
             }
             Status::SUCCESS
         }
-        let (mut place, turn) = (Place::default(), self.library.turn()?);
-        let data = (&raw mut place).cast();
-        // SAFETY: the callback gets the place that it expects.
+        let mut instance = Instance::default();
+        let library = self.library.lock()?;
+        let data = (&raw mut instance).cast();
+        // SAFETY: the callback gets the instance that it expects.
         let status = unsafe {
-            (turn.aqlprofile_iterate_event_coord)(self.handle, event, sample, note, data)
+            (library.aqlprofile_iterate_event_coord)(self.handle, event, sample, note, data)
         };
         let lost = || Error::new("aqlprofile cannot say where a sample is from");
-        status.is_ok().then_some(place).ok_or_else(lost)
+        status.is_ok().then_some(instance).ok_or_else(lost)
     }
 }
 
@@ -134,7 +138,7 @@ impl CounterPackets {
             let block = blocks.iter().find(|(id, _)| *id == event.block);
             let block = block.map(|(_, name)| name.clone()).unwrap_or_default();
             let named = Event { block, id: event.id, accumulate: event.flags };
-            samples.push((named, gpu.place(event, sample)?));
+            samples.push((named, gpu.instance(event, sample)?));
         }
         let formulas = Formulas::new(definitions, counters, &gpu.shape, &samples)?;
         Ok(Self { built, packets: packets.map(Packet::into_commands), formulas })
@@ -234,9 +238,10 @@ fn each_sample(built: &Built, mut visit: OnSample<'_>) -> Result<(), Error> {
         unsafe { (*visit.cast::<OnSample<'_>>())(event, sample, value) };
         Status::SUCCESS
     }
-    let (turn, visit) = (built.library.turn()?, (&raw mut visit).cast());
+    let library = built.library.lock()?;
+    let visit = (&raw mut visit).cast();
     // SAFETY: the handle is live, and the callback gets the closure that it expects.
-    let status = unsafe { (turn.aqlprofile_pmc_iterate_data)(built.handle, forward, visit) };
+    let status = unsafe { (library.aqlprofile_pmc_iterate_data)(built.handle, forward, visit) };
     let failed = || Error(format!("aqlprofile could not read counters (status {:#x})", status.0));
     status.is_ok().then_some(()).ok_or_else(failed)
 }
@@ -256,8 +261,8 @@ impl Enabler {
         agent: Agent,
     ) -> Result<Self, Error> {
         let ask = |profile: &mut OldProfile, packet: *mut Packet| {
-            let get_info = library.turn()?;
-            // SAFETY: the caller's promise. Without a buffer it only fills in the size.
+            let get_info = library.lock()?;
+            // SAFETY: the agent is of the library's first runtime. Without a buffer it only fills in the size.
             let status = unsafe {
                 (get_info.hsa_ven_amd_aqlprofile_get_info)(
                     profile,

@@ -70,13 +70,13 @@ functions! {
 pub struct Library(Arc<Mutex<Option<Functions>>>);
 
 /// The right to call the library, whose caches have no locks of their own.
-pub(super) struct Turn<'a>(MutexGuard<'a, Option<Functions>>);
+pub(super) struct LibraryGuard<'a>(MutexGuard<'a, Option<Functions>>);
 
-impl std::ops::Deref for Turn<'_> {
+impl std::ops::Deref for LibraryGuard<'_> {
     type Target = Functions;
 
     fn deref(&self) -> &Functions {
-        self.0.as_ref().expect("a retired library gives no turn")
+        self.0.as_ref().expect("a retired library gives no guard")
     }
 }
 
@@ -122,12 +122,12 @@ impl Library {
     /// Whether it will ask the runtime to load it again by its bare name, as AMD's does when it
     /// first meets a runtime. It aborts the process if that fails.
     pub fn needs_runtimes_copy(&self) -> bool {
-        self.turn().is_ok_and(|functions| functions.is_amds)
+        self.lock().is_ok_and(|functions| functions.is_amds)
     }
 
     /// The file that it was loaded from.
     pub fn path(&self) -> Option<PathBuf> {
-        file_of(self.turn().ok()?.aqlprofile_register_agent as Ptr)
+        file_of(self.lock().ok()?.aqlprofile_register_agent as Ptr)
     }
 
     /// Ends all calls, as must happen before the library's static data is destroyed.
@@ -135,10 +135,10 @@ impl Library {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
-    pub(super) fn turn(&self) -> Result<Turn<'_>, Error> {
+    pub(super) fn lock(&self) -> Result<LibraryGuard<'_>, Error> {
         let functions = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let retired = || Error::new("the process is exiting, and aqlprofile with it");
-        functions.is_some().then_some(Turn(functions)).ok_or_else(retired)
+        functions.is_some().then_some(LibraryGuard(functions)).ok_or_else(retired)
     }
 }
 
@@ -184,7 +184,7 @@ pub(super) struct Built {
 }
 
 impl Built {
-    /// `create` gets the place for the handle, and the value to pass to the memory callbacks.
+    /// `create` gets the address for the handle, and the value to pass to the memory callbacks.
     pub(super) fn new(
         library: &Library,
         what: &str,
@@ -192,7 +192,7 @@ impl Built {
         create: impl FnOnce(&Functions, *mut Handle, Ptr) -> (Status, Delete),
     ) -> Result<Self, Error> {
         let mut handle = Handle::default();
-        let (status, delete) = create(&*library.turn()?, &raw mut handle, buffers.key());
+        let (status, delete) = create(&*library.lock()?, &raw mut handle, buffers.key());
         if !status.is_ok() {
             buffers.check()?;
             return Err(Error(format!("aqlprofile refused {what} (status {:#x})", status.0)));
@@ -205,7 +205,7 @@ impl Built {
 
 impl Drop for Built {
     fn drop(&mut self) {
-        if let Ok(_turn) = self.library.turn() {
+        if let Ok(_guard) = self.library.lock() {
             // SAFETY: the handle is ours, and this is its last use.
             unsafe { (self.delete)(self.handle) };
         }

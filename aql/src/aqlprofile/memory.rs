@@ -68,13 +68,13 @@ unsafe impl Allocator for HostAllocator {
     }
 
     unsafe fn copy(&self, to: Ptr, from: Ptr, bytes: usize) -> Status {
-        // SAFETY: the caller's promise.
+        // SAFETY: both ranges are valid for `bytes`, and do not overlap.
         unsafe { to.copy_from_nonoverlapping(from, bytes) };
         Status::SUCCESS
     }
 
     unsafe fn free(&self, buffer: Ptr) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the buffer came from `allocate`, and is not used again.
         unsafe { libc::free(buffer) };
     }
 }
@@ -192,13 +192,15 @@ pub(super) unsafe extern "C" fn allocate(
 ) -> Status {
     let Some(account) = Account::find(key) else { return Status::ERROR };
     let result = account.allocate(bytes as usize, flags);
-    // SAFETY: the library gives the place for the pointer.
+    // SAFETY: the library gives room for the pointer.
     unsafe { out.write(result.unwrap_or(std::ptr::null_mut())) };
     result.err().unwrap_or(Status::SUCCESS)
 }
 
 pub(super) unsafe extern "C" fn free(buffer: Ptr, key: Ptr) {
-    Account::find(key).inspect(|account| account.free(buffer));
+    if let Some(account) = Account::find(key) {
+        account.free(buffer);
+    }
 }
 
 pub(super) unsafe extern "C" fn copy(to: Ptr, from: Ptr, bytes: usize, key: Ptr) -> Status {

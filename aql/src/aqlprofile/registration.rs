@@ -58,11 +58,12 @@ pub(super) fn register(
         pci_address: shape.pci_address,
         cu_bitmap: shape.cu_bitmap.unwrap_or_default(),
     };
-    let (turn, mut handle) = (library.turn()?, Handle::default());
+    let library = library.lock()?;
+    let mut handle = Handle::default();
     // SAFETY: each version reads only its own start of `info`, and the library copies the name. One
     // that does not know a version refuses it.
     let registration = unsafe {
-        match turn.register_agent_info {
+        match library.register_agent_info {
             Some(register)
                 if shape.cu_bitmap.is_some()
                     && register(&mut handle, &info, AGENT_INFO_V2).is_ok() =>
@@ -72,7 +73,7 @@ pub(super) fn register(
             Some(register) if register(&mut handle, &info, AGENT_INFO_V1).is_ok() => {
                 Registration::WithAddress
             }
-            _ if (turn.aqlprofile_register_agent)(&mut handle, &info).is_ok() => {
+            _ if (library.aqlprofile_register_agent)(&mut handle, &info).is_ok() => {
                 Registration::CountsOnly
             }
             _ => return Ok(None),

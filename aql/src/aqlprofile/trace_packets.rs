@@ -73,7 +73,7 @@ impl TracePackets {
         let built = Built::new(library, "the thread trace", buffers, |library, handle, key| {
             let (packets, profile) = (packets.as_mut_ptr(), Profile::new(agent.0, &parameters));
             let create = library.aqlprofile_att_create_packets;
-            // SAFETY: the caller's promise. There is room for two packets.
+            // SAFETY: the agent is of the library's first runtime. There is room for two packets.
             let status = unsafe {
                 create(handle, packets, profile, memory::allocate, memory::free, memory::copy, key)
             };
@@ -109,10 +109,12 @@ impl TracePackets {
             Status::SUCCESS
         }
         let Built { library, handle, buffers, .. } = &self.built;
-        let (mut found, turn): (Found<'_>, _) = ((buffers, Vec::new()), library.turn()?);
+        let mut found: Found<'_> = (buffers, Vec::new());
+        let library = library.lock()?;
         // SAFETY: the handle is live, and the callback gets the pair that it expects.
-        let status =
-            unsafe { (turn.aqlprofile_att_iterate_data)(*handle, keep, (&raw mut found).cast()) };
+        let status = unsafe {
+            (library.aqlprofile_att_iterate_data)(*handle, keep, (&raw mut found).cast())
+        };
         buffers.check()?;
         match status {
             Status::SUCCESS | Status::OUT_OF_RESOURCES => Ok((found.1, !status.is_ok())),
@@ -143,7 +145,7 @@ impl CodeObjectMarker {
         let (buffers, mut packet) = (Buffers::new(allocator), Packet::default());
         let built = Built::new(library, "a code object", buffers, |library, handle, key| {
             let create = library.aqlprofile_att_codeobj_marker;
-            // SAFETY: the caller's promise.
+            // SAFETY: the agent is of the library's first runtime, and there is room for one packet.
             let status =
                 unsafe { create(&mut packet, handle, object, memory::allocate, memory::free, key) };
             (status, library.aqlprofile_att_delete_packets)

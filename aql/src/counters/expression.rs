@@ -19,8 +19,8 @@ pub(super) enum Operator {
 pub(super) enum Reduction {
     Sum,
     Mean,
-    Least,
-    Most,
+    Min,
+    Max,
 }
 
 /// One step of a stack machine.
@@ -150,8 +150,8 @@ impl<'a> Parser<'a> {
         let reduction = self.word("sum, avr, min or max", |word| match word {
             "sum" => Some(Reduction::Sum),
             "avr" => Some(Reduction::Mean),
-            "min" => Some(Reduction::Least),
-            "max" => Some(Reduction::Most),
+            "min" => Some(Reduction::Min),
+            "max" => Some(Reduction::Max),
             _ => None,
         })?;
         let axes = if self.eat(',') { self.list(Self::axis)? } else { Vec::new() };

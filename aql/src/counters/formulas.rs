@@ -2,14 +2,14 @@
 //! for a kernel looks nothing up and allocates nothing.
 
 use super::expression::{Expression, Operator, Reduction, Step};
-use super::{Counter, Definitions, Event, Place, Shape, Source};
+use super::{Counter, Definitions, Event, Instance, Shape, Source};
 use crate::Error;
 use std::collections::BTreeMap;
 
 const MAX_CELLS: usize = 1 << 20;
 
-/// A value for each of some places, as cells of the table, in the order of the places.
-type Values = Vec<(Place, usize)>;
+/// A value for each of some instances, as cells of the table, in the order of the instances.
+type Values = Vec<(Instance, usize)>;
 
 enum Instruction {
     Constant(f64),
@@ -26,8 +26,8 @@ pub struct Output {
 
 impl Output {
     /// Where each of its instances is.
-    pub fn places(&self) -> impl Iterator<Item = Place> {
-        self.values.iter().map(|&(place, _)| place)
+    pub fn instances(&self) -> impl Iterator<Item = Instance> {
+        self.values.iter().map(|&(instance, _)| instance)
     }
 
     /// Their values, in a table that [`Formulas::evaluate`] has completed.
@@ -49,7 +49,7 @@ impl Formulas {
         definitions: &Definitions,
         counters: &[&Counter],
         shape: &Shape,
-        samples: &[(Event, Place)],
+        samples: &[(Event, Instance)],
     ) -> Result<Self, Error> {
         let formulas = Self { samples: samples.len(), instructions: vec![], outputs: vec![] };
         let mut compiler =
@@ -87,8 +87,8 @@ impl Formulas {
                     match reduction {
                         Reduction::Sum => values.sum(),
                         Reduction::Mean => values.sum::<f64>() / cells.len() as f64,
-                        Reduction::Least => values.fold(f64::INFINITY, f64::min),
-                        Reduction::Most => values.fold(f64::NEG_INFINITY, f64::max),
+                        Reduction::Min => values.fold(f64::INFINITY, f64::min),
+                        Reduction::Max => values.fold(f64::NEG_INFINITY, f64::max),
                     }
                 }
             };
@@ -100,7 +100,7 @@ impl Formulas {
 struct Compiler<'a> {
     definitions: &'a Definitions,
     shape: &'a Shape,
-    samples: &'a [(Event, Place)],
+    samples: &'a [(Event, Instance)],
     known: BTreeMap<&'a str, Values>,
     formulas: Formulas,
 }
@@ -121,7 +121,7 @@ impl<'a> Compiler<'a> {
 
     fn sampled(&self, event: &Event) -> Result<Values, Error> {
         let of_event = self.samples.iter().enumerate().filter(|(_, sample)| sample.0 == *event);
-        let mut values: Values = of_event.map(|(cell, &(_, place))| (place, cell)).collect();
+        let mut values: Values = of_event.map(|(cell, &(_, instance))| (instance, cell)).collect();
         values.sort_unstable();
         if values.is_empty() { Err(Error::new("this GPU does not count it")) } else { Ok(values) }
     }
@@ -146,8 +146,8 @@ impl<'a> Compiler<'a> {
                 Step::Reduce(reduction, axes) => self.reduce(*reduction, axes, pop(&mut stack))?,
                 Step::Select(axis, ranges) => {
                     let mut values = pop(&mut stack);
-                    values.retain(|(place, _)| {
-                        ranges.iter().any(|range| range.contains(&place.0[*axis].unwrap_or(0)))
+                    values.retain(|(instance, _)| {
+                        ranges.iter().any(|range| range.contains(&instance.0[*axis].unwrap_or(0)))
                     });
                     if values.is_empty() {
                         return Err(Error::new("it selects an instance that this GPU lacks"));
@@ -161,7 +161,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn constant(&mut self, value: f64) -> Result<Values, Error> {
-        Ok(vec![(Place::default(), self.append(Instruction::Constant(value))?)])
+        Ok(vec![(Instance::default(), self.append(Instruction::Constant(value))?)])
     }
 
     /// Instance by instance. A single value goes with every instance of the other side.
@@ -180,20 +180,21 @@ impl<'a> Compiler<'a> {
         }
         let longer = if right.len() > left.len() { right } else { left };
         let pairs = left.iter().cycle().zip(right.iter().cycle());
-        let combined = longer.iter().zip(pairs).map(|(&(place, _), (left, right))| {
-            Ok((place, self.append(Instruction::Arithmetic(operator, left.1, right.1))?))
+        let combined = longer.iter().zip(pairs).map(|(&(instance, _), (left, right))| {
+            Ok((instance, self.append(Instruction::Arithmetic(operator, left.1, right.1))?))
         });
         combined.collect()
     }
 
     fn reduce(&mut self, how: Reduction, axes: &[usize], values: Values) -> Result<Values, Error> {
-        let mut groups: BTreeMap<Place, Vec<usize>> = BTreeMap::new();
-        for (place, cell) in values {
-            let mut rest = if axes.is_empty() { Place::default() } else { place };
+        let mut groups: BTreeMap<Instance, Vec<usize>> = BTreeMap::new();
+        for (instance, cell) in values {
+            let mut rest = if axes.is_empty() { Instance::default() } else { instance };
             axes.iter().for_each(|&axis| rest.0[axis] = None);
             groups.entry(rest).or_default().push(cell);
         }
-        let reduced = |(place, cells)| Ok((place, self.append(Instruction::Reduce(how, cells))?));
+        let reduced =
+            |(instance, cells)| Ok((instance, self.append(Instruction::Reduce(how, cells))?));
         groups.into_iter().map(reduced).collect()
     }
 

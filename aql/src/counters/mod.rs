@@ -26,10 +26,10 @@ fn dimension(name: &str) -> Option<usize> {
 
 /// Where on a GPU a value was counted: a coordinate on each axis that the counter is repeated on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place([Option<u16>; DIMENSIONS.len()]);
+pub struct Instance([Option<u16>; DIMENSIONS.len()]);
 
-impl Place {
-    /// This place with one more coordinate. An unknown axis is left out.
+impl Instance {
+    /// This instance with one more coordinate. An unknown axis is left out.
     #[must_use]
     pub fn at(mut self, axis: &str, coordinate: u16) -> Self {
         if let Some(axis) = dimension(axis) {
@@ -39,7 +39,7 @@ impl Place {
     }
 }
 
-impl std::fmt::Display for Place {
+impl std::fmt::Display for Instance {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let named = DIMENSIONS.iter().zip(self.0);
         let parts = named.filter_map(|((name, _), at)| Some(format!("{name}={}", at?)));

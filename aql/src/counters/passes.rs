@@ -13,7 +13,7 @@ const SEARCH_STEPS: usize = 2_000_000;
 /// Which counters go in which pass.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Plan {
-    /// For each pass, the counters' places in the list that was given, in rising order.
+    /// For each pass, the counters' indices in the list that was given, in rising order.
     pub passes: Vec<Vec<usize>>,
     /// False if the search gave up before it could rule out fewer passes.
     pub is_fewest: bool,
@@ -118,10 +118,10 @@ impl Search {
 
         let (mut best, mut budget) = (Vec::new(), SEARCH_STEPS);
         // With a pass for each counter to spare, this never turns back.
-        self.place(&order, &mut best, order.len(), &mut { usize::MAX });
+        self.assign(&order, &mut best, order.len(), &mut { usize::MAX });
         while best.len() > least {
             let mut fewer = Vec::new();
-            if !self.place(&order, &mut fewer, best.len() - 1, &mut budget) {
+            if !self.assign(&order, &mut fewer, best.len() - 1, &mut budget) {
                 break;
             }
             best = fewer;
@@ -134,11 +134,11 @@ impl Search {
     }
 
     /// Tries to add the counters in `rest` to `passes`, which may grow to `most`.
-    fn place(
+    fn assign(
         &self,
         rest: &[usize],
         passes: &mut Vec<Pass>,
-        most: usize,
+        max_passes: usize,
         budget: &mut usize,
     ) -> bool {
         let Some((&counter, rest)) = rest.split_first() else { return true };
@@ -154,9 +154,9 @@ impl Search {
         let existing = passes.len();
         *budget = budget.saturating_sub(existing);
         if choices.first().is_some_and(|&(added, _)| added == 0) {
-            // A place that costs nothing is as good as any other.
+            // A pass that costs nothing is as good as any other.
             choices.truncate(1);
-        } else if existing < most {
+        } else if existing < max_passes {
             choices.push((needs.len(), existing));
         }
         for (_, at) in choices {
@@ -168,7 +168,7 @@ impl Search {
             }
             passes[at].add(self, needs);
             passes[at].counters.push(counter);
-            if self.place(rest, passes, most, budget) {
+            if self.assign(rest, passes, max_passes, budget) {
                 return true;
             }
             passes[at].counters.pop();

@@ -1,6 +1,6 @@
 //! Our copies of memory-backed code objects. Loads of equal bytes, on any GPU, share one.
 
-use crate::state::lock;
+use crate::process::lock;
 use ringtrace_core::can_allocate;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -28,7 +28,10 @@ impl ElfCopies {
         if let Some(copy) = entry.upgrade() {
             return Some(copy);
         }
-        let copy = can_allocate(elf.len()).then(|| Arc::new(ElfCopy(elf.into())))?;
+        if !can_allocate(elf.len()) {
+            return None;
+        }
+        let copy = Arc::new(ElfCopy(elf.into()));
         *entry = Arc::downgrade(&copy);
         Some(copy)
     }

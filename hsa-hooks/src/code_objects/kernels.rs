@@ -1,16 +1,16 @@
 //! The kernels of an executable that has just been frozen.
 
+use super::CodeObjects;
 use super::loaded::{KernelSymbol, LoadedCodeObject};
 use super::loader::Loader;
 use crate::real;
-use crate::state::State;
 use ringtrace_aql::abi::{Executable, Handle, Ptr, Status, constant};
 use ringtrace_core::catalog::{Definition, Kernel};
 use ringtrace_core::{define, live_catalog};
 
 /// Puts an executable's kernels in the catalog, and returns them by address.
 pub(super) fn define_all(
-    state: &State,
+    ours: &CodeObjects,
     executable: Executable,
     code_objects: &[LoadedCodeObject],
 ) -> Vec<KernelSymbol> {
@@ -20,7 +20,7 @@ pub(super) fn define_all(
     found.sort_unstable_by_key(|&(object, _)| object);
 
     let ids = define(found.iter().map(|&(object, symbol)| {
-        let mut kernel = describe(state, &loader, symbol, object);
+        let mut kernel = describe(ours, &loader, symbol, object);
         let home = code_objects.iter().find(|loaded| loaded.contains(object));
         kernel.code_object = home.map_or(0, |loaded| loaded.code_object.id);
         Definition::Kernel(kernel)
@@ -48,7 +48,7 @@ impl Symbol {
     /// # Safety
     /// `value` has room for the attribute.
     unsafe fn get(self, attribute: u32, value: Ptr) -> Status {
-        // SAFETY: the symbol lives until the freeze returns; the rest is the caller's promise.
+        // SAFETY: the symbol lives until the freeze returns, and `value` has room for the attribute.
         unsafe { real::hsa_executable_symbol_get_info(self.0, attribute, value) }
     }
 
@@ -93,7 +93,7 @@ fn symbols(executable: Executable) -> Vec<Symbol> {
     found
 }
 
-fn describe(state: &State, loader: &Loader, symbol: Symbol, object: u64) -> Kernel {
+fn describe(ours: &CodeObjects, loader: &Loader, symbol: Symbol, object: u64) -> Kernel {
     let name = symbol.name();
     let mut kernel = Kernel::default();
     kernel.name = String::from_utf8_lossy(name.strip_suffix(b".kd").unwrap_or(&name)).into();
@@ -102,12 +102,13 @@ fn describe(state: &State, loader: &Loader, symbol: Symbol, object: u64) -> Kern
         real::read(|value| unsafe { symbol.get(constant::EXECUTABLE_SYMBOL_INFO_AGENT, value) });
     // Without `.kd` it is a code object older than version 3, whose descriptor is another.
     if name.ends_with(b".kd")
-        && let Some(agent) = agent.and_then(|agent| state.agents.find(agent))
+        && let Some(agent) = agent.and_then(|agent| ours.agents.find(agent))
         && let Some(descriptor) = loader.descriptor(object)
     {
         let registers = descriptor.registers(&agent.name);
         kernel.kernarg_bytes = descriptor.kernarg_bytes;
-        (kernel.vgprs, kernel.accum_vgprs) = (registers.vector, registers.accumulation);
+        kernel.vgprs = registers.vector;
+        kernel.accum_vgprs = registers.accumulation;
         kernel.sgprs = registers.scalar;
     }
     kernel

@@ -1,8 +1,8 @@
 //! The runtime's loader extension, which knows what each executable is made of.
 
+use super::CodeObjects;
 use super::loaded::LoadedCodeObject;
 use crate::real;
-use crate::state::State;
 use ringtrace_aql::KernelDescriptor;
 use ringtrace_aql::abi::{Agent, Executable, Handle, Ptr, Status, constant};
 use ringtrace_core::catalog::{CodeObject, Definition};
@@ -38,10 +38,10 @@ pub(super) struct Loader {
 impl Loader {
     pub(super) fn get() -> Option<Self> {
         let (mut table, extension) = (Self::default(), constant::EXTENSION_AMD_LOADER);
-        let place = (&raw mut table).cast();
+        let address = (&raw mut table).cast();
         // SAFETY: the runtime fills no more than the length that it is given.
         let status = unsafe {
-            real::hsa_system_get_major_extension_table(extension, 1, size_of::<Self>(), place)
+            real::hsa_system_get_major_extension_table(extension, 1, size_of::<Self>(), address)
         };
         status.is_ok().then_some(table)
     }
@@ -55,7 +55,7 @@ impl Loader {
             Status::SUCCESS
         }
         let iterate = self.iterate_code_objects?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the executable is live, and `keep` has the signature that is expected.
         real::read(|last| unsafe { iterate(executable, keep, last) })
             .filter(|last: &Handle| last.0 != 0)
     }
@@ -66,7 +66,7 @@ impl Loader {
     /// The code object is live, and so are the bytes that it was loaded from.
     pub(super) unsafe fn describe(
         &self,
-        state: &State,
+        ours: &CodeObjects,
         executable: Executable,
         handle: Handle,
     ) -> Option<LoadedCodeObject> {
@@ -82,21 +82,21 @@ impl Loader {
 
         let start = word(info::ELF_BASE).filter(|&start| start != 0)?;
         let start = ptr::with_exposed_provenance::<u8>(start as usize);
-        // SAFETY: the caller's promise; the loader has just read these same bytes.
+        // SAFETY: the loader has just read these same bytes, and the program's call has not returned.
         let elf = unsafe { std::slice::from_raw_parts(start, word(info::ELF_SIZE)? as usize) };
         let entry = Definition::CodeObject(CodeObject::of(elf, &uri));
         let code_object = live_catalog().code_object(define([entry])[0])?;
 
         let copy = match code_object.file {
             Some(_) => None,
-            None => state.code_objects.copies.share(code_object.id, elf),
+            None => ours.copies.share(code_object.id, elf),
         };
         let agent_handle = word(info::AGENT).unwrap_or(0);
         Some(LoadedCodeObject {
             id: NEXT_LOAD.fetch_add(1, Relaxed),
             handle: handle.0,
             executable: executable.0,
-            agent: state.agents.find(Agent(agent_handle)),
+            agent: ours.agents.find(Agent(agent_handle)),
             agent_handle,
             code_object,
             uri,

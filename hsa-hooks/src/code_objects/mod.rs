@@ -12,9 +12,10 @@ mod registry;
 pub use loaded::{Executable, KernelSymbol, LoadedCodeObject};
 pub use registry::{Change, Registry};
 
+use crate::agents::Agents;
 use crate::handle_map::HandleMap;
+use crate::process::{PerProcess, Uses, lock, per_process};
 use crate::real;
-use crate::state::{State, lock, with_state};
 use elf_copies::ElfCopies;
 use loader::Loader;
 use ringtrace_aql::abi::{self, Agent, Handle, Ptr, Status};
@@ -35,7 +36,10 @@ pub(crate) struct CodeObjects {
     /// The kernel objects of each frozen executable.
     frozen: Mutex<HashMap<abi::Executable, Vec<u64>>>,
     copies: ElfCopies,
+    agents: Uses<Agents>,
 }
+
+per_process!(CodeObjects);
 
 impl Default for CodeObjects {
     fn default() -> Self {
@@ -44,6 +48,7 @@ impl Default for CodeObjects {
             unfrozen: Mutex::default(),
             frozen: Mutex::default(),
             copies: ElfCopies::default(),
+            agents: Uses::default(),
         }
     }
 }
@@ -95,26 +100,25 @@ fn record(operation: u16, executable: &Executable) {
 
 /// Makes the program's load, by whichever function, and notes what it added.
 fn load(executable: abi::Executable, call: impl FnOnce() -> Status) -> Status {
-    let unfrozen = with_state(|state| {
-        Arc::clone(lock(&state.code_objects.unfrozen).entry(executable).or_default())
-    });
+    let unfrozen =
+        CodeObjects::with(|ours| Arc::clone(lock(&ours.unfrozen).entry(executable).or_default()));
     // Held across the call, so that the executable's last code object is this one. The runtime
     // takes one load at a time into an executable anyway.
     let mut objects = unfrozen.as_deref().map(lock);
     let status = call();
     if let Some(objects) = objects.as_mut().filter(|_| status.is_ok()) {
         // SAFETY: the program's call has not returned, so its executable and its bytes are live.
-        with_state(|state| objects.extend(unsafe { last_loaded(state, executable) }));
+        CodeObjects::with(|ours| objects.extend(unsafe { last_loaded(ours, executable) }));
     }
     status
 }
 
 /// # Safety
 /// The executable is live, and so are the bytes of its last code object.
-unsafe fn last_loaded(state: &State, executable: abi::Executable) -> Option<LoadedCodeObject> {
+unsafe fn last_loaded(ours: &CodeObjects, executable: abi::Executable) -> Option<LoadedCodeObject> {
     let loader = Loader::get()?;
-    // SAFETY: the caller's promise.
-    unsafe { loader.describe(state, executable, loader.last_code_object(executable)?) }
+    // SAFETY: the executable and the bytes of its last code object are live.
+    unsafe { loader.describe(ours, executable, loader.last_code_object(executable)?) }
 }
 
 pub(crate) unsafe fn hsa_executable_load_agent_code_object(
@@ -158,16 +162,15 @@ pub(crate) unsafe fn hsa_executable_freeze(executable: abi::Executable, options:
     // SAFETY: the program's own call.
     let status = unsafe { real::hsa_executable_freeze(executable, options) };
     if status.is_ok() {
-        with_state(|state| register(state, executable));
+        CodeObjects::with(|ours| register(ours, executable));
     }
     status
 }
 
-fn register(state: &State, handle: abi::Executable) {
-    let ours = &state.code_objects;
+fn register(ours: &CodeObjects, handle: abi::Executable) {
     let unfrozen = lock(&ours.unfrozen).remove(&handle).unwrap_or_default();
     let mut code_objects = std::mem::take(&mut *lock(&unfrozen));
-    let symbols = kernels::define_all(state, handle, &code_objects);
+    let symbols = kernels::define_all(ours, handle, &code_objects);
     for symbol in &symbols {
         ours.kernel_ids.get_or_default(symbol.kernel_object).store(symbol.kernel.id, Relaxed);
     }
@@ -184,11 +187,11 @@ fn register(state: &State, handle: abi::Executable) {
 
 pub(crate) unsafe fn hsa_executable_destroy(executable: abi::Executable) -> Status {
     // First, since another thread may load at the same addresses as soon as they are free.
-    with_state(|State { code_objects, .. }| {
+    CodeObjects::with(|ours| {
         retire_all(Registry::get().unlist(|listed| listed.handle == executable.0));
-        lock(&code_objects.unfrozen).remove(&executable);
-        let objects = lock(&code_objects.frozen).remove(&executable);
-        code_objects.forget_kernels(&objects.unwrap_or_default());
+        lock(&ours.unfrozen).remove(&executable);
+        let objects = lock(&ours.frozen).remove(&executable);
+        ours.forget_kernels(&objects.unwrap_or_default());
     });
     // SAFETY: the program's own call.
     unsafe { real::hsa_executable_destroy(executable) }

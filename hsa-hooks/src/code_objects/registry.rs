@@ -4,7 +4,7 @@
 //! in for it: a destroy waits for the visits of its executable, and a removal for its callback's.
 
 use super::loaded::{Executable, KernelSymbol, LoadedCodeObject};
-use crate::state::lock;
+use crate::process::lock;
 use ringtrace_core::{run_untraced, warn};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};

@@ -3,9 +3,9 @@
 //! The runtime has no intercepting form of it. So we let the runtime check the descriptions and
 //! make the queues, and then swap each for an intercept queue with the same settings.
 
-use super::queue_calls::{self, Request};
+use super::queue_calls;
+use crate::queue_request::Request;
 use crate::real;
-use crate::rocm5::relay;
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Status};
 
@@ -69,8 +69,9 @@ unsafe fn twin(agent: Agent, description: &Description) -> Option<QueuePtr> {
     unsafe {
         let queue = (engine == COMPUTE_ENGINE).then(|| request.intercepted())??;
         let is_set_up = (priority == NORMAL_PRIORITY
-            || relay::hsa_amd_queue_set_priority(queue, priority).is_ok())
-            && (mask_bits == 0 || relay::hsa_amd_queue_cu_set_mask(queue, mask_bits, mask).is_ok());
+            || queue_calls::hsa_amd_queue_set_priority(queue, priority).is_ok())
+            && (mask_bits == 0
+                || queue_calls::hsa_amd_queue_cu_set_mask(queue, mask_bits, mask).is_ok());
         if !is_set_up {
             queue_calls::hsa_queue_destroy(queue);
         }

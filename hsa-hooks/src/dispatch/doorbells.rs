@@ -1,9 +1,10 @@
 //! The stores to a signal. One to the doorbell of an intercept queue goes through its flow control.
 
+use super::Dispatches;
 use super::intercept::flow_control::Outcome;
 use super::queue::Queue;
+use crate::process::PerProcess;
 use crate::real;
-use crate::state::State;
 use ringtrace_aql::abi::Signal;
 
 type Store = unsafe fn(Signal, i64);
@@ -14,7 +15,7 @@ type Store = unsafe fn(Signal, i64);
 unsafe fn store(store: Store, signal: Signal, value: i64) {
     // SAFETY: the program's own call. It does not destroy a queue while it rings its doorbell.
     unsafe {
-        match State::get().and_then(|state| state.dispatches.find_by_doorbell(signal)) {
+        match Dispatches::get().and_then(|dispatches| dispatches.find_by_doorbell(signal)) {
             // The signal may be a proxy: see `shadowed_queues`.
             Some(queue) => ring(queue, || store(queue.doorbell, value)),
             None => store(signal, value),
@@ -25,7 +26,7 @@ unsafe fn store(store: Store, signal: Signal, value: i64) {
 #[inline(never)]
 fn ring(queue: &Queue, ring: impl Fn()) {
     let Some(flow) = &queue.flow else { return ring() };
-    if flow.ring(&ring) == Outcome::Held && !queue.state.dispatches.feeder.wake(queue.state) {
+    if flow.ring(&ring) == Outcome::Held && !queue.dispatches.feeder.wake(queue.dispatches) {
         // Without a thread, only the runtime's own retry can forward the rest.
         flow.with_write_index(ring);
     }

@@ -2,7 +2,7 @@
 
 use super::queue::Queue;
 use super::ticket::Ticket;
-use crate::state::lock;
+use crate::process::lock;
 use ringtrace_aql::abi::Interval;
 use ringtrace_core::clock;
 use rtrb::{Consumer, Producer};
@@ -16,11 +16,11 @@ const HURRIED_LOOK_AHEAD: usize = 256;
 /// How hard a harvest tries.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effort {
-    /// Waits for the token, and misses no kernel that has finished.
+    /// Waits for the lock, and misses no kernel that has finished.
     Thorough,
-    /// Waits for the token, but is in a hurry.
+    /// Waits for the lock, but is in a hurry.
     ForTickets,
-    /// Is in a hurry, and leaves the job to whoever has the token.
+    /// Is in a hurry, and leaves the job to whoever has the lock.
     InPassing,
 }
 
@@ -105,8 +105,8 @@ impl Line {
         let bounds = timed.map(|Interval { start, end }| (start.min(end), start.max(end)));
         let (start, end) = bounds.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))?;
         // The end first: only it can move the runtime's fit of the two clocks.
-        let end_ns = queue.state.dispatches.to_ns(queue.agent, end)?;
-        let start_ns = queue.state.dispatches.to_ns(queue.agent, start)?;
+        let end_ns = queue.dispatches.to_ns(queue.agent, end)?;
+        let start_ns = queue.dispatches.to_ns(queue.agent, start)?;
         let ns_per_tick = end_ns.saturating_sub(start_ns) as f64 / (end - start).max(1) as f64;
         Some(Self { ticks: Interval { start, end }, start_ns, ns_per_tick })
     }
@@ -133,7 +133,7 @@ impl Queue {
         if !self.open.load(Relaxed) {
             return 0;
         }
-        // SAFETY: the queue stays open while we hold the token.
+        // SAFETY: the queue stays open while we hold the lock.
         unsafe { harvester.collect(effort) };
 
         let Harvester { finished, recycled, .. } = &mut *harvester;

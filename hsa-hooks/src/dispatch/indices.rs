@@ -1,10 +1,11 @@
 //! The calls on a queue's indices. Those that reserve places stamp them with their origin.
 
+use super::Dispatches;
 use super::graph_nodes::packet_origin;
 use super::queue::Queue;
 use super::{kernels_are_wanted, work_is_wanted};
+use crate::process::PerProcess;
 use crate::real;
-use crate::state::State;
 use ringtrace_aql::abi::{QueuePtr, constant};
 use ringtrace_core::{contain, warn};
 use std::sync::Once;
@@ -14,7 +15,7 @@ use std::sync::Once;
 #[inline(always)]
 pub(super) unsafe fn ours<'a>(queue: QueuePtr) -> Option<&'a Queue> {
     // SAFETY: `find` asks for the same.
-    State::get().and_then(|state| unsafe { state.dispatches.find(queue) })
+    Dispatches::get().and_then(|dispatches| unsafe { dispatches.find(queue) })
 }
 
 /// Runs `access`, which reads or moves the write index, while that has its true value.
@@ -49,7 +50,7 @@ pub(super) fn write_stamps(ours: &Queue, first: u64, end: u64) {
 fn warn_unseen(features: u32) {
     static WARNED: Once = Once::new();
     let runs_kernels = features & constant::QUEUE_FEATURE_KERNEL_DISPATCH != 0;
-    if runs_kernels && kernels_are_wanted() && State::get().is_some() {
+    if runs_kernels && kernels_are_wanted() && Dispatches::get().is_some() {
         let text = "the program uses a queue that cannot be intercepted (a cooperative or counted \
                     one, or one made in a way that ringtrace does not know); its kernels are not seen";
         contain(|| WARNED.call_once(|| warn(text)));

@@ -4,8 +4,9 @@
 //! copies are first timed, which is often later. So we set it as each such queue is made. The
 //! runtime tells only one tool of that, so we stand in for it towards a second.
 
+use super::Dispatches;
+use crate::process::{PerProcess, lock};
 use crate::real;
-use crate::state::{lock, with_state};
 use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Status};
 use std::ptr;
@@ -40,7 +41,7 @@ impl InternalQueues {
 unsafe extern "C-unwind" fn queue_was_made(queue: QueuePtr, agent: Agent, _data: Ptr) {
     // SAFETY: the runtime has just made the queue.
     unsafe { real::hsa_amd_profiling_set_profiler_enabled(queue, 1) };
-    let listeners = with_state(|state| *lock(&state.dispatches.internal_queues.0));
+    let listeners = Dispatches::with(|dispatches| *lock(&dispatches.internal_queues.0));
     if let Some(Listeners::UsAndAnother(notify, data)) = listeners {
         // SAFETY: this is the call that the other tool asked the runtime for.
         unsafe { notify(queue, agent, ptr::with_exposed_provenance_mut(data)) };
@@ -55,8 +56,8 @@ pub(crate) unsafe fn hsa_amd_runtime_queue_create_register(callback: Ptr, data: 
     };
     // Only a refusal because the place is taken is ours to overrule.
     let (Status::ERROR, Some(notify)) = (status, notify) else { return status };
-    let register = with_state(|state| {
-        let mut listeners = lock(&state.dispatches.internal_queues.0);
+    let register = Dispatches::with(|dispatches| {
+        let mut listeners = lock(&dispatches.internal_queues.0);
         let is_free = matches!(*listeners, Listeners::Us);
         if is_free {
             *listeners = Listeners::UsAndAnother(notify, data.expose_provenance());

@@ -4,13 +4,12 @@ use super::copies::kernels::{self as copy_kernels, CopyKernels, KernelCopy};
 use super::graph_nodes::Run;
 use super::harvest::Effort;
 use super::intercept::flow_control::FlowControl;
-use super::profiled::Launch;
+use super::profiled::{Launch, Wrapper};
 use super::queue::Queue;
 use super::ticket::{Ticket, Unfinished};
 use super::{kernels_are_wanted, work_is_wanted};
-use crate::profiling::Wrapper;
+use crate::process::lock;
 use crate::real;
-use crate::state::lock;
 use ringtrace_aql::abi::{PacketWriter, Ptr};
 use ringtrace_aql::{Packet, PacketType, SignalMemory};
 use ringtrace_core::operations::{dispatch, submit};
@@ -23,7 +22,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The pool grows by a quarter, and by at least this many.
-const LEAST_GROWTH: usize = 64;
+const MIN_GROWTH: usize = 64;
 
 /// # Safety
 /// Only the runtime calls it, under the queue's lock, with the [`Queue`] that was registered.
@@ -69,7 +68,7 @@ unsafe fn rewrite_packets(
         // Moves the borrow into the closure, so that its result can outlive it.
         let launcher = launcher;
         if profile::is_active() {
-            return launcher.rewrite_in_turns(&batch);
+            return launcher.rewrite_for_profiling(&batch);
         }
         launcher.rewrite(&batch, |_| {});
         &launcher.outgoing[..]
@@ -175,43 +174,47 @@ pub(super) struct Launcher {
     #[allow(clippy::vec_box, reason = "they are boxed so that the queues move only a pointer")]
     fresh: Vec<Box<Ticket>>,
     tickets_made: usize,
-    most_tickets: usize,
+    max_tickets: usize,
     kernels_traced: u64,
     graph_run: Run,
     copy_kernels: CopyKernels,
     outgoing: Vec<Packet>,
-    wrapper: Wrapper,
+    launches: Vec<Launch>,
+    wrapper: Option<Box<dyn Wrapper>>,
 }
 
 impl Launcher {
     pub(super) fn new(
         in_flight: Producer<Box<Ticket>>,
         recycled: Consumer<Box<Ticket>>,
-        most_tickets: usize,
+        max_tickets: usize,
     ) -> Self {
         Self {
             in_flight,
             recycled,
             fresh: Vec::new(),
             tickets_made: 0,
-            most_tickets,
+            max_tickets,
             kernels_traced: 0,
             graph_run: Run::default(),
             copy_kernels: CopyKernels::default(),
             outgoing: Vec::with_capacity(4),
-            wrapper: Wrapper::default(),
+            launches: Vec::new(),
+            wrapper: None,
         }
     }
 
     /// What the GPU is to get in place of the batch while somebody profiles.
     #[cold]
-    fn rewrite_in_turns(&mut self, batch: &Batch<'_>) -> &[Packet] {
-        let mut launches = std::mem::take(&mut self.wrapper.launches);
+    fn rewrite_for_profiling(&mut self, batch: &Batch<'_>) -> &[Packet] {
+        let mut launches = std::mem::take(&mut self.launches);
         launches.clear();
         self.rewrite(batch, |launch| launches.push(launch));
-        self.wrapper.launches = launches;
-        let Queue { state, address, agent, .. } = *batch.queue;
-        self.wrapper.wrap(state, (address, agent), &self.outgoing, batch.first_index)
+        self.launches = launches;
+        let Queue { dispatches, address, agent, .. } = *batch.queue;
+        let Some(observer) = dispatches.observer.get() else { return &self.outgoing };
+        let wrapper = self.wrapper.get_or_insert_with(|| observer.wrapper(address, agent));
+        wrapper.wrap(&self.outgoing, &self.launches, batch.first_index)
     }
 
     /// Fills `outgoing` with what the GPU is to get in place of the batch.
@@ -232,13 +235,19 @@ impl Launcher {
                 let origin = index.and_then(|index| queue.stamps.read(index));
                 let mut origin =
                     origin.unwrap_or_else(|| Origin { tick: clock::now(), ..Origin::default() });
-                let kernel = queue.state.code_objects.kernel_id(packet.kernel_object);
+                let kernel = queue.dispatches.code_objects.kernel_id(packet.kernel_object);
                 let graph_node = self.graph_run.node(&origin);
                 let mut copy = None;
                 if wants_copies && self.copy_kernels.contains(kernel) {
                     // SAFETY: the packet goes on only after this.
                     copy = unsafe {
-                        copy_kernels::describe(queue.state, kernel, &packet, origin, graph_node)
+                        copy_kernels::describe(
+                            queue.dispatches,
+                            kernel,
+                            &packet,
+                            origin,
+                            graph_node,
+                        )
                     };
                 }
                 if wanted.1.is_some() {
@@ -273,7 +282,7 @@ impl Launcher {
             }
             // Noted even while nothing is traced, so that tracing can begin at any moment.
             if packet_type != PacketType::Opaque && packet.completion_signal.0 != 0 {
-                let history = queue.state.dispatches.signals.history(packet.completion_signal);
+                let history = queue.dispatches.signals.history(packet.completion_signal);
                 // SAFETY: a packet's signal lives until the packet completes.
                 history.begin_packet(unsafe { SignalMemory::of(packet.completion_signal) });
             }
@@ -329,7 +338,7 @@ impl Launcher {
         };
         self.prefetch_tickets();
         // SAFETY: `rewrite` saw the queue open, and a packet's signal lives until it completes.
-        let barrier = unsafe { ticket.attach(kernel, record, &queue.state.dispatches.signals) };
+        let barrier = unsafe { ticket.attach(kernel, record, &queue.dispatches.signals) };
         self.send(queue, kernel, barrier, ticket);
         true
     }
@@ -352,7 +361,7 @@ impl Launcher {
             return false;
         };
         // SAFETY: as in `time`.
-        let barrier = unsafe { ticket.attach(kernel, || record, &queue.state.dispatches.signals) };
+        let barrier = unsafe { ticket.attach(kernel, || record, &queue.dispatches.signals) };
         if !is_wanted {
             ticket.record = None;
         }
@@ -373,7 +382,7 @@ impl Launcher {
         self.outgoing.extend(barrier);
         assert!(self.in_flight.push(ticket).is_ok(), "the queue has room for every ticket");
         queue.launched.store(queue.launched.load(Relaxed) + 1, Relaxed);
-        queue.state.dispatches.poller.work_launched(queue.state);
+        queue.dispatches.poller.work_launched(queue.dispatches);
     }
 
     /// The harvester wrote to them last, on another core.
@@ -390,12 +399,12 @@ impl Launcher {
     #[cold]
     fn find_ticket(&mut self, queue: &Queue) -> Option<Box<Ticket>> {
         if self.fresh.is_empty() {
-            let room = self.most_tickets - self.tickets_made;
+            let room = self.max_tickets - self.tickets_made;
             queue.harvest(if room == 0 { Effort::Thorough } else { Effort::ForTickets });
             if let Ok(ticket) = self.recycled.pop() {
                 return Some(ticket);
             }
-            self.grow(queue, (self.tickets_made / 4).max(LEAST_GROWTH).min(room));
+            self.grow(queue, (self.tickets_made / 4).max(MIN_GROWTH).min(room));
         }
         self.fresh.pop()
     }

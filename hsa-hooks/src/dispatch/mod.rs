@@ -23,8 +23,10 @@ mod signals;
 mod stamps;
 mod ticket;
 
+use crate::agents::Agents;
+use crate::code_objects::CodeObjects;
 use crate::handle_map::HandleMap;
-use crate::state::lock;
+use crate::process::{Uses, lock, per_process};
 use crate::{linker, real};
 use arc_swap::ArcSwap;
 use copies::Copies;
@@ -34,7 +36,7 @@ use intercept::unused_events::UnusedEvents;
 use internal_queues::InternalQueues;
 use poller::Poller;
 pub(crate) use poller::gather;
-pub(crate) use profiled::{Launch, QueueRef};
+pub(crate) use profiled::{Launch, Observer, QueueRef, Wrapper};
 use queue::Queue;
 use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Signal};
@@ -43,11 +45,16 @@ use signals::Signals;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 const NANOSECONDS: u64 = 1_000_000_000;
 
 pub(crate) struct Dispatches {
+    pub(crate) agents: Uses<Agents>,
+    code_objects: Uses<CodeObjects>,
+    /// Held across `hsa_shut_down`, and by our own threads while they use the runtime.
+    pub(crate) shutdown_gate: Mutex<()>,
+    observer: OnceLock<&'static dyn Observer>,
     /// Null, or a queue that `queues` or `closed` keeps alive.
     by_address: HandleMap<AtomicPtr<Queue>>,
     /// The same, by the handle of the doorbell.
@@ -70,9 +77,15 @@ pub(crate) struct Dispatches {
     ticks_per_second: AtomicU64,
 }
 
+per_process!(Dispatches);
+
 impl Default for Dispatches {
     fn default() -> Self {
         Self {
+            agents: Uses::default(),
+            code_objects: Uses::default(),
+            shutdown_gate: Mutex::default(),
+            observer: OnceLock::new(),
             by_address: HandleMap::new(256),
             by_doorbell: HandleMap::new(256),
             queues: ArcSwap::default(),
@@ -147,7 +160,7 @@ impl Dispatches {
     /// # Safety
     /// The program does not destroy the queue, or shut down, while the result is in use.
     #[inline]
-    pub(crate) unsafe fn find(&self, queue: QueuePtr) -> Option<&Queue> {
+    unsafe fn find(&self, queue: QueuePtr) -> Option<&Queue> {
         // SAFETY: the caller's promise. The acquire pairs with the release in `add`.
         unsafe { self.by_address.get(queue as u64)?.load(Acquire).as_ref() }
     }

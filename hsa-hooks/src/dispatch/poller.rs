@@ -1,7 +1,8 @@
 //! The thread that harvests when the program's own threads do not.
 
+use super::Dispatches;
 use super::harvest::Effort;
-use crate::state::{State, lock, with_state};
+use crate::process::{PerProcess, lock};
 use ringtrace_core::{Event, spawn_untraced};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -9,8 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 /// The pause doubles from the first to the second while no kernel finishes.
-const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
-const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+const MIN_PAUSE: Duration = Duration::from_micros(250);
+const MAX_PAUSE: Duration = Duration::from_millis(10);
 
 /// With nothing in flight it sleeps this long, unless a launch wakes it.
 const PARKED_PAUSE: Duration = Duration::from_secs(1);
@@ -31,25 +32,27 @@ pub(super) struct Poller {
 impl Poller {
     /// It has no fence, to spare the launch: the poller looks once more before it parks.
     #[inline]
-    pub(super) fn work_launched(&'static self, state: &'static State) {
+    pub(super) fn work_launched(&'static self, dispatches: &'static Dispatches) {
         if !self.awake.load(Relaxed) {
             self.awake.store(true, Relaxed);
-            self.wake(state);
+            self.wake(dispatches);
         }
     }
 
     /// Returns false if there is no thread to wake.
     #[cold]
-    fn wake(&'static self, state: &'static State) -> bool {
+    fn wake(&'static self, dispatches: &'static Dispatches) -> bool {
         self.work.notify();
-        *self.started.get_or_init(|| spawn_untraced("ringtrace-poll", || self.run(state)).is_ok())
+        *self
+            .started
+            .get_or_init(|| spawn_untraced("ringtrace-poll", || self.run(dispatches)).is_ok())
     }
 
-    fn run(&self, state: &State) {
+    fn run(&self, dispatches: &Dispatches) {
         // Lets tests show that no rule leans on a prompt poller.
         let paused =
             std::env::var_os("RINGTRACE_TEST_POLLER").is_some_and(|value| value == "paused");
-        let (mut pause, mut served) = (SHORTEST_PAUSE, 0);
+        let (mut pause, mut served) = (MIN_PAUSE, 0);
         loop {
             let parked = pause == PARKED_PAUSE;
             self.work.wait_until((!paused).then(|| Instant::now() + pause), || {
@@ -58,18 +61,18 @@ impl Poller {
             });
             // Pairs with the release in `gather`: we see the kernels that the flush's caller did.
             served = self.requests.load(Acquire);
-            let found = harvest(state);
+            let found = harvest(dispatches);
             // Pairs with the acquire in `gather`.
             self.served.store(served, Release);
             self.done.notify();
 
             pause = if found != 0 || (parked && self.awake.load(Relaxed)) {
-                SHORTEST_PAUSE
-            } else if pause < LONGEST_PAUSE || state.dispatches.any_in_flight() {
-                (2 * pause).min(LONGEST_PAUSE)
+                MIN_PAUSE
+            } else if pause < MAX_PAUSE || dispatches.any_in_flight() {
+                (2 * pause).min(MAX_PAUSE)
             } else if self.awake.swap(false, Relaxed) {
                 // One more look, by when a launch that missed this store is in plain sight.
-                LONGEST_PAUSE
+                MAX_PAUSE
             } else {
                 PARKED_PAUSE
             };
@@ -77,27 +80,27 @@ impl Poller {
     }
 }
 
-fn harvest(state: &State) -> usize {
-    let _runtime_stays_up = lock(&state.shutdown_gate);
-    state.dispatches.harvest(Effort::Thorough)
+fn harvest(dispatches: &Dispatches) -> usize {
+    let _runtime_stays_up = lock(&dispatches.shutdown_gate);
+    dispatches.harvest(Effort::Thorough)
 }
 
 /// Has the records of all finished kernels written. The poller does it, so that the caller can
 /// give up at its deadline.
 pub(crate) fn gather(deadline: Option<Instant>) -> bool {
-    let gather = |state: &'static State| {
-        let poller = &state.dispatches.poller;
-        if !state.dispatches.any_in_flight() {
+    let gather = |dispatches: &'static Dispatches| {
+        let poller = &dispatches.poller;
+        if !dispatches.any_in_flight() {
             return true;
         }
         // Pairs with the acquire in `Poller::run`.
         let ticket = poller.requests.fetch_add(1, Release) + 1;
-        if !poller.wake(state) {
-            harvest(state);
+        if !poller.wake(dispatches) {
+            harvest(dispatches);
             return true;
         }
         // Pairs with the release in `Poller::run`.
         poller.done.wait_until(deadline, || poller.served.load(Acquire) >= ticket)
     };
-    with_state(gather).unwrap_or(true)
+    Dispatches::with(gather).unwrap_or(true)
 }

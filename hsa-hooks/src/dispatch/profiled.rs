@@ -1,4 +1,4 @@
-//! What [`crate::profiling`] needs of queues. Nothing here runs unless somebody profiles.
+//! What counters and thread trace need of queues. Nothing here runs unless somebody profiles.
 
 use super::Dispatches;
 use super::harvest::Effort;
@@ -18,6 +18,27 @@ pub(crate) struct Launch {
     pub(crate) fields: wire::Dispatch,
     /// It has a ticket, so a harvest will tell of its end.
     pub(crate) timed: bool,
+}
+
+/// The layer above, which measures kernels. It is called only while somebody profiles.
+pub(crate) trait Observer: Sync {
+    /// Makes the wrapper for the queue at `address`.
+    fn wrapper(&'static self, address: u64, agent: Agent) -> Box<dyn Wrapper>;
+
+    /// A harvest has found a kernel finished, and has written this record.
+    fn kernel_finished(&self, head: &Head, fields: &wire::Dispatch);
+}
+
+/// Puts packets around the kernels of one queue.
+pub(crate) trait Wrapper: Send {
+    /// Returns what the GPU is to get in place of `packets`, which stand for the program's from
+    /// `index` on. `launches` are the traced kernels among them.
+    fn wrap<'a>(
+        &'a mut self,
+        packets: &'a [Packet],
+        launches: &[Launch],
+        index: u64,
+    ) -> &'a [Packet];
 }
 
 /// One of the program's queues.
@@ -65,6 +86,10 @@ impl QueueRef {
 }
 
 impl Dispatches {
+    pub(crate) fn set_observer(&self, observer: &'static dyn Observer) {
+        self.observer.get_or_init(|| observer);
+    }
+
     pub(crate) fn queue_at(&self, address: u64) -> Option<QueueRef> {
         self.queues.load().iter().find(|queue| queue.address == address).cloned().map(QueueRef)
     }

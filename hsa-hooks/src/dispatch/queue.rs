@@ -1,13 +1,14 @@
 //! Our side of one of the program's queues.
 
+use super::Dispatches;
 use super::harvest::{Effort, Harvester};
 use super::intercept::flow_control::FlowControl;
 use super::launch::Launcher;
-use super::queue_calls::Request;
 use super::stamps::Stamps;
+use crate::process::lock;
+use crate::queue_request::Request;
 use crate::real;
 use crate::rocm5::relay::Relay;
-use crate::state::{State, lock};
 use crossbeam_utils::CachePadded;
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Agent, QueueHeader, Signal};
@@ -37,8 +38,8 @@ impl Ring {
     }
 }
 
-pub(crate) struct Queue {
-    pub(super) state: &'static State,
+pub(super) struct Queue {
+    pub(super) dispatches: &'static Dispatches,
     /// Of its `hsa_queue_t`.
     pub(super) address: u64,
     pub(super) doorbell: Signal,
@@ -50,27 +51,28 @@ pub(crate) struct Queue {
     pub(super) error_callback: usize,
     pub(super) stamps: Stamps,
     /// One of these keeps the hardware's ring from filling, unless a copy of ringtrace below does.
-    pub(crate) relay: Option<Relay>,
+    pub(super) relay: Option<Relay>,
     pub(super) flow: Option<FlowControl>,
     /// Only the handler uses it, and the runtime calls that under a lock of the queue's.
     pub(super) launcher: UnsafeCell<Launcher>,
-    /// Its lock is the token that a harvest takes.
+    /// Its lock is the lock that a harvest takes.
     pub(super) harvester: Mutex<Harvester>,
     /// Tickets handed out, and tickets whose record is written.
     pub(super) launched: CachePadded<AtomicU64>,
     pub(super) harvested: CachePadded<AtomicU64>,
     /// Every signal of the pool.
     pub(super) signals: Mutex<Vec<Signal>>,
-    /// Cleared, under the token, before those signals are destroyed.
+    /// Cleared, under the lock, before those signals are destroyed.
     pub(super) open: AtomicBool,
 }
 
-// SAFETY: all but `launcher` is `Sync`, and only one thread at a time reaches that.
+// SAFETY: only the handler reaches `launcher`, and the runtime calls that under a lock of the
+// queue's. `relay` holds pointers, but to a queue that any thread may use and to data that never changes.
 unsafe impl Sync for Queue {}
 
 impl Queue {
     pub(super) fn new(
-        state: &'static State,
+        dispatches: &'static Dispatches,
         request: &Request,
         address: u64,
         header: &QueueHeader,
@@ -79,7 +81,7 @@ impl Queue {
     ) -> Self {
         let agent = request.agent;
         let mut info = catalog::Queue::default();
-        info.agent = state.agents.find(agent).map_or(0, |agent| agent.id);
+        info.agent = dispatches.agents.find(agent).map_or(0, |agent| agent.id);
         (info.hsa_id, info.size) = (header.id, header.size);
         let agent_id = info.agent as u16;
 
@@ -87,7 +89,7 @@ impl Queue {
         let (to_harvester, in_flight) = rtrb::RingBuffer::new(tickets);
         let (to_launcher, recycled) = rtrb::RingBuffer::new(tickets);
         Self {
-            state,
+            dispatches,
             address,
             doorbell: header.doorbell,
             ring: Ring { base: header.base_address.expose_provenance(), size: header.size.into() },
@@ -134,7 +136,7 @@ impl Queue {
     /// Makes sure that nobody touches the pool's signals again.
     pub(super) fn abandon(&self) {
         self.stop_feeding();
-        let _token = lock(&self.harvester);
+        let _harvester = lock(&self.harvester);
         self.open.store(false, Relaxed);
     }
 }

@@ -1,12 +1,14 @@
 //! The calls that make and destroy queues. Each of the program's becomes an intercept queue, whose
 //! packets the runtime shows us on their way to the GPU.
 
+use super::Dispatches;
 use super::intercept::flow_control::FlowControl;
 use super::launch::handle_packets;
 use super::queue::Queue;
+use crate::process::PerProcess;
+use crate::queue_request::{Create, Request};
 use crate::real;
 use crate::rocm5::relay::Relay;
-use crate::state::{State, with_state};
 use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::*;
 use ringtrace_core::warn;
@@ -18,36 +20,15 @@ use std::sync::atomic::Ordering::Relaxed;
 /// already keeps the queue's hardware ring from filling. The runtime itself refuses a null handler.
 const DO_YOU_PROTECT: usize = 0x7274_7265_6c61_793f;
 
-/// What the program asked of a new queue.
-#[derive(Clone, Copy)]
-pub(crate) struct Request {
-    pub(crate) agent: Agent,
-    pub(crate) size: u32,
-    pub(crate) kind: u32,
-    pub(crate) callback: Ptr,
-    pub(crate) data: Ptr,
-    pub(crate) scratch: u32,
-    pub(crate) lds: u32,
-}
-
-type Create = unsafe fn(Agent, u32, u32, Ptr, Ptr, u32, u32, Ptr) -> Status;
-
 impl Request {
-    /// # Safety
-    /// The request and `queue` are fit for `hsa_queue_create`.
-    pub(crate) unsafe fn send(self, create: Create, queue: Ptr) -> Status {
-        let Self { agent, size, kind, callback, data, scratch, lds } = self;
-        // SAFETY: the caller's promise.
-        unsafe { create(agent, size, kind, callback, data, scratch, lds, queue) }
-    }
-
     /// Makes the queue as an intercept queue with our handler, if that can be done.
     ///
     /// # Safety
     /// The request is fit for `hsa_queue_create`.
     pub(crate) unsafe fn intercepted(self) -> Option<QueuePtr> {
         // An earlier tool may answer with an intercept queue of its own, which we then share.
-        let ask_earlier = State::get().is_some_and(|state| state.dispatches.asks_earlier_tool());
+        let ask_earlier =
+            Dispatches::get().is_some_and(|dispatches| dispatches.asks_earlier_tool());
         let ways: [Create; 2] = [real::hsa_queue_create, real::hsa_amd_queue_intercept_create];
         for &create in &ways[usize::from(!ask_earlier)..] {
             let mut made: QueuePtr = std::ptr::null_mut();
@@ -56,7 +37,7 @@ impl Request {
                 if !self.can_be_intercepted() {
                     return None;
                 }
-                with_state(|state| state.dispatches.unused_events.offer());
+                Dispatches::with(|dispatches| dispatches.unused_events.offer());
                 if self.send(create, (&raw mut made).cast()).is_ok() {
                     if adopt(self, made) {
                         return Some(made);
@@ -72,7 +53,7 @@ impl Request {
     fn can_be_intercepted(&self) -> bool {
         self.kind != constant::QUEUE_TYPE_COOPERATIVE
             && real::has(Function::hsa_amd_queue_intercept_create)
-            && with_state(|_| !rings_hardware_directly()) == Some(true)
+            && Dispatches::with(|_| !rings_hardware_directly()) == Some(true)
     }
 }
 
@@ -142,7 +123,7 @@ unsafe fn create_for_tool(request: Request, queue: Ptr) -> Status {
 /// `handle` is a new queue, made for `request`.
 unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
     // SAFETY: the caller's promise. The handler's data outlives the queue: see `hsa_queue_destroy`.
-    let adopt = |state: &'static State| unsafe {
+    let adopt = |dispatches: &'static Dispatches| unsafe {
         // About what our side of a queue takes for each of its packets.
         if !ringtrace_core::can_allocate(256 * (*handle).size as usize) {
             ringtrace_core::warn(
@@ -155,21 +136,22 @@ unsafe fn adopt(request: Request, handle: QueuePtr) -> bool {
         let answer = real::hsa_amd_queue_intercept_register(handle, std::ptr::null_mut(), question);
         let (relay, flow) = if answer.is_ok() {
             (None, None)
-        } else if state.dispatches.needs_relay.load(Relaxed) {
+        } else if dispatches.needs_relay.load(Relaxed) {
             (Some(Relay::new(request, handle)?), None)
         } else {
             (None, Some(FlowControl::new(handle)))
         };
-        let queue = Arc::new(Queue::new(state, &request, handle as u64, &*handle, relay, flow));
+        let queue =
+            Arc::new(Queue::new(dispatches, &request, handle as u64, &*handle, relay, flow));
         let data = Arc::as_ptr(&queue).cast_mut().cast();
         if !real::hsa_amd_queue_intercept_register(handle, handle_packets as Ptr, data).is_ok() {
             queue.relay.iter().for_each(|relay| relay.destroy());
             return None;
         }
-        state.dispatches.add(&queue);
+        dispatches.add(&queue);
         Some(())
     };
-    with_state(adopt).flatten().is_some()
+    Dispatches::with(adopt).flatten().is_some()
 }
 
 pub(crate) unsafe fn hsa_amd_queue_intercept_register(
@@ -179,7 +161,7 @@ pub(crate) unsafe fn hsa_amd_queue_intercept_register(
 ) -> Status {
     // SAFETY: another tool's own call, on a live queue.
     unsafe {
-        let is_ours = State::get().is_some_and(|state| state.dispatches.find(queue).is_some());
+        let is_ours = Dispatches::get().is_some_and(|dispatches| dispatches.find(queue).is_some());
         if handler.is_null() && data.addr() == DO_YOU_PROTECT && is_ours {
             return Status::SUCCESS;
         }
@@ -188,22 +170,16 @@ pub(crate) unsafe fn hsa_amd_queue_intercept_register(
 }
 
 pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {
-    let leaving = with_state(|state| state.profiling.leave(handle as u64));
     // Taken off the list first, since a new queue may have its address as soon as it is free.
-    let ours = with_state(|state| {
-        state
-            .dispatches
-            .remove(handle as u64)
-            .inspect(|queue| _ = queue.harvest(super::Effort::Thorough))
+    let ours = Dispatches::with(|dispatches| {
+        dispatches.remove(handle as u64).inspect(|queue| _ = queue.harvest(super::Effort::Thorough))
     });
     // SAFETY: the program's own call.
     let status = unsafe { real::hsa_queue_destroy(handle) };
     if let Some(queue) = ours.flatten() {
-        with_state(move |_| {
+        Dispatches::with(move |_| {
             // SAFETY: with the program's queue gone, nothing feeds the relay.
             queue.relay.iter().for_each(|relay| unsafe { relay.destroy() });
-            // SAFETY: both queues are gone.
-            leaving.into_iter().for_each(|leaving| unsafe { leaving.finish() });
             queue.close();
         });
     }
@@ -217,7 +193,7 @@ pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {
 #[inline]
 pub(crate) unsafe fn error_callback(queue: QueuePtr) -> usize {
     // SAFETY: the caller's promise.
-    let ours = State::get().and_then(|state| unsafe { state.dispatches.find(queue) });
+    let ours = Dispatches::get().and_then(|dispatches| unsafe { dispatches.find(queue) });
     ours.map_or(0, |queue| queue.error_callback)
 }
 
@@ -228,7 +204,37 @@ pub(crate) unsafe fn hsa_amd_profiling_set_profiler_enabled(
 ) -> Status {
     // SAFETY: the program's own call, on a queue that it may use.
     unsafe {
-        let ours = State::get().is_some_and(|state| state.dispatches.find(queue).is_some());
+        let ours = Dispatches::get().is_some_and(|dispatches| dispatches.find(queue).is_some());
         real::hsa_amd_profiling_set_profiler_enabled(queue, if ours { 1 } else { enable })
     }
+}
+
+/// # Safety
+/// The program does not destroy `queue` while the result is in use.
+#[inline]
+unsafe fn relay_of<'a>(queue: QueuePtr) -> Option<&'a Relay> {
+    // SAFETY: `find` asks for the same.
+    unsafe { Dispatches::get()?.find(queue) }?.relay.as_ref()
+}
+
+// What the program does to its queue is done to the relay's too.
+macro_rules! mirrored {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        pub(crate) unsafe fn $name(queue: QueuePtr, $($argument: $type),*) -> Status {
+            // SAFETY: the program's own call, and the same on a queue that lives as long.
+            unsafe {
+                let status = real::$name(queue, $($argument),*);
+                if let Some(relay) = relay_of(queue) {
+                    real::$name(relay.queue(), $($argument),*);
+                }
+                status
+            }
+        }
+    )*};
+}
+
+mirrored! {
+    hsa_queue_inactivate();
+    hsa_amd_queue_set_priority(priority: u32);
+    hsa_amd_queue_cu_set_mask(bits: u32, mask: Ptr);
 }

@@ -1,13 +1,16 @@
 //! The calls that reuse, destroy, wait on or ask about the program's completion signals.
 
+use super::Dispatches;
 use super::harvest::Effort;
 use super::{to_system_tick, work_is_wanted};
+use crate::process::PerProcess;
 use crate::real;
-use crate::state::with_state;
 use ringtrace_aql::abi::*;
 
 pub(crate) unsafe fn hsa_signal_destroy(signal: Signal) -> Status {
-    with_state(|state| state.dispatches.signals.known(signal).map(|history| history.end(signal)));
+    Dispatches::with(|dispatches| {
+        dispatches.signals.known(signal).map(|history| history.end(signal))
+    });
     // SAFETY: the program's own call.
     unsafe { real::hsa_signal_destroy(signal) }
 }
@@ -23,10 +26,10 @@ pub(crate) unsafe fn hsa_amd_profiling_get_dispatch_time(
     if !status.is_ok() {
         return status;
     }
-    with_state(|state| {
-        let history = state.dispatches.signals.known(signal)?;
+    Dispatches::with(|dispatches| {
+        let history = dispatches.signals.known(signal)?;
         if history.moved()?.in_flight != 0 {
-            state.dispatches.harvest_all();
+            dispatches.harvest_all();
         }
         let ticks = history.moved()?.ticks?;
         // The end first: only it can move the runtime's fit of the two clocks.
@@ -45,7 +48,7 @@ pub(crate) unsafe fn hsa_amd_profiling_get_dispatch_time(
 #[inline]
 pub(crate) fn after_wait() {
     if work_is_wanted() && !ringtrace_core::in_callback() {
-        with_state(|state| state.dispatches.harvest(Effort::InPassing));
+        Dispatches::with(|dispatches| dispatches.harvest(Effort::InPassing));
     }
 }
 

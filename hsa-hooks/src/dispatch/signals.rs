@@ -4,8 +4,8 @@
 //! can write times there. Whatever uses the signal next takes those times out first.
 
 use crate::handle_map::HandleMap;
+use crate::process::lock;
 use crate::real;
-use crate::state::lock;
 use ringtrace_aql::SignalMemory;
 use ringtrace_aql::abi::{Interval, Signal};
 use std::sync::atomic::AtomicU64;
@@ -84,7 +84,7 @@ pub(super) struct Moved {
 
 impl Notes {
     /// Takes out what the last use left, before another begins. Returns whether it is surely over.
-    fn settle(&mut self, memory: &SignalMemory) -> bool {
+    fn end_last_use(&mut self, memory: &SignalMemory) -> bool {
         match self.last {
             LastUse::Finished => true,
             LastUse::Packet { end_before } => {
@@ -117,7 +117,7 @@ impl Notes {
 
     /// Returns whether the packet has the signal to itself.
     fn begin_packet(&mut self, memory: &SignalMemory) -> bool {
-        let idle = self.settle(memory);
+        let idle = self.end_last_use(memory);
         self.last = LastUse::Packet { end_before: memory.ticks().end };
         idle && !self.shared && memory.value() == 1
     }
@@ -131,7 +131,7 @@ pub(super) enum Plan {
     Move { run: u64 },
 }
 
-/// One signal's notes, under the token that launchers and harvesters share.
+/// One signal's notes, under the lock that launchers and harvesters share.
 #[derive(Default)]
 pub(super) struct History(Mutex<Notes>);
 
@@ -157,7 +157,7 @@ impl History {
 
     pub(super) fn begin_copy(&self, memory: &SignalMemory) {
         let mut notes = lock(&self.0);
-        notes.settle(memory);
+        notes.end_last_use(memory);
         (notes.last, notes.moved) = (LastUse::Copy, None);
     }
 
@@ -173,7 +173,7 @@ impl History {
         if !idle || notes.shared || memory.value() != 1 {
             return Err(notes.life);
         }
-        notes.settle(memory);
+        notes.end_last_use(memory);
         let (end_before, engine_end_before) = (memory.ticks().end, memory.engine_end());
         notes.last = LastUse::TimedCopy { end_before, engine_end_before };
         (notes.watcher, notes.moved) = (Some(Arc::clone(capture)), None);
@@ -210,7 +210,7 @@ impl History {
         let mut notes = lock(&self.0);
         if notes.watcher.is_some() {
             // SAFETY: a watched signal is live, since destroying it takes the watcher out here.
-            notes.settle(unsafe { SignalMemory::of(signal) });
+            notes.end_last_use(unsafe { SignalMemory::of(signal) });
         }
         *notes = Notes { run: notes.run, life: notes.life + 1, ..Notes::default() };
     }

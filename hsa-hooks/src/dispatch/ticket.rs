@@ -1,7 +1,9 @@
 //! A kernel in flight: its record so far, and the signal that will time it.
 
+use super::Dispatches;
 use super::copies::kernels::KernelCopy;
 use super::signals::{Capture, History, Plan, Signals};
+use crate::process::PerProcess;
 use ringtrace_aql::abi::{Interval, Signal};
 use ringtrace_aql::{Packet, SignalMemory};
 use ringtrace_core::wire::{self, Head, flag};
@@ -38,8 +40,10 @@ impl Unfinished {
         }
         self.fields.bounds.seen = seen;
         emit(self.began, self.head, &self.fields, &[]);
-        if profile::is_active() {
-            crate::profiling::note_harvest(&self.head, &self.fields);
+        if profile::is_active()
+            && let Some(observer) = Dispatches::get().and_then(|it| it.observer.get())
+        {
+            observer.kernel_finished(&self.head, &self.fields);
         }
     }
 }

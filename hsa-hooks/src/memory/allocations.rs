@@ -1,8 +1,9 @@
 //! Allocations and frees. A free names no size, so the live allocations are noted even while
 //! nothing is traced: beside the driver's work, that costs little.
 
+use crate::agents::Agents;
+use crate::process::{PerProcess, Uses, lock, per_process};
 use crate::real;
-use crate::state::{State, lock, with_state};
 use ringtrace_aql::abi::{Handle, Ptr, Status};
 use ringtrace_core::operations::allocation::{ALLOCATE, FREE, VMEM_ALLOCATE, VMEM_FREE};
 use ringtrace_core::{Interest, Kind, Origin, clock, emit, interest, origin, wire};
@@ -26,7 +27,12 @@ struct Block {
 }
 
 #[derive(Default)]
-pub(crate) struct Allocations(Mutex<Live>);
+pub(crate) struct Allocations {
+    live: Mutex<Live>,
+    agents: Uses<Agents>,
+}
+
+per_process!(Allocations);
 
 /// A call learns whether it is traced, and reads the tick at which it changes the memory in use,
 /// under this one lock. So [`memory_in_use`] and the records after it count each call once.
@@ -69,7 +75,7 @@ impl Live {
 
 impl Allocations {
     pub(crate) fn forget_all(&self) {
-        let mut live = lock(&self.0);
+        let mut live = lock(&self.live);
         live.blocks.clear();
         live.bytes.values_mut().for_each(|bytes| *bytes = 0);
     }
@@ -78,11 +84,11 @@ impl Allocations {
 /// A tick, and the bytes that the process held of each agent's memory at that tick. An allocation
 /// that is under way and will get no record counts as held.
 pub fn memory_in_use() -> (u64, Vec<(u32, u64)>) {
-    let read = |state: &State| {
-        let live = lock(&state.allocations.0);
+    let read = |allocations: &Allocations| {
+        let live = lock(&allocations.live);
         (clock::now(), live.bytes.iter().map(|(&agent, &bytes)| (agent, bytes)).collect())
     };
-    with_state(read).unwrap_or_else(|| (clock::now(), Vec::new()))
+    Allocations::with(read).unwrap_or_else(|| (clock::now(), Vec::new()))
 }
 
 /// A call that somebody wants a record of.
@@ -108,7 +114,7 @@ impl Drop for Traced {
     fn drop(&mut self) {
         let Self(_, operation, origin) = *self;
         let head = origin.head(Kind::MEMORY_ALLOCATION, operation, 0);
-        with_state(|_| ringtrace_core::work_failed(&head));
+        Allocations::with(|_| ringtrace_core::work_failed(&head));
     }
 }
 
@@ -122,9 +128,10 @@ unsafe fn allocate(
     call: impl FnOnce() -> Status,
 ) -> Status {
     let operation = if space == Space::Handles { VMEM_ALLOCATE } else { ALLOCATE };
-    let begun = with_state(|state| {
-        let block = Block { bytes: bytes as u64, agent: state.agents.owner_of(pool), retained: 0 };
-        let mut live = lock(&state.allocations.0);
+    let begun = Allocations::with(|allocations| {
+        let block =
+            Block { bytes: bytes as u64, agent: allocations.agents.owner_of(pool), retained: 0 };
+        let mut live = lock(&allocations.live);
         let began = interest(Kind::MEMORY_ALLOCATION, operation);
         if began.is_none() {
             live.hold(block);
@@ -134,8 +141,8 @@ unsafe fn allocate(
     });
     let status = call();
     let Some((block, traced)) = begun else { return status };
-    with_state(|state| {
-        let mut live = lock(&state.allocations.0);
+    Allocations::with(|allocations| {
+        let mut live = lock(&allocations.live);
         if !status.is_ok() {
             if traced.is_none() {
                 live.release(block);
@@ -160,8 +167,8 @@ unsafe fn allocate(
 
 fn free(space: Space, address: u64, call: impl FnOnce() -> Status) -> Status {
     let operation = if space == Space::Handles { VMEM_FREE } else { FREE };
-    let begun = with_state(|state| {
-        let mut live = lock(&state.allocations.0);
+    let begun = Allocations::with(|allocations| {
+        let mut live = lock(&allocations.live);
         let began = interest(Kind::MEMORY_ALLOCATION, operation);
         // Taken out first, since another thread may get the address as soon as it is free.
         let block = live.take((space, address));
@@ -171,10 +178,10 @@ fn free(space: Space, address: u64, call: impl FnOnce() -> Status) -> Status {
     });
     let status = call();
     let Some((block, traced)) = begun else { return status };
-    with_state(|state| {
+    Allocations::with(|allocations| {
         if !status.is_ok() {
             if let Some(block) = block {
-                lock(&state.allocations.0).put_back((space, address), block);
+                lock(&allocations.live).put_back((space, address), block);
             }
             return;
         }
@@ -230,8 +237,8 @@ pub(crate) unsafe fn hsa_amd_vmem_retain_alloc_handle(handle: Ptr, address: Ptr)
     if status.is_ok() {
         // SAFETY: the call has just written a handle there.
         let key = (Space::Handles, unsafe { handle.cast::<u64>().read() });
-        with_state(|state| {
-            if let Some(block) = lock(&state.allocations.0).blocks.get_mut(&key) {
+        Allocations::with(|allocations| {
+            if let Some(block) = lock(&allocations.live).blocks.get_mut(&key) {
                 block.retained += 1;
             }
         });

@@ -1,6 +1,8 @@
 //! Scratch memory, from the events that the runtime reports through its tools table.
 
-use crate::state::{State, lock, with_state};
+use crate::dispatch::Dispatches;
+use crate::hook_table::Originals;
+use crate::process::{PerProcess, Uses, lock, per_process};
 use ringtrace_aql::abi::{Ptr, Status};
 use ringtrace_core::operations::scratch::{ALLOCATE, ASYNC_RECLAIM, FREE};
 use ringtrace_core::wire::Scratch;
@@ -9,7 +11,6 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// The tools table's slot in the root table.
 pub(crate) const TOOLS_TABLE: usize = 4;
@@ -35,8 +36,7 @@ struct AllocationEnd {
 type Handler = unsafe extern "C-unwind" fn(*const Event) -> Status;
 
 /// What an earlier tool had in the slots.
-static SAVED: [AtomicPtr<std::ffi::c_void>; SLOTS] =
-    [const { AtomicPtr::new(std::ptr::null_mut()) }; SLOTS];
+static ORIGINALS: Originals<SLOTS> = Originals::new();
 
 thread_local! {
     /// By operation, since newer runtimes report a free inside an allocation or a reclaim.
@@ -45,21 +45,22 @@ thread_local! {
 
 /// What each queue has, by its address and whether it is the alternate area. A free names no size.
 #[derive(Default)]
-pub(crate) struct ScratchAreas(Mutex<HashMap<(u64, bool), Scratch>>);
+pub(crate) struct ScratchAreas {
+    by_queue: Mutex<HashMap<(u64, bool), Scratch>>,
+    dispatches: Uses<Dispatches>,
+}
+
+per_process!(ScratchAreas);
 
 pub(crate) fn install(slots: Option<&[AtomicPtr<std::ffi::c_void>]>) {
+    ScratchAreas::get_or_create();
     let Some(slots) = slots.filter(|slots| slots.len() >= SLOTS) else {
         return unavailable(Kind::SCRATCH_MEMORY, "the HSA runtime reports it only from ROCm 6.1");
     };
     let ours: [Handler; SLOTS] =
         [handle::<0>, handle::<1>, handle::<2>, handle::<3>, handle::<4>, handle::<5>];
-    for ((slot, saved), ours) in slots.iter().zip(&SAVED).zip(ours) {
-        // A runtime that has restarted may have left us there.
-        if slot.load(Relaxed) != ours as Ptr {
-            saved.store(slot.load(Relaxed), Relaxed);
-            // Publishes the saved handler to threads that call through the slot.
-            slot.store(ours as Ptr, Release);
-        }
+    for (index, (slot, ours)) in slots.iter().zip(ours).enumerate() {
+        ORIGINALS.hook(index, slot, ours as Ptr);
     }
 }
 
@@ -68,12 +69,12 @@ unsafe extern "C-unwind" fn handle<const SLOT: usize>(event: *const Event) -> St
     // SAFETY: the runtime lends the event that belongs to this slot, as it would have to the
     // handler that was there.
     unsafe {
-        with_state(|state| match (SLOT % 2, operation) {
+        ScratchAreas::with(|areas| match (SLOT % 2, operation) {
             (0, _) => start(operation),
-            (_, ALLOCATE) => end(state, operation, &*event, (*event.cast::<AllocationEnd>()).bytes),
-            _ => end(state, operation, &*event, 0),
+            (_, ALLOCATE) => end(areas, operation, &*event, (*event.cast::<AllocationEnd>()).bytes),
+            _ => end(areas, operation, &*event, 0),
         });
-        let earlier = std::mem::transmute::<Ptr, Option<Handler>>(SAVED[SLOT].load(Relaxed));
+        let earlier = std::mem::transmute::<Ptr, Option<Handler>>(ORIGINALS.get(SLOT));
         earlier.map_or(Status::SUCCESS, |earlier| earlier(event))
     }
 }
@@ -84,7 +85,7 @@ fn start(operation: u16) {
     UNDER_WAY.with(|calls| calls[usize::from(operation)].set(traced));
 }
 
-fn end(state: &State, operation: u16, event: &Event, bytes: u64) {
+fn end(areas: &ScratchAreas, operation: u16, event: &Event, bytes: u64) {
     let (traced, reclaiming) = UNDER_WAY.with(|calls| {
         (calls[usize::from(operation)].take(), calls[usize::from(ASYNC_RECLAIM)].get().is_some())
     });
@@ -98,12 +99,12 @@ fn end(state: &State, operation: u16, event: &Event, bytes: u64) {
     let flags = event.flags as u16 & (Scratch::USE_ONCE | Scratch::ALTERNATE);
     let key = (event.queue, flags & Scratch::ALTERNATE != 0);
     let fields = if operation == ALLOCATE {
-        let (queue, agent) = state.dispatches.ids_of(event.queue).unwrap_or_default();
+        let (queue, agent) = areas.dispatches.ids_of(event.queue).unwrap_or_default();
         let area = Scratch { bytes, queue, agent, flags };
-        lock(&state.scratch.0).insert(key, area);
+        lock(&areas.by_queue).insert(key, area);
         area
     } else {
-        Scratch { flags, ..lock(&state.scratch.0).remove(&key).unwrap_or_default() }
+        Scratch { flags, ..lock(&areas.by_queue).remove(&key).unwrap_or_default() }
     };
     if let Some((began, origin)) = traced {
         let mut head = origin.head(Kind::SCRATCH_MEMORY, operation, 0);

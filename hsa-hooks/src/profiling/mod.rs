@@ -1,8 +1,8 @@
 //! Counters and thread trace for single kernels. `docs/counters.md` gives the rules.
 //!
 //! A tracer chooses a [`Profile`] for a kernel, whose `packets` are put around it in its queue's
-//! `lane`. The hardware counts for the whole GPU, so kernels take `turns`, and the `results`
-//! of one are read before the next begins.
+//! stream of packets. The hardware counts for the whole GPU, so the `serializer` lets a measured
+//! kernel run alone, which is its *turn*. Its `results` are read before the next turn begins.
 
 mod driver;
 mod packets;
@@ -16,17 +16,18 @@ pub use profile::Profile;
 pub use ringtrace_aql::Error as ProfileError;
 pub use ringtrace_aql::aqlprofile::ThreadTraceOptions;
 
-use crate::dispatch::{self, Launch};
-use crate::state::{State, lock, with_state};
-use packets::{Kit, Packets};
-use ringtrace_aql::abi::Agent;
+use crate::agents::Agents;
+use crate::dispatch::{self, Dispatches, Launch, Observer, Wrapper};
+use crate::process::{PerProcess, Uses, lock, per_process};
+use packets::{Packets, ProfilePackets};
+use ringtrace_aql::abi::{Agent, QueuePtr, Status};
 use ringtrace_aql::{Packet, PacketType};
 use ringtrace_core::wire::{self, Head};
 use ringtrace_core::{Event, Interest, interest, spawn_untraced, warn};
-use serialized_queue::{Job, Lane};
+use serialized_queue::{Job, SerializedQueue};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex, OnceLock};
+use std::sync::{LazyLock, Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
 /// The longest that kernels wait for a turn, and that a queue's destruction waits for results.
@@ -45,8 +46,10 @@ fn patience() -> Duration {
 
 #[derive(Default)]
 pub(crate) struct Profiling {
+    agents: Uses<Agents>,
+    dispatches: Uses<Dispatches>,
     /// Never held while a tracer's code runs, or during a harvest.
-    lanes: Mutex<Vec<Lane>>,
+    queues: Mutex<Vec<SerializedQueue>>,
     packets: Mutex<Packets>,
     /// Whether the thread could be started, once that has been tried.
     started: OnceLock<bool>,
@@ -57,45 +60,66 @@ pub(crate) struct Profiling {
     memory_is_gone: AtomicBool,
 }
 
-/// What the handler keeps between batches, so that it allocates nothing for a kernel.
-#[derive(Default)]
-pub(crate) struct Wrapper {
-    pub(crate) launches: Vec<Launch>,
+per_process!(Profiling);
+
+impl Observer for Profiling {
+    fn wrapper(&'static self, address: u64, agent: Agent) -> Box<dyn Wrapper> {
+        Box::new(QueueWrapper {
+            profiling: self,
+            address,
+            agent,
+            jobs: Vec::new(),
+            outgoing: Vec::new(),
+        })
+    }
+
+    fn kernel_finished(&self, head: &Head, fields: &wire::Dispatch) {
+        self.with_queue(fields.queue, |queue| queue.note_harvest(head, fields));
+    }
+}
+
+/// Puts its turn, and whatever is to measure it, around each kernel of one queue.
+struct QueueWrapper {
+    profiling: &'static Profiling,
+    address: u64,
+    agent: Agent,
+    /// These two are kept between batches, so that nothing is allocated for a kernel.
     jobs: Vec<Job>,
     outgoing: Vec<Packet>,
 }
 
-impl Wrapper {
-    /// Puts its turn, and whatever is to measure it, around each kernel in `packets`, which stand
-    /// for the program's from `index` on. Returns those that the caller is to send.
-    ///
-    /// Only the handler of the queue at `address` calls it, after it has filled `launches`.
-    pub(crate) fn wrap<'a>(
+impl Wrapper for QueueWrapper {
+    fn wrap<'a>(
         &'a mut self,
-        state: &'static State,
-        (address, agent): (u64, Agent),
         packets: &'a [Packet],
+        launches: &[Launch],
         index: u64,
     ) -> &'a [Packet] {
-        let profiling = &state.profiling;
+        let Self { profiling, address, agent, .. } = *self;
         let is_kernel = |packet: &Packet| packet.packet_type() == PacketType::Kernel;
-        if !profiling.start_thread(state) {
+        if !profiling.start_thread() {
             return packets;
         }
-        let mut launches = self.launches.drain(..).peekable();
+        let mut launches = launches.iter().copied().peekable();
         for (position, kernel) in packets.iter().enumerate().filter(|(_, it)| is_kernel(it)) {
             let launch = launches.next_if(|launch| launch.position == position);
-            let kit = launch.and_then(|launch| choose(state, agent, &launch, kernel));
-            self.jobs.push(Job { launch, harvested: false, kit });
+            let profile_packets =
+                launch.and_then(|launch| choose(profiling, agent, &launch, kernel));
+            self.jobs.push(Job { launch, harvested: false, profile_packets });
         }
 
         let mut jobs = self.jobs.drain(..);
-        let mut lanes = lock(&profiling.lanes);
-        if jobs.len() != 0 && !lanes.iter().any(|lane| lane.address == address) {
-            lanes.extend(state.dispatches.queue_at(address).and_then(|it| Lane::new(it, address)));
+        let mut queues = lock(&profiling.queues);
+        if jobs.len() != 0 && !queues.iter().any(|queue| queue.address == address) {
+            queues.extend(
+                profiling
+                    .dispatches
+                    .queue_at(address)
+                    .and_then(|it| SerializedQueue::new(it, address)),
+            );
         }
-        let Some(lane) = lanes.iter_mut().find(|lane| lane.address == address) else {
-            drop(lanes);
+        let Some(queue) = queues.iter_mut().find(|queue| queue.address == address) else {
+            drop(queues);
             if jobs.len() != 0 {
                 warn("the runtime has no signals left, so a queue's kernels are not measured");
             }
@@ -104,42 +128,45 @@ impl Wrapper {
         self.outgoing.clear();
         for packet in packets {
             match is_kernel(packet).then(|| jobs.next()).flatten() {
-                Some(job) => lane.wrap(*packet, job, &mut self.outgoing),
+                Some(job) => queue.wrap(*packet, job, &mut self.outgoing),
                 None => self.outgoing.push(*packet),
             }
         }
-        if lane.queue.is_relayed() {
-            lane.relay(&self.outgoing, index);
+        if queue.handle.is_relayed() {
+            queue.relay(&self.outgoing, index);
             self.outgoing.clear();
         }
-        drop(lanes);
+        drop(queues);
         profiling.work.notify();
         &self.outgoing
     }
 }
 
 fn choose(
-    state: &'static State,
+    profiling: &'static Profiling,
     agent: Agent,
     launch: &Launch,
     kernel: &Packet,
-) -> Option<(Kit, Interest)> {
+) -> Option<(ProfilePackets, Interest)> {
     let profile = Profile::from_raw(ringtrace_core::profile::choose(&launch.head, &launch.fields)?);
-    let kit = lock(&state.profiling.packets).kit(state, agent, profile, kernel.kernel_object);
-    let kit = kit.inspect_err(|error| warn(&format!("kernels are not measured: {error}"))).ok()?;
-    let (kind, operation) = results::kind(&kit.measure);
+    let profile_packets =
+        lock(&profiling.packets).for_kernel(profiling, agent, profile, kernel.kernel_object);
+    let profile_packets = profile_packets
+        .inspect_err(|error| warn(&format!("kernels are not measured: {error}")))
+        .ok()?;
+    let (kind, operation) = results::kind(&profile_packets.measure);
     let began = interest(kind, operation);
     if began.is_none() {
         warn("a profile was chosen, but no running context routes its records to a buffer");
     }
-    Some((kit, began?))
+    Some((profile_packets, began?))
 }
 
 impl Profiling {
-    fn start_thread(&self, state: &'static State) -> bool {
+    fn start_thread(&'static self) -> bool {
         *self.started.get_or_init(|| {
             patience();
-            let started = spawn_untraced("ringtrace-turns", move || serializer::run(state)).is_ok();
+            let started = spawn_untraced("ringtrace-turns", move || serializer::run(self)).is_ok();
             if !started {
                 warn(
                     "kernels are not measured: no thread could be started; raise the process limit",
@@ -149,13 +176,17 @@ impl Profiling {
         })
     }
 
-    fn with_lane<R>(&self, queue: u32, work: impl FnOnce(&mut Lane) -> R) -> Option<R> {
-        lock(&self.lanes).iter_mut().find(|lane| lane.queue.id() == queue).map(work)
+    fn with_queue<R>(&self, id: u32, work: impl FnOnce(&mut SerializedQueue) -> R) -> Option<R> {
+        lock(&self.queues).iter_mut().find(|queue| queue.handle.id() == id).map(work)
     }
 
-    /// Returns false if some lane is still `awaited` at the deadline.
-    fn wait_while(&self, deadline: Option<Instant>, awaited: impl Fn(&Lane) -> bool) -> bool {
-        while lock(&self.lanes).iter().any(&awaited) {
+    /// Returns false if some queue is still `awaited` at the deadline.
+    fn wait_while(
+        &self,
+        deadline: Option<Instant>,
+        awaited: impl Fn(&SerializedQueue) -> bool,
+    ) -> bool {
+        while lock(&self.queues).iter().any(&awaited) {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return false;
             }
@@ -164,10 +195,11 @@ impl Profiling {
         true
     }
 
-    /// Waits a while for the results of a queue that is about to be destroyed, and takes its lane.
-    pub(crate) fn leave(&self, address: u64) -> Leaving {
-        let owes = |lane: &Lane| {
-            lane.address == address && lane.jobs.iter().rev().any(|job| job.kit.is_some())
+    /// Waits a while for the results of a queue that is about to be destroyed, and takes it off the list.
+    fn remove_queue(&self, address: u64) -> Option<SerializedQueue> {
+        let owes = |queue: &SerializedQueue| {
+            queue.address == address
+                && queue.jobs.iter().rev().any(|job| job.profile_packets.is_some())
         };
         if self.started.get().is_some() && !self.wait_while(Some(Instant::now() + patience()), owes)
         {
@@ -175,18 +207,20 @@ impl Profiling {
                 "a queue was destroyed before its measured kernels finished, so they have no results",
             );
         }
-        Leaving(lock(&self.lanes).extract_if(.., |lane| lane.address == address).next())
+        lock(&self.queues).extract_if(.., |queue| queue.address == address).next()
     }
 
     /// Gives back what we have of the runtime's, which is about to shut down.
     pub(crate) fn close(&self) {
-        let lanes = std::mem::take(&mut *lock(&self.lanes));
-        if lanes.iter().any(Lane::is_busy) {
+        let queues = std::mem::take(&mut *lock(&self.queues));
+        if queues.iter().any(SerializedQueue::is_busy) {
             // The GPU may still be using the signals and buffers, so they go with the runtime.
             self.abandon_memory();
         } else {
-            // SAFETY: the runtime is up, and the GPU has passed all these lanes' packets.
-            lanes.into_iter().for_each(|lane| unsafe { lane.destroy() });
+            for queue in queues {
+                // SAFETY: the runtime is up, and the GPU has passed all this queue's packets.
+                unsafe { queue.destroy() };
+            }
         }
         *lock(&self.packets) = Packets::default();
         self.abandon_memory();
@@ -195,7 +229,7 @@ impl Profiling {
     /// Forgets a runtime that has gone, without touching what was its.
     pub(crate) fn forget(&self) {
         self.abandon_memory();
-        lock(&self.lanes).clear();
+        lock(&self.queues).clear();
         *lock(&self.packets) = Packets::default();
     }
 
@@ -204,47 +238,50 @@ impl Profiling {
     }
 }
 
-/// What a queue's packets refer to, kept until the queue has been destroyed.
-pub(crate) struct Leaving(Option<Lane>);
-
-impl Leaving {
-    /// # Safety
-    /// The queue, and its relay, have been destroyed.
-    pub(crate) unsafe fn finish(self) {
-        // SAFETY: the caller's promise.
-        self.0.into_iter().for_each(|lane| unsafe { lane.destroy() });
-    }
+/// Has the queues show us their kernels, and each flush wait for their results.
+pub(crate) fn install() {
+    let profiling = Profiling::get_or_create();
+    profiling.dispatches.set_observer(profiling);
+    static GATHERING: Once = Once::new();
+    GATHERING.call_once(|| ringtrace_core::before_flush(gather));
 }
 
-/// A harvest has found a kernel finished.
-#[cold]
-pub(crate) fn note_harvest(head: &Head, fields: &wire::Dispatch) {
-    let note = |lane: &mut Lane| lane.note_harvest(head, fields);
-    State::get().map(|state| state.profiling.with_lane(fields.queue, note));
+pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {
+    // Its packets refer to our signals and buffers, so those are kept until it has gone.
+    let queue = Profiling::with(|profiling| profiling.remove_queue(handle as u64)).flatten();
+    // SAFETY: the program's own call.
+    let status = unsafe { dispatch::queue_calls::hsa_queue_destroy(handle) };
+    if let Some(queue) = queue {
+        // SAFETY: the runtime is up, and the queue and its relay have been destroyed.
+        Profiling::with(|_| unsafe { queue.destroy() });
+    }
+    status
 }
 
 /// Has the records of all finished kernels written, their results included.
-pub(crate) fn gather(deadline: Option<Instant>) -> bool {
+fn gather(deadline: Option<Instant>) -> bool {
     let harvested = dispatch::gather(deadline);
-    with_state(|state| await_results(state, deadline)).unwrap_or(true) && harvested
+    Profiling::with(|profiling| await_results(profiling, deadline)).unwrap_or(true) && harvested
 }
 
 /// The same, before the runtime or aqlprofile goes.
-pub(crate) fn collect_finished(state: &State) {
+pub(crate) fn collect_finished(profiling: &Profiling) {
     if ringtrace_core::profile::is_active() {
         let deadline = Some(Instant::now() + patience());
         dispatch::gather(deadline);
-        await_results(state, deadline);
+        await_results(profiling, deadline);
     }
 }
 
 /// Only for the kernels that have finished by now: a busy queue always has another.
-fn await_results(state: &State, deadline: Option<Instant>) -> bool {
-    let finished = |lane: &Lane| {
-        let job = lane.jobs.front().filter(|job| job.harvested && job.kit.is_some())?;
-        Some((lane.queue.id(), job.launch?.fields.index))
+fn await_results(profiling: &Profiling, deadline: Option<Instant>) -> bool {
+    let finished = |queue: &SerializedQueue| {
+        let job =
+            queue.jobs.front().filter(|job| job.harvested && job.profile_packets.is_some())?;
+        Some((queue.handle.id(), job.launch?.fields.index))
     };
-    let awaited: Vec<_> = lock(&state.profiling.lanes).iter().filter_map(finished).collect();
-    let is_awaited = |lane: &Lane| finished(lane).is_some_and(|job| awaited.contains(&job));
-    state.profiling.wait_while(deadline, is_awaited)
+    let awaited: Vec<_> = lock(&profiling.queues).iter().filter_map(finished).collect();
+    let is_awaited =
+        |queue: &SerializedQueue| finished(queue).is_some_and(|job| awaited.contains(&job));
+    profiling.wait_while(deadline, is_awaited)
 }

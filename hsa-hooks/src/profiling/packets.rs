@@ -3,11 +3,11 @@
 //! One set serves every kernel: they take turns, and each one's results are read before the next
 //! begins.
 
+use super::Profiling;
 use super::driver::ProfilerLock;
 use super::pools::{self, Pools};
 use super::profile::{Profile, Request, library};
 use crate::code_objects::{LoadedCodeObject, Registry};
-use crate::state::State;
 use ringtrace_aql::abi::Agent;
 use ringtrace_aql::aqlprofile::*;
 use ringtrace_aql::counters::{Definitions, Output, Source};
@@ -49,7 +49,7 @@ impl Measure {
 
 /// All that goes around one kernel. It keeps the buffers alive until the kernel's turn is over.
 #[derive(Clone)]
-pub(super) struct Kit {
+pub(super) struct ProfilePackets {
     pub(super) enabler: Arc<Enabler>,
     pub(super) measure: Arc<Measure>,
     pub(super) markers: Option<Arc<[CodeObjectMarker]>>,
@@ -94,29 +94,29 @@ fn untraced<T>(work: impl FnOnce() -> T) -> T {
 }
 
 impl Packets {
-    pub(super) fn kit(
+    pub(super) fn for_kernel(
         &mut self,
-        state: &'static State,
+        profiling: &'static Profiling,
         agent: Agent,
         profile: Profile,
         kernel_object: u64,
-    ) -> Result<Kit, Error> {
-        let measure = self.measure(state, agent, profile)?;
+    ) -> Result<ProfilePackets, Error> {
+        let measure = self.measure(profiling, agent, profile)?;
         let markers = match (&*measure, Registry::get()) {
             (Measure::ThreadTrace(_), registry) => registry.find_kernel(kernel_object),
             (Measure::Counters { .. }, _) => None,
         };
         let markers = markers.map(|(home, _)| self.markers(agent, &home)).transpose()?;
-        Ok(Kit { enabler: Arc::clone(&self.devices[&agent].enabler), measure, markers })
+        Ok(ProfilePackets { enabler: Arc::clone(&self.devices[&agent].enabler), measure, markers })
     }
 
     pub(super) fn measure(
         &mut self,
-        state: &'static State,
+        profiling: &'static Profiling,
         agent: Agent,
         profile: Profile,
     ) -> Result<Arc<Measure>, Error> {
-        if state.profiling.memory_is_gone.load(Relaxed) {
+        if profiling.memory_is_gone.load(Relaxed) {
             return Err(Error::new(
                 "aqlprofile cannot go on once the runtime has shut down or the process is exiting",
             ));
@@ -124,18 +124,18 @@ impl Packets {
         if let Some(known) = self.measures.get(&(agent, profile)) {
             return known.clone();
         }
-        let built = untraced(|| self.build(state, agent, profile.request()?)).map(Arc::new);
+        let built = untraced(|| self.build(profiling, agent, profile.request()?)).map(Arc::new);
         self.measures.insert((agent, profile), built.clone());
         built
     }
 
     fn build(
         &mut self,
-        state: &'static State,
+        profiling: &'static Profiling,
         agent: Agent,
         request: &Request,
     ) -> Result<Measure, Error> {
-        let device = self.device(state, agent)?;
+        let device = self.device(profiling, agent)?;
         let (gpu, allocator) = (&device.gpu.clone(), &Arc::clone(&device.allocator));
         match request {
             Request::Counters { names, definitions: text } => {
@@ -144,7 +144,9 @@ impl Packets {
                 let mut counters = Vec::new();
                 for name in names {
                     let counter = definitions.find(name)?;
-                    counters.extend((!counters.contains(&counter)).then_some(counter));
+                    if !counters.contains(&counter) {
+                        counters.push(counter);
+                    }
                 }
                 let packets = CounterPackets::new(gpu, allocator, &definitions, &counters)?;
                 let lock = device.lock();
@@ -152,7 +154,9 @@ impl Packets {
                 for output in packets.outputs() {
                     let misread = gpu.doubt(&definitions.events(&output.counter)?);
                     let doubt = misread.or(lock.as_ref().err().copied());
-                    doubt.inspect(|doubt| warn(&format!("counters may be wrong: {doubt}")));
+                    if let Some(doubt) = doubt {
+                        warn(&format!("counters may be wrong: {doubt}"));
+                    }
                     entries.push(describe(output, doubt.unwrap_or_default())?);
                 }
                 Ok(Measure::Counters { packets, ids: define(entries), _lock: lock.ok() })
@@ -170,23 +174,27 @@ impl Packets {
         }
     }
 
-    fn device(&mut self, state: &'static State, agent: Agent) -> Result<&mut Device, Error> {
-        let place = match self.devices.entry(agent) {
+    fn device(
+        &mut self,
+        profiling: &'static Profiling,
+        agent: Agent,
+    ) -> Result<&mut Device, Error> {
+        let entry = match self.devices.entry(agent) {
             Entry::Occupied(known) => return Ok(known.into_mut()),
-            Entry::Vacant(place) => place,
+            Entry::Vacant(entry) => entry,
         };
-        let info = state.agents.find(agent).ok_or_else(|| Error::new("the GPU is unknown"))?;
+        let info = profiling.agents.find(agent).ok_or_else(|| Error::new("the GPU is unknown"))?;
         let gpu = Gpu::register(library()?, pools::shape(agent, info))?;
         // Before the library looks for the same pools, and aborts if one is missing.
-        let allocator: Arc<dyn Allocator> = Arc::new(Pools::new(state, agent)?);
+        let allocator: Arc<dyn Allocator> = Arc::new(Pools::new(profiling, agent)?);
         if library()?.needs_runtimes_copy() {
             pools::load_aqlprofile()?;
         }
-        state.profiling.library_knows_runtime.store(true, Relaxed);
+        profiling.library_knows_runtime.store(true, Relaxed);
         // SAFETY: `measure` has seen that this is still the library's first runtime.
         let enabler = Arc::new(unsafe { Enabler::new(library()?, &allocator, agent) }?);
         let driver_id = pools::driver_id(agent, info);
-        Ok(place.insert(Device { gpu, allocator, enabler, driver_id, lock: Weak::new() }))
+        Ok(entry.insert(Device { gpu, allocator, enabler, driver_id, lock: Weak::new() }))
     }
 
     /// A kernel can reach no code outside its executable.
@@ -235,7 +243,7 @@ fn describe(output: &Output, doubt: &str) -> Result<Definition, Error> {
     if let Source::Derived(expression) = &output.counter.source {
         counter.expression = expression.text().into();
     }
-    counter.instances = output.places().map(|place| place.to_string()).collect();
+    counter.instances = output.instances().map(|instance| instance.to_string()).collect();
     if counter.instances.len() > MAX_INSTANCES {
         let name = &counter.name;
         return Err(Error::new(format!(

@@ -1,8 +1,9 @@
 //! The runtime's memory pools and a GPU's shape, as packets need them.
 
+use super::Profiling;
 use crate::agents::{number, pools_of};
+use crate::process::PerProcess;
 use crate::real;
-use crate::state::State;
 use ringtrace_aql::Error;
 use ringtrace_aql::abi::{Agent, Handle, Ptr, Status, constant};
 use ringtrace_aql::aqlprofile::{Allocator, Pool};
@@ -72,7 +73,7 @@ pub(super) fn load_aqlprofile() -> Result<(), Error> {
 
 /// The pools that serve one GPU.
 pub(super) struct Pools {
-    state: &'static State,
+    profiling: &'static Profiling,
     agent: Agent,
     cpu: Handle,
     kernarg: Handle,
@@ -80,20 +81,22 @@ pub(super) struct Pools {
 }
 
 impl Pools {
-    pub(super) fn new(state: &'static State, agent: Agent) -> Result<Self, Error> {
-        let mut cpus = state.agents.all();
+    pub(super) fn new(profiling: &'static Profiling, agent: Agent) -> Result<Self, Error> {
+        let mut cpus = profiling.agents.all();
         cpus.retain(|(_, agent)| agent.gpu_index.is_none());
         let of_host = |kernarg| cpus.iter().find_map(|&(cpu, _)| global_pool(cpu, kernarg));
         match (of_host(false), of_host(true), global_pool(agent, false)) {
-            (Some(cpu), Some(kernarg), Some(gpu)) => Ok(Self { state, agent, cpu, kernarg, gpu }),
+            (Some(cpu), Some(kernarg), Some(gpu)) => {
+                Ok(Self { profiling, agent, cpu, kernarg, gpu })
+            }
             _ => Err(Error::new("the runtime lacks one of the CPU, kernarg and GPU memory pools")),
         }
     }
 
     /// Buffers can outlive their runtime, and be inherited by a forked child.
     fn runtime_is_ours(&self) -> bool {
-        State::get().is_some_and(|state| ptr::eq(state, self.state))
-            && !self.state.profiling.memory_is_gone.load(Relaxed)
+        Profiling::get().is_some_and(|profiling| ptr::eq(profiling, self.profiling))
+            && !self.profiling.memory_is_gone.load(Relaxed)
     }
 }
 
@@ -133,18 +136,18 @@ unsafe impl Allocator for Pools {
 
     unsafe fn allow_access(&self, buffer: Ptr) -> Status {
         let agent = (&raw const self.agent).cast_mut().cast();
-        // SAFETY: the caller's promise, and the list has one agent.
+        // SAFETY: the buffer came from `allocate`, and the list has one agent.
         unsafe { real::hsa_amd_agents_allow_access(1, agent, ptr::null_mut(), buffer) }
     }
 
     unsafe fn copy(&self, to: Ptr, from: Ptr, bytes: usize) -> Status {
-        // SAFETY: the caller's promise.
+        // SAFETY: both ranges are valid for `bytes`.
         unsafe { real::hsa_memory_copy(to, from, bytes) }
     }
 
     unsafe fn free(&self, buffer: Ptr) {
         if self.runtime_is_ours() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the buffer came from `allocate`, and is not used again.
             unsafe { real::hsa_amd_memory_pool_free(buffer) };
         }
     }

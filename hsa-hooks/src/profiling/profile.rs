@@ -1,6 +1,7 @@
 //! What a tracer can ask the hardware to measure.
 
-use crate::state::{State, lock, with_state};
+use super::Profiling;
+use crate::process::{PerProcess, lock};
 use ringtrace_aql::Error;
 use ringtrace_aql::aqlprofile::{Library, ThreadTraceOptions, check_trace_options};
 use ringtrace_aql::counters::Definitions;
@@ -57,22 +58,22 @@ impl Profile {
 
     /// Builds the packets for a GPU now, to learn whether that can be done.
     pub fn prepare(self, gpu: &Agent) -> Result<(), Error> {
-        let prepare = |state: &'static State| {
-            let mut agents = state.agents.all().into_iter();
+        let prepare = |profiling: &'static Profiling| {
+            let mut agents = profiling.agents.all().into_iter();
             let (handle, _) = agents.find(|&(_, agent)| agent == gpu && gpu.gpu_index.is_some())?;
-            let mut packets = lock(&state.profiling.packets);
+            let mut packets = lock(&profiling.packets);
             packets.forget_failures();
-            Some(packets.measure(state, handle, self).map(drop))
+            Some(packets.measure(profiling, handle, self).map(drop))
         };
         let no_gpu = || Err(Error::new("this agent is no GPU of a runtime that is up"));
-        with_state(prepare).flatten().unwrap_or_else(no_gpu)
+        Profiling::with(prepare).flatten().unwrap_or_else(no_gpu)
     }
 
     /// Frees its buffers on every GPU, once the kernels that use them have finished, and with the
     /// last set of counters the driver's profiler lock. It may still be chosen, and then builds them
     /// again.
     pub fn release(self) {
-        with_state(|state| lock(&state.profiling.packets).release(self));
+        Profiling::with(|profiling| lock(&profiling.packets).release(self));
     }
 
     /// The handle as a number, never 0, for passing through C.
@@ -94,10 +95,12 @@ impl Profile {
 pub(super) fn library() -> Result<&'static Library, Error> {
     /// Registered after the library was loaded, so it runs before the library's destructors.
     extern "C" fn before_the_library_ends() {
-        with_state(|state| {
-            super::collect_finished(state);
-            state.profiling.abandon_memory();
-            LIBRARY.get().inspect(|library| library.retire());
+        Profiling::with(|profiling| {
+            super::collect_finished(profiling);
+            profiling.abandon_memory();
+            if let Some(library) = LIBRARY.get() {
+                library.retire();
+            }
         });
     }
     if let Some(library) = LIBRARY.get() {

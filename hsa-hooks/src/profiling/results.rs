@@ -27,12 +27,14 @@ pub(super) fn kind(measure: &Measure) -> (Kind, u16) {
 }
 
 pub(super) fn deliver(job: &Job, scratch: &mut Scratch) {
-    let (Some((kit, began)), Some(Launch { mut head, fields, .. })) = (&job.kit, job.launch) else {
+    let (Some((profile_packets, began)), Some(Launch { mut head, fields, .. })) =
+        (&job.profile_packets, job.launch)
+    else {
         return;
     };
-    let (kind, operation) = kind(&kit.measure);
+    let (kind, operation) = kind(&profile_packets.measure);
     head.header = Head::new(kind, operation, head.header.flags).header;
-    let delivered = match &*kit.measure {
+    let delivered = match &*profile_packets.measure {
         Measure::Counters { packets, ids, .. } => {
             let fields = CounterValue { dispatch: fields, ..CounterValue::default() };
             counters(packets, ids, *began, head, fields, scratch)
@@ -79,7 +81,8 @@ fn trace(
         );
     }
     for (engine, data) in engines {
-        (fields.shader_engine, fields.total_bytes) = (engine, data.len() as u64);
+        fields.shader_engine = engine;
+        fields.total_bytes = data.len() as u64;
         // An engine that saw nothing still gets its record.
         for offset in (0..data.len().max(1)).step_by(PIECE_BYTES) {
             emit(began, head, &ThreadTrace { offset: offset as u64, ..fields }, &data[offset..]);

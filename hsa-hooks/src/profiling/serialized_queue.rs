@@ -4,7 +4,7 @@
 //! The first and the last are barriers that count `progress` down. The gate waits for `go` to be 0
 //! and then decrements it, which shuts it for the next kernel.
 
-use super::packets::Kit;
+use super::packets::ProfilePackets;
 use crate::dispatch::{Launch, QueueRef};
 use crate::real;
 use ringtrace_aql::abi::Signal;
@@ -26,7 +26,7 @@ pub(super) struct Job {
     pub(super) launch: Option<Launch>,
     pub(super) harvested: bool,
     /// What measures it, and who wanted the results when it was launched.
-    pub(super) kit: Option<(Kit, Interest)>,
+    pub(super) profile_packets: Option<(ProfilePackets, Interest)>,
 }
 
 /// Where the oldest job stands.
@@ -43,8 +43,8 @@ pub(super) enum Stage {
     },
 }
 
-pub(super) struct Lane {
-    pub(super) queue: QueueRef,
+pub(super) struct SerializedQueue {
+    pub(super) handle: QueueRef,
     pub(super) address: u64,
     pub(super) jobs: VecDeque<Job>,
     pub(super) stage: Stage,
@@ -61,7 +61,7 @@ pub(super) struct Lane {
     hold: Option<Hold>,
 }
 
-impl Lane {
+impl SerializedQueue {
     pub(super) fn new(queue: QueueRef, address: u64) -> Option<Self> {
         let progress = real::new_polled_signal(FIRST_PROGRESS)?;
         let Some(go) = real::new_polled_signal(1) else {
@@ -71,7 +71,7 @@ impl Lane {
         };
         Some(Self {
             jobs: VecDeque::with_capacity(queue.size()),
-            queue,
+            handle: queue,
             address,
             stage: Stage::Idle,
             tickets: 0,
@@ -90,15 +90,15 @@ impl Lane {
         // A kernel that waited for another queue inside its turn would hold that queue up.
         let ready = Packet::barrier(kernel.dependency(), self.progress);
         outgoing.extend([ready, Packet::barrier(self.go, self.go)]);
-        if let Some((kit, _)) = &job.kit {
+        if let Some((profile_packets, _)) = &job.profile_packets {
             if self.enabler.is_none() {
-                outgoing.push(self.enabler.insert(Arc::clone(&kit.enabler)).packet());
+                outgoing.push(self.enabler.insert(Arc::clone(&profile_packets.enabler)).packet());
             }
-            outgoing.push(kit.measure.start());
-            let markers = kit.markers.as_deref().unwrap_or_default();
+            outgoing.push(profile_packets.measure.start());
+            let markers = profile_packets.markers.as_deref().unwrap_or_default();
             outgoing.extend(markers.iter().map(|marker| marker.packet()));
             outgoing.push(kernel.with_barrier_bit());
-            kit.measure.finish(outgoing);
+            profile_packets.measure.finish(outgoing);
         } else {
             outgoing.push(kernel);
         }
@@ -119,9 +119,9 @@ impl Lane {
     /// Returns whether any packet went on.
     pub(super) fn feed_relay(&mut self) -> bool {
         let before = self.backlog.len();
-        // SAFETY: a lane is removed before its queue is destroyed. While there is a backlog it
-        // has a hold, so the handler feeds the relay only through the lane, which we have locked.
-        let push = |(packet, progress): &_| unsafe { self.queue.try_relay(packet, *progress) };
+        // SAFETY: this is removed before its queue is destroyed. While there is a backlog it
+        // has a hold, so the handler feeds the relay only through this, which we have locked.
+        let push = |(packet, progress): &_| unsafe { self.handle.try_relay(packet, *progress) };
         while self.backlog.front().is_some_and(push) {
             self.backlog.pop_front();
         }
@@ -137,12 +137,12 @@ impl Lane {
 
     /// Whether the oldest job is to be measured.
     pub(super) fn is_measured(&self) -> bool {
-        self.jobs.front().is_some_and(|job| job.kit.is_some())
+        self.jobs.front().is_some_and(|job| job.profile_packets.is_some())
     }
 
     /// 1 once the GPU has reached the oldest job, and more once it has finished it.
     pub(super) fn steps_taken(&self) -> i64 {
-        // SAFETY: a lane is removed before its signals are destroyed or their runtime has gone.
+        // SAFETY: this is removed before its signals are destroyed or their runtime has gone.
         FIRST_PROGRESS - unsafe { SignalMemory::of(self.progress) }.value() - 2 * self.jobs_done
     }
 
@@ -157,7 +157,9 @@ impl Lane {
         if let Some(Job { launch: Some(launch), harvested, .. }) = self.jobs.front_mut()
             && launch.fields.index == fields.index
         {
-            (launch.head, launch.fields, *harvested) = (*head, *fields, true);
+            launch.head = *head;
+            launch.fields = *fields;
+            *harvested = true;
             self.tickets -= u64::from(std::mem::take(&mut launch.timed));
         }
     }
@@ -171,10 +173,10 @@ impl Lane {
     }
 
     /// # Safety
-    /// The runtime is up, and the GPU will run none of the lane's packets.
+    /// The runtime is up, and the GPU will run none of the queue's packets.
     pub(super) unsafe fn destroy(self) {
         for signal in [self.progress, self.go] {
-            // SAFETY: the caller's promise.
+            // SAFETY: the signal is ours, its runtime is up, and the GPU will not touch it again.
             unsafe { real::hsa_signal_destroy(signal) };
         }
     }

@@ -1,20 +1,21 @@
 //! The thread that lets a measured kernel run alone on its GPU.
 //!
-//! Turns go in the order in which the GPU reaches kernels, not that of their launches, so a kernel
+//! Serializer go in the order in which the GPU reaches kernels, not that of their launches, so a kernel
 //! that waits behind a barrier holds up nobody. Kernels that are not measured share a turn.
 
-use super::serialized_queue::{Lane, Stage};
+use super::Profiling;
+use super::serialized_queue::{SerializedQueue, Stage};
 use super::{patience, results};
 use crate::dispatch::QueueRef;
-use crate::state::{State, lock};
+use crate::process::lock;
 use ringtrace_aql::abi::Agent;
 use ringtrace_core::{contain, warn};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 /// The pause grows from the first to the second while nothing happens.
-const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
-const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+const MIN_PAUSE: Duration = Duration::from_micros(20);
+const MAX_PAUSE: Duration = Duration::from_millis(1);
 
 const REMEDY: &str = "If kernels wait on one another, measure only others (--kernel-regex). If \
                       they are just long, raise RINGTRACE_PROFILE_PATIENCE_MS";
@@ -29,7 +30,7 @@ struct Watch {
 }
 
 #[derive(Default)]
-struct Turns {
+struct Serializer {
     watches: HashMap<Agent, Watch>,
     /// These three keep their room between rounds.
     agents: Vec<Agent>,
@@ -37,42 +38,44 @@ struct Turns {
     scratch: results::Scratch,
     /// Kernels that took no turn are holding one up, and a harvest may find them finished.
     wants_harvest: bool,
-    /// Said once the lanes are unlocked, since a warning reaches tracers' callbacks.
+    /// Said once the queues are unlocked, since a warning reaches tracers' callbacks.
     complaint: Option<&'static str>,
 }
 
-pub(super) fn run(state: &'static State) {
-    let (mut turns, mut pause) = (Turns::default(), SHORTEST_PAUSE);
-    let profiling = &state.profiling;
+pub(super) fn run(profiling: &'static Profiling) {
+    let mut serializer = Serializer::default();
+    let mut pause = MIN_PAUSE;
     loop {
-        profiling.work.wait_until(None, || lock(&profiling.lanes).iter().any(Lane::is_busy));
+        profiling
+            .work
+            .wait_until(None, || lock(&profiling.queues).iter().any(SerializedQueue::is_busy));
         // A panic must not end the thread, or the program's kernels would wait for ever.
-        if contain(|| turns.round(state)) == Some(true) {
-            pause = SHORTEST_PAUSE;
+        if contain(|| serializer.round(profiling)) == Some(true) {
+            pause = MIN_PAUSE;
         } else {
             std::thread::sleep(pause);
-            pause = (pause + pause / 4).min(LONGEST_PAUSE);
+            pause = (pause + pause / 4).min(MAX_PAUSE);
         }
     }
 }
 
-impl Turns {
+impl Serializer {
     /// Returns whether anything happened.
-    fn round(&mut self, state: &'static State) -> bool {
-        let _runtime_stays_up = lock(&state.shutdown_gate);
+    fn round(&mut self, profiling: &'static Profiling) -> bool {
+        let _runtime_stays_up = lock(&profiling.dispatches.shutdown_gate);
         if std::mem::take(&mut self.wants_harvest) {
-            state.dispatches.harvest_all();
+            profiling.dispatches.harvest_all();
         }
-        let mut progressed = self.look(&mut lock(&state.profiling.lanes));
+        let mut progressed = self.look(&mut lock(&profiling.queues));
         while let Some(queue) = self.finished.pop() {
-            self.end_turn(state, &queue);
+            self.end_turn(profiling, &queue);
             progressed = true;
         }
-        let mut lanes = lock(&state.profiling.lanes);
+        let mut queues = lock(&profiling.queues);
         while let Some(agent) = self.agents.pop() {
-            progressed |= self.give_turns(state, agent, &mut lanes);
+            progressed |= self.give_turns(profiling, agent, &mut queues);
         }
-        drop(lanes);
+        drop(queues);
         if let Some(complaint) = self.complaint.take() {
             let seconds = patience().as_secs_f64();
             warn(&format!(
@@ -82,39 +85,44 @@ impl Turns {
         progressed
     }
 
-    fn look(&mut self, lanes: &mut [Lane]) -> bool {
+    fn look(&mut self, queues: &mut [SerializedQueue]) -> bool {
         let mut progressed = false;
-        for lane in lanes.iter_mut().filter(|lane| lane.is_busy()) {
-            progressed |= lane.feed_relay();
-            match (lane.stage, lane.steps_taken()) {
-                (Stage::Idle, 1..) => lane.stage = Stage::Ready { since: Instant::now() },
-                (Stage::Running { .. }, 2..) => self.finished.push(lane.queue.clone()),
+        for queue in queues.iter_mut().filter(|queue| queue.is_busy()) {
+            progressed |= queue.feed_relay();
+            match (queue.stage, queue.steps_taken()) {
+                (Stage::Idle, 1..) => queue.stage = Stage::Ready { since: Instant::now() },
+                (Stage::Running { .. }, 2..) => self.finished.push(queue.handle.clone()),
                 _ => {}
             }
-            if !self.agents.contains(&lane.queue.agent()) {
-                self.agents.push(lane.queue.agent());
+            if !self.agents.contains(&queue.handle.agent()) {
+                self.agents.push(queue.handle.agent());
             }
         }
         progressed
     }
 
-    /// The job stays in its lane until its records are written, so that a flush waits for them.
-    fn end_turn(&mut self, state: &State, queue: &QueueRef) {
-        queue.harvest();
-        let job = state.profiling.with_lane(queue.id(), |lane| {
-            lane.jobs.front().filter(|_| lane.stage == Stage::Running { shared: false }).cloned()
+    /// The job stays in its queue until its records are written, so that a flush waits for them.
+    fn end_turn(&mut self, profiling: &Profiling, handle: &QueueRef) {
+        handle.harvest();
+        let job = profiling.with_queue(handle.id(), |queue| {
+            queue.jobs.front().filter(|_| queue.stage == Stage::Running { shared: false }).cloned()
         });
         if let Some(job) = job.flatten() {
             contain(|| results::deliver(&job, &mut self.scratch));
         }
-        state.profiling.with_lane(queue.id(), Lane::end_turn);
-        self.watches.entry(queue.agent()).or_default().stuck_since = None;
+        profiling.with_queue(handle.id(), SerializedQueue::end_turn);
+        self.watches.entry(handle.agent()).or_default().stuck_since = None;
     }
 
     /// Returns whether any kernel was let run.
-    fn give_turns(&mut self, state: &State, agent: Agent, lanes: &mut [Lane]) -> bool {
+    fn give_turns(
+        &mut self,
+        profiling: &Profiling,
+        agent: Agent,
+        queues: &mut [SerializedQueue],
+    ) -> bool {
         let watch = self.watches.entry(agent).or_default();
-        let unseen = kernels_without_turns(state, agent, lanes);
+        let unseen = kernels_without_turns(profiling, agent, queues);
         if unseen < std::mem::replace(&mut watch.unseen_before, unseen) {
             watch.stuck_since = None;
         }
@@ -122,24 +130,27 @@ impl Turns {
         loop {
             let (mut running, mut alone, mut queued_behind) = (false, false, false);
             let mut next: Option<(Instant, usize)> = None;
-            for (at, lane) in lanes.iter().enumerate().filter(|(_, l)| l.queue.agent() == agent) {
-                match lane.stage {
+            for (at, queue) in
+                queues.iter().enumerate().filter(|(_, it)| it.handle.agent() == agent)
+            {
+                match queue.stage {
                     Stage::Idle => {}
                     Stage::Ready { since } => next = next.into_iter().chain([(since, at)]).min(),
                     Stage::Running { shared } => {
                         running = true;
-                        alone |= lane.is_measured() && !shared;
-                        queued_behind |= lane.jobs.len() > 1;
+                        alone |= queue.is_measured() && !shared;
+                        queued_behind |= queue.jobs.len() > 1;
                     }
                 }
             }
             let occupied = running || unseen != 0;
             watch.given_up &= occupied;
             let blocked =
-                next.map(|(_, at)| if lanes[at].is_measured() { occupied } else { alone });
+                next.map(|(_, at)| if queues[at].is_measured() { occupied } else { alone });
             if let Some((_, at)) = next.filter(|_| blocked == Some(false) || watch.given_up) {
-                lanes[at].open_gate(watch.given_up);
-                (watch.stuck_since, progressed) = (None, true);
+                queues[at].open_gate(watch.given_up);
+                watch.stuck_since = None;
+                progressed = true;
                 continue;
             }
             self.wants_harvest |= next.is_some() && unseen != 0;
@@ -153,8 +164,8 @@ impl Turns {
                 }
                 self.complaint = Some("so they now run together, and their results are dropped");
                 watch.given_up = true;
-                for lane in lanes.iter_mut().filter(|lane| lane.queue.agent() == agent) {
-                    if let Stage::Running { shared } = &mut lane.stage {
+                for queue in queues.iter_mut().filter(|queue| queue.handle.agent() == agent) {
+                    if let Stage::Running { shared } = &mut queue.stage {
                         *shared = true;
                     }
                 }
@@ -166,12 +177,12 @@ impl Turns {
 }
 
 /// Kernels in flight that were launched before profiling began.
-fn kernels_without_turns(state: &State, agent: Agent, lanes: &[Lane]) -> u64 {
+fn kernels_without_turns(profiling: &Profiling, agent: Agent, queues: &[SerializedQueue]) -> u64 {
     let mut count = 0;
-    state.dispatches.for_each_queue(|queue| {
-        if queue.agent() == agent {
-            let lane = lanes.iter().find(|lane| lane.queue.id() == queue.id());
-            count += queue.in_flight().saturating_sub(lane.map_or(0, |lane| lane.tickets));
+    profiling.dispatches.for_each_queue(|handle| {
+        if handle.agent() == agent {
+            let queue = queues.iter().find(|queue| queue.handle.id() == handle.id());
+            count += handle.in_flight().saturating_sub(queue.map_or(0, |queue| queue.tickets));
         }
     });
     count

@@ -6,6 +6,7 @@
 
 mod next;
 
+use crate::api::hsa::wrappers;
 use crate::api::{hip, roctx};
 use crate::dispatch::intercept::shadowed_queues;
 use crate::{install, linker};
@@ -74,7 +75,11 @@ pub unsafe fn set_api_table(
     };
     if library == c"hsa" {
         // SAFETY: the one table of that name is the runtime's `HsaApiTable`.
-        shadowed_queues::wrap_around(&unsafe { install::core_slots(all[0]) }, pass_on);
+        shadowed_queues::wrap_around(
+            &unsafe { install::core_slots(all[0]) },
+            wrappers::address,
+            pass_on,
+        );
     } else {
         pass_on();
     }

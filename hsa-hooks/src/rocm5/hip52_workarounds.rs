@@ -1,11 +1,9 @@
 //! While a tool has a callback registered, HIP 5.2 times every command, and goes on timing those
 //! of the streams made meanwhile. That mode has two faults that would hang the program. Later
-//! releases mend both, and we do the same from outside.
+//! releases fix both, and we do the same from outside.
 
-use crate::api::hip::late_reports;
-use crate::dispatch::{indices, queue_calls};
 use crate::real;
-use ringtrace_aql::abi::{Ptr, QueuePtr, Signal, Status, constant};
+use ringtrace_aql::abi::{Ptr, Signal, Status, constant};
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -36,38 +34,38 @@ pub(crate) fn switch_on(code: Range<usize>) {
 /// HIP adds signals when more packets are waiting than it has, which is too late: the 32nd launch
 /// behind a running kernel would block. This load serves only that count, so we let it lag.
 #[inline]
-pub(crate) unsafe fn hsa_queue_load_read_index_relaxed(queue: QueuePtr) -> u64 {
-    // SAFETY: the program's own call, on a live queue.
-    unsafe {
-        let index = indices::hsa_queue_load_read_index_relaxed(queue);
-        let is_hips =
-            AFFECTED.get().is_some_and(|code| code.contains(&queue_calls::error_callback(queue)));
-        // HIP only subtracts it from the write index, so it may wrap.
-        if is_hips { index.wrapping_sub(SPARE_SIGNALS) } else { index }
-    }
+pub(crate) fn lagging_read_index(index: u64, error_callback: impl FnOnce() -> usize) -> u64 {
+    let is_hips_queue = AFFECTED.get().is_some_and(|code| code.contains(&error_callback()));
+    // HIP only subtracts it from the write index, so it may wrap.
+    if is_hips_queue { index.wrapping_sub(SPARE_SIGNALS) } else { index }
 }
 
 /// For a host callback, HIP holds the stream with a signal that starts at 2. The GPU takes it to 1,
 /// and HIP's handler runs the callback and takes it to 0. But first the handler waits for all its
 /// signals to be 0, this one included. So while the handler runs, a 1 in it reads as 0.
-pub(crate) unsafe fn hsa_amd_signal_async_handler(
+///
+/// Registers the handler if it is that one, and returns `None` for any other.
+///
+/// # Safety
+/// The arguments are fit for `hsa_amd_signal_async_handler`.
+pub(crate) unsafe fn register_host_callback(
     signal: Signal,
     condition: u32,
     value: i64,
     function: Ptr,
     argument: Ptr,
-) -> Status {
-    let held = AFFECTED.get().filter(|code| code.contains(&function.addr())).and_then(|_| {
+) -> Option<Status> {
+    if !AFFECTED.get()?.contains(&function.addr()) {
+        return None;
+    }
+    let held = match RUNNING.get() {
         // A handler that finds earlier work unfinished registers itself again, on that work's signal.
-        let again = RUNNING.get().filter(|running| running.argument == argument);
-        let is_first = (condition, value) == (constant::SIGNAL_CONDITION_LT, HELD_START);
-        again.map(|running| running.held).or(is_first.then_some(signal))
-    });
-    // SAFETY: the program's own call, or that with `run` in front of its handler.
+        Some(running) if running.argument == argument => running.held,
+        _ if condition == constant::SIGNAL_CONDITION_LT && value == HELD_START => signal,
+        _ => return None,
+    };
+    // SAFETY: the program's own call, with `run` in front of its handler, which has that type.
     unsafe {
-        let Some(held) = held else {
-            return late_reports::register_handler(signal, condition, value, function, argument);
-        };
         let function =
             std::mem::transmute::<Ptr, unsafe extern "C-unwind" fn(i64, Ptr) -> bool>(function);
         let handler = Box::into_raw(Box::new(Handler { function, argument, held }));
@@ -81,7 +79,7 @@ pub(crate) unsafe fn hsa_amd_signal_async_handler(
         if !status.is_ok() {
             drop(Box::from_raw(handler));
         }
-        status
+        Some(status)
     }
 }
 

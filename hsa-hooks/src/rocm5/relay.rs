@@ -4,8 +4,7 @@
 //! program's read index follows that queue's progress, so the program waits as it would untraced.
 //! What the program does to its queue is done to ours too.
 
-use crate::dispatch::queue_calls::Request;
-use crate::state::State;
+use crate::queue_request::Request;
 use crate::{agents, real};
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::*;
@@ -38,7 +37,9 @@ unsafe extern "C-unwind" fn forward_error(status: Status, _ours: QueuePtr, route
     // SAFETY: the route outlives our queue, and holds what the program registered.
     unsafe {
         let route = &*route.cast::<ErrorRoute>();
-        route.callback.inspect(|callback| callback(status, route.program_queue, route.data));
+        if let Some(callback) = route.callback {
+            callback(status, route.program_queue, route.data);
+        }
     }
 }
 
@@ -46,7 +47,7 @@ impl Relay {
     /// # Safety
     /// `program_queue` is live, and was made for `request`.
     pub(crate) unsafe fn new(request: Request, program_queue: QueuePtr) -> Option<Self> {
-        // SAFETY: the caller's promise. The callback is null or has that type.
+        // SAFETY: the runtime has accepted the request, so its callback is null or has that type.
         unsafe {
             let callback = std::mem::transmute::<Ptr, Option<QueueErrorCallback>>(request.callback);
             let errors = Box::new(ErrorRoute { callback, program_queue, data: request.data });
@@ -60,11 +61,17 @@ impl Relay {
                 ..request
             };
             let mut queue: QueuePtr = ptr::null_mut();
-            ours.send(real::hsa_queue_create, (&raw mut queue).cast()).is_ok().then_some(())?;
+            if !ours.send(real::hsa_queue_create, (&raw mut queue).cast()).is_ok() {
+                return None;
+            }
             real::hsa_amd_profiling_set_profiler_enabled(queue, 1);
             let progress = (0..(*queue).size).map(|_| AtomicU64::new(0)).collect();
             Some(Self { queue, progress, _errors: errors })
         }
+    }
+
+    pub(crate) fn queue(&self) -> QueuePtr {
+        self.queue
     }
 
     /// Sends on what became of the program's packet at `index`; these runtimes show one at a time.
@@ -74,7 +81,7 @@ impl Relay {
     pub(crate) unsafe fn forward(&self, packets: &[Packet], index: u64) {
         for (position, packet) in packets.iter().enumerate() {
             let whole = position + 1 == packets.len();
-            // SAFETY: the caller's promise. Only a program that ignores its read index waits here.
+            // SAFETY: the runtime runs one handler at a time. Only a program that ignores its read index waits here.
             while !unsafe { self.try_push(packet, index + u64::from(whole)) } {
                 std::thread::yield_now();
             }
@@ -127,34 +134,7 @@ impl Relay {
     /// # Safety
     /// It is called once, when nothing can be forwarded any more.
     pub(crate) unsafe fn destroy(&self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the queue is ours, and nothing uses it after this.
         unsafe { real::hsa_queue_destroy(self.queue) };
     }
-}
-
-/// # Safety
-/// The program does not destroy `queue` while the result is in use.
-#[inline]
-unsafe fn relay_of<'a>(queue: QueuePtr) -> Option<&'a Relay> {
-    // SAFETY: `find` asks for the same.
-    unsafe { State::get()?.dispatches.find(queue) }?.relay.as_ref()
-}
-
-macro_rules! mirrored {
-    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
-        pub(crate) unsafe fn $name(queue: QueuePtr, $($argument: $type),*) -> Status {
-            // SAFETY: the program's own call, and the same on a queue that lives as long.
-            unsafe {
-                let status = real::$name(queue, $($argument),*);
-                relay_of(queue).inspect(|relay| _ = real::$name(relay.queue, $($argument),*));
-                status
-            }
-        }
-    )*};
-}
-
-mirrored! {
-    hsa_queue_inactivate();
-    hsa_amd_queue_set_priority(priority: u32);
-    hsa_amd_queue_cu_set_mask(bits: u32, mask: Ptr);
 }

@@ -45,7 +45,7 @@ impl Width {
     /// There is a value of this width at `place`.
     #[inline]
     pub(super) unsafe fn read(self, place: *const u8) -> u64 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the address holds a value of this width, and every read allows any alignment.
         unsafe {
             match self {
                 Self::U8 => place.read().into(),
@@ -75,7 +75,7 @@ impl Field {
     #[inline]
     pub(super) unsafe fn read(&self, address: u64) -> u64 {
         let base = std::ptr::with_exposed_provenance::<u8>(address as usize);
-        // SAFETY: the caller's promise.
+        // SAFETY: `base` is the address of the structure that has this field.
         if base.is_null() { 0 } else { unsafe { self.width.read(base.add(self.offset)) } }
     }
 }

@@ -30,7 +30,7 @@ impl Entered {
         if info.role == Role::Destroy {
             contain(late_reports::wait_for_due_handlers);
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the arguments are those of a call that is under way.
         let target = contain(|| unsafe { target(info, arguments) }).flatten();
         let traced = ActiveCall::begin(Kind::HIP_API, operation, arguments);
         let copy = (info.role == Role::Copy && target.is_some()).then(OneCopy::begin);
@@ -45,7 +45,7 @@ impl Entered {
         drop(self.outer);
         if let Some(traced) = self.traced {
             let mut words = [0; MAX_WORDS];
-            // SAFETY: the caller's promise.
+            // SAFETY: the call has not returned, so what its arguments point to is still there.
             let count = unsafe { key_arguments(self.info, arguments, &mut words) };
             traced.end(arguments, result, &words[..count]);
         }
@@ -120,8 +120,12 @@ unsafe fn target(info: &Info, arguments: &[u64]) -> Option<Target> {
             return None;
         }
         Role::Destroy => {
-            stream.inspect(|&handle| ids::STREAMS.forget(handle));
-            graph.inspect(|&handle| ids::GRAPHS.forget(handle));
+            if let Some(handle) = stream {
+                ids::STREAMS.forget(handle);
+            }
+            if let Some(handle) = graph {
+                ids::GRAPHS.forget(handle);
+            }
             return None;
         }
     };

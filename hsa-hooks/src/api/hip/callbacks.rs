@@ -3,11 +3,10 @@
 use super::call::Entered;
 use super::calls_matter;
 use super::catalog::{FUNCTIONS, MAX_WORDS, Release, Role};
-use ringtrace_aql::abi::Ptr;
+use crate::rocm5::hip_callbacks::CallFollower;
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
-use std::ptr;
 use std::sync::OnceLock;
 
 /// HIP's own ids are below this.
@@ -23,9 +22,7 @@ struct Known {
 static KNOWN: OnceLock<Vec<Option<Known>>> = OnceLock::new();
 
 /// The layout of `hip_api_data_t`, which has a correlation id first.
-const PHASE: usize = 8;
 const ARGUMENTS: usize = 16;
-const HIP_5_BYTES: usize = 832;
 /// In HIP 6.0 to 7.2, where the pointers to the enter and exit functions follow it.
 const PHASE_FUNCTIONS: usize = 1536;
 
@@ -48,8 +45,6 @@ struct Frame {
     entered: Cell<Option<ManuallyDrop<Entered>>>,
     arguments: UnsafeCell<[u64; MAX_WORDS]>,
     count: Cell<usize>,
-    /// The `hip_api_data_t` that HIP 5 borrows.
-    data: UnsafeCell<[u64; HIP_5_BYTES / 8]>,
 }
 
 thread_local! {
@@ -59,7 +54,6 @@ thread_local! {
             entered: Cell::new(None),
             arguments: UnsafeCell::new([0; MAX_WORDS]),
             count: Cell::new(0),
-            data: UnsafeCell::new([0; HIP_5_BYTES / 8]),
         }
     };
 }
@@ -87,7 +81,7 @@ impl Frame {
         let Some(&Known { operation, offsets }) = self.function.get() else { return };
         let info = &FUNCTIONS[usize::from(operation)];
         self.count.set(offsets.len());
-        // SAFETY: the caller's promise. Only the call that has the frame uses its arguments.
+        // SAFETY: `data` has each argument at its offset, and only the call that has the frame uses `arguments`.
         unsafe {
             let words = &mut *self.arguments.get();
             for ((word, argument), &offset) in words.iter_mut().zip(info.arguments).zip(offsets) {
@@ -142,36 +136,23 @@ pub(super) unsafe extern "C" fn tracer(domain: u32, id: u32, data: *mut u8) -> c
     0
 }
 
-/// What HIP 5 calls first, with no `argument`, for the memory to put the arguments in. If it gets
-/// some, it calls this again last.
-pub(super) extern "C" fn activity(id: u32, _record: Ptr, _data: Ptr, argument: Ptr) -> Ptr {
-    if !argument.is_null() {
+/// Follows the calls that HIP 5 shows through its pairs of callbacks.
+pub(super) struct Follower;
+
+impl CallFollower for Follower {
+    fn claim(id: u32) -> bool {
+        claim(id).is_some()
+    }
+
+    unsafe fn enter(data: *const u8) {
+        // SAFETY: HIP has put the arguments of the claimed call in `data`.
+        FRAME.with(|frame| unsafe { frame.enter(data) });
+    }
+
+    fn exit() {
         FRAME.with(|frame| {
             frame.exit();
             frame.function.set(None);
         });
-        return ptr::null_mut();
     }
-    claim(id).map_or(ptr::null_mut(), |_| {
-        let data = FRAME.with(|frame| frame.data.get());
-        // SAFETY: the memory is the thread's, and no other call has it.
-        unsafe { data.byte_add(PHASE).cast::<u32>().write(0) };
-        data.cast()
-    })
-}
-
-/// What HIP 5 calls between those two: once with the arguments filled in, and once, which we pass
-/// over, at the end.
-///
-/// # Safety
-/// Only HIP 5.2 calls it.
-pub(super) unsafe extern "C" fn api(_domain: u32, _id: u32, data: *mut u8, _argument: Ptr) {
-    FRAME.with(|frame| {
-        // SAFETY: if the memory is ours, the call has the frame, and HIP has filled it in.
-        unsafe {
-            if data == frame.data.get().cast() && data.add(PHASE).cast::<u32>().read() == 0 {
-                frame.enter(data);
-            }
-        }
-    });
 }

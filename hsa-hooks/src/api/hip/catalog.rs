@@ -109,7 +109,9 @@ impl Info {
                 continue;
             }
             let (fields, recorded) = (argument.fields, &mut operation.recorded_arguments);
-            recorded.extend(fields.is_empty().then(|| name.to_owned()));
+            if fields.is_empty() {
+                recorded.push(name.to_owned());
+            }
             recorded.extend(fields.iter().map(|field| match field.name {
                 "" => format!("*{name}"),
                 field => format!("{name}.{field}"),
@@ -122,7 +124,8 @@ impl Info {
 /// The HIP_API kind, for the catalog.
 pub(crate) fn kind() -> KindInfo {
     let mut kind = KindInfo::default();
-    (kind.kind, kind.name) = (Kind::HIP_API, "HIP_API".into());
+    kind.kind = Kind::HIP_API;
+    kind.name = "HIP_API".into();
     kind.operations = FUNCTIONS.iter().map(Info::describe).collect();
     kind
 }

@@ -56,7 +56,9 @@ impl Ids {
 
     /// HIP is about to free `handle`, and will use the address again.
     pub(super) fn forget(&self, handle: u64) {
-        self.known(handle).inspect(|id| id.store(0, Relaxed));
+        if let Some(id) = self.known(handle) {
+            id.store(0, Relaxed);
+        }
     }
 
     /// Any handle may have been freed without our seeing it.

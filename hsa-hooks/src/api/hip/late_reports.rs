@@ -4,8 +4,8 @@
 //!
 //! So a call that destroys something waits, at both its ends, for the handlers that are due.
 
+use crate::process::lock;
 use crate::real;
-use crate::state::lock;
 use ringtrace_aql::abi::{Ptr, Signal, Status};
 use ringtrace_core::KeepErrno;
 use std::ops::Range;

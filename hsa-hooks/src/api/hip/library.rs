@@ -34,7 +34,7 @@ impl Library {
         let base = info.dlpi_addr as usize;
         let mut library =
             Self { handle, links_register: false, addresses: base..base, variables: &[] };
-        // SAFETY: the caller's promise: the segments that the headers name are mapped.
+        // SAFETY: the object stays loaded, so the segments that its headers name are mapped.
         unsafe {
             for header in std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) {
                 let start = base + header.p_vaddr as usize;
@@ -57,7 +57,7 @@ impl Library {
     /// # Safety
     /// `F` is the type of a pointer to the function called `name`.
     pub(super) unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
-        // SAFETY: the handle is open; the rest is the caller's promise.
+        // SAFETY: the handle is open, and `F` is the type of a pointer to this function.
         unsafe { linker::symbol(self.handle, name).map(|found| std::mem::transmute_copy(&found)) }
     }
 }

@@ -40,7 +40,8 @@ pub(crate) unsafe fn hsa_init() -> Status {
 
 fn announce(detail: String) {
     let mut runtime = Runtime::default();
-    (runtime.name, runtime.detail) = ("HIP".into(), detail);
+    runtime.name = "HIP".into();
+    runtime.detail = detail;
     define([Definition::Runtime(runtime)]);
     // HIP reads it as C's `atoi` does, but for the word `true`.
     let is_on = |value: &str| value == "true" || value.parse().is_ok_and(|on: i64| on != 0);

@@ -1,7 +1,7 @@
-//! HIP's one place for a tool's callback. We take it when HIP's calls first matter, never from
+//! HIP's one slot for a tool's callback. We take it when HIP's calls first matter, never from
 //! another tool, and say so when we lack it.
 //!
-//! HIP does not tell who has the place. We find it among HIP's variables by what registering
+//! HIP does not tell who has the slot. We find it among HIP's variables by what registering
 //! changes, and read it from then on.
 
 use super::callbacks::{self, ID_LIMIT};
@@ -9,10 +9,11 @@ use super::catalog::Release;
 use super::library::Library;
 use super::{announce, calls_matter, ids, late_reports, refuse, table};
 use crate::linker::mapped_file;
+use crate::process::lock;
+use crate::rocm5::hip_callbacks::{ENTRY_WORDS, PairedCallbacks};
 use crate::rocm5::hip52_workarounds;
-use crate::state::lock;
 use ringtrace_core::warn;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,19 +33,9 @@ const RELEASES: [((usize, u32), Release); 7] = [
 const HIP_5: Release = Release(52);
 const HIP_7: Release = Release(72);
 
-/// HIP 5 has an entry for each id: its flags, then each callback followed by its argument.
-const HIP_5_ENTRY_WORDS: usize = 5;
-
-type RegisterOne = unsafe extern "C" fn(u32, usize, usize) -> c_int;
-type RemoveOne = unsafe extern "C" fn(u32) -> c_int;
-
 enum Route {
     Tracer(unsafe extern "C" fn(usize)),
-    /// The API callback's function, then the activity callback's.
-    Paired {
-        register: [RegisterOne; 2],
-        remove: [RemoveOne; 2],
-    },
+    Paired(PairedCallbacks),
 }
 
 struct Hip {
@@ -57,13 +48,13 @@ struct Hip {
     variables: &'static [AtomicUsize],
     /// A forked child must leave HIP's locks, and ours, alone.
     process: u32,
-    tenancy: Mutex<Tenancy>,
+    registration: Mutex<Registration>,
 }
 
 #[derive(Default)]
-struct Tenancy {
+struct Registration {
     /// The variables that hold the callback, once we have looked for them.
-    places: Option<Vec<&'static AtomicUsize>>,
+    slots: Option<Vec<&'static AtomicUsize>>,
     registered: bool,
     /// The other tool's callback that we last told of, or 0.
     reported: usize,
@@ -90,13 +81,13 @@ pub(crate) fn hook_loaded_library() {
 }
 
 /// What a review has to tell the user.
-enum News {
+enum Outcome {
     Taken,
     /// The address of another tool's callback, or 0 if it has gone again.
     Lost(usize),
 }
 
-/// Takes the place or gives it up, as the contexts now need.
+/// Takes the slot or gives it up, as the contexts now need.
 pub(super) fn review() {
     let Some(hip) = HIP.get().filter(|hip| hip.process == std::process::id()) else { return };
     let Some(route) = &hip.route else {
@@ -106,10 +97,10 @@ pub(super) fn review() {
         return;
     };
     // The lock is free again before we speak, since that runs tracers' callbacks.
-    let news = hip.settle(route, &mut lock(&hip.tenancy));
-    match news {
-        Some(News::Taken) => announce(format!("{}, through {}", hip.version, route.name())),
-        Some(News::Lost(other)) => {
+    let outcome = hip.update_registration(route, &mut lock(&hip.registration));
+    match outcome {
+        Some(Outcome::Taken) => announce(format!("{}, through {}", hip.version, route.name())),
+        Some(Outcome::Lost(other)) => {
             // A flush comes here, and must not wait for the loader's lock.
             let name = |address| mapped_file(address).unwrap_or_else(|| "another tool".into());
             warn(&format!(
@@ -127,14 +118,14 @@ impl Route {
     fn name(&self) -> &'static str {
         match self {
             Self::Tracer(_) => "hipRegisterTracerCallback",
-            Self::Paired { .. } => "hipRegisterApiCallback",
+            Self::Paired(_) => "hipRegisterApiCallback",
         }
     }
 
     fn callback(&self) -> usize {
         match self {
             Self::Tracer(_) => callbacks::tracer as *const () as usize,
-            Self::Paired { .. } => callbacks::api as *const () as usize,
+            Self::Paired(paired) => paired.api,
         }
     }
 }
@@ -155,15 +146,12 @@ impl Hip {
                     last_id = id;
                 }
             }
-            let paired = || {
-                let register = [c"hipRegisterApiCallback", c"hipRegisterActivityCallback"];
-                let remove = [c"hipRemoveApiCallback", c"hipRemoveActivityCallback"];
-                Some(Route::Paired {
-                    register: [library.function(register[0])?, library.function(register[1])?],
-                    remove: [library.function(remove[0])?, library.function(remove[1])?],
-                })
-            };
-            (library.function(c"hipRegisterTracerCallback").map(Route::Tracer), paired())
+            let paired =
+                PairedCallbacks::find::<callbacks::Follower>(|name| library.function(name));
+            (
+                library.function(c"hipRegisterTracerCallback").map(Route::Tracer),
+                paired.map(Route::Paired),
+            )
         };
         let release = RELEASES.iter().find(|(it, _)| *it == (count, last_id)).map(|it| it.1);
         let (route, version) = match release {
@@ -183,59 +171,63 @@ impl Hip {
             addresses,
             variables,
             process,
-            tenancy: Mutex::default(),
+            registration: Mutex::default(),
         })
     }
 
-    fn settle(&self, route: &Route, tenancy: &mut Tenancy) -> Option<News> {
+    fn update_registration(
+        &self,
+        route: &Route,
+        registration: &mut Registration,
+    ) -> Option<Outcome> {
         let wanted = calls_matter() && !table::is_hooked();
-        if !wanted && !tenancy.registered {
+        if !wanted && !registration.registered {
             return None;
         }
-        let places = tenancy.places.get_or_insert_with(|| self.find_places(route));
-        let holders = || places.iter().map(|place| place.load(Relaxed));
+        let slots = registration.slots.get_or_insert_with(|| self.find_slots(route));
+        let holders = || slots.iter().map(|slot| slot.load(Relaxed));
         if let Some(other) = holders().find(|&holder| holder != 0 && holder != route.callback()) {
-            if !wanted || tenancy.reported == other {
+            if !wanted || registration.reported == other {
                 return None;
             }
-            tenancy.reported = other;
-            return Some(News::Lost(other));
+            registration.reported = other;
+            return Some(Outcome::Lost(other));
         }
         if !wanted {
             // HIP 5 times every command while it has a callback. Later ones only ask, and so go on
             // showing us the handles that it destroys.
-            if matches!(route, Route::Paired { .. }) || table::is_hooked() {
+            if matches!(route, Route::Paired(_)) || table::is_hooked() {
                 self.withdraw(route);
-                tenancy.registered = false;
+                registration.registered = false;
             }
             return None;
         }
         let emptied = holders().any(|holder| holder == 0);
-        let news = match tenancy.registered {
-            true if emptied => News::Lost(0),
+        let outcome = match registration.registered {
+            true if emptied => Outcome::Lost(0),
             true => return None,
-            false => News::Taken,
+            false => Outcome::Taken,
         };
         ids::STREAMS.forget_all();
         ids::GRAPHS.forget_all();
-        if matches!(route, Route::Paired { .. }) {
+        if matches!(route, Route::Paired(_)) {
             hip52_workarounds::switch_on(self.addresses.clone());
         }
         if self.release == Some(HIP_7) {
             late_reports::switch_on(self.addresses.clone());
         }
         self.register(route);
-        tenancy.registered = true;
-        Some(news)
+        registration.registered = true;
+        Some(outcome)
     }
 
     /// Registers our callback to see which variable changes, and puts back what was there.
-    fn find_places(&self, route: &Route) -> Vec<&'static AtomicUsize> {
+    fn find_slots(&self, route: &Route) -> Vec<&'static AtomicUsize> {
         // SAFETY: each callback is ours, or is the one that was there, with its argument.
         let put = |callback, argument| unsafe {
             match route {
                 Route::Tracer(register) => register(callback),
-                Route::Paired { register, .. } => _ = register[0](1, callback, argument),
+                Route::Paired(paired) => paired.set_first(callback, argument),
             }
         };
         let before: Vec<usize> = self.variables.iter().map(|word| word.load(Relaxed)).collect();
@@ -246,34 +238,23 @@ impl Hip {
             return Vec::new();
         };
         put(before[first], before.get(first + 1).copied().unwrap_or(0));
-        let count = if matches!(route, Route::Paired { .. }) { self.last_id } else { 1 };
-        self.variables[first..].iter().step_by(HIP_5_ENTRY_WORDS).take(count as usize).collect()
+        let count = if matches!(route, Route::Paired(_)) { self.last_id } else { 1 };
+        self.variables[first..].iter().step_by(ENTRY_WORDS).take(count as usize).collect()
     }
 
     fn register(&self, route: &Route) {
-        // SAFETY: the callbacks are those for this version. The activity callback's argument only
-        // has to be other than null. It comes second, since it is what starts HIP calling.
-        unsafe {
-            match route {
-                Route::Tracer(register) => register(route.callback()),
-                Route::Paired { register, .. } => (1..=self.last_id).for_each(|id| {
-                    register[0](id, route.callback(), 0);
-                    register[1](id, callbacks::activity as *const () as usize, 1);
-                }),
-            }
+        match route {
+            // SAFETY: the callback is the one for this version.
+            Route::Tracer(register) => unsafe { register(route.callback()) },
+            Route::Paired(paired) => paired.register(self.last_id),
         }
     }
 
     fn withdraw(&self, route: &Route) {
-        // SAFETY: HIP ends the calls that are under way with the callbacks that they began with.
-        unsafe {
-            match route {
-                Route::Tracer(register) => register(0),
-                Route::Paired { remove, .. } => (1..=self.last_id).for_each(|id| {
-                    remove[1](id);
-                    remove[0](id);
-                }),
-            }
+        match route {
+            // SAFETY: HIP ends the calls that are under way with the callback that they began with.
+            Route::Tracer(register) => unsafe { register(0) },
+            Route::Paired(paired) => paired.remove(self.last_id),
         }
     }
 }

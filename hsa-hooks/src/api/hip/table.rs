@@ -6,19 +6,18 @@ use super::call::Entered;
 use super::catalog::{FUNCTIONS, Function, Role, Table};
 use super::functions::hip_functions;
 use super::{announce, calls_matter, refuse, slot};
+use crate::hook_table::{Originals, hook_table, sized_slots};
 use ringtrace_core::warn;
 use std::ffi::{CStr, c_void};
 use std::ops::RangeInclusive;
 use std::ptr;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 /// The major versions of HIP in which the tables are known only to have grown at their ends.
 const KNOWN_MAJORS: RangeInclusive<u64> = 6..=7;
 
-/// Written before the wrapper that uses it is put in the table.
-static SAVED: [AtomicPtr<c_void>; FUNCTIONS.len()] =
-    [const { AtomicPtr::new(ptr::null_mut()) }; FUNCTIONS.len()];
+static ORIGINALS: Originals<{ FUNCTIONS.len() }> = Originals::new();
 
 /// The tables that we have hooked, by [`Table`].
 static HOOKED: [AtomicPtr<c_void>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
@@ -46,7 +45,7 @@ pub(crate) unsafe fn take_table(name: &CStr, version: u64, address: Ptr) -> bool
         _ => return false,
     };
     ringtrace_core::pin_library();
-    crate::declare_kinds();
+    crate::api::declare_kinds();
     let (major, minor) = (version / 10_000, version / 100 % 100);
     if !KNOWN_MAJORS.contains(&major) {
         refuse(&format!("{major}.{minor}"));
@@ -61,19 +60,13 @@ pub(crate) unsafe fn take_table(name: &CStr, version: u64, address: Ptr) -> bool
         }
     }
 
-    // SAFETY: a table is its size in bytes, and then pointers. It lasts as long as HIP does.
-    let slots: &[AtomicPtr<c_void>] = unsafe {
-        let count = (address.cast::<usize>().read() / size_of::<Ptr>()).saturating_sub(1);
-        std::slice::from_raw_parts(address.cast::<Ptr>().add(1).cast(), count)
-    };
+    // SAFETY: the address is that of one of HIP's tables, which last as long as HIP does.
+    let slots = unsafe { sized_slots(address) };
     let known = (0..FUNCTIONS.len()).filter(|&operation| FUNCTIONS[operation].table == table);
     let mut hooked = 0;
     for (slot, operation) in slots.iter().zip(known.clone()) {
-        let real = slot.load(Relaxed);
-        if !real.is_null() {
-            SAVED[operation].store(real, Relaxed);
-            // Publishes the saved function to threads that call through the slot.
-            slot.store(WRAPPERS[operation].0, Release);
+        if !slot.load(Relaxed).is_null() {
+            ORIGINALS.hook(operation, slot, WRAPPERS[operation].0);
             hooked += 1;
         }
     }
@@ -122,25 +115,18 @@ impl Shown for ChannelFormat {
 /// `arguments` are those of that call.
 #[inline(never)]
 unsafe fn trace(function: Function, arguments: &[u64], call: &mut dyn FnMut() -> Option<i64>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are those of the call, which returns to the program only after `end`.
     unsafe { Entered::begin(function as u16, arguments).end(arguments, call()) }
 }
-
-struct Wrapper(Ptr);
-
-// SAFETY: it is the address of a function.
-unsafe impl Sync for Wrapper {}
 
 macro_rules! wrappers {
     ($($table:ident $role:ident fn $name:ident($($argument:ident: $type:ident),*) -> $result:ident
         $(where $($(since $release:literal)? [$($offset:literal)*])+)?;)*) => {
-        $(#[allow(non_snake_case)]
-        unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
-            type Signature = unsafe extern "C-unwind" fn($($type),*) -> $result;
+        hook_table! { $(fn $name($($argument: $type),*) -> $result {
             #[inline(always)]
             fn real() -> Signature {
                 // SAFETY: the address came from this function's slot.
-                unsafe { std::mem::transmute(SAVED[Function::$name as usize].load(Relaxed)) }
+                unsafe { std::mem::transmute(ORIGINALS.get(Function::$name as usize)) }
             }
             // Apart, so that a dormant call builds no stack frame.
             #[inline(never)]
@@ -159,10 +145,7 @@ macro_rules! wrappers {
             let watched = matches!(Role::$role, Role::Destroy) || calls_matter();
             // SAFETY: these are the program's own arguments to this function.
             unsafe { if watched { traced($($argument),*) } else { real()($($argument),*) } }
-        })*
-
-        /// By operation number.
-        static WRAPPERS: &[Wrapper] = &[$(Wrapper($name as Ptr)),*];
+        })* }
     };
 }
 

@@ -28,22 +28,53 @@ pub(crate) use crate::dispatch::indices::{
 pub(crate) use crate::dispatch::internal_queues::hsa_amd_runtime_queue_create_register;
 pub(crate) use crate::dispatch::queue_calls::{
     hsa_amd_profiling_set_profiler_enabled, hsa_amd_queue_intercept_create,
-    hsa_amd_queue_intercept_register, hsa_queue_create, hsa_queue_destroy,
+    hsa_amd_queue_intercept_register, hsa_queue_create,
+};
+pub(crate) use crate::dispatch::queue_calls::{
+    hsa_amd_queue_cu_set_mask, hsa_amd_queue_set_priority, hsa_queue_inactivate,
 };
 pub(crate) use crate::dispatch::signal_calls::{
     hsa_amd_profiling_get_dispatch_time, hsa_amd_signal_wait_all, hsa_amd_signal_wait_any,
     hsa_signal_destroy, hsa_signal_group_wait_any_relaxed, hsa_signal_group_wait_any_scacquire,
     hsa_signal_wait_relaxed, hsa_signal_wait_scacquire,
 };
-pub(crate) use crate::install::hsa_shut_down;
 pub(crate) use crate::memory::allocations::{
     hsa_amd_memory_pool_allocate, hsa_amd_memory_pool_free, hsa_amd_vmem_handle_create,
     hsa_amd_vmem_handle_release, hsa_amd_vmem_retain_alloc_handle, hsa_memory_allocate,
     hsa_memory_free,
 };
-pub(crate) use crate::rocm5::hip52_workarounds::{
-    hsa_amd_signal_async_handler, hsa_queue_load_read_index_relaxed, hsa_signal_load_relaxed,
-};
-pub(crate) use crate::rocm5::relay::{
-    hsa_amd_queue_cu_set_mask, hsa_amd_queue_set_priority, hsa_queue_inactivate,
-};
+pub(crate) use crate::profiling::hsa_queue_destroy;
+pub(crate) use crate::rocm5::hip52_workarounds::hsa_signal_load_relaxed;
+pub(crate) use crate::shutdown::hsa_shut_down;
+
+use crate::api::hip::late_reports;
+use crate::dispatch::{indices, queue_calls};
+use crate::rocm5::hip52_workarounds;
+use ringtrace_aql::abi::{Ptr, QueuePtr, Signal, Status};
+
+#[inline]
+pub(crate) unsafe fn hsa_queue_load_read_index_relaxed(queue: QueuePtr) -> u64 {
+    // SAFETY: the program's own call, on a live queue.
+    unsafe {
+        let index = indices::hsa_queue_load_read_index_relaxed(queue);
+        hip52_workarounds::lagging_read_index(index, || queue_calls::error_callback(queue))
+    }
+}
+
+pub(crate) unsafe fn hsa_amd_signal_async_handler(
+    signal: Signal,
+    condition: u32,
+    value: i64,
+    function: Ptr,
+    argument: Ptr,
+) -> Status {
+    // SAFETY: these are the program's own arguments, and only one of the two registers them.
+    unsafe {
+        match hip52_workarounds::register_host_callback(
+            signal, condition, value, function, argument,
+        ) {
+            Some(status) => status,
+            None => late_reports::register_handler(signal, condition, value, function, argument),
+        }
+    }
+}

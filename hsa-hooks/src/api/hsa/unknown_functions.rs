@@ -1,16 +1,15 @@
 //! Functions in the runtime's tables that are newer than we are. We cannot trace a function whose
 //! arguments we do not know, and any of them may carry work. So its first call earns a warning.
 
-use crate::state::lock;
+use crate::hook_table::{Originals, Slot};
+use crate::process::lock;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_aql::abi::table::Table;
 use ringtrace_core::{KeepErrno, contain, warn};
 use std::arch::naked_asm;
-use std::ffi::c_void;
-use std::ptr;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 macro_rules! trampolines {
     ($($number:literal)*) => { [$(trampoline::<$number>),*] };
@@ -22,29 +21,27 @@ const TRAMPOLINES: [unsafe extern "C" fn(); COUNT] = trampolines!(
 );
 
 /// The table and slot that each trampoline in use stands in.
-static PLACES: Mutex<Vec<(Table, usize)>> = Mutex::new(Vec::new());
-static SAVED: [AtomicPtr<c_void>; COUNT] = [const { AtomicPtr::new(ptr::null_mut()) }; COUNT];
+static WATCHED: Mutex<Vec<(Table, usize)>> = Mutex::new(Vec::new());
+static ORIGINALS: Originals<COUNT> = Originals::new();
 static CALLED: [AtomicBool; COUNT] = [const { AtomicBool::new(false) }; COUNT];
 
 /// Watches for calls through `slot`, which is at `index` in `table`.
-pub(crate) fn watch(table: Table, index: usize, slot: &AtomicPtr<c_void>) {
+pub(crate) fn watch(table: Table, index: usize, slot: &Slot) {
     let function = slot.load(Relaxed);
     if function.is_null() || TRAMPOLINES.iter().any(|&ours| ours as Ptr == function) {
         return;
     }
-    let mut places = lock(&PLACES);
+    let mut watched = lock(&WATCHED);
     // A runtime that restarts brings the same tables.
-    let number = places.iter().position(|&place| place == (table, index)).unwrap_or(places.len());
+    let number = watched.iter().position(|&slot| slot == (table, index)).unwrap_or(watched.len());
     if number == COUNT {
         warn(&newer("it has many functions that ringtrace does not know"));
         return;
     }
-    if number == places.len() {
-        places.push((table, index));
+    if number == watched.len() {
+        watched.push((table, index));
     }
-    SAVED[number].store(function, Relaxed);
-    // Publishes the saved function to threads that call through the slot.
-    slot.store(TRAMPOLINES[number] as Ptr, Release);
+    ORIGINALS.hook(number, slot, TRAMPOLINES[number] as Ptr);
 }
 
 /// The warning for a runtime that differs from those that we know.
@@ -61,11 +58,11 @@ extern "C" fn note_call(number: usize) -> Ptr {
         CALLED[number].store(true, Relaxed);
         let _errno = KeepErrno::save();
         contain(|| {
-            let (table, index) = lock(&PLACES)[number];
+            let (table, index) = lock(&WATCHED)[number];
             warn(&newer(&format!("the program called function {index} of its {table:?} table")));
         });
     }
-    SAVED[number].load(Relaxed)
+    ORIGINALS.get(number)
 }
 
 // SAFETY: it touches only r11, which no call keeps or passes anything in.

@@ -2,6 +2,7 @@
 //! around its [`overrides`].
 
 use super::overrides;
+use crate::hook_table::hook_table;
 use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::*;
 use ringtrace_core::catalog::ArgumentType::{self, Pointer, Signed, Unsigned};
@@ -74,7 +75,7 @@ const fn is_frequent(name: &str) -> bool {
 macro_rules! wrappers {
     ($($table:ident fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
         // The two traced paths are apart so that an untraced call builds no stack frame.
-        $(unsafe extern "C-unwind" fn $name($($argument: $type),*) $(-> $result)? {
+        hook_table! { $(fn $name($($argument: $type),*) $(-> $result)? {
             const OPERATION: u16 = Function::$name as u16;
 
             #[inline(never)]
@@ -110,18 +111,16 @@ macro_rules! wrappers {
                     Some(_) => shared($($argument),*),
                 }
             }
-        })*
+        })* }
 
         /// By operation number.
         pub(crate) const ARGUMENT_TYPES: &[&[ArgumentType]] = &[$(&[$(<$type>::TYPE),*]),*];
-
-        /// Our wrapper of `function`.
-        pub(crate) fn address(function: Function) -> Ptr {
-            match function {
-                $(Function::$name => $name as Ptr,)*
-            }
-        }
     };
 }
 
 ringtrace_aql::hsa_functions!(wrappers);
+
+/// Our wrapper of `function`.
+pub(crate) fn address(function: Function) -> Ptr {
+    WRAPPERS[function as usize].0
+}

@@ -35,7 +35,9 @@ unsafe extern "C-unwind" fn report(domain: u32, operation: u32, data: *const [u6
         RANGE_STOP => (&[if second == 0 { first } else { second }][..], None),
         _ => return 0,
     };
-    START.get().inspect(|start| start());
+    if let Some(start) = START.get() {
+        start();
+    }
     // SAFETY: these are the program's arguments.
     unsafe { record(operation, arguments, result, Numbering::Library) };
     recorded_elsewhere();

@@ -5,7 +5,7 @@
 use super::callback::hears_of_libraries;
 use super::{FUNCTIONS, Numbering, libraries, record};
 use crate::api::hsa::wrappers::Word;
-use crate::state::lock;
+use crate::process::lock;
 use ringtrace_core::KeepErrno;
 use ringtrace_core::operations::marker;
 use std::cell::Cell;
@@ -33,12 +33,12 @@ fn succeed() -> i32 {
 }
 
 /// Returns the depth before.
-fn deepen() -> i32 {
+fn push_depth() -> i32 {
     DEPTH.replace(DEPTH.get().saturating_add(1))
 }
 
 /// Returns the depth after, or -1 if there is no range.
-fn surface() -> i32 {
+fn pop_depth() -> i32 {
     DEPTH.replace((DEPTH.get() - 1).max(0)) - 1
 }
 
@@ -54,7 +54,7 @@ type Functions = [usize; FUNCTIONS];
 static NEXT: OnceLock<Functions> = OnceLock::new();
 
 /// What they would be if that call came now.
-static FORESEEN: Mutex<Option<Functions>> = Mutex::new(None);
+static PREFETCHED: Mutex<Option<Functions>> = Mutex::new(None);
 
 fn look_up() -> Functions {
     NAMES.map(|name| CString::new(name).map_or(0, |name| libraries::next(&name)))
@@ -66,10 +66,10 @@ pub(crate) fn look_ahead() {
     if NEXT.get().is_none() && hears_of_libraries() {
         // With no lock held, for which a thread that holds the loader's could be waiting.
         let found = look_up();
-        let mut foreseen = lock(&FORESEEN);
+        let mut prefetched = lock(&PREFETCHED);
         // A library that was loaded since that look must not be forgotten.
-        let earlier = foreseen.unwrap_or_default();
-        *foreseen =
+        let earlier = prefetched.unwrap_or_default();
+        *prefetched =
             Some(std::array::from_fn(|at| if found[at] == 0 { earlier[at] } else { found[at] }));
     }
 }
@@ -79,8 +79,8 @@ fn next(operation: u16) -> usize {
     #[cold]
     fn fix() -> &'static Functions {
         let _errno = KeepErrno::save();
-        let foreseen = *lock(&FORESEEN);
-        let found = foreseen.unwrap_or_else(look_up);
+        let prefetched = *lock(&PREFETCHED);
+        let found = prefetched.unwrap_or_else(look_up);
         NEXT.get_or_init(|| found)
     }
     NEXT.get().unwrap_or_else(fix)[usize::from(operation)]
@@ -88,7 +88,7 @@ fn next(operation: u16) -> usize {
 
 /// A ROCTx library is being loaded, by this thread.
 pub(super) fn look_again() {
-    let has_looked = lock(&FORESEEN).is_some();
+    let has_looked = lock(&PREFETCHED).is_some();
     if has_looked {
         look_ahead();
     }
@@ -106,8 +106,8 @@ macro_rules! exports {
             pub unsafe fn $name(start: impl Fn(), $($argument: $type),*) -> $result {
                 type Signature = unsafe extern "C-unwind" fn($($type),*) -> $result;
                 start();
-                // SAFETY: any function of this name has this signature; the rest is the caller's
-                // promise.
+                // SAFETY: any function of this name has this signature, and the arguments are
+                // the program's own.
                 unsafe {
                     let library = next(marker::$operation);
                     let (result, numbering) = match std::mem::transmute::<usize, Option<Signature>>(library) {
@@ -136,6 +136,9 @@ crate::roctx_functions!(exports);
 /// # Safety
 /// `id` is null or may be written.
 pub unsafe fn roctxGetThreadId(id: *mut u64) -> i32 {
-    // SAFETY: the caller's promise. The system call takes no arguments and cannot fail.
-    unsafe { id.as_mut().map(|id| *id = libc::syscall(libc::SYS_gettid) as u64).map_or(-1, |()| 0) }
+    // SAFETY: `id` is null or may be written.
+    let Some(id) = (unsafe { id.as_mut() }) else { return -1 };
+    // SAFETY: the system call takes no arguments and cannot fail.
+    *id = unsafe { libc::syscall(libc::SYS_gettid) } as u64;
+    0
 }

@@ -15,7 +15,8 @@ pub(crate) use callback::adopt_loaded;
 pub use callback::library_loaded;
 pub(crate) use table::install;
 
-use crate::state::with_state;
+use crate::agents::Agents;
+use crate::process::PerProcess;
 use ringtrace_aql::abi::Agent;
 use ringtrace_core::operations::marker::*;
 use ringtrace_core::wire::MAX_MESSAGE;
@@ -38,9 +39,9 @@ enum Numbering {
 /// `arguments` are the program's own for `operation`.
 #[inline(always)]
 unsafe fn record(operation: u16, arguments: &[u64], result: Option<i64>, numbering: Numbering) {
-    let [first, second] = [0, 1].map(|place| arguments.get(place).copied().unwrap_or(0));
+    let [first, second] = [0, 1].map(|index| arguments.get(index).copied().unwrap_or(0));
     let text = if matches!(operation, RANGE_STOP | PAUSE | RESUME) { 0 } else { first };
-    // SAFETY: the caller's promise: where there is a message, it is the first argument.
+    // SAFETY: the arguments are the program's, and where there is a message, it is the first argument.
     let marker = Marker { arguments, result, message: move || unsafe { message(text) } };
     let range = |id: u64| if id == 0 { 0 } else { numbering as u64 + id % (1 << 48) };
     let _errno = KeepErrno::save();
@@ -55,7 +56,7 @@ unsafe fn record(operation: u16, arguments: &[u64], result: Option<i64>, numberi
                 PAUSE | RESUME => first,
                 // SAFETY: the call takes no arguments and cannot fail.
                 NAME_THREAD => unsafe { libc::syscall(libc::SYS_gettid) as u64 },
-                // SAFETY: the caller's promise.
+                // SAFETY: this function's second argument is null or points to an agent.
                 NAME_AGENT => unsafe { agent_id(second) },
                 _ => second,
             };
@@ -74,16 +75,16 @@ unsafe fn message<'a>(address: u64) -> &'a [u8] {
     if text.is_null() {
         return &[];
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `text` is a C string that outlives the result, and `strnlen` stays inside it.
     unsafe { std::slice::from_raw_parts(text.cast(), libc::strnlen(text, MAX_MESSAGE + 1)) }
 }
 
 /// # Safety
 /// `address` is null or that of an `hsa_agent_t`.
 unsafe fn agent_id(address: u64) -> u64 {
-    // SAFETY: the caller's promise.
+    // SAFETY: the address is null or that of an agent's handle.
     let agent = unsafe { std::ptr::with_exposed_provenance::<Agent>(address as usize).as_ref() };
-    with_state(|state| state.agents.find(*agent?)).flatten().map_or(0, |agent| agent.id.into())
+    Agents::with(|agents| agents.find(*agent?)).flatten().map_or(0, |agent| agent.id.into())
 }
 
 /// Calls the macro `$then` with each function that is recorded, as `OPERATION table slot`, its
@@ -93,8 +94,8 @@ unsafe fn agent_id(address: u64) -> u64 {
 macro_rules! roctx_functions {
     ($($then:ident)::+ $(, $extra:ident)?) => { $($then)::+! { $($extra;)?
         [MARK 0 0 nothing] fn roctxMarkA(message: *const ::core::ffi::c_char) -> ();
-        [RANGE_PUSH 0 1 deepen] fn roctxRangePushA(message: *const ::core::ffi::c_char) -> i32;
-        [RANGE_POP 0 2 surface] fn roctxRangePop() -> i32;
+        [RANGE_PUSH 0 1 push_depth] fn roctxRangePushA(message: *const ::core::ffi::c_char) -> i32;
+        [RANGE_POP 0 2 pop_depth] fn roctxRangePop() -> i32;
         [RANGE_START 0 3 new_id] fn roctxRangeStartA(message: *const ::core::ffi::c_char) -> u64;
         [RANGE_STOP 0 4 nothing] fn roctxRangeStop(id: u64) -> ();
         [PAUSE 1 0 succeed] fn roctxProfilerPause(tid: u64) -> i32;

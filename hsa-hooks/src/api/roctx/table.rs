@@ -1,39 +1,35 @@
 //! `librocprofiler-sdk-roctx`, which hands over three tables through rocprofiler-register.
 
-#![allow(non_snake_case, clippy::unused_unit)]
-
 use super::exports::recorded_elsewhere;
 use super::{FUNCTIONS, Numbering, record};
 use crate::api::hsa::wrappers::Word;
+use crate::hook_table::{Originals, hook_table, publish, sized_slots};
 use crate::linker;
-use crate::state::lock;
+use crate::process::lock;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::operations::marker;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// By operation, what was in the slot. A second copy of the library shares the first's, and so
-/// its range ids.
-static SAVED: [OnceLock<usize>; FUNCTIONS] = [const { OnceLock::new() }; FUNCTIONS];
+/// By operation. A second copy of the library shares the first's, and so its range ids.
+static ORIGINALS: Originals<FUNCTIONS> = Originals::new();
 
 macro_rules! wrappers {
     ($([$operation:ident $table:tt $slot:tt $alone:ident] fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
-        $(unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
-            type Signature = unsafe extern "C-unwind" fn($($type),*) -> $result;
-            let saved = *SAVED[usize::from(marker::$operation)].wait();
+        hook_table! { $(fn $name($($argument: $type),*) -> $result {
+            let original = ORIGINALS.get(marker::$operation.into());
             // SAFETY: the address came from this function's slot, and the arguments are the
             // program's own.
             unsafe {
-                let result = std::mem::transmute::<usize, Signature>(saved)($($argument),*);
+                let result = std::mem::transmute::<Ptr, Signature>(original)($($argument),*);
                 record(marker::$operation, &[$($argument.word()),*], result.as_result(), Numbering::Table);
                 recorded_elsewhere();
                 result
             }
-        })*
+        })* }
 
-        /// Each function's operation, table, slot and wrapper.
-        fn wrappers() -> [(u16, usize, usize, Ptr); FUNCTIONS] {
-            [$((marker::$operation, $table, $slot, $name as Ptr)),*]
-        }
+        /// Each function's operation, table and slot.
+        const LOCATIONS: [(u16, usize, usize); FUNCTIONS] = [$((marker::$operation, $table, $slot)),*];
     };
 }
 
@@ -52,19 +48,18 @@ pub(crate) unsafe fn install(tables: &[Ptr]) {
     }
     lock(&HOOKED).push(first);
     ringtrace_core::pin_library();
-    for (operation, table, slot, wrapper) in wrappers() {
-        let Some(table) = tables.get(table).filter(|table| !table.is_null()) else { continue };
-        // SAFETY: the caller's promise, and the slot is within the size.
-        unsafe {
-            if table.cast::<usize>().read() < (slot + 2) * size_of::<Ptr>() {
-                continue;
-            }
-            let slot = &mut *table.cast::<Ptr>().add(slot + 1);
-            if !slot.is_null() && *slot != wrapper {
-                linker::keep_loaded(slot.addr());
-                SAVED[usize::from(operation)].get_or_init(|| slot.expose_provenance());
-                *slot = wrapper;
-            }
+    for ((operation, table, index), wrapper) in LOCATIONS.into_iter().zip(WRAPPERS) {
+        let Some(&table) = tables.get(table).filter(|table| !table.is_null()) else { continue };
+        // SAFETY: the table is its size and then its functions, and its library is loaded.
+        let Some(slot) = (unsafe { sized_slots(table) }).get(index) else { continue };
+        let original = slot.load(Relaxed);
+        if original.is_null() || original == wrapper.0 {
+            continue;
         }
+        linker::keep_loaded(original.addr());
+        if ORIGINALS.get(operation.into()).is_null() {
+            ORIGINALS.save(operation.into(), original);
+        }
+        publish(slot, wrapper.0);
     }
 }

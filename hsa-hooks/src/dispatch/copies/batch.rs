@@ -3,9 +3,10 @@
 
 use super::calls::linear;
 use super::{Request, Submission};
+use crate::dispatch::Dispatches;
 use crate::dispatch::graph_nodes::as_copy;
+use crate::process::PerProcess;
 use crate::real;
-use crate::state::{State, with_state};
 use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Agent, Ptr, Signal, Status};
 use ringtrace_core::{Kind, any_interest, warn};
@@ -79,7 +80,7 @@ impl Operation {
     ///
     /// # Safety
     /// Its form is known, and its lists have `entries` values.
-    unsafe fn describe(&self, state: &State) -> Option<Request> {
+    unsafe fn describe(&self, dispatches: &Dispatches) -> Option<Request> {
         let has_lists = self.entries != 0;
         // SAFETY: the destination's agent is a list in just this case, and `sizes` asks the same.
         let (receivers, bytes) = unsafe {
@@ -87,7 +88,7 @@ impl Operation {
         };
         let to = |&agent: &u64| {
             linear(
-                state,
+                dispatches,
                 (ptr::null_mut(), Agent(agent)),
                 (ptr::null_mut(), self.sender),
                 bytes as usize,
@@ -123,7 +124,7 @@ impl Operation {
             }
             let mut request = None;
             if self.has_known_form() && any_interest([Kind::MEMORY_COPY]) {
-                request = with_state(|state| self.describe(state)).flatten();
+                request = Dispatches::with(|dispatches| self.describe(dispatches)).flatten();
             }
             if request.is_none() {
                 warn_unrecorded();
@@ -140,7 +141,7 @@ fn warn_unrecorded() {
     if any_interest([Kind::MEMORY_COPY]) {
         let text = "some copies of hsa_amd_memory_async_batch_copy are not recorded: they swap \
                     buffers, mix directions, or have a form that ringtrace does not know";
-        with_state(|_| warn(text));
+        Dispatches::with(|_| warn(text));
     }
 }
 

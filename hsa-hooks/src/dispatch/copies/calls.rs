@@ -1,8 +1,9 @@
 //! The calls that start asynchronous copies, and those with which the program times its own.
 
 use super::{Request, Submission};
+use crate::dispatch::Dispatches;
+use crate::process::{PerProcess, lock};
 use crate::real;
-use crate::state::{State, lock, with_state};
 use ringtrace_aql::abi::*;
 use ringtrace_core::operations::copy;
 use ringtrace_core::wire::MemoryCopy;
@@ -18,12 +19,12 @@ pub(crate) fn direction_between(source: &catalog::Agent, destination: &catalog::
 }
 
 pub(crate) fn linear(
-    state: &State,
+    dispatches: &Dispatches,
     to: (Ptr, Agent),
     from: (Ptr, Agent),
     bytes: usize,
 ) -> Option<Request> {
-    let (source, destination) = (state.agents.find(from.1)?, state.agents.find(to.1)?);
+    let (source, destination) = (dispatches.agents.find(from.1)?, dispatches.agents.find(to.1)?);
     let direction = direction_between(source, destination);
     let fields = MemoryCopy {
         bytes: bytes as u64,
@@ -44,7 +45,7 @@ pub(crate) fn linear(
 unsafe fn start(
     is_empty: bool,
     signal: Signal,
-    describe: impl FnOnce(&State) -> Option<Request>,
+    describe: impl FnOnce(&Dispatches) -> Option<Request>,
     call: impl FnOnce(Signal) -> Status,
 ) -> Status {
     // An empty copy succeeds and never touches its signal.
@@ -52,7 +53,7 @@ unsafe fn start(
         return call(signal);
     }
     let request =
-        if any_interest([Kind::MEMORY_COPY]) { with_state(describe).flatten() } else { None };
+        if any_interest([Kind::MEMORY_COPY]) { Dispatches::with(describe).flatten() } else { None };
     crate::dispatch::graph_nodes::as_copy(|| {
         // SAFETY: the signal is not zero, so it is live.
         let submission = unsafe { Submission::begin(request, signal) };
@@ -73,7 +74,8 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy(
     wait_for: Ptr,
     completion: Signal,
 ) -> Status {
-    let describe = |state: &State| linear(state, (to, receiver), (from, sender), bytes);
+    let describe =
+        |dispatches: &Dispatches| linear(dispatches, (to, receiver), (from, sender), bytes);
     // SAFETY: the program's own call, with a signal that it may use or one of ours.
     unsafe {
         start(bytes == 0, completion, describe, |done| {
@@ -97,8 +99,8 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy_on_engine(
     engine: u32,
     force: bool,
 ) -> Status {
-    let describe = |state: &State| {
-        let mut request = linear(state, (to, receiver), (from, sender), bytes)?;
+    let describe = |dispatches: &Dispatches| {
+        let mut request = linear(dispatches, (to, receiver), (from, sender), bytes)?;
         request.fields.engine = engine;
         Some(request)
     };
@@ -145,11 +147,11 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy_rect(
         let bases = to.cast::<Ptr>().as_ref().copied().zip(from.cast::<Ptr>().as_ref().copied());
         (range.cast::<[u32; 3]>().as_ref().copied().unwrap_or_default(), bases)
     };
-    let describe = |state: &State| {
-        let ((to, from), host) = (bases?, state.agents.host()?);
+    let describe = |dispatches: &Dispatches| {
+        let ((to, from), host) = (bases?, dispatches.agents.host()?);
         // The call names only the GPU that does the work, which need not own either end.
         let is_gpu =
-            |agent: &Agent| state.agents.find(*agent).is_some_and(|it| it.gpu_index.is_some());
+            |agent: &Agent| dispatches.agents.find(*agent).is_some_and(|it| it.gpu_index.is_some());
         let gpu = |address| owner_of(address).filter(is_gpu).unwrap_or(copier);
         // `hsa_amd_copy_direction_t` has our numbers.
         let (sender, receiver) = match u16::try_from(direction).ok()? {
@@ -159,7 +161,7 @@ pub(crate) unsafe fn hsa_amd_memory_async_copy_rect(
         };
         let bytes =
             extent.iter().fold(1, |bytes: usize, &side| bytes.saturating_mul(side as usize));
-        let mut request = linear(state, (to, receiver), (from, sender), bytes)?;
+        let mut request = linear(dispatches, (to, receiver), (from, sender), bytes)?;
         request.fields.extent = extent;
         Some(request)
     };
@@ -207,7 +209,7 @@ signalling! {
 
 /// Once we time copies the switch stays on, whatever the program says.
 pub(crate) unsafe fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Status {
-    let ours = State::get().map(|state| lock(&state.dispatches.copies.profiling));
+    let ours = Dispatches::get().map(|dispatches| lock(&dispatches.copies.profiling));
     // SAFETY: the program's own call.
     unsafe { real::hsa_amd_profiling_async_copy_enable(enable || ours.as_deref() == Some(&true)) }
 }
@@ -216,7 +218,7 @@ pub(crate) unsafe fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Status
 pub(crate) unsafe fn hsa_amd_profiling_get_async_copy_time(signal: Signal, time: Ptr) -> Status {
     // SAFETY: the program's own call.
     let status = unsafe { real::hsa_amd_profiling_get_async_copy_time(signal, time) };
-    let moved = with_state(|state| state.dispatches.signals.known(signal)?.last_moved_copy());
+    let moved = Dispatches::with(|dispatches| dispatches.signals.known(signal)?.last_moved_copy());
     // SAFETY: the program gave null, or a place for this type, which a success has filled.
     unsafe {
         let time = time.cast::<Interval>();

@@ -6,7 +6,7 @@
 
 use super::calls::{direction_between, owner_of};
 use super::pieces;
-use crate::state::State;
+use crate::dispatch::Dispatches;
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Interval, Ptr};
 use ringtrace_core::operations::copy;
@@ -89,7 +89,7 @@ impl CopyKernels {
 /// # Safety
 /// `packet` launches the kernel whose id is `kernel`, and has not gone to the GPU yet.
 pub(crate) unsafe fn describe(
-    state: &State,
+    dispatches: &Dispatches,
     kernel: u32,
     packet: &Packet,
     origin: Origin,
@@ -105,7 +105,7 @@ pub(crate) unsafe fn describe(
     let mut fields =
         decode(&kernel.name[PREFIX.len()..], &words, packet.grid()).unwrap_or_default();
 
-    let owner = |address: u64| state.agents.find(owner_of(address as Ptr)?);
+    let owner = |address: u64| dispatches.agents.find(owner_of(address as Ptr)?);
     let (source, destination) = (owner(fields.source_address), owner(fields.destination_address));
     let direction = match (source, destination) {
         (Some(source), Some(destination)) => direction_between(source, destination),

@@ -11,8 +11,9 @@ pub(crate) mod pieces;
 
 use super::harvest::Effort;
 use super::signals::{Capture, History, copy_times};
+use crate::dispatch::Dispatches;
+use crate::process::{PerProcess, lock};
 use crate::real;
-use crate::state::{State, lock, with_state};
 use ringtrace_aql::SignalMemory;
 use ringtrace_aql::abi::{Interval, Ptr, Signal, Status, constant};
 use ringtrace_core::wire::{Head, MemoryCopy, flag};
@@ -38,13 +39,13 @@ struct Unfinished {
 
 impl Unfinished {
     /// Writes the record. `times` are on the runtime's system clock; an end of zero is none.
-    fn finish(mut self, state: &State, times: Interval) {
+    fn finish(mut self, dispatches: &Dispatches, times: Interval) {
         if times.end == 0 {
             self.head.header.flags |= flag::UNTIMED;
         } else {
             self.head.header.flags |= flag::DEVICE_TIMED;
             [self.head.start, self.head.end] =
-                [times.start, times.end].map(|tick| state.dispatches.system_ns(tick));
+                [times.start, times.end].map(|tick| dispatches.system_ns(tick));
         }
         self.fields.bounds.seen = clock::now();
         emit(self.began, self.head, &self.fields, &[]);
@@ -70,7 +71,7 @@ impl Moved {
     }
 
     /// Returns whether the copy is over, and then has recorded it and told the program.
-    fn poll(&self, state: &State) -> bool {
+    fn poll(&self, dispatches: &Dispatches) -> bool {
         let mut record = lock(&self.record);
         // SAFETY: the signal lives while the record is there.
         if record.is_some() && unsafe { SignalMemory::of(self.ours) }.value() > 0 {
@@ -79,7 +80,7 @@ impl Moved {
         if let Some(record) = record.take() {
             let times = copy_times(self.ours);
             // The record first, so that a flush after the program's wait finds it.
-            ringtrace_core::contain(|| record.finish(state, times));
+            ringtrace_core::contain(|| record.finish(dispatches, times));
             self.history.finish_moved_copy(self.theirs, self.life, times);
         }
         true
@@ -91,9 +92,9 @@ impl Moved {
 unsafe extern "C-unwind" fn moved_copy_is_over(_value: i64, moved: Ptr) -> bool {
     // SAFETY: `await_end` gave the runtime this reference, and a handler that returns false runs once.
     let moved = unsafe { Arc::from_raw(moved.cast::<Moved>()) };
-    with_state(|state| {
+    Dispatches::with(|dispatches| {
         // SAFETY: the signal is ours, and nobody reads it once the copy is over.
-        moved.poll(state).then(|| unsafe { real::hsa_signal_destroy(moved.ours) })
+        moved.poll(dispatches).then(|| unsafe { real::hsa_signal_destroy(moved.ours) })
     });
     false
 }
@@ -113,7 +114,7 @@ struct Inbox {
 pub(crate) struct Copies {
     /// Apart from `running`, so that a launch never waits for a harvest.
     inbox: Mutex<Inbox>,
-    /// Oldest first. Its lock is the token that a harvest takes.
+    /// Oldest first. Its lock is the lock that a harvest takes.
     running: Mutex<VecDeque<Flight>>,
     in_flight: AtomicUsize,
     /// We have turned the runtime's timing of copies on. The second spares a launch the lock.
@@ -134,16 +135,13 @@ impl Submission {
     /// # Safety
     /// `signal` is live.
     pub(crate) unsafe fn begin(request: Option<Request>, signal: Signal) -> Self {
-        let flight = with_state(|state| {
+        let flight = Dispatches::with(|dispatches| {
             // SAFETY: the signal is live.
-            let flight = request.and_then(|request| unsafe { prepare(state, request, signal) });
+            let flight =
+                request.and_then(|request| unsafe { prepare(dispatches, request, signal) });
             if flight.is_none() {
                 // SAFETY: as above.
-                state
-                    .dispatches
-                    .signals
-                    .history(signal)
-                    .begin_copy(unsafe { SignalMemory::of(signal) });
+                dispatches.signals.history(signal).begin_copy(unsafe { SignalMemory::of(signal) });
             }
             flight
         });
@@ -161,7 +159,9 @@ impl Submission {
     /// Takes the runtime's answer. A copy that it accepted is recorded when it is over.
     pub(crate) fn end(self, status: Status) {
         if let Some(flight) = self.flight {
-            with_state(|state| if status.is_ok() { flight.launch(state) } else { flight.cancel() });
+            Dispatches::with(|dispatches| {
+                if status.is_ok() { flight.launch(dispatches) } else { flight.cancel() }
+            });
         }
     }
 
@@ -175,14 +175,14 @@ impl Submission {
 }
 
 impl Flight {
-    fn launch(self, state: &'static State) {
+    fn launch(self, dispatches: &'static Dispatches) {
         if let Self::Moved(moved) = &self {
             moved.await_end();
         }
-        let copies = &state.dispatches.copies;
+        let copies = &dispatches.copies;
         copies.in_flight.fetch_add(1, Relaxed);
         lock(&copies.inbox).launched.push(self);
-        state.dispatches.poller.work_launched(state);
+        dispatches.poller.work_launched(dispatches);
     }
 
     fn cancel(self) {
@@ -206,10 +206,14 @@ impl Flight {
 ///
 /// # Safety
 /// `signal` is live.
-unsafe fn prepare(state: &'static State, request: Request, signal: Signal) -> Option<Flight> {
+unsafe fn prepare(
+    dispatches: &'static Dispatches,
+    request: Request,
+    signal: Signal,
+) -> Option<Flight> {
     let Request { direction, mut fields } = request;
     let began = interest(Kind::MEMORY_COPY, direction)?;
-    let (copies, history) = (&state.dispatches.copies, state.dispatches.signals.history(signal));
+    let (copies, history) = (&dispatches.copies, dispatches.signals.history(signal));
     copies.turn_profiling_on();
     let origin = origin().begin_work(Kind::MEMORY_COPY, direction);
     fields.bounds.submitted = origin.tick;
@@ -225,7 +229,7 @@ unsafe fn prepare(state: &'static State, request: Request, signal: Signal) -> Op
     };
     lock(&copies.inbox).recycled.push(capture);
     let Some(ours) = real::new_interrupt_signal() else {
-        record.finish(state, Interval::default());
+        record.finish(dispatches, Interval::default());
         return None;
     };
     let record = Mutex::new(Some(record));
@@ -252,12 +256,12 @@ impl Copies {
 
     /// Returns how many copies it found finished.
     pub(crate) fn harvest(&self, effort: Effort) -> usize {
-        let Some(state) = State::get().filter(|_| self.any_in_flight()) else { return 0 };
+        let Some(dispatches) = Dispatches::get().filter(|_| self.any_in_flight()) else { return 0 };
         let Some(mut running) = effort.take(&self.running) else { return 0 };
         running.extend(lock(&self.inbox).launched.drain(..));
         let (before, mut place) = (running.len(), 0);
         while let Some(flight) = running.get(place).filter(|_| place < effort.look_ahead()) {
-            if self.poll(state, flight) {
+            if self.poll(dispatches, flight) {
                 running.swap_remove_front(place);
             } else {
                 place += 1;
@@ -270,12 +274,12 @@ impl Copies {
     }
 
     /// Returns whether the copy is over, and then has recorded it.
-    fn poll(&self, state: &State, flight: &Flight) -> bool {
+    fn poll(&self, dispatches: &Dispatches, flight: &Flight) -> bool {
         match flight {
-            Flight::Moved(moved) => moved.poll(state),
+            Flight::Moved(moved) => moved.poll(dispatches),
             Flight::InPlace { signal, history, capture, record } => {
                 let Some(times) = history.poll(*signal, capture) else { return false };
-                record.finish(state, times);
+                record.finish(dispatches, times);
                 lock(&self.inbox).recycled.push(Arc::clone(capture));
                 true
             }

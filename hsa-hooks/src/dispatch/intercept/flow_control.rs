@@ -10,7 +10,7 @@
 //! packets as surely fit. A lock keeps producers from seeing that. Packets that do not fit are
 //! *held*: they stay in the program's ring until the next doorbell, or the [feeder](super::feeder).
 
-use crate::state::lock;
+use crate::process::lock;
 use ringtrace_aql::abi::{QueueHeader, QueuePtr, Signal};
 use ringtrace_aql::{Packet, QueueMemory};
 use ringtrace_core::profile;

@@ -3,18 +3,18 @@
 //! It gets the table after us, so its hooks run before ours. While it traces kernels, it answers
 //! reservations from the shadow without calling us, and stores the true index at the doorbell. It
 //! adds no packets, so the two count alike. Two things would go wrong, and hooks around its own
-//! mend both:
+//! fix both:
 //!
 //! - No place would be stamped, so kernels would lack their thread, call and stream.
 //! - It finds a queue through its doorbell, and an intercept queue's does not point back. It would
 //!   never store the index, and the program would hang. So we ring a *proxy* that does.
 
-use crate::api::hsa::wrappers;
+use crate::dispatch::Dispatches;
 use crate::dispatch::indices::{hsa_queue_load_write_index_relaxed, ours, write_stamps};
 use crate::dispatch::queue::Queue;
 use crate::dispatch::work_is_wanted;
 use crate::handle_map::HandleMap;
-use crate::state::{State, with_state};
+use crate::process::PerProcess;
 use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Ptr, QueuePtr, Signal};
 use std::ffi::c_void;
@@ -58,7 +58,11 @@ macro_rules! hooks {
 }
 
 /// Runs `pass_on`, which gives the runtime's table to a profiler, and wraps what that has hooked.
-pub(crate) fn wrap_around(slots: &[(&AtomicPtr<c_void>, Function)], pass_on: impl FnOnce()) {
+pub(crate) fn wrap_around(
+    slots: &[(&AtomicPtr<c_void>, Function)],
+    wrapper_of: fn(Function) -> Ptr,
+    pass_on: impl FnOnce(),
+) {
     let hooks = hooks! {
         hsa_queue_add_write_index_relaxed(QueuePtr, u64) -> u64 => reserve;
         hsa_queue_add_write_index_scacq_screl(QueuePtr, u64) -> u64 => reserve;
@@ -76,8 +80,8 @@ pub(crate) fn wrap_around(slots: &[(&AtomicPtr<c_void>, Function)], pass_on: imp
             // The table comes again for each late client. Hooks that took ours for the next in
             // line would call each other for ever.
             slot.store(inner, Relaxed);
-            watched.push((slot, hook, wrappers::address(function)));
-        } else if inner.is_null() || current == wrappers::address(function) {
+            watched.push((slot, hook, wrapper_of(function)));
+        } else if inner.is_null() || current == wrapper_of(function) {
             watched.push((slot, hook, current));
         }
     }
@@ -117,12 +121,13 @@ unsafe fn reserve(
 #[inline]
 unsafe fn ring(inner: unsafe extern "C-unwind" fn(Signal, i64), signal: Signal, value: i64) {
     // SAFETY: the program does not destroy a queue while it rings its doorbell.
-    let queue = State::get().and_then(|state| unsafe { state.dispatches.find_by_doorbell(signal) });
+    let queue =
+        Dispatches::get().and_then(|dispatches| unsafe { dispatches.find_by_doorbell(signal) });
     // The SDK's store would undo the limit that flow control shows the runtime.
     let _storing = queue.and_then(|queue| queue.flow.as_ref()?.allow_direct_store());
     // SAFETY: the program's own call.
     unsafe { inner(signal, value) };
-    let proxy = with_state(|_| {
+    let proxy = Dispatches::with(|_| {
         let queue = queue?;
         // SAFETY: the queue is live, since the program is ringing it.
         let stored = unsafe { hsa_queue_load_write_index_relaxed(queue.address as QueuePtr) };
@@ -142,7 +147,7 @@ fn proxy_of(queue: &Queue) -> Signal {
     proxy.0[KIND].store(DOORBELL_KIND, Relaxed);
     proxy.0[QUEUE].store(queue.address, Relaxed);
     let signal = Signal(ptr::from_ref(proxy).expose_provenance() as u64);
-    let listed = queue.state.dispatches.by_doorbell.get_or_default(signal.0);
+    let listed = queue.dispatches.by_doorbell.get_or_default(signal.0);
     // Pairs with the acquire in `find_by_doorbell`.
     listed.store(ptr::from_ref(queue).cast_mut(), Release);
     signal

@@ -7,8 +7,8 @@
 //! before each queue is made: the pool hands out first what it got last.
 
 use crate::agents::Agents;
+use crate::process::lock;
 use crate::real;
-use crate::state::lock;
 use ringtrace_aql::abi::Signal;
 use ringtrace_aql::abi::table::Function;
 use std::sync::Mutex;

@@ -9,7 +9,7 @@ pub(super) const MASK: u64 = 0x7f << 4 | 1 << 13;
 const PAGE_BYTES: u64 = 4096;
 
 /// Well over the driver's own limit of 96. Anything longer is skipped.
-const LONGEST_LINE: usize = 256;
+const MAX_LINE: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Part {
@@ -34,11 +34,11 @@ impl Joiner {
     pub(super) fn feed(&mut self, bytes: &[u8], mut whole: impl FnMut(&str)) {
         for &byte in bytes {
             if byte == b'\n' {
-                if let (..=LONGEST_LINE, Ok(line)) = (self.0.len(), str::from_utf8(&self.0)) {
+                if let (..=MAX_LINE, Ok(line)) = (self.0.len(), str::from_utf8(&self.0)) {
                     whole(line);
                 }
                 self.0.clear();
-            } else if self.0.len() <= LONGEST_LINE {
+            } else if self.0.len() <= MAX_LINE {
                 self.0.push(byte);
             }
         }

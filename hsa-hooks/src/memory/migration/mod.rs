@@ -5,8 +5,8 @@ pub(crate) mod driver;
 mod lines;
 mod pairs;
 
-use crate::agents;
-use crate::state::{State, lock, with_state};
+use crate::agents::{self, Agents};
+use crate::process::{PerProcess, lock, per_process};
 use lines::Joiner;
 use pairs::Pairs;
 use ringtrace_aql::abi::constant::AMD_AGENT_INFO_DRIVER_UID;
@@ -18,7 +18,7 @@ use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 use std::time::{Duration, Instant};
 
 /// One pass reads at most this many times from a descriptor, which is more than the driver holds.
-const MOST_READS: usize = 64;
+const MAX_READS: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Migrations {
@@ -27,6 +27,8 @@ pub(crate) struct Migrations {
     /// `None` inside if the driver would not report.
     reader: OnceLock<Option<Mutex<Reader>>>,
 }
+
+per_process!(Migrations);
 
 struct Node {
     agent: u16,
@@ -71,10 +73,12 @@ impl Reader {
         let agent = |node| self.agents.iter().find(|(id, _)| *id == node).map_or(0, |it| it.1);
         let mut bytes = [0; 4096];
         for Source { events, agent: gpu, joiner, .. } in &mut self.sources {
-            for _ in 0..MOST_READS {
+            for _ in 0..MAX_READS {
                 let Ok(count @ 1..) = events.read(&mut bytes) else { break };
                 joiner.feed(&bytes[..count], |line| {
-                    lines::parse(line, *gpu, agent).into_iter().for_each(|it| self.pairs.add(it));
+                    if let Some(parsed) = lines::parse(line, *gpu, agent) {
+                        self.pairs.add(parsed);
+                    }
                 });
             }
         }
@@ -82,14 +86,14 @@ impl Reader {
 }
 
 /// Notes a new runtime's agents, and listens to the driver as soon as a context wants it.
-pub(crate) fn install(state: &State) {
-    let nodes = state.agents.all().into_iter().map(|(handle, agent)| Node {
+pub(crate) fn install(agents: &Agents) {
+    let nodes = agents.all().into_iter().map(|(handle, agent)| Node {
         agent: agent.id as u16,
         gpu: agent
             .gpu_index
             .map(|_| (agent.node, agents::number(handle, AMD_AGENT_INFO_DRIVER_UID))),
     });
-    state.migrations.nodes.get_or_init(|| nodes.collect());
+    Migrations::get_or_create().nodes.get_or_init(|| nodes.collect());
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| {
         ringtrace_core::after_reconfiguring(listen_if_wanted);
@@ -105,22 +109,31 @@ fn listen_if_wanted() {
     if !any_interest([Kind::PAGE_MIGRATION]) {
         return;
     }
-    with_state(|state| {
-        let nodes = state.migrations.nodes.get()?;
+    Migrations::with(|migrations| {
+        let Some(nodes) = migrations.nodes.get() else { return };
+        let start = || {
+            let reader = Reader::open(nodes)?;
+            spawn_untraced("ringtrace-kfd", || listen(migrations))
+                .map_err(|error| format!("no thread could start: {error}"))?;
+            Ok::<_, String>(reader)
+        };
+        // Told after the cell is set, since telling runs tracers' callbacks.
         let mut failure = None;
-        state.migrations.reader.get_or_init(|| {
-            let reader = Reader::open(nodes).and_then(|reader| {
-                let started = spawn_untraced("ringtrace-kfd", || listen(state));
-                started.map(|()| reader).map_err(|error| format!("no thread could start: {error}"))
-            });
-            reader.map_err(|reason| failure = Some(reason)).ok().map(Mutex::new)
+        migrations.reader.get_or_init(|| match start() {
+            Ok(reader) => Some(Mutex::new(reader)),
+            Err(reason) => {
+                failure = Some(reason);
+                None
+            }
         });
-        failure.map(|reason| unavailable(Kind::PAGE_MIGRATION, &reason))
+        if let Some(reason) = failure {
+            unavailable(Kind::PAGE_MIGRATION, &reason);
+        }
     });
 }
 
-fn listen(state: &State) {
-    let Some(reader) = state.migrations.reader.wait() else { return };
+fn listen(migrations: &Migrations) {
+    let Some(reader) = migrations.reader.wait() else { return };
     let watch =
         |it: &Source| libc::pollfd { fd: it.events.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     let mut watched: Vec<_> = lock(reader).sources.iter().map(watch).collect();
@@ -149,7 +162,7 @@ fn with_reader(deadline: Option<Instant>, work: fn(&mut Reader)) -> bool {
             }
         }
     };
-    let done = with_state(|state| match state.migrations.reader.get() {
+    let done = Migrations::with(|migrations| match migrations.reader.get() {
         Some(Some(reader)) => take(reader).map(|mut reader| work(&mut reader)).is_some(),
         _ => true,
     });

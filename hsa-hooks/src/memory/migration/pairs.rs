@@ -6,7 +6,7 @@ use ringtrace_core::{Interest, Kind, emit, interest};
 use std::collections::VecDeque;
 
 /// The driver loses lines, so beyond this many the oldest start is recorded without its end.
-const MOST_OPEN: usize = 4096;
+const MAX_OPEN: usize = 4096;
 
 /// The starts that await their ends, oldest first, with whoever wanted them then.
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl Pairs {
             Part::Whole => write(wanted, line, line.ns, 0),
             Part::Start => {
                 self.0.push_back((wanted, line));
-                self.give_up(self.0.len().saturating_sub(MOST_OPEN));
+                self.give_up(self.0.len().saturating_sub(MAX_OPEN));
             }
             Part::End => {
                 // The newest, since an older one's end may have been lost.
