@@ -49,15 +49,11 @@ impl Poller {
     }
 
     fn run(&self, dispatches: &Dispatches) {
-        // Lets tests show that no rule leans on a prompt poller.
-        let paused =
-            std::env::var_os("RINGTRACE_TEST_POLLER").is_some_and(|value| value == "paused");
         let (mut pause, mut served) = (MIN_PAUSE, 0);
         loop {
             let parked = pause == PARKED_PAUSE;
-            self.work.wait_until((!paused).then(|| Instant::now() + pause), || {
-                self.requests.load(Relaxed) != served
-                    || (parked && !paused && self.awake.load(Relaxed))
+            self.work.wait_until(Some(Instant::now() + pause), || {
+                self.requests.load(Relaxed) != served || (parked && self.awake.load(Relaxed))
             });
             // Pairs with the release in `gather`: we see the kernels that the flush's caller did.
             served = self.requests.load(Acquire);

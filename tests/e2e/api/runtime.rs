@@ -3,14 +3,15 @@
 use ringtrace_tests::{Finished, Runtime, SoftGpu, on_each_runtime, run};
 
 use super::{libringtrace, linked};
+use crate::dispatch::Poller;
 
 /// Runs a scenario with the poller at work, and then with it paused.
 #[track_caller]
 fn passes(runtime: &Runtime, scenario: &str) -> [Finished; 2] {
-    ["running", "paused"].map(|poller| {
+    [Poller::Running, Poller::Paused].map(|poller| {
         let gpu = SoftGpu::new().kernel_ns(50_000).workgroup_ns(0);
         let mut command = gpu.command(linked(runtime, "api_runtime.c", &[]));
-        command.env("HSA_TOOLS_LIB", libringtrace()).env("RINGTRACE_TEST_POLLER", poller);
+        poller.set(&mut command).env("HSA_TOOLS_LIB", libringtrace());
         run(command.arg(scenario)).succeeded()
     })
 }

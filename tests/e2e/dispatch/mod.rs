@@ -5,9 +5,10 @@ mod load;
 mod queues;
 mod signals;
 
+use std::path::PathBuf;
 use std::process::Command;
 
-use ringtrace_tests::{Finished, Packet, Recording, SoftGpu, run};
+use ringtrace_tests::{Finished, Packet, Recording, Runtime, SoftGpu, run};
 use ringtrace_trace::View;
 
 /// How far the runtime's fit of the GPU's clock to the host's may be from the truth.
@@ -72,7 +73,7 @@ fn assert_same(kernel: &Kernel, truth: &Packet) {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Poller {
+pub(crate) enum Poller {
     Running,
     Paused,
 }
@@ -95,10 +96,12 @@ fn record(
 }
 
 impl Poller {
-    fn set(self, command: &mut Command) -> &mut Command {
-        match self {
-            Self::Running => command.env_remove("RINGTRACE_TEST_POLLER"),
-            Self::Paused => command.env("RINGTRACE_TEST_POLLER", "paused"),
-        }
+    pub(crate) fn set(self, command: &mut Command) -> &mut Command {
+        let Self::Paused = self else { return command };
+        let flags = ["-shared", "-Wl,--as-needed"];
+        let shim = Runtime::system().unwrap().program_with("paused_poller.c", &flags);
+        let earlier = command.get_envs().find(|(name, _)| *name == "LD_PRELOAD");
+        let earlier = earlier.and_then(|(_, value)| value).map(PathBuf::from);
+        command.env("LD_PRELOAD", std::env::join_paths(earlier.into_iter().chain([shim])).unwrap())
     }
 }

@@ -1,11 +1,13 @@
 //! Every copy is recorded once, with the times that the software GPU's ledger has.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, count, on_each_runtime, run};
 use ringtrace_trace::View;
 
 use super::place;
+use crate::dispatch::Poller;
 
 /// The runtime's fit of the two clocks, and the copy engine's steps between its two timestamps.
 const SLACK_NS: u64 = 2_000;
@@ -30,13 +32,21 @@ struct Outcome {
 }
 
 fn record(runtime: &Runtime, arguments: &[&str], environment: &[(&str, &str)]) -> Outcome {
-    record_program(runtime.program("events_copies.c"), arguments, environment)
+    record_program(runtime.program("events_copies.c"), |command| {
+        command.args(arguments).envs(environment.iter().copied())
+    })
 }
 
-fn record_program(program: PathBuf, arguments: &[&str], environment: &[(&str, &str)]) -> Outcome {
+fn record_with(poller: Poller, runtime: &Runtime, arguments: &[&str]) -> Outcome {
+    record_program(runtime.program("events_copies.c"), |command| {
+        poller.set(command).args(arguments)
+    })
+}
+
+fn record_program(program: PathBuf, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Outcome {
     let (gpu, recording) = (SoftGpu::new().gpus(2).with_ledger(), Recording::new());
     let mut command = recording.command(&gpu, &["--trace", "copy,kernel"], program);
-    let output = run(command.args(arguments).envs(environment.iter().copied())).succeeded();
+    let output = run(prepare(&mut command)).succeeded();
     let mut copies = recording.collect(|record| {
         let View::Copy(copy) = record.view() else { return None };
         assert!(record.thread() != 0 && record.correlation() != 0);
@@ -124,8 +134,7 @@ on_each_runtime! {
     fn a_signal_may_be_reused_or_destroyed_at_once(runtime) {
         let copies = count(100, 5000);
         for name in ["reused", "destroyed", "mixed"] {
-            let paused = [("RINGTRACE_TEST_POLLER", "paused")];
-            let outcome = record(runtime, &[name, &copies.to_string()], &paused);
+            let outcome = record_with(Poller::Paused, runtime, &[name, &copies.to_string()]);
             outcome.assert_sizes_and_times(1000, copies);
             let timed_in_place = outcome.recording.collect(|record| match record.view() {
                 View::Dispatch(kernel) => Some(kernel.times.is_some() && !kernel.signal_moved),
@@ -138,8 +147,8 @@ on_each_runtime! {
     fn every_copy_on_a_counting_signal_is_timed(runtime) {
         let copies = count(50, 2000);
         for name in ["preset", "added", "below_zero"] {
-            for poller in ["paused", "running"] {
-                record(runtime, &[name, &copies.to_string()], &[("RINGTRACE_TEST_POLLER", poller)])
+            for poller in [Poller::Paused, Poller::Running] {
+                record_with(poller, runtime, &[name, &copies.to_string()])
                     .assert_sizes_and_times(1000, copies);
             }
         }
@@ -201,7 +210,9 @@ fn each_operation_of_a_batch_is_a_copy() {
         let tool = tool.to_str().unwrap();
         let record = |scenario| {
             let program = runtime.program("events_batch_copies.c");
-            record_program(program, &[scenario, tool], &[("HSA_TOOLS_LIB", tool)])
+            record_program(program, |command| {
+                command.args([scenario, tool]).env("HSA_TOOLS_LIB", tool)
+            })
         };
         for scenario in ["own_signals", "shared_signal"] {
             let outcome = record(scenario);
