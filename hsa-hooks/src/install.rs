@@ -11,7 +11,7 @@ use crate::{linker, profiling, real};
 use ringtrace_aql::abi::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_aql::abi::{Ptr, constant};
 use ringtrace_core::catalog::{Definition, Runtime};
-use ringtrace_core::{KeepErrno, contain, define, warn};
+use ringtrace_core::{KeepErrno, catch_panic, define, warn};
 use std::ffi::{CString, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -21,7 +21,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// `root` is null or the runtime's `HsaApiTable`, and the runtime is up.
 pub unsafe fn on_load(root: *mut c_void, start: fn()) {
     let _errno = KeepErrno::save();
-    contain(|| {
+    catch_panic(|| {
         // SAFETY: `root` is null or the table of a runtime that is up.
         unsafe { install(root, "HSA_TOOLS_LIB") };
         roctx::adopt_loaded(start);

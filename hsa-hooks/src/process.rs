@@ -1,7 +1,7 @@
 //! State of which a process has one copy. It is made when a runtime first starts and is never
 //! freed. A forked child abandons its parent's, locks and all.
 
-use ringtrace_core::{KeepErrno, contain};
+use ringtrace_core::{KeepErrno, catch_panic};
 use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -55,7 +55,7 @@ pub(crate) trait PerProcess: Default + Sync + 'static {
     fn with<R>(work: impl FnOnce(&'static Self) -> R) -> Option<R> {
         let state = Self::get()?;
         let _errno = KeepErrno::save();
-        contain(|| work(state))
+        catch_panic(|| work(state))
     }
 }
 

@@ -7,7 +7,7 @@ use super::{kernels_are_wanted, work_is_wanted};
 use crate::process::PerProcess;
 use crate::real;
 use ringtrace_aql::abi::{QueuePtr, constant};
-use ringtrace_core::{contain, warn};
+use ringtrace_core::{catch_panic, warn};
 use std::sync::Once;
 
 /// # Safety
@@ -43,7 +43,7 @@ unsafe fn stamp(queue: QueuePtr, ours: Option<&Queue>, first: u64, end: u64) {
 
 #[inline(never)]
 pub(super) fn write_stamps(ours: &Queue, first: u64, end: u64) {
-    contain(|| ours.stamps.write(first..end, &packet_origin(ours, &(first..end))));
+    catch_panic(|| ours.stamps.write(first..end, &packet_origin(ours, &(first..end))));
 }
 
 #[cold]
@@ -53,7 +53,7 @@ fn warn_unseen(features: u32) {
     if runs_kernels && kernels_are_wanted() && Dispatches::get().is_some() {
         let text = "the program uses a queue that cannot be intercepted (a cooperative or counted \
                     one, or one made in a way that ringtrace does not know); its kernels are not seen";
-        contain(|| WARNED.call_once(|| warn(text)));
+        catch_panic(|| WARNED.call_once(|| warn(text)));
     }
 }
 

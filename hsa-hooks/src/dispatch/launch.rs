@@ -15,7 +15,7 @@ use ringtrace_aql::{Packet, PacketType, SignalMemory};
 use ringtrace_core::operations::{dispatch, submit};
 use ringtrace_core::wire::{self, Bounds};
 use ringtrace_core::{
-    KeepErrno, Kind, Origin, clock, contain, emit, kernel_interest, prefetch, profile, warn,
+    KeepErrno, Kind, Origin, catch_panic, clock, emit, kernel_interest, prefetch, profile, warn,
 };
 use rtrb::{Consumer, Producer};
 use std::sync::atomic::AtomicBool;
@@ -64,7 +64,7 @@ unsafe fn rewrite_packets(
         (queue, &mut *queue.launcher.get())
     };
     let batch = Batch { queue, packets, count, first_index };
-    let rewritten = contain(|| {
+    let rewritten = catch_panic(|| {
         // Moves the borrow into the closure, so that its result can outlive it.
         let launcher = launcher;
         if profile::is_active() {

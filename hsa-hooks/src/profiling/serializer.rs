@@ -9,7 +9,7 @@ use super::{patience, results};
 use crate::dispatch::QueueRef;
 use crate::process::lock;
 use ringtrace_aql::abi::Agent;
-use ringtrace_core::{contain, warn};
+use ringtrace_core::{catch_panic, warn};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -50,7 +50,7 @@ pub(super) fn run(profiling: &'static Profiling) {
             .work
             .wait_until(None, || lock(&profiling.queues).iter().any(SerializedQueue::is_busy));
         // A panic must not end the thread, or the program's kernels would wait for ever.
-        if contain(|| serializer.round(profiling)) == Some(true) {
+        if catch_panic(|| serializer.round(profiling)) == Some(true) {
             pause = MIN_PAUSE;
         } else {
             std::thread::sleep(pause);
@@ -108,7 +108,7 @@ impl Serializer {
             queue.jobs.front().filter(|_| queue.stage == Stage::Running { shared: false }).cloned()
         });
         if let Some(job) = job.flatten() {
-            contain(|| results::deliver(&job, &mut self.scratch));
+            catch_panic(|| results::deliver(&job, &mut self.scratch));
         }
         profiling.with_queue(handle.id(), SerializedQueue::end_turn);
         self.watches.entry(handle.agent()).or_default().stuck_since = None;

@@ -11,7 +11,7 @@ use crate::api::{hip, roctx};
 use crate::dispatch::intercept::shadowed_queues;
 use crate::{install, linker};
 use ringtrace_aql::abi::Ptr;
-use ringtrace_core::{KeepErrno, contain};
+use ringtrace_core::{KeepErrno, catch_panic};
 use std::ffi::{CStr, c_char, c_int};
 
 /// `ROCP_REG_NO_TOOLS`.
@@ -40,10 +40,10 @@ pub unsafe fn register_api_table(
     // SAFETY: the library lends its name and its array of tables for the call.
     if let Some((name, tables)) = unsafe { borrow(name, tables, count) } {
         // SAFETY: they are that library's own tables.
-        contain(|| unsafe { hook(name, version.into(), tables, start) });
+        catch_panic(|| unsafe { hook(name, version.into(), tables, start) });
     }
     // Python loads the register into a scope of its own, where only its name finds it.
-    let next = contain(|| linker::next(ENTRY).or_else(|| linker::symbol_in(REGISTER, ENTRY)));
+    let next = catch_panic(|| linker::next(ENTRY).or_else(|| linker::symbol_in(REGISTER, ENTRY)));
     drop(errno);
     let Some(next) = next.flatten() else { return NO_TOOLS };
     // SAFETY: any function of this name has this signature, and these are the library's arguments.
@@ -67,8 +67,8 @@ pub unsafe fn set_api_table(
     // SAFETY: the register lends the name and the array of tables for the call.
     let Some((library, all)) = (unsafe { borrow(name, tables, count) }) else { return -1 };
     // SAFETY: they are that library's own tables.
-    contain(|| unsafe { hook(library, version, all, start) });
-    let Some(next) = contain(next::profiler).flatten() else { return 0 };
+    catch_panic(|| unsafe { hook(library, version, all, start) });
+    let Some(next) = catch_panic(next::profiler).flatten() else { return 0 };
     // SAFETY: any function of this name has this signature, and these are the register's arguments.
     let pass_on = || unsafe {
         std::mem::transmute::<Ptr, SetApiTable>(next)(name, version, instance, tables, count);

@@ -9,7 +9,7 @@ use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
 use super::{ids, late_reports};
 use crate::dispatch::copies::pieces::OneCopy;
 use crate::dispatch::{graph_nodes, signal_calls, work_is_wanted};
-use ringtrace_core::{ActiveCall, Kind, contain, update_scope};
+use ringtrace_core::{ActiveCall, Kind, catch_panic, update_scope};
 use std::cell::Cell;
 use std::mem::replace;
 
@@ -28,10 +28,10 @@ impl Entered {
     pub(super) unsafe fn begin(operation: u16, arguments: &[u64]) -> Self {
         let info = &FUNCTIONS[usize::from(operation)];
         if info.role == Role::Destroy {
-            contain(late_reports::wait_for_due_handlers);
+            catch_panic(late_reports::wait_for_due_handlers);
         }
         // SAFETY: the arguments are those of a call that is under way.
-        let target = contain(|| unsafe { target(info, arguments) }).flatten();
+        let target = catch_panic(|| unsafe { target(info, arguments) }).flatten();
         let traced = ActiveCall::begin(Kind::HIP_API, operation, arguments);
         let copy = (info.role == Role::Copy && target.is_some()).then(OneCopy::begin);
         Self { info, traced, outer: target.and_then(OuterScope::enter), copy }
@@ -51,7 +51,7 @@ impl Entered {
         }
         match self.info.role {
             Role::Wait => signal_calls::after_wait(),
-            Role::Destroy => _ = contain(late_reports::wait_for_due_handlers),
+            Role::Destroy => _ = catch_panic(late_reports::wait_for_due_handlers),
             _ => {}
         }
     }

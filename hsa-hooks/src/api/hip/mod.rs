@@ -21,7 +21,7 @@ pub(crate) use table::take_table;
 use crate::real;
 use ringtrace_aql::abi::Status;
 use ringtrace_core::catalog::{Definition, Runtime};
-use ringtrace_core::{KeepErrno, Kind, any_interest, contain, define, warn};
+use ringtrace_core::{KeepErrno, Kind, any_interest, catch_panic, define, warn};
 
 /// Whether HIP's calls matter to anybody: all that a dormant call reads.
 #[inline]
@@ -34,7 +34,7 @@ pub(crate) unsafe fn hsa_init() -> Status {
     // SAFETY: the program's own call.
     let status = unsafe { real::hsa_init() };
     let _errno = KeepErrno::save();
-    contain(hook_loaded_library);
+    catch_panic(hook_loaded_library);
     status
 }
 

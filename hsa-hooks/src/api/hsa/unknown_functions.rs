@@ -5,7 +5,7 @@ use crate::hook_table::{Originals, Slot};
 use crate::process::lock;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_aql::abi::table::Table;
-use ringtrace_core::{KeepErrno, contain, warn};
+use ringtrace_core::{KeepErrno, catch_panic, warn};
 use std::arch::naked_asm;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -57,7 +57,7 @@ extern "C" fn note_call(number: usize) -> Ptr {
     if !CALLED[number].load(Relaxed) {
         CALLED[number].store(true, Relaxed);
         let _errno = KeepErrno::save();
-        contain(|| {
+        catch_panic(|| {
             let (table, index) = lock(&WATCHED)[number];
             warn(&newer(&format!("the program called function {index} of its {table:?} table")));
         });

@@ -6,7 +6,7 @@ use super::{Numbering, record};
 use crate::linker;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::operations::marker::{MARK, RANGE_POP, RANGE_PUSH, RANGE_START, RANGE_STOP};
-use ringtrace_core::{KeepErrno, contain};
+use ringtrace_core::{KeepErrno, catch_panic};
 use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
@@ -65,7 +65,7 @@ fn register(address: Option<usize>, start: fn()) {
 pub fn library_loaded(address: usize, start: fn()) {
     let _errno = KeepErrno::save();
     HEARS_OF_LIBRARIES.store(true, Relaxed);
-    contain(|| {
+    catch_panic(|| {
         if libraries::is_roctx(address) {
             register(Some(address), start);
             look_again();

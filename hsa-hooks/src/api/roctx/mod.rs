@@ -20,7 +20,7 @@ use crate::process::PerProcess;
 use ringtrace_aql::abi::Agent;
 use ringtrace_core::operations::marker::*;
 use ringtrace_core::wire::MAX_MESSAGE;
-use ringtrace_core::{KeepErrno, Marker, contain};
+use ringtrace_core::{KeepErrno, Marker, catch_panic};
 use std::ffi::c_char;
 
 /// Who numbered a started range. Each counts from 1, as pushed ranges do, so records tell them
@@ -47,9 +47,9 @@ unsafe fn record(operation: u16, arguments: &[u64], result: Option<i64>, numberi
     let _errno = KeepErrno::save();
     // The two that are frequent get closures of their own, in which the operation is a constant.
     match operation {
-        RANGE_PUSH => contain(|| marker.push()),
-        RANGE_POP => contain(|| Marker { arguments, result, message: || &[][..] }.pop()),
-        _ => contain(|| {
+        RANGE_PUSH => catch_panic(|| marker.push()),
+        RANGE_POP => catch_panic(|| Marker { arguments, result, message: || &[][..] }.pop()),
+        _ => catch_panic(|| {
             let id = match operation {
                 RANGE_START => range(result.unwrap_or(0) as u64),
                 RANGE_STOP => range(first),

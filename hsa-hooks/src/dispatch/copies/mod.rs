@@ -80,7 +80,7 @@ impl Moved {
         if let Some(record) = record.take() {
             let times = copy_times(self.ours);
             // The record first, so that a flush after the program's wait finds it.
-            ringtrace_core::contain(|| record.finish(dispatches, times));
+            ringtrace_core::catch_panic(|| record.finish(dispatches, times));
             self.history.finish_moved_copy(self.theirs, self.life, times);
         }
         true
