@@ -32,7 +32,9 @@ impl Dropped {
     fn consider(&mut self, start_ns: u64, end_ns: u64) {
         let end_ns = end_ns.max(start_ns);
         if !self.placed || end_ns - start_ns > self.end_ns - self.start_ns {
-            (self.start_ns, self.end_ns, self.placed) = (start_ns, end_ns, true);
+            self.start_ns = start_ns;
+            self.end_ns = end_ns;
+            self.placed = true;
         }
     }
 }
@@ -51,16 +53,22 @@ impl Drops {
             // No record has come between the two counts.
             Some((gap, REACH)) => gap.records = gap.records.saturating_add(dropped),
             earlier => {
-                earlier.into_iter().for_each(|(_, left)| *left = 1);
+                if let Some((_, left)) = earlier {
+                    *left = 1;
+                }
                 let gap = Dropped { records: dropped, start_ns: 0, end_ns: 0, placed: false };
                 ring.searches.push((gap, REACH));
             }
         }
         for (start_ns, end_ns) in times {
             ring.searches.retain_mut(|(gap, left)| {
-                ring.last_ns.inspect(|&last_ns| gap.consider(last_ns, start_ns));
+                if let Some(last_ns) = ring.last_ns {
+                    gap.consider(last_ns, start_ns);
+                }
                 *left -= 1;
-                found.extend((*left == 0 && gap.placed).then_some(*gap));
+                if *left == 0 && gap.placed {
+                    found.push(*gap);
+                }
                 *left != 0
             });
             ring.last_ns = ring.last_ns.max(Some(end_ns));
@@ -80,7 +88,9 @@ impl Drops {
                 gaps.push(gap);
             }
         }
-        gaps.extend((records != 0).then_some(Dropped { records, start_ns, end_ns, placed: false }));
+        if records != 0 {
+            gaps.push(Dropped { records, start_ns, end_ns, placed: false });
+        }
         gaps
     }
 }

@@ -140,12 +140,12 @@ impl Selection<'_> {
 
     /// The processes of each host, not yet loaded.
     pub(crate) fn hosts(&self) -> Vec<Vec<&ProcessFiles>> {
-        let (mut hosts, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+        let (mut hosts, mut indices) = (Vec::<Vec<_>>::new(), HashMap::new());
         for &files in &self.files {
             let ProcessInfo { host, boot_id, .. } = files.info();
-            let place = *places.entry((host, boot_id)).or_insert(hosts.len());
-            hosts.resize_with(hosts.len().max(place + 1), Vec::new);
-            hosts[place].push(files);
+            let index = *indices.entry((host, boot_id)).or_insert(hosts.len());
+            hosts.resize_with(hosts.len().max(index + 1), Vec::new);
+            hosts[index].push(files);
         }
         hosts
     }

@@ -11,6 +11,7 @@ mod observer;
 pub mod overview;
 mod ranges;
 pub mod report;
+pub mod schema;
 pub mod text;
 
 pub use filter::Filter;

@@ -138,7 +138,9 @@ impl Overview {
         for (info, status) in &self.processes {
             if let Status::Deleted(deletion) = status {
                 count = count.saturating_add(deletion.unlisted).saturating_add(1);
-                cut_short.extend(deletion.was_cut_short.then(|| label(info)));
+                if deletion.was_cut_short {
+                    cut_short.push(label(info));
+                }
             }
         }
         let mut note =

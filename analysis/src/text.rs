@@ -49,8 +49,10 @@ pub fn escaped(text: &str) -> String {
     safe
 }
 
-/// Indented JSON, in which the same is spelt out. JSON itself asks that of only a few characters.
-pub fn json(value: &serde_json::Value) -> String {
+/// Indented JSON with sorted keys, in which the same is spelt out. JSON itself asks that of only a
+/// few characters.
+pub fn json(value: &impl serde::Serialize) -> String {
+    let value = serde_json::to_value(value).expect("every key is a string");
     let mut safe = String::new();
     for c in format!("{value:#}").chars() {
         if c != '\n' && steers(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
@@ -67,12 +69,16 @@ pub fn shortened(text: &str, columns: usize) -> String {
     if text.width() <= columns {
         return text.into();
     }
-    let fitting = |mut room: usize| {
-        move |c: &char| room.checked_sub(c.width().unwrap_or(0).max(1)).map(|r| room = r).is_some()
+    let fitting = |columns: usize| {
+        let mut used = 0;
+        move |c: &char| {
+            used += c.width().unwrap_or(0).max(1);
+            used <= columns
+        }
     };
-    let room = columns.saturating_sub(1);
-    let head = text.chars().take_while(fitting(room - room / 3));
-    let tail: Vec<char> = text.chars().rev().take_while(fitting(room / 3)).collect();
+    let left = columns.saturating_sub(1);
+    let head = text.chars().take_while(fitting(left - left / 3));
+    let tail: Vec<char> = text.chars().rev().take_while(fitting(left / 3)).collect();
     head.chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 

@@ -1,7 +1,9 @@
 //! Tables and sentences that fit the terminal. All text passes through [`escaped`] here.
 
 use crate::text::{escaped, shortened};
+use anstyle::AnsiColor;
 use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use unicode_width::UnicodeWidthStr;
 
 /// The width of output that goes to a pipe or a file, unless `COLUMNS` gives one.
@@ -12,13 +14,27 @@ const MIN_NAME_COLUMNS: usize = 18;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Style {
-    Plain = 0,
-    Bold = 1,
-    Dim = 2,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Cyan = 36,
+    Plain,
+    Bold,
+    Dim,
+    Red,
+    Green,
+    Yellow,
+    Cyan,
+}
+
+impl From<Style> for anstyle::Style {
+    fn from(style: Style) -> Self {
+        match style {
+            Style::Plain => Self::new(),
+            Style::Bold => Self::new().bold(),
+            Style::Dim => Self::new().dimmed(),
+            Style::Red => AnsiColor::Red.on_default(),
+            Style::Green => AnsiColor::Green.on_default(),
+            Style::Yellow => AnsiColor::Yellow.on_default(),
+            Style::Cyan => AnsiColor::Cyan.on_default(),
+        }
+    }
 }
 
 pub(crate) struct Terminal {
@@ -31,13 +47,11 @@ pub(crate) struct Terminal {
 }
 
 impl Terminal {
-    pub(crate) fn of(stream: &(impl IsTerminal + std::os::fd::AsRawFd), full_names: bool) -> Self {
-        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-        // SAFETY: `size` is valid for the call, which leaves it alone unless this is a terminal.
-        unsafe { libc::ioctl(stream.as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
+    pub(crate) fn of(stream: &(impl IsTerminal + AsFd), full_names: bool) -> Self {
+        let measured = terminal_size::terminal_size_of(stream).map(|(width, _)| width.0);
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let asked = variable("COLUMNS").and_then(|columns| columns.parse::<u16>().ok());
-        let columns = asked.into_iter().chain([size.ws_col]).find(|columns| *columns != 0);
+        let columns = asked.into_iter().chain(measured).find(|columns| *columns != 0);
         let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || variable("TERM").is_some_and(|term| term == "dumb");
         Self {
@@ -78,10 +92,8 @@ impl Terminal {
     }
 
     fn paint_escaped(&self, style: Style, text: &str) -> String {
-        match style as u8 {
-            code @ 1.. if self.colour => format!("\x1b[{code}m{text}\x1b[0m"),
-            _ => text.into(),
-        }
+        let style = anstyle::Style::from(if self.colour { style } else { Style::Plain });
+        format!("{style}{text}{style:#}")
     }
 }
 
@@ -120,7 +132,10 @@ impl<'a, R> Table<'a, R> {
 
     /// One that is aligned to the left.
     pub(crate) fn text(self, title: &str, style: Style, cell: impl Fn(&R) -> String) -> Self {
-        self.figure(title, cell).with_last(|column| (column.to_left, column.style) = (true, style))
+        self.figure(title, cell).with_last(|column| {
+            column.to_left = true;
+            column.style = style;
+        })
     }
 
     /// The column just added is left out if the terminal is too narrow for it.
@@ -129,7 +144,7 @@ impl<'a, R> Table<'a, R> {
     }
 
     /// The width of a further column that would leave the names the least that they need.
-    pub(crate) fn room(&self, terminal: &Terminal) -> usize {
+    pub(crate) fn spare_columns(&self, terminal: &Terminal) -> usize {
         terminal.columns.saturating_sub(self.min_width() + 2)
     }
 
@@ -145,13 +160,13 @@ impl<'a, R> Table<'a, R> {
             self.columns.remove(last);
         }
         let mut widths: Vec<_> = self.columns.iter().map(Column::width).collect();
-        let room = terminal.columns.saturating_sub(self.figures_width()).max(MIN_NAME_COLUMNS);
-        widths[0] = widths[0].min(room);
+        let columns = terminal.columns.saturating_sub(self.figures_width()).max(MIN_NAME_COLUMNS);
+        widths[0] = widths[0].min(columns);
         for row in 0..=self.rows.len() {
             let mut line = String::new();
-            for (place, (column, &width)) in self.columns.iter().zip(&widths).enumerate() {
+            for (index, (column, &width)) in self.columns.iter().zip(&widths).enumerate() {
                 let mut cell = shortened(&column.cells[row], width);
-                if place == 0 && terminal.full_names && cell != column.cells[row] {
+                if index == 0 && terminal.full_names && cell != column.cells[row] {
                     // Its figures go below it, so that they stay in line.
                     writeln!(out, "{}", column.cells[row])?;
                     cell.clear();
@@ -168,8 +183,10 @@ impl<'a, R> Table<'a, R> {
         Ok(())
     }
 
-    fn with_last(mut self, change: impl FnMut(&mut Column)) -> Self {
-        self.columns.last_mut().into_iter().for_each(change);
+    fn with_last(mut self, change: impl FnOnce(&mut Column)) -> Self {
+        if let Some(last) = self.columns.last_mut() {
+            change(last);
+        }
         self
     }
 

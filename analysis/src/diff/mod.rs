@@ -2,6 +2,7 @@
 
 #![allow(missing_docs)]
 
+mod json;
 mod rows;
 mod run;
 mod timing;
@@ -10,6 +11,7 @@ mod work;
 use crate::filter::Filter;
 use crate::text::duration;
 use anyhow::{Result, ensure};
+pub use json::Diff;
 pub use rows::{Figure, Row, Side, Verdict};
 pub use run::Run;
 use std::cmp::Reverse;
@@ -26,7 +28,7 @@ pub struct Criteria {
 }
 
 /// A reason to fail.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize)]
 pub struct Regression {
     pub kind: &'static str,
     pub name: String,
@@ -45,8 +47,9 @@ impl<'a> Comparison<'a> {
     pub fn of(runs: &'a [Run; 2], criteria: &Criteria) -> Self {
         let mut notes = Vec::new();
         for run in runs {
-            notes.extend(run.notes.iter().map(|note| format!("{}: {note}", run.name)));
+            notes.extend(run.report.notes.iter().map(|note| format!("{}: {note}", run.name)));
         }
+        let runs = runs.each_ref().map(|run| &run.report);
         let mut rows = Row::pair(runs);
         let mut other_regressions = Vec::new();
         if let Some(by) = criteria.by {
@@ -99,7 +102,8 @@ fn judge_by(by: Figure, row: &mut Row<'_>, criteria: &Criteria) {
 }
 
 /// A saved report cannot be filtered again, and a part of one run is no match for all of another.
-pub fn check_filters([before, after]: &[Run; 2], filter: &Filter) -> Result<()> {
+pub fn check_filters(runs: &[Run; 2], filter: &Filter) -> Result<()> {
+    let [before, after] = runs.each_ref().map(|run| &run.report);
     let given = filter.options();
     let spelt = |filters: &[String]| match filters {
         [] => "no filter".into(),

@@ -1,6 +1,6 @@
 //! The kernels, ranges and graphs of two runs, side by side.
 
-use super::run::{Run, Shape, Times};
+use crate::schema::{Report, Shape, Times};
 use crate::text::{demangled, demangled_briefly};
 use std::collections::BTreeMap;
 
@@ -84,19 +84,19 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// Those that both runs have are unchanged, until they are judged.
-    pub fn pair(runs: &'a [Run; 2]) -> Vec<Self> {
+    pub(super) fn pair(runs: [&'a Report; 2]) -> Vec<Self> {
         let mut found = BTreeMap::<_, [Option<Side<'_>>; 2]>::new();
-        for (place, run) in runs.iter().enumerate() {
+        for (index, run) in runs.into_iter().enumerate() {
             for kernel in &run.kernels {
                 let (name, times, shapes) = (&*kernel.symbol, &kernel.times, &*kernel.shapes);
                 let side = Side { name, times, shapes, is_noisy: kernel.collective };
-                found.entry((Kind::Kernel, name)).or_default()[place] = Some(side);
+                found.entry((Kind::Kernel, name)).or_default()[index] = Some(side);
             }
             for (kind, regions) in [(Kind::Range, &run.ranges), (Kind::Graph, &run.graphs)] {
                 for region in regions {
                     let (name, times) = (&*region.name, &region.times);
                     let side = Side { name, times, shapes: &[], is_noisy: true };
-                    found.entry((kind, &*region.group)).or_default()[place] = Some(side);
+                    found.entry((kind, &*region.group)).or_default()[index] = Some(side);
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Whether a kernel, range or graph takes longer, beyond what two runs of one program differ by.
 
 use super::rows::{Kind, Row, Side, Verdict};
-use super::run::{Run, Shape, Times};
+use crate::schema::{Report, Shape, Times};
 use crate::text::{duration, grouped};
 
 /// With fewer calls, there is no telling their spread.
@@ -28,7 +28,12 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn new(runs: &[Run; 2], rows: &[Row<'_>], threshold: f64, min_change: u64) -> Self {
+    pub(super) fn new(
+        runs: [&Report; 2],
+        rows: &[Row<'_>],
+        threshold: f64,
+        min_change: u64,
+    ) -> Self {
         let [before, after] = runs;
         let repeated = before.ranges.iter().filter(|range| range.times.calls > 1);
         let work_ns = repeated.map(|it| it.times.total_ns as f64).fold(before.gpu_ns(), f64::max);
@@ -126,8 +131,8 @@ impl Limits {
         let bound = |times: &Times, side: f64| {
             let rank = 0.5 + side / (times.timed() as f64).sqrt();
             let count = times.percentiles_ns.len();
-            let place = ((rank * count as f64) as usize).min(count.checked_sub(1)?);
-            (times.timed() >= MIN_CALLS).then(|| times.percentiles_ns[place] as f64)
+            let index = ((rank * count as f64) as usize).min(count.checked_sub(1)?);
+            (times.timed() >= MIN_CALLS).then(|| times.percentiles_ns[index] as f64)
         };
         let bounds = bound(before, 1.0).zip(bound(after, -1.0));
         bounds.is_some_and(|(highest, lowest)| self.got_longer(highest, lowest, 1.0))

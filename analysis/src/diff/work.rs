@@ -2,8 +2,9 @@
 
 use super::Regression;
 use super::rows::{Kind, Row, Verdict};
-use super::run::{Memory, Region, Run};
+
 use super::timing::Limits;
+use crate::schema::{Region, Report, Status};
 use crate::text::{counted, duration, grouped, size};
 
 /// Fewer further copies or waits than this, with fewer bytes, are no regression.
@@ -43,12 +44,18 @@ fn lost_ns(row: &Row<'_>, limits: &Limits) -> f64 {
     row.totals_ns()[0] as f64 * lost_calls / old_calls.max(1.0)
 }
 
-pub(super) fn regressions(runs: &[Run; 2], rows: &[Row<'_>], limits: &Limits) -> Vec<Regression> {
+pub(super) fn regressions(
+    runs: [&Report; 2],
+    rows: &[Row<'_>],
+    limits: &Limits,
+) -> Vec<Regression> {
     let [before, after] = runs;
     let both_trace = |kind| before.traces(kind) && after.traces(kind);
     let mut found = Vec::new();
     let mut add = |kind, name: &str, reason: Option<String>| {
-        found.extend(reason.map(|reason| Regression { kind, name: name.into(), reason }));
+        if let Some(reason) = reason {
+            found.push(Regression { kind, name: name.into(), reason });
+        }
     };
     add("run", "B", broke_off(runs).or_else(|| did_less(runs, rows, limits)));
     for new in after.copies.iter().filter(|_| both_trace("copy")) {
@@ -70,30 +77,29 @@ pub(super) fn regressions(runs: &[Run; 2], rows: &[Row<'_>], limits: &Limits) ->
         add("calls", "synchronizations", reason);
     }
     if both_trace("alloc") {
-        add("memory", "on a GPU", more_memory(&before.gpus, &after.gpus, limits));
-        let reason = more_memory(&before.host_memory, &after.host_memory, limits);
-        add("memory", "pinned on a host", reason);
+        let on_gpus = runs.map(|run| run.gpus.iter().filter_map(|it| it.peak_bytes).collect());
+        add("memory", "on a GPU", more_memory(on_gpus, limits));
+        let on_hosts = runs.map(|run| run.host_memory.iter().map(|it| it.peak_bytes).collect());
+        add("memory", "pinned on a host", more_memory(on_hosts, limits));
     }
     found
 }
 
 /// Workers that end with `_exit` are cut short in every run, so it is their number that tells.
-fn broke_off(runs: &[Run; 2]) -> Option<String> {
-    let count = |run: &Run, statuses: &[&str]| {
-        run.processes.iter().filter(|it| statuses.contains(&&*it.status)).count() as u64
-    };
+fn broke_off(runs: [&Report; 2]) -> Option<String> {
     let [before, after] = runs;
-    let [old, new] = [before, after].map(|run| count(run, &["recovered", "tail_missing"]));
-    if new > old && count(before, &["running"]) == 0 {
+    let [old, new] =
+        [before, after].map(|run| run.count_processes(&[Status::Recovered, Status::TailMissing]));
+    if new > old && before.count_processes(&[Status::Running]) == 0 {
         return Some(format!("it has {} cut short, where A has {old}", counted(new, "process")));
     }
-    let can_tell = count(after, &["running"]) == 0 && after.dropped == 0;
+    let can_tell = after.count_processes(&[Status::Running]) == 0 && after.dropped == 0;
     (can_tell && before.unfinished_count == 0 && after.unfinished_count != 0)
         .then(|| format!("it left {} unfinished", counted(after.unfinished_count, "kernel")))
 }
 
 /// A program may also stop early with an ordinary exit. It is then no faster, whatever its times.
-fn did_less(runs: &[Run; 2], rows: &[Row<'_>], limits: &Limits) -> Option<String> {
+fn did_less(runs: [&Report; 2], rows: &[Row<'_>], limits: &Limits) -> Option<String> {
     if runs.iter().any(|run| run.partial) {
         return None;
     }
@@ -150,9 +156,8 @@ fn more_bytes(old: u64, new: u64, limits: &Limits) -> Option<String> {
 }
 
 /// Devices are paired from the fullest down, since a rerun may get other ones.
-fn more_memory(before: &[Memory], after: &[Memory], limits: &Limits) -> Option<String> {
-    let [old, new] = [before, after].map(|devices| {
-        let mut peaks: Vec<_> = devices.iter().filter_map(|device| device.peak_bytes).collect();
+fn more_memory(peaks: [Vec<u64>; 2], limits: &Limits) -> Option<String> {
+    let [old, new] = peaks.map(|mut peaks| {
         peaks.sort_unstable_by(|a, b| b.cmp(a));
         peaks
     });

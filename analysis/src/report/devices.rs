@@ -17,7 +17,7 @@ pub(super) const MAX_GAPS: usize = 10;
 #[derive(Default)]
 struct Device {
     agent: Agent,
-    /// Those that ran kernels on it, as places in the overview's processes.
+    /// Those that ran kernels on it, as indices into the overview's processes.
     processes: Vec<usize>,
     all: IntervalUnion,
     compute: IntervalUnion,
@@ -34,7 +34,7 @@ struct Device {
 #[derive(Default)]
 pub(super) struct HostRows {
     pub(super) gpus: Vec<GpuRow>,
-    /// Each names a place in `gpus`.
+    /// Each names an index into `gpus`.
     pub(super) gaps: Longest<Gap, MAX_GAPS>,
     /// Of the host's memory that the runtime handed out.
     pub(super) peak_bytes: Option<u64>,
@@ -141,12 +141,12 @@ impl Devices {
     #[inline]
     fn device(&mut self, agent: &Agent) -> &mut Device {
         let key = |agent: &Agent| agent.gpu_index.map(|_| agent.node);
-        let place = self.devices.iter().position(|device| key(&device.agent) == key(agent));
-        let place = place.unwrap_or_else(|| {
+        let index = self.devices.iter().position(|device| key(&device.agent) == key(agent));
+        let index = index.unwrap_or_else(|| {
             self.devices.push(Device { agent: agent.clone(), ..Device::default() });
             self.devices.len() - 1
         });
-        &mut self.devices[place]
+        &mut self.devices[index]
     }
 }
 

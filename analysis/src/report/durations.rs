@@ -58,7 +58,8 @@ impl Durations {
         }
         // The larger has a histogram if the smaller has.
         let Some((own, others)) = self.histogram.as_mut().zip(other.histogram) else {
-            return other.exact.into_iter().for_each(|ns| self.add(ns));
+            other.exact.into_iter().for_each(|ns| self.add(ns));
+            return;
         };
         own.add(others).expect("it grows to fit");
         self.count += other.count;
@@ -94,7 +95,7 @@ impl Durations {
             p50_ns: at(50, 100),
             p99_ns: at(99, 100),
             max_ns: self.longest_ns,
-            percentiles_ns: (0..samples).map(|place| at(2 * place + 1, 2 * samples)).collect(),
+            percentiles_ns: (0..samples).map(|index| at(2 * index + 1, 2 * samples)).collect(),
         }
     }
 }

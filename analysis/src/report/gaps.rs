@@ -16,7 +16,7 @@ const REPAIR_MARGIN_NS: u64 = 10_000_000;
 /// A time between two kernels of a GPU, on the one clock.
 #[derive(Clone)]
 pub struct Gap {
-    /// A place in the summary's GPUs.
+    /// An index into the summary's GPUs.
     pub gpu: usize,
     node: u32,
     pub start_ns: u64,
@@ -36,7 +36,7 @@ pub struct Gap {
 /// That of the kernel which ends a gap.
 #[derive(Clone, Copy)]
 pub struct Launch {
-    /// A place in the overview's processes.
+    /// An index into the overview's processes.
     pub process: usize,
     /// 0 if it is unknown.
     pub thread: u32,

@@ -12,7 +12,7 @@ pub struct GpuRow {
     pub name: String,
     pub host: String,
     pub agent: Agent,
-    /// Those that ran kernels on it, as places in the overview's processes.
+    /// Those that ran kernels on it, as indices into the overview's processes.
     pub processes: Vec<usize>,
     pub busy_ns: u64,
     pub collective_ns: u64,

@@ -77,10 +77,10 @@ impl Threads {
         let mut open = BTreeMap::new();
         let mut ends = BinaryHeap::new();
         for kernel in kernels {
-            while let Some((place, span)) =
+            while let Some((index, span)) =
                 spans.next_if(|(_, span)| span.start_ns <= kernel.submitted_ns)
             {
-                let key = (span.thread, span.start_ns, Reverse(span.end_ns), Reverse(place));
+                let key = (span.thread, span.start_ns, Reverse(span.end_ns), Reverse(index));
                 open.insert(key, span.id);
                 ends.push(Reverse((span.end_ns, key)));
             }

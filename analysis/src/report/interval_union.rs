@@ -170,9 +170,9 @@ pub(super) fn shares(
 ) -> Vec<f32> {
     let mut shares = vec![0.0; cells];
     let length = last.saturating_sub(first).max(1) as f64;
-    let place = |ns: u64| ns.saturating_sub(first) as f64 / length * cells as f64;
+    let index = |ns: u64| ns.saturating_sub(first) as f64 / length * cells as f64;
     for (start, end, share) in stretches {
-        let (from, to) = (place(start), place(end));
+        let (from, to) = (index(start), index(end));
         for (cell, sum) in
             shares.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize)
         {

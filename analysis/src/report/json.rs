@@ -1,230 +1,233 @@
-//! The report for programs. Keys are added over time, and none is removed.
+//! The report for programs: a [`Summary`] in the terms of the [`schema`].
 
 use super::durations::Statistics;
-use super::gaps::Gap;
+use super::gaps::{CallTime, Gap};
 use super::gpu_row::GpuRow;
 use super::kernels::{CounterSum, KernelRow, Shape};
 use super::ranks::RankWork;
 use super::regions::{Instance, RegionRow};
 use super::slowest_rank::{Evidence, SlowestRank, Verdict};
 use super::summary::{CopyRow, Summary, UnfinishedRow};
+use crate::schema;
 use crate::text::demangled;
 use ringtrace_trace::{ProcessInfo, Status};
-use serde_json::{Map, Value, json};
-use std::collections::BTreeSet;
 
 const MAX_WINDOWS: usize = 10_000;
 
-pub fn of(summary: &Summary) -> Value {
-    let overview = &summary.overview;
-    let records = summary.records().map(|(name, count)| (name.into(), count.into()));
-    let unfinished = |row: &UnfinishedRow| unfinished(row, &overview.processes[row.process].0);
-    let regions =
-        |rows: &[RegionRow]| rows.iter().map(|row| region(row, summary)).collect::<Value>();
-    let (extent_ns, (collective_ns, exposed_ns)) =
-        (summary.gpu_extent_ns(), summary.collective_ns());
-    let host_memory = |(host, bytes): &(String, u64)| json!({"host": host, "peak_bytes": bytes});
-    let delays = summary.launch_delays.statistics();
-    let window = |&(start, end): &(u64, u64)| json!({"at_ns": summary.since_start(start), "duration_ns": end - start});
-    json!({
-        "complete": overview.is_complete(),
-        "simulated": overview.simulated,
-        "dropped": overview.dropped,
-        "waited_ns": overview.waited_ns,
-        "untimed": summary.untimed,
-        "repaired": summary.repaired,
-        "records": records.collect::<Map<_, _>>(),
-        "kernels": summary.kernels.iter().map(kernel).collect::<Value>(),
-        "start_ns": summary.start_ns,
-        "duration_ns": summary.span_ns.1 - summary.span_ns.0,
-        "gpus": summary.gpus.iter().map(|row| gpu(row, extent_ns, summary)).collect::<Value>(),
-        "gaps": summary.gaps.iter().map(|it| gap(it, summary)).collect::<Value>(),
-        "ranges": regions(&summary.ranges),
-        "graphs": regions(&summary.graphs),
-        "collectives": {"total_ns": collective_ns, "exposed_ns": exposed_ns},
-        "launch_delay": {"p50_ns": delays.p50_ns, "p99_ns": delays.p99_ns, "max_ns": delays.max_ns},
-        "windows": summary.windows.iter().take(MAX_WINDOWS).map(window).collect::<Value>(),
-        "window_count": summary.windows.len(),
-        "partial": summary.is_partial(),
-        "filters": summary.filters,
-        "unranged_gpu_ns": summary.unranged_ns,
-        "blocking_calls": {
-            "copies": summary.blocking_copies,
-            "synchronizations": summary.synchronizations,
-        },
-        "copies": summary.copies.values().map(copy).collect::<Value>(),
-        "host_memory": summary.host_peak_bytes.iter().map(host_memory).collect::<Value>(),
-        "ranks": summary.ranks.iter().map(rank).collect::<Value>(),
-        "slowest_rank": SlowestRank::of(&summary.ranks).map(slowest_rank),
-        "unfinished": summary.unfinished.iter().map(unfinished).collect::<Value>(),
-        "unfinished_count": summary.unfinished_count,
-        "processes": overview.processes.iter().map(process).collect::<Value>(),
-        "runtimes": overview.runtimes,
-        "warnings": overview.warnings,
-        "damage": overview.damage,
-        "notes": summary.notes(),
-    })
+impl From<&Summary> for schema::Report {
+    fn from(summary: &Summary) -> Self {
+        let overview = &summary.overview;
+        let regions = |rows: &[RegionRow]| rows.iter().map(|row| region(row, summary)).collect();
+        let extent_ns = summary.gpu_extent_ns();
+        let (collective_ns, exposed_ns) = summary.collective_ns();
+        let host_memory = |(host, bytes): &(String, u64)| schema::HostMemory {
+            host: host.clone(),
+            peak_bytes: *bytes,
+        };
+        let window = |&(start, end): &(u64, u64)| schema::Window {
+            at_ns: summary.since_start(start),
+            duration_ns: end - start,
+        };
+        let Statistics { p50_ns, p99_ns, max_ns, .. } = summary.launch_delays.statistics();
+        Self {
+            complete: overview.is_complete(),
+            simulated: overview.simulated,
+            dropped: overview.dropped,
+            waited_ns: overview.waited_ns,
+            untimed: summary.untimed,
+            repaired: summary.repaired,
+            records: summary.records().map(|(name, count)| (name.into(), count)).collect(),
+            kernels: summary.kernels.iter().map(kernel).collect(),
+            start_ns: summary.start_ns,
+            duration_ns: summary.span_ns.1 - summary.span_ns.0,
+            gpus: summary.gpus.iter().map(|row| gpu(row, extent_ns, summary)).collect(),
+            gaps: summary.gaps.iter().map(|row| gap(row, summary)).collect(),
+            ranges: regions(&summary.ranges),
+            graphs: regions(&summary.graphs),
+            collectives: schema::Collectives { total_ns: collective_ns, exposed_ns },
+            launch_delay: schema::LaunchDelay { p50_ns, p99_ns, max_ns },
+            windows: summary.windows.iter().take(MAX_WINDOWS).map(window).collect(),
+            window_count: summary.windows.len(),
+            partial: summary.is_partial(),
+            filters: summary.filters.clone(),
+            unranged_gpu_ns: summary.unranged_ns,
+            blocking_calls: schema::BlockingCalls {
+                copies: summary.blocking_copies,
+                synchronizations: summary.synchronizations,
+            },
+            copies: summary.copies.values().map(copies).collect(),
+            host_memory: summary.host_peak_bytes.iter().map(host_memory).collect(),
+            ranks: summary.ranks.iter().map(|(&number, work)| rank(number, work)).collect(),
+            slowest_rank: SlowestRank::of(&summary.ranks).map(slowest_rank),
+            unfinished: summary.unfinished.iter().map(|row| unfinished(row, summary)).collect(),
+            unfinished_count: summary.unfinished_count,
+            processes: overview.processes.iter().map(process).collect(),
+            runtimes: overview.runtimes.clone(),
+            warnings: overview.warnings.clone(),
+            damage: overview.damage.clone(),
+            notes: summary.notes(),
+        }
+    }
 }
 
-/// An object with the figures of some durations added.
-fn with_times(mut object: Value, times: &Statistics) -> Value {
-    object["total_ns"] = times.total_ns.into();
-    object["p50_ns"] = times.p50_ns.into();
-    object["p99_ns"] = times.p99_ns.into();
-    object["max_ns"] = times.max_ns.into();
-    object["percentiles_ns"] = times.percentiles_ns.clone().into();
-    object
+fn times(times: &Statistics) -> schema::Times {
+    schema::Times {
+        calls: times.count,
+        untimed: None,
+        total_ns: times.total_ns,
+        p50_ns: times.p50_ns,
+        p99_ns: times.p99_ns,
+        max_ns: times.max_ns,
+        percentiles_ns: times.percentiles_ns.clone(),
+    }
 }
 
-fn kernel(row: &KernelRow) -> Value {
-    let counter = |sum: &CounterSum| {
-        let CounterSum { calls, total, doubt, .. } = sum;
-        (
-            sum.name.clone(),
-            json!({"calls": calls, "total": total, "mean": sum.mean(), "doubt": doubt}),
-        )
+fn kernel(row: &KernelRow) -> schema::Kernel {
+    let counter = |sum: &CounterSum| schema::Counter {
+        calls: sum.calls,
+        total: Some(sum.total),
+        mean: Some(sum.mean()),
+        doubt: sum.doubt.clone(),
     };
-    let shape = |(Shape { grid, workgroup }, times): &(Shape, Statistics)| {
-        with_times(json!({"grid": grid, "workgroup": workgroup, "calls": times.count}), times)
+    let shape = |(shape, statistics): &(Shape, Statistics)| schema::Shape {
+        grid: shape.grid,
+        workgroup: shape.workgroup,
+        times: times(statistics),
     };
-    let kernel = json!({
-        "name": demangled(&row.symbol),
-        "symbol": *row.symbol,
-        "calls": row.calls,
-        "untimed": row.calls - row.times.count,
-        "collective": row.is_collective,
-        "counters": row.counters.iter().map(counter).collect::<Map<_, _>>(),
-        "shapes": row.shapes.iter().map(shape).collect::<Value>(),
-    });
-    with_times(kernel, &row.times)
+    let untimed = Some(row.calls - row.times.count);
+    schema::Kernel {
+        name: demangled(&row.symbol),
+        symbol: row.symbol.to_string(),
+        collective: row.is_collective,
+        counters: row.counters.iter().map(|sum| (sum.name.clone(), counter(sum))).collect(),
+        shapes: row.shapes.iter().map(shape).collect(),
+        times: schema::Times { calls: row.calls, untimed, ..times(&row.times) },
+    }
 }
 
-fn gpu(row: &GpuRow, extent_ns: (u64, u64), summary: &Summary) -> Value {
-    let infos = || row.processes.iter().map(|&process| &summary.overview.processes[process].0);
-    json!({
-        "name": row.name,
-        "host": row.host,
-        "node": row.agent.node,
-        "product": row.agent.product,
-        "ranks": infos().filter_map(|info| info.rank).collect::<BTreeSet<_>>(),
-        "pids": infos().map(|info| info.pid).collect::<Value>(),
-        "busy_ns": row.busy_ns,
-        "busy_share": row.busy_share(extent_ns),
-        "recorded_ns": row.recorded_ns(extent_ns),
-        "copy_ns": row.copy_ns,
-        "collective_ns": row.collective_ns,
-        "exposed_ns": row.exposed_ns,
-        "peak_bytes": row.peak_bytes,
-        "estimated": row.estimated,
-    })
+fn gpu(row: &GpuRow, extent_ns: (u64, u64), summary: &Summary) -> schema::Gpu {
+    let infos = || row.processes.iter().map(|&process| summary.process(process));
+    schema::Gpu {
+        name: row.name.clone(),
+        host: row.host.clone(),
+        node: row.agent.node,
+        product: row.agent.product.clone(),
+        ranks: infos().filter_map(|info| info.rank).collect(),
+        pids: infos().map(|info| info.pid).collect(),
+        busy_ns: row.busy_ns,
+        busy_share: row.busy_share(extent_ns),
+        recorded_ns: row.recorded_ns(extent_ns),
+        copy_ns: row.copy_ns,
+        collective_ns: row.collective_ns,
+        exposed_ns: row.exposed_ns,
+        peak_bytes: row.peak_bytes,
+        estimated: row.estimated,
+    }
 }
 
-fn gap(gap: &Gap, summary: &Summary) -> Value {
+fn gap(gap: &Gap, summary: &Summary) -> schema::Gap {
     let gpu = &summary.gpus[gap.gpu];
-    let call = gap.call.as_ref();
-    json!({
-        "gpu": gpu.name,
-        "host": gpu.host,
-        "at_ns": summary.since_start(gap.start_ns),
-        "duration_ns": gap.duration_ns,
-        "copy_ns": gap.copy_ns(),
-        "waited_ns": gap.waited_ns,
-        "queued_ns": gap.launch.map(|launch| launch.queued_ns),
-        "pid": gap.launch.map(|launch| summary.overview.processes[launch.process].0.pid),
-        "thread": gap.launch.map(|launch| launch.thread).filter(|&thread| thread != 0),
-        "range": gap.range.as_ref().map(|(name, _)| name),
-        "call": call.map(|it| json!({"name": it.name, "calls": it.calls, "total_ns": it.total_ns})),
-    })
+    let call = |CallTime { name, calls, total_ns }| schema::GapCall { name, calls, total_ns };
+    schema::Gap {
+        gpu: gpu.name.clone(),
+        host: gpu.host.clone(),
+        at_ns: summary.since_start(gap.start_ns),
+        duration_ns: gap.duration_ns,
+        copy_ns: gap.copy_ns(),
+        waited_ns: gap.waited_ns,
+        queued_ns: gap.launch.map(|launch| launch.queued_ns),
+        pid: gap.launch.map(|launch| summary.process(launch.process).pid),
+        thread: gap.launch.map(|launch| launch.thread).filter(|&thread| thread != 0),
+        range: gap.range.as_ref().map(|(name, _)| name.clone()),
+        call: gap.call.clone().map(call),
+    }
 }
 
-fn region(row: &RegionRow, summary: &Summary) -> Value {
+fn region(row: &RegionRow, summary: &Summary) -> schema::Region {
     let instance = |instance: &Instance| {
-        let (info, _) = &summary.overview.processes[instance.process];
-        json!({
-            "name": instance.name,
-            "host": info.host,
-            "pid": info.pid,
-            "rank": info.rank,
-            "at_ns": summary.since_start(instance.start_ns),
-            "duration_ns": instance.duration_ns,
-            "gpu_ns": instance.gpu_ns,
-        })
+        let info = summary.process(instance.process);
+        schema::Instance {
+            name: instance.name.clone(),
+            host: info.host.clone(),
+            pid: info.pid,
+            rank: info.rank,
+            at_ns: summary.since_start(instance.start_ns),
+            duration_ns: instance.duration_ns,
+            gpu_ns: instance.gpu_ns,
+        }
     };
-    let region = json!({
-        "name": row.name,
-        "group": *row.group,
-        "calls": row.times.count,
-        "unclosed": row.unclosed,
-        "gpu_ns": row.gpu_ns,
-        "slowest": row.slowest.iter().map(instance).collect::<Value>(),
-    });
-    with_times(region, &row.times)
+    schema::Region {
+        name: row.name.clone(),
+        group: row.group.to_string(),
+        unclosed: row.unclosed,
+        gpu_ns: row.gpu_ns,
+        slowest: row.slowest.iter().map(instance).collect(),
+        times: times(&row.times),
+    }
 }
 
-fn copy(row: &CopyRow) -> Value {
-    json!({
-        "direction": row.direction,
-        "calls": row.calls,
-        "bytes": row.bytes,
-        "total_ns": row.total_ns,
-        "bytes_per_second": row.bytes_per_second(),
-        "by_kernels": row.by_kernels,
-        "by_kernels_ns": row.by_kernels_ns,
-    })
+fn copies(row: &CopyRow) -> schema::Copies {
+    schema::Copies {
+        direction: row.direction.clone(),
+        calls: row.calls,
+        bytes: row.bytes,
+        total_ns: row.total_ns,
+        bytes_per_second: row.bytes_per_second(),
+        by_kernels: row.by_kernels,
+        by_kernels_ns: row.by_kernels_ns,
+    }
 }
 
-fn rank((rank, work): (&u32, &RankWork)) -> Value {
-    json!({
-        "rank": rank,
-        "compute_ns": work.compute_ns,
-        "collective_ns": work.collectives.total_ns,
-        "elapsed_ns": work.elapsed_ns(),
-        "in_collective": work.is_in_collective,
-    })
+fn rank(rank: u32, work: &RankWork) -> schema::Rank {
+    schema::Rank {
+        rank,
+        compute_ns: work.compute_ns,
+        collective_ns: work.collectives.total_ns,
+        elapsed_ns: work.elapsed_ns(),
+        in_collective: work.is_in_collective,
+    }
 }
 
-fn slowest_rank(slowest: SlowestRank) -> Value {
+fn slowest_rank(slowest: SlowestRank) -> schema::SlowestRank {
     let rank = match slowest.verdict {
         Verdict::Named(straggler) => Some(straggler.rank),
         Verdict::NoneStandsOut | Verdict::NotComparable => None,
     };
-    json!({
-        "rank": rank,
-        "stands_out": rank.is_some(),
-        "by": match slowest.evidence {
-            Evidence::LeastCollectiveTime => "collective_ns",
-            Evidence::LongestElapsedTime => "elapsed_ns",
-        },
-    })
+    let by = match slowest.evidence {
+        Evidence::LeastCollectiveTime => schema::RankKey::CollectiveNs,
+        Evidence::LongestElapsedTime => schema::RankKey::ElapsedNs,
+    };
+    schema::SlowestRank { rank, stands_out: rank.is_some(), by }
 }
 
-fn unfinished(row: &UnfinishedRow, process: &ProcessInfo) -> Value {
-    json!({
-        "name": demangled(&row.symbol),
-        "symbol": *row.symbol,
-        "host": process.host,
-        "pid": process.pid,
-        "thread": row.kernel.thread,
-        "queue": row.kernel.queue,
-        "submitted_ns": row.submitted_ns,
-    })
+fn unfinished(row: &UnfinishedRow, summary: &Summary) -> schema::Unfinished {
+    let info = summary.process(row.process);
+    schema::Unfinished {
+        name: demangled(&row.symbol),
+        symbol: row.symbol.to_string(),
+        host: info.host.clone(),
+        pid: info.pid,
+        thread: row.kernel.thread,
+        queue: row.kernel.queue,
+        submitted_ns: row.submitted_ns,
+    }
 }
 
-fn process((info, status): &(ProcessInfo, Status)) -> Value {
-    json!({
-        "host": info.host,
-        "pid": info.pid,
-        "rank": info.rank,
-        "run": info.run,
-        "command": info.command,
-        "traced": info.traced.split_terminator(',').collect::<Value>(),
-        "status": match status {
-            Status::Exited => "exited",
-            Status::Running => "running",
-            Status::Recovered => "recovered",
-            Status::TailMissing => "tail_missing",
-            Status::Deleted(_) => "deleted",
-            Status::Unreadable => "unreadable",
+fn process((info, status): &(ProcessInfo, Status)) -> schema::Process {
+    schema::Process {
+        host: info.host.clone(),
+        pid: info.pid,
+        rank: info.rank,
+        run: info.run.clone(),
+        command: info.command.clone(),
+        traced: info.traced.split_terminator(',').map(String::from).collect(),
+        status: match status {
+            Status::Exited => schema::Status::Exited,
+            Status::Running => schema::Status::Running,
+            Status::Recovered => schema::Status::Recovered,
+            Status::TailMissing => schema::Status::TailMissing,
+            Status::Deleted(_) => schema::Status::Deleted,
+            Status::Unreadable => schema::Status::Unreadable,
         },
-    })
+    }
 }

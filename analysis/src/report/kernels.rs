@@ -61,7 +61,7 @@ pub(super) struct Kernels {
     rows_by_symbol: HashMap<Rc<str>, usize>,
     /// For the process that is being read.
     rows_by_id: Vec<Option<usize>>,
-    /// The places of the shapes beyond each row's first.
+    /// The indices of the shapes beyond each row's first.
     further_shapes: FxHashMap<(usize, Shape), usize>,
 }
 
@@ -96,11 +96,11 @@ impl Kernels {
     pub(super) fn add_counter(&mut self, value: &CounterValue<'_>) {
         let row = self.row_of(&value.dispatch);
         let counters = &mut self.tallies[row].row.counters;
-        let place = counters.iter().position(|sum| sum.name == value.name).unwrap_or_else(|| {
+        let index = counters.iter().position(|sum| sum.name == value.name).unwrap_or_else(|| {
             counters.push(CounterSum { name: value.name.into(), ..CounterSum::default() });
             counters.len() - 1
         });
-        let sum = &mut counters[place];
+        let sum = &mut counters[index];
         sum.total += value.value;
         sum.calls += 1;
         if sum.doubt.is_none() {
@@ -127,33 +127,33 @@ impl Kernels {
     fn durations_of(&mut self, row: usize, shape: Shape) -> &mut Durations {
         let tally = &self.tallies[row];
         if tally.shapes.get(tally.latest_shape).is_none_or(|(latest, _)| *latest != shape) {
-            let Some(place) = self.place_of(row, shape) else {
+            let Some(index) = self.shape_index(row, shape) else {
                 return &mut self.tallies[row].others;
             };
-            self.tallies[row].latest_shape = place;
+            self.tallies[row].latest_shape = index;
         }
         let tally = &mut self.tallies[row];
         &mut tally.shapes[tally.latest_shape].1
     }
 
     /// `None` if there are too many shapes.
-    fn place_of(&mut self, row: usize, shape: Shape) -> Option<usize> {
+    fn shape_index(&mut self, row: usize, shape: Shape) -> Option<usize> {
         let shapes = &mut self.tallies[row].shapes;
         if shapes.first().is_some_and(|(first, _)| *first == shape) {
             return Some(0);
         }
-        if let Some(&place) = self.further_shapes.get(&(row, shape)) {
-            return Some(place);
+        if let Some(&index) = self.further_shapes.get(&(row, shape)) {
+            return Some(index);
         }
-        let place = shapes.len();
-        if place != 0 {
-            if place == MAX_SHAPES || self.further_shapes.len() == MAX_FURTHER_SHAPES {
+        let index = shapes.len();
+        if index != 0 {
+            if index == MAX_SHAPES || self.further_shapes.len() == MAX_FURTHER_SHAPES {
                 return None;
             }
-            self.further_shapes.insert((row, shape), place);
+            self.further_shapes.insert((row, shape), index);
         }
         shapes.push((shape, Durations::default()));
-        Some(place)
+        Some(index)
     }
 
     #[inline]

@@ -26,7 +26,6 @@ mod summary;
 
 pub use gaps::Gap;
 pub use gpu_row::{Cell, GpuRow};
-pub use json::of as as_json;
 pub use kernels::{CounterSum, KernelRow};
 pub use regions::RegionRow;
 pub use slowest_rank::{Evidence, SlowestRank, Verdict};

@@ -49,7 +49,7 @@ pub(super) struct HostPass<'a> {
     tables: &'a mut Tables,
     devices: Devices,
     long_ranges: Longest<LongRange, MAX_LONG_RANGES>,
-    /// The place of the host's first process in the overview.
+    /// The index of the host's first process in the overview.
     first_process: usize,
 }
 
@@ -125,7 +125,7 @@ impl<'a> HostPass<'a> {
 struct ProcessPass<'a, 'h> {
     host: &'a mut HostPass<'h>,
     selected: &'a Selected<'a>,
-    /// Its place in the overview.
+    /// Its index in the overview.
     process: usize,
     work: RankWork,
     recording: ProcessRecording,

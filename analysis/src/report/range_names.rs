@@ -30,7 +30,7 @@ fn word_length(text: &str) -> usize {
 /// A UUID is taken whole, since one of its parts may have no digit.
 fn uuid_length(text: &str) -> Option<usize> {
     const LENGTH: usize = 36;
-    let fits = |(place, byte): (usize, &u8)| match place {
+    let fits = |(index, byte): (usize, &u8)| match index {
         8 | 13 | 18 | 23 => *byte == b'-',
         _ => byte.is_ascii_hexdigit(),
     };
@@ -46,9 +46,13 @@ fn add_word(group: &mut String, word: &str) {
     // A number within a word is a part of it, as in `conv2d`. One at an end is not: `step17`, `5ms`.
     let after_number = word.trim_start_matches(is_digit);
     let letters = after_number.trim_end_matches(is_digit);
-    group.extend((after_number.len() != word.len()).then_some(WILDCARD));
+    if after_number.len() != word.len() {
+        group.push(WILDCARD);
+    }
     group.push_str(letters);
-    group.extend((letters.len() != after_number.len()).then_some(WILDCARD));
+    if letters.len() != after_number.len() {
+        group.push(WILDCARD);
+    }
 }
 
 /// Hexadecimal, or a long word in which letters and digits take turns.

@@ -29,7 +29,7 @@ pub struct RegionRow {
 #[derive(Clone)]
 pub struct Instance {
     pub name: String,
-    /// A place in the overview's processes.
+    /// An index into the overview's processes.
     pub process: usize,
     /// On the one clock.
     pub start_ns: u64,

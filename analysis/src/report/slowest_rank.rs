@@ -77,22 +77,22 @@ fn by_waits(ranks: &Ranks<'_>) -> Verdict {
     for period in &periods {
         sums.iter_mut().zip(period).for_each(|(sum, part)| sum.add(*part));
     }
-    let own = (0..ranks.len()).min_by_key(|&place| sums[place].total_ns).unwrap_or(0);
+    let own = (0..ranks.len()).min_by_key(|&index| sums[index].total_ns).unwrap_or(0);
     let compare = |figure: &dyn Fn(usize) -> u64| against_others(ranks.len(), own, figure);
     // A rank with fewer collectives, such as a pipeline's first stage, is in them less anyway.
-    let (calls, usual_calls) = compare(&|place| sums[place].calls);
+    let (calls, usual_calls) = compare(&|index| sums[index].calls);
     if calls < usual_calls - usual_calls / 10 {
         return Verdict::NotComparable;
     }
 
     let lead_in = |period: &Vec<Sum>| {
-        let (own_ns, usual_ns) = compare(&|place| period[place].total_ns);
+        let (own_ns, usual_ns) = compare(&|index| period[index].total_ns);
         usual_ns as f64 - own_ns as f64
     };
     let leads: Vec<_> = periods.iter().map(lead_in).collect();
     let lead_ns: f64 = leads.iter().sum();
-    let compute_ns = compare(&|place| ranks[place].1.compute_ns);
-    let waits_ns = compare(&|place| ranks[place].1.collectives.total_ns);
+    let compute_ns = compare(&|index| ranks[index].1.compute_ns);
+    let waits_ns = compare(&|index| ranks[index].1.collectives.total_ns);
     let kernels_ns = compute_ns.1 as f64 + waits_ns.1 as f64;
     let periods_ns = (periods.len() - 1) as f64 * period_ns as f64;
     let is_notable = lead_ns > NOTABLE * kernels_ns.max(periods_ns);
@@ -105,7 +105,7 @@ fn by_waits(ranks: &Ranks<'_>) -> Verdict {
     }
     let figure_ns = match is_even && waits_ns.0 < waits_ns.1 {
         true => waits_ns,
-        false => compare(&|place| sums[place].total_ns),
+        false => compare(&|index| sums[index].total_ns),
     };
     Verdict::Named(Straggler { rank: ranks[own].0, figure_ns, compute_ns })
 }
@@ -137,9 +137,9 @@ fn is_steady(leads: &[f64]) -> bool {
 
 /// Ranks that meet in kernels which we do not know end together, so none of them is named.
 fn by_elapsed(ranks: &Ranks<'_>) -> Verdict {
-    let own = (0..ranks.len()).max_by_key(|&place| ranks[place].1.elapsed_ns()).unwrap_or(0);
+    let own = (0..ranks.len()).max_by_key(|&index| ranks[index].1.elapsed_ns()).unwrap_or(0);
     let compare = |figure: fn(&RankWork) -> u64| {
-        against_others(ranks.len(), own, |place| figure(ranks[place].1))
+        against_others(ranks.len(), own, |index| figure(ranks[index].1))
     };
     let (kernels, usual_kernels) = compare(|work| work.kernels);
     if kernels.abs_diff(usual_kernels) > usual_kernels / 100 {
@@ -150,7 +150,7 @@ fn by_elapsed(ranks: &Ranks<'_>) -> Verdict {
     let ends_ns = compare(|work| work.extent_ns.map_or(0, |(_, last)| last));
     let is_notable =
         |(own, usual): (u64, u64)| own.saturating_sub(usual) as f64 > NOTABLE * figure_ns.1 as f64;
-    let others = ranks.iter().enumerate().filter(|(place, _)| *place != own);
+    let others = ranks.iter().enumerate().filter(|(index, _)| *index != own);
     let next_ns = others.map(|(_, (_, work))| work.elapsed_ns()).max().unwrap_or(0);
     let is_much_longer = figure_ns.0 as f64 > (1.0 + MUCH_LONGER) * next_ns as f64;
     if is_notable(figure_ns) && is_notable(ends_ns) && (is_notable(compute_ns) || is_much_longer) {

@@ -16,7 +16,7 @@ use crate::overview::Overview;
 use crate::text::counted;
 use anyhow::Result;
 use regex_lite::Regex;
-use ringtrace_trace::{Category, UnfinishedKernel};
+use ringtrace_trace::{Category, ProcessInfo, UnfinishedKernel};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -88,7 +88,7 @@ pub struct UnfinishedRow {
     pub kernel: UnfinishedKernel,
     /// On the one clock, which the kernel's own time is not.
     pub submitted_ns: u64,
-    /// A place in the overview's processes.
+    /// An index into the overview's processes.
     pub process: usize,
 }
 
@@ -122,7 +122,7 @@ impl Summary {
             for files in &files {
                 pass.add(&selection.load(files)?)?;
             }
-            pass.finish(&files[0].info().host, |place| selection.load(files[place]))?;
+            pass.finish(&files[0].info().host, |index| selection.load(files[index]))?;
             summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
             summary.gaps.truncate(MAX_GAPS);
         }
@@ -130,6 +130,11 @@ impl Summary {
         summary.ranges = tables.ranges.into_rows();
         summary.graphs = tables.graphs.into_rows();
         Ok(summary)
+    }
+
+    /// The process with this index in the overview.
+    pub fn process(&self, index: usize) -> &ProcessInfo {
+        &self.overview.processes[index].0
     }
 
     /// Each `--trace` name, with its count of records.
@@ -163,50 +168,45 @@ impl Summary {
     /// A sentence for each thing that qualifies the figures. They may hold control characters.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.overview.notes();
-        let mut note = |applies: bool, text: String| notes.extend(applies.then_some(text));
         let kernels = |count| counted(count, "kernel");
-        note(
-            self.untimed != 0,
-            format!(
-                "untimed: {}, counted among the calls but not in the times",
-                kernels(self.untimed)
-            ),
-        );
-        note(
-            self.repaired != 0,
-            format!("repaired: {}, moved in time to fit the host's clock", kernels(self.repaired)),
-        );
-        note(
-            self.unfinished_count != 0 && self.overview.dropped != 0,
-            "a kernel may seem unfinished only because its record was dropped".into(),
-        );
+        if self.untimed != 0 {
+            let untimed = kernels(self.untimed);
+            notes.push(format!("untimed: {untimed}, counted among the calls but not in the times"));
+        }
+        if self.repaired != 0 {
+            let repaired = kernels(self.repaired);
+            notes.push(format!("repaired: {repaired}, moved in time to fit the host's clock"));
+        }
+        if self.unfinished_count != 0 && self.overview.dropped != 0 {
+            notes.push("a kernel may seem unfinished only because its record was dropped".into());
+        }
         let unclosed = self.ranges.iter().map(|row| row.unclosed).sum();
-        note(
-            unclosed != 0,
-            format!(
-                "never closed: {}, which have no length here",
-                counted(unclosed, "marker range")
-            ),
-        );
-        note(
-            self.ranges.iter().any(|row| *row.group == *OTHER_NAMES),
-            format!(
+        if unclosed != 0 {
+            let unclosed = counted(unclosed, "marker range");
+            notes.push(format!("never closed: {unclosed}, which have no length here"));
+        }
+        if self.ranges.iter().any(|row| *row.group == *OTHER_NAMES) {
+            notes.push(format!(
                 "ranges have very many names, so the smallest are taken together as {OTHER_NAMES}"
-            ),
-        );
-        note(
-            self.has_merged_windows,
-            "a process has over 131,072 windows, so the time between the later ones counts as \
-             recorded; choose an earlier time with --to"
-                .into(),
-        );
-        note(
-            self.gpus.iter().any(|gpu| gpu.estimated),
-            "figures marked ~ are estimates: processes shared that GPU for very many kernels or \
-             allocations; choose one with --pid, or a shorter time with --from and --to"
-                .into(),
-        );
-        note(self.by_kernel, "busy time, gaps and GPU time count only the chosen kernels".into());
+            ));
+        }
+        if self.has_merged_windows {
+            notes.push(
+                "a process has over 131,072 windows, so the time between the later ones counts as \
+                 recorded; choose an earlier time with --to"
+                    .into(),
+            );
+        }
+        if self.gpus.iter().any(|gpu| gpu.estimated) {
+            notes.push(
+                "figures marked ~ are estimates: processes shared that GPU for very many kernels or \
+                 allocations; choose one with --pid, or a shorter time with --from and --to"
+                    .into(),
+            );
+        }
+        if self.by_kernel {
+            notes.push("busy time, gaps and GPU time count only the chosen kernels".into());
+        }
         notes
     }
 }

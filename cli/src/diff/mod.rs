@@ -6,7 +6,8 @@ use crate::filter::parse_time;
 use crate::{is_closed_pipe, report, say};
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use ringtrace_analysis::diff::{Comparison, Criteria, Figure, Run, check_filters};
+use ringtrace_analysis::diff::{Comparison, Criteria, Diff, Figure, Run, check_filters};
+use ringtrace_analysis::schema::Report;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
@@ -89,10 +90,11 @@ fn compare(arguments: &Arguments) -> Result<bool> {
     let runs = [read_run(before, options)?, read_run(after, options)?];
     check_filters(&runs, &options.filter.filter())?;
     let Arguments { threshold, min_change, by, .. } = *arguments;
-    let comparison = Comparison::of(&runs, &Criteria { threshold, min_change, by });
+    let criteria = Criteria { threshold, min_change, by };
+    let comparison = Comparison::of(&runs, &criteria);
     let mut out = BufWriter::new(io::stdout().lock());
     let written = if arguments.json {
-        writeln!(out, "{}", crate::text::json(&output::as_json(&comparison, arguments)))
+        writeln!(out, "{}", crate::text::json(&Diff::of(&comparison, &criteria)))
     } else {
         output::write_text(&comparison, arguments, &mut out)
     };
@@ -105,16 +107,16 @@ fn compare(arguments: &Arguments) -> Result<bool> {
 
 fn read_run(path: &Path, options: &report::Options) -> Result<Run> {
     let shown = path.display();
-    let run = match path.metadata() {
+    let report = match path.metadata() {
         Ok(found) if !found.is_dir() => read_saved(path).with_context(|| {
             format!("{shown} is neither a trace's folder nor what `ringtrace report --json` prints")
         })?,
-        _ => Run::of(&options.summarize(path)?)?,
+        _ => Report::from(&options.summarize(path)?),
     };
-    run.named(shown.to_string())
+    Run::new(shown.to_string(), report)
 }
 
-fn read_saved(path: &Path) -> Result<Run> {
+fn read_saved(path: &Path) -> Result<Report> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over {} MiB", MAX_FILE_BYTES >> 20);

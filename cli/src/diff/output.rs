@@ -1,10 +1,9 @@
-//! A comparison, for people and as JSON.
+//! A comparison, for people.
 
 use super::Arguments;
 use crate::terminal::{Style, Table, Terminal};
 use crate::text::{duration, grouped};
 use ringtrace_analysis::diff::{Comparison, Figure, Regression, Row, Side, Verdict};
-use serde_json::{Value, json};
 use std::io::{self, Write};
 
 /// The regressions that are spelt out on the screen, and the width of a name in one.
@@ -64,28 +63,4 @@ fn table<'r, 'a>(rows: &'r [Row<'a>], arguments: &Arguments) -> Table<'r, Row<'a
             format!("{sign}{}", duration(row.total_change_ns().unsigned_abs() as u64))
         })
         .if_room()
-}
-
-pub(super) fn as_json(comparison: &Comparison<'_>, arguments: &Arguments) -> Value {
-    let by = arguments.by.unwrap_or(Figure::P50);
-    let side = |Side { times, .. }: Side<'_>| json!({"calls": times.calls, "total_ns": times.total_ns, "figure_ns": by.of(times)});
-    let row = |row: &Row<'_>| {
-        json!({
-            "kind": row.kind.name(),
-            "name": row.name(true),
-            "verdict": row.verdict.name(),
-            "change_percent": row.change_percent(by),
-            "a": row.sides[0].map(side),
-            "b": row.sides[1].map(side),
-        })
-    };
-    let regression =
-        |it: Regression| json!({"kind": it.kind, "name": it.name, "reason": it.reason});
-    json!({
-        "by": by.name(),
-        "threshold_percent": arguments.threshold,
-        "rows": comparison.rows.iter().map(row).collect::<Value>(),
-        "regressions": comparison.regressions(true).into_iter().map(regression).collect::<Value>(),
-        "notes": comparison.notes,
-    })
 }

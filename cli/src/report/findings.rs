@@ -62,7 +62,9 @@ fn windows(summary: &Summary) -> Option<String> {
     let at = |ns| moment(summary.since_start(ns));
     let listed = windows.iter().take(MAX_LISTED);
     let mut listed: Vec<_> = listed.map(|it| format!("{} to {}", at(it.0), at(it.1))).collect();
-    listed.extend((windows.len() > MAX_LISTED).then(|| "…".into()));
+    if windows.len() > MAX_LISTED {
+        listed.push("…".into());
+    }
     let count = grouped(windows.len() as u64);
     (!windows.is_empty())
         .then(|| format!("{count}, with {} recorded: {}", duration(recorded_ns), listed.join(", ")))

@@ -10,7 +10,8 @@ use crate::terminal::Terminal;
 use anyhow::Result;
 use regex_lite::Regex;
 use ringtrace_analysis::Filter;
-use ringtrace_analysis::report::{self, Summary};
+use ringtrace_analysis::report::Summary;
+use ringtrace_analysis::schema::Report;
 use screen::Screen;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -59,7 +60,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let summary = &arguments.options.summarize(&arguments.folder)?;
     let mut out = BufWriter::new(io::stdout().lock());
     if arguments.json {
-        writeln!(out, "{}", crate::text::json(&report::as_json(summary)))?;
+        writeln!(out, "{}", crate::text::json(&Report::from(summary)))?;
     } else {
         let terminal = &Terminal::of(&io::stdout(), arguments.full_names);
         let top = arguments.top.map(|top| top as usize);

@@ -104,7 +104,7 @@ impl Screen<'_> {
                 sum.map_or("-".into(), |sum| counter_mean(sum, row.calls))
             };
             let width = shown.iter().map(|row| cell(row).len()).fold(name.len(), usize::max);
-            if table.room(self.terminal) < width {
+            if table.spare_columns(self.terminal) < width {
                 self.write_table(table)?;
                 table = Table::new(shown, "Kernel", |row| self.kernel_name(&row.symbol));
             }
@@ -155,7 +155,7 @@ impl Screen<'_> {
             .figure("Peak mem", |gpu| {
                 gpu.peak_bytes.map(|it| about(gpu, size(it))).unwrap_or_default()
             });
-        let cells = table.room(self.terminal).clamp(PICTURE_COLUMNS.0, PICTURE_COLUMNS.1);
+        let cells = table.spare_columns(self.terminal).clamp(PICTURE_COLUMNS.0, PICTURE_COLUMNS.1);
         let [from, to] = [extent_ns.0, extent_ns.1].map(|ns| moment(summary.since_start(ns)));
         let axis =
             format!("{from}{to:>width$}", width = cells.saturating_sub(from.chars().count()));
@@ -176,8 +176,8 @@ impl Screen<'_> {
             Table::new(shown, "Longest idle", |gap| gpu_name(summary, &summary.gpus[gap.gpu]))
                 .figure("For", |gap| duration(gap.duration_ns))
                 .figure("At", |gap| moment(summary.since_start(gap.start_ns)));
-        let room = table.room(self.terminal).max(20);
-        let doing = |gap: &Gap| self.terminal.name(&self.host_work(gap, room / 2), room);
+        let columns = table.spare_columns(self.terminal).max(20);
+        let doing = |gap: &Gap| self.terminal.name(&self.host_work(gap, columns / 2), columns);
         let table = table.text("The host was", Style::Plain, doing);
         self.write_table(table)
     }
@@ -292,8 +292,12 @@ impl Screen<'_> {
             let process = label(&summary.overview.processes[row.process].0);
             let place = terminal
                 .paint(Style::Plain, &format!(", on queue {} of {process}", row.kernel.queue));
-            let room = terminal.columns.saturating_sub(place.chars().count() + 2).max(24);
-            writeln!(self.out, "  {}{place}", terminal.name(&self.kernel_name(&row.symbol), room))?;
+            let columns = terminal.columns.saturating_sub(place.chars().count() + 2).max(24);
+            writeln!(
+                self.out,
+                "  {}{place}",
+                terminal.name(&self.kernel_name(&row.symbol), columns)
+            )?;
         }
         match summary.unfinished_count - shown.len() as u64 {
             0 => Ok(()),

@@ -1,0 +1,259 @@
+//! What `report --json` prints, and `diff` reads back as a baseline. `docs/report.md` explains
+//! each key.
+//!
+//! This is a stable interface: keys are added and never removed. A key that is added after a
+//! release needs `#[serde(default)]`, so that older baselines still load.
+
+#![allow(missing_docs)]
+
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub complete: bool,
+    pub simulated: bool,
+    pub dropped: u64,
+    pub waited_ns: u64,
+    pub untimed: u64,
+    pub repaired: u64,
+    pub records: BTreeMap<String, u64>,
+    pub kernels: Vec<Kernel>,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub gpus: Vec<Gpu>,
+    pub gaps: Vec<Gap>,
+    pub ranges: Vec<Region>,
+    pub graphs: Vec<Region>,
+    pub collectives: Collectives,
+    pub launch_delay: LaunchDelay,
+    pub windows: Vec<Window>,
+    pub window_count: usize,
+    pub partial: bool,
+    pub filters: Vec<String>,
+    pub unranged_gpu_ns: u64,
+    pub blocking_calls: BlockingCalls,
+    pub copies: Vec<Copies>,
+    pub host_memory: Vec<HostMemory>,
+    pub ranks: Vec<Rank>,
+    pub slowest_rank: Option<SlowestRank>,
+    pub unfinished: Vec<Unfinished>,
+    pub unfinished_count: u64,
+    pub processes: Vec<Process>,
+    pub runtimes: BTreeSet<String>,
+    pub warnings: BTreeSet<String>,
+    pub damage: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// The durations of a kernel, a shape of one, a range or a graph.
+#[derive(Serialize, Deserialize)]
+pub struct Times {
+    pub calls: u64,
+    /// Those of `calls` that have no duration. Only a kernel has the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub untimed: Option<u64>,
+    pub total_ns: u64,
+    pub p50_ns: u64,
+    pub p99_ns: u64,
+    pub max_ns: u64,
+    pub percentiles_ns: Vec<u64>,
+}
+
+impl Times {
+    pub fn timed(&self) -> u64 {
+        self.calls.saturating_sub(self.untimed.unwrap_or(0))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    pub symbol: String,
+    pub collective: bool,
+    pub counters: BTreeMap<String, Counter>,
+    pub shapes: Vec<Shape>,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+/// A total or mean that is not finite is null.
+#[derive(Serialize, Deserialize)]
+pub struct Counter {
+    pub calls: u64,
+    pub total: Option<f64>,
+    pub mean: Option<f64>,
+    pub doubt: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub workgroup: [u32; 3],
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Gpu {
+    pub name: String,
+    pub host: String,
+    pub node: u32,
+    pub product: String,
+    pub ranks: BTreeSet<u32>,
+    pub pids: Vec<u32>,
+    pub busy_ns: u64,
+    pub busy_share: f64,
+    pub recorded_ns: u64,
+    pub copy_ns: u64,
+    pub collective_ns: u64,
+    pub exposed_ns: u64,
+    pub peak_bytes: Option<u64>,
+    pub estimated: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Gap {
+    pub gpu: String,
+    pub host: String,
+    pub at_ns: u64,
+    pub duration_ns: u64,
+    pub copy_ns: u64,
+    pub waited_ns: u64,
+    pub queued_ns: Option<u64>,
+    pub pid: Option<u32>,
+    pub thread: Option<u32>,
+    pub range: Option<String>,
+    pub call: Option<GapCall>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GapCall {
+    pub name: String,
+    pub calls: u64,
+    pub total_ns: u64,
+}
+
+/// A group of ranges, or a graph.
+#[derive(Serialize, Deserialize)]
+pub struct Region {
+    pub name: String,
+    pub group: String,
+    pub unclosed: u64,
+    pub gpu_ns: u64,
+    pub slowest: Vec<Instance>,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Instance {
+    pub name: String,
+    pub host: String,
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub at_ns: u64,
+    pub duration_ns: Option<u64>,
+    pub gpu_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Collectives {
+    pub total_ns: u64,
+    pub exposed_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LaunchDelay {
+    pub p50_ns: u64,
+    pub p99_ns: u64,
+    pub max_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Window {
+    pub at_ns: u64,
+    pub duration_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BlockingCalls {
+    pub copies: u64,
+    pub synchronizations: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Copies {
+    pub direction: String,
+    pub calls: u64,
+    pub bytes: u64,
+    pub total_ns: u64,
+    pub bytes_per_second: Option<u64>,
+    pub by_kernels: u64,
+    pub by_kernels_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct HostMemory {
+    pub host: String,
+    pub peak_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rank {
+    pub rank: u32,
+    pub compute_ns: u64,
+    pub collective_ns: u64,
+    pub elapsed_ns: u64,
+    pub in_collective: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SlowestRank {
+    pub rank: Option<u32>,
+    pub stands_out: bool,
+    pub by: RankKey,
+}
+
+/// A key of [`Rank`].
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RankKey {
+    CollectiveNs,
+    ElapsedNs,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Unfinished {
+    pub name: String,
+    pub symbol: String,
+    pub host: String,
+    pub pid: u32,
+    pub thread: u32,
+    pub queue: u32,
+    pub submitted_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Process {
+    pub host: String,
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub run: String,
+    pub command: Vec<String>,
+    pub traced: Vec<String>,
+    pub status: Status,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Exited,
+    Running,
+    Recovered,
+    TailMissing,
+    Deleted,
+    /// Also any status that a later release adds.
+    #[serde(other)]
+    Unreadable,
+}
