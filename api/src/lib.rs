@@ -44,6 +44,9 @@ pub use ringtrace_core::catalog::{
     Agent, ArgumentType, Catalog, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo,
     Queue, Runtime, Unavailable,
 };
+pub use ringtrace_core::field::{FieldInfo, FieldType, Value};
+#[doc(hidden)]
+pub use ringtrace_core::kind::Class;
 pub use ringtrace_core::view::*;
 pub use ringtrace_core::{
     Batch, BufferOptions, BufferStats, Call, Error, Kind, OnFull, Phase, Record, Records, Work,

@@ -37,7 +37,7 @@ fn start_or_wait(start: fn()) {
         return;
     }
     if !CLAIMED.swap(true, Relaxed) {
-        ringtrace_core::contain(|| {
+        ringtrace_core::catch_panic(|| {
             ringtrace_core::pin_library();
             crate::on_fork_child(start);
             start();

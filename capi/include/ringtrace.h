@@ -70,6 +70,24 @@
 // A thread whose ring is full drops the record and counts it. The program never waits.
 #define RINGTRACE_DISCARD 1
 
+// An unsigned integer of 1, 2, 4 or 8 bytes.
+#define RINGTRACE_FIELD_UNSIGNED 1
+
+// A signed integer of 1, 2, 4 or 8 bytes.
+#define RINGTRACE_FIELD_SIGNED 2
+
+// A float or a double.
+#define RINGTRACE_FIELD_FLOAT 3
+
+// An address, of 8 bytes.
+#define RINGTRACE_FIELD_ADDRESS 4
+
+// An agent's id, of 2 or 4 bytes.
+#define RINGTRACE_FIELD_AGENT 5
+
+// An array of char that ends at its first NUL or, if it has no size, text that follows the payload.
+#define RINGTRACE_FIELD_TEXT 6
+
 // How a call ended. Later versions may add errors.
 typedef enum ringtrace_status_t {
     // It worked.
@@ -457,6 +475,26 @@ typedef struct ringtrace_agent_t {
     bool simulated;
 } ringtrace_agent_t;
 
+// One field of one record. Of the values, only the one for its type is set.
+typedef struct ringtrace_value_t {
+    // The sizeof this struct.
+    size_t size;
+    // The field's name.
+    const char *name;
+    // A RINGTRACE_FIELD_*.
+    uint32_t holds;
+    // An unsigned integer, an address or an agent's id.
+    uint64_t unsigned_value;
+    // A signed integer.
+    int64_t signed_value;
+    // A float or a double.
+    double float_value;
+    // Text, which does not end with a NUL.
+    const char *text;
+    // Its length.
+    size_t text_bytes;
+} ringtrace_value_t;
+
 // The view of a MARKER_API record. It is an instant, so a range is two that share a `range`.
 typedef struct ringtrace_marker_t {
     // The sizeof this struct.
@@ -831,6 +869,12 @@ enum ringtrace_status_t ringtrace_record_dispatch(const struct ringtrace_record_
 // Describes the agent that views call `id`. Agents are numbered from 1, without gaps, once the
 // runtime is up.
 enum ringtrace_status_t ringtrace_agent_info(uint32_t id, struct ringtrace_agent_t *agent);
+
+// Fills `value` with field number `index`, from 0, of a record whose kind names its fields. An
+// index past the last gives RINGTRACE_ERROR_INVALID_ARGUMENT.
+enum ringtrace_status_t ringtrace_record_field(const struct ringtrace_record_t *record,
+                                               size_t index,
+                                               struct ringtrace_value_t *value);
 
 // Fills `marker` from a MARKER_API record.
 enum ringtrace_status_t ringtrace_record_marker(const struct ringtrace_record_t *record,

@@ -25,7 +25,7 @@ pub use hot_path::call::{ActiveCall, Call, Phase};
 pub use hot_path::emit::{
     Origin, Scope, emit, origin, own_origin, pop_external, push_external, unrecorded, update_scope,
 };
-pub use hot_path::ffi_guard::{catch_panic, catch_panic as contain, in_callback, run_untraced};
+pub use hot_path::ffi_guard::{catch_panic, in_callback, run_untraced};
 pub use hot_path::fork::on_fork_child;
 pub use hot_path::interest::{Interest, any_interest, interest, kernel_interest};
 pub use hot_path::marker::Marker;
@@ -37,4 +37,6 @@ pub use process::pin_library;
 pub use process::sanitizers::bypass_thread_sanitizer;
 pub use ringtrace_buffers::os::{KeepErrno, prefetch};
 pub use ringtrace_buffers::{Event, Slot};
-pub use ringtrace_records::{Kind, Record, Records, catalog, clock, operations, view, wire};
+pub use ringtrace_records::{
+    Kind, Record, Records, catalog, clock, field, kind, operations, view, wire,
+};

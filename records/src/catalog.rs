@@ -3,6 +3,7 @@
 
 use crate::Kind;
 pub use crate::code_object::CodeObject;
+use crate::field::FieldInfo;
 use crate::kind::{MAX_KINDS, MAX_OPERATIONS};
 use std::sync::OnceLock;
 
@@ -18,13 +19,16 @@ pub struct KindInfo {
     pub operations: Vec<OperationInfo>,
     /// For a tracer's own kind, the size of its payload.
     pub payload_bytes: u32,
+    /// The named fields of its payload. Empty for a kind that needs more than its fields to be
+    /// understood, such as a kernel, and for a tracer's kind that names none.
+    pub fields: Vec<FieldInfo>,
 }
 
 impl KindInfo {
     /// A kind with no payload of a tracer's.
     #[doc(hidden)]
     pub fn new(kind: Kind, name: &str, operations: Vec<OperationInfo>) -> Self {
-        Self { kind, name: name.into(), operations, payload_bytes: 0 }
+        Self { kind, name: name.into(), operations, payload_bytes: 0, fields: Vec::new() }
     }
 
     /// The number of the operation called `name`.

@@ -1,6 +1,8 @@
-//! The kinds of record, and the operations of those whose operations are fixed.
+//! What a kind of record is. `table.rs` lists the built-in ones.
 
 use crate::catalog::{KindInfo, OperationInfo};
+use crate::field::FieldInfo;
+pub use crate::table::KINDS;
 
 /// Kinds that tracers register take numbers from here.
 pub const FIRST_CUSTOM: u16 = 64;
@@ -14,33 +16,6 @@ pub const MAX_OPERATIONS: usize = 1024;
 pub struct Kind(pub u16);
 
 impl Kind {
-    /// A call of the HSA runtime.
-    pub const HSA_API: Self = Self(1);
-    /// A call of the HIP runtime.
-    pub const HIP_API: Self = Self(2);
-    /// A ROCTx call.
-    pub const MARKER_API: Self = Self(3);
-    /// An asynchronous copy, once it has finished.
-    pub const MEMORY_COPY: Self = Self(4);
-    /// A kernel, once it has finished.
-    pub const KERNEL_DISPATCH: Self = Self(5);
-    /// The driver moved pages, served a fault or evicted queues.
-    pub const PAGE_MIGRATION: Self = Self(6);
-    /// The runtime gave a queue scratch memory, or took it back.
-    pub const SCRATCH_MEMORY: Self = Self(7);
-    /// A push or pop of an external correlation id.
-    pub const EXTERNAL_CORRELATION: Self = Self(8);
-    /// An allocation or a free.
-    pub const MEMORY_ALLOCATION: Self = Self(9);
-    /// A code object was loaded or unloaded.
-    pub const CODE_OBJECT: Self = Self(10);
-    /// A kernel, as it is submitted. One with no [`Kind::KERNEL_DISPATCH`] record never finished.
-    pub const KERNEL_SUBMIT: Self = Self(11);
-    /// One hardware counter's value for one kernel.
-    pub const COUNTER: Self = Self(12);
-    /// A piece of a kernel's thread trace.
-    pub const THREAD_TRACE: Self = Self(13);
-
     /// Whether a tracer registered this kind.
     pub const fn is_custom(self) -> bool {
         self.0 >= FIRST_CUSTOM
@@ -48,137 +23,111 @@ impl Kind {
 
     /// Whether its records are calls, which can have enter and exit callbacks.
     pub const fn is_api(self) -> bool {
-        matches!(self, Self::HSA_API | Self::HIP_API | Self::MARKER_API)
+        matches!(self.class(), Class::Call | Class::Marker)
     }
 
     /// Whether a context that was running at a launch gets these records even if it has stopped.
     #[doc(hidden)]
     pub const fn outlasts_stop(self) -> bool {
-        matches!(self, Self::COUNTER | Self::THREAD_TRACE)
+        matches!(self.class(), Class::Counter | Class::ThreadTrace)
     }
 }
 
-macro_rules! fixed_operations {
-    ($($kind:ident $module:ident { $($(#[$doc:meta])* $name:ident = $text:literal,)* })*) => {
-        /// The operation numbers of the kinds that have few. They never change.
-        pub mod operations {
-            $(
-                #[doc = concat!("Operations of [`Kind::", stringify!($kind), "`](crate::Kind).")]
-                pub mod $module {
-                    #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
-                    enum Position { $($name),* }
-                    $($(#[$doc])* pub const $name: u16 = Position::$name as u16;)*
-                }
-            )*
+/// How consumers treat a kind. Each matches on all of these, so a new one fails to compile until
+/// every consumer has a place for it. A new kind of class `Call` or `Event` needs no code in them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// The calls of one library: an API domain.
+    Call,
+    /// Anything that its fields describe in full. They are its columns in every export.
+    Event,
+    /// A ROCTx call.
+    Marker,
+    /// A kernel that has finished.
+    Kernel,
+    /// A kernel's launch.
+    Submit,
+    /// A copy.
+    Copy,
+    /// An allocation or a free.
+    Allocation,
+    /// A change of scratch memory.
+    Scratch,
+    /// An event of the driver.
+    Migration,
+    /// A load or an unload.
+    CodeObject,
+    /// A counter's value.
+    Counter,
+    /// A piece of a thread trace.
+    ThreadTrace,
+    /// A kind with no payload, a tracer's own, or one of a later release.
+    Other,
+}
+
+/// A kind's category, which is its name for `--trace`, and when `record` records it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traced {
+    /// Unless `--trace` leaves it out.
+    ByDefault(&'static str),
+    /// Only if `--trace` names it.
+    OnRequest(&'static str),
+    /// `--trace` has no name for it.
+    Never,
+}
+
+impl Traced {
+    /// The name.
+    pub const fn name(self) -> Option<&'static str> {
+        match self {
+            Self::ByDefault(name) | Self::OnRequest(name) => Some(name),
+            Self::Never => None,
         }
+    }
+}
 
-        /// The built-in kinds whose operations do not come from a runtime's function list.
-        pub fn fixed_kinds() -> impl Iterator<Item = KindInfo> {
-            [$((Kind::$kind, stringify!($kind), &[$($text),*][..])),*].into_iter().map(
-                |(kind, name, operations)| KindInfo {
-                    kind,
-                    name: name.into(),
-                    operations: operations.iter().map(|name| OperationInfo::named(name)).collect(),
-                    payload_bytes: 0,
-                },
-            )
+/// A built-in kind, as the table declares it.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    /// Its number.
+    pub kind: Kind,
+    /// Such as `HSA_API`.
+    pub name: &'static str,
+    /// Its `--trace` name.
+    pub category: Traced,
+    /// Their names, by number. Empty for an API domain.
+    pub operations: &'static [&'static str],
+    /// Gives the stored fields that its view shows.
+    pub fields: fn() -> Vec<FieldInfo>,
+}
+
+impl Entry {
+    /// Its entry in a catalog. That has the fields of an event, so that a trace describes it in
+    /// full, even to an earlier release.
+    pub fn info(&self) -> KindInfo {
+        let operations = self.operations.iter().map(|name| OperationInfo::named(name)).collect();
+        let mut info = KindInfo::new(self.kind, self.name, operations);
+        if self.kind.class() == Class::Event {
+            info.fields = (self.fields)();
         }
-    };
+        info
+    }
 }
 
-fixed_operations! {
-    MARKER_API marker {
-        /// A point in time, with a message.
-        MARK = "roctxMarkA",
-        /// Opens a range on this thread.
-        RANGE_PUSH = "roctxRangePushA",
-        /// Closes this thread's innermost range.
-        RANGE_POP = "roctxRangePop",
-        /// Opens a range that any thread may close.
-        RANGE_START = "roctxRangeStartA",
-        /// Closes such a range.
-        RANGE_STOP = "roctxRangeStop",
-        /// Asks tracers to pause.
-        PAUSE = "roctxProfilerPause",
-        /// Asks tracers to resume.
-        RESUME = "roctxProfilerResume",
-        /// Names the calling thread.
-        NAME_THREAD = "roctxNameOsThread",
-        /// Names an HSA agent.
-        NAME_AGENT = "roctxNameHsaAgent",
-        /// Names a HIP device.
-        NAME_DEVICE = "roctxNameHipDevice",
-        /// Names a HIP stream.
-        NAME_STREAM = "roctxNameHipStream",
-    }
-    MEMORY_COPY copy {
-        /// Between two host addresses.
-        HOST_TO_HOST = "HOST_TO_HOST",
-        /// From the host to a GPU.
-        HOST_TO_DEVICE = "HOST_TO_DEVICE",
-        /// From a GPU to the host.
-        DEVICE_TO_HOST = "DEVICE_TO_HOST",
-        /// Within a GPU, or between two.
-        DEVICE_TO_DEVICE = "DEVICE_TO_DEVICE",
-        /// By a kernel, from or to memory whose owner the runtime does not know.
-        UNKNOWN = "UNKNOWN",
-    }
-    KERNEL_DISPATCH dispatch {
-        /// The only operation.
-        COMPLETE = "COMPLETE",
-    }
-    PAGE_MIGRATION migration {
-        /// Pages moved from one agent to another.
-        MIGRATE = "MIGRATE",
-        /// A GPU page fault was served.
-        PAGE_FAULT = "PAGE_FAULT",
-        /// A GPU's queues were stopped for a while.
-        QUEUE_EVICTION = "QUEUE_EVICTION",
-        /// Pages were unmapped from a GPU.
-        UNMAP = "UNMAP",
-        /// The driver lost events.
-        DROPPED = "DROPPED",
-    }
-    SCRATCH_MEMORY scratch {
-        /// A queue got scratch memory.
-        ALLOCATE = "ALLOCATE",
-        /// A queue gave it up.
-        FREE = "FREE",
-        /// The runtime took it from an idle queue.
-        ASYNC_RECLAIM = "ASYNC_RECLAIM",
-    }
-    EXTERNAL_CORRELATION external {
-        /// An id was pushed.
-        PUSH = "PUSH",
-        /// An id was popped.
-        POP = "POP",
-    }
-    MEMORY_ALLOCATION allocation {
-        /// Memory from a pool or region.
-        ALLOCATE = "ALLOCATE",
-        /// The free of such memory.
-        FREE = "FREE",
-        /// A virtual-memory handle.
-        VMEM_ALLOCATE = "VMEM_ALLOCATE",
-        /// The release of such a handle.
-        VMEM_FREE = "VMEM_FREE",
-    }
-    CODE_OBJECT code_object {
-        /// Its executable was frozen.
-        LOAD = "LOAD",
-        /// Its executable is about to be destroyed.
-        UNLOAD = "UNLOAD",
-    }
-    KERNEL_SUBMIT submit {
-        /// The only operation.
-        SUBMIT = "SUBMIT",
-    }
-    COUNTER counter {
-        /// The only operation.
-        VALUE = "VALUE",
-    }
-    THREAD_TRACE thread_trace {
-        /// The only operation.
-        DATA = "DATA",
-    }
+/// The catalog's entry for the API domain `kind`, whose operations are `functions`.
+pub fn api_domain(kind: Kind, functions: Vec<OperationInfo>) -> KindInfo {
+    let entry = KINDS.iter().find(|entry| entry.kind == kind && kind.class() == Class::Call);
+    KindInfo { operations: functions, ..entry.expect("the table has this API domain").info() }
 }
+
+const _: () = {
+    let mut index = 0;
+    while index < KINDS.len() {
+        let Entry { kind, operations, category, .. } = KINDS[index];
+        let is_domain = matches!(kind.class(), Class::Call);
+        assert!(kind.0 != 0 && !kind.is_custom(), "a built-in kind's number is from 1 to 63");
+        assert!(operations.is_empty() == is_domain, "all kinds but API domains list operations");
+        assert!(!is_domain || category.name().is_some(), "an API domain needs a category");
+        index += 1;
+    }
+};

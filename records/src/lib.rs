@@ -6,13 +6,17 @@
 pub mod catalog;
 pub mod clock;
 mod code_object;
+pub mod field;
 pub mod kind;
+mod macros;
 mod record;
+mod table;
 pub mod view;
 pub mod warnings;
 pub mod wire;
 
-pub use kind::{Kind, operations};
+pub use kind::Kind;
 pub use record::{Record, Records, launch_of, records, submission};
 pub use ringtrace_buffers::Slot;
+pub use table::operations;
 pub use warnings::SWITCHED_OFF_WARNINGS;

@@ -90,7 +90,7 @@ impl<'a> Record<'a> {
             let (start_ns, end_ns) = self.unrepaired_ns();
             return Times { start_ns, end_ns: end_ns.max(start_ns), repaired: false };
         }
-        let Bounds { submitted, seen } = self.fields();
+        let Bounds { submitted, seen } = self.stored();
         let (earliest, latest) = (self.timeline.to_ns(submitted), self.timeline.to_ns(seen));
         Times::within(self.head.start, self.head.end, earliest, latest)
     }
@@ -113,6 +113,12 @@ impl<'a> Record<'a> {
         self.payload
     }
 
+    /// Its times, if a device timed it.
+    #[inline]
+    pub(crate) fn device_times(&self) -> Option<Times> {
+        self.has(flag::DEVICE_TIMED).then(|| self.times())
+    }
+
     pub(crate) fn operation_info(&self) -> Option<&'a OperationInfo> {
         self.catalog.kind(self.kind())?.operations.get(usize::from(self.operation()))
     }
@@ -124,7 +130,7 @@ impl<'a> Record<'a> {
 
     /// The payload's leading fields. Those that it is too short for are zero.
     #[inline]
-    pub(crate) fn fields<T: Pod>(&self) -> T {
+    pub(crate) fn stored<T: Pod>(&self) -> T {
         if let Some(whole) = self.payload.get(..size_of::<T>()) {
             return bytemuck::pod_read_unaligned(whole);
         }
@@ -173,13 +179,13 @@ pub fn submission<'a>(
     timeline: &'a Timeline,
 ) -> (Record<'a>, crate::view::Dispatch<'a>) {
     let record = Record { head, catalog, timeline, payload: bytemuck::bytes_of(fields) };
-    (record, record.dispatch())
+    (record, crate::view::Dispatch::read(&record))
 }
 
 /// A kernel's fields as they lie, and when it was launched. It spares the view's look-ups.
 #[inline]
 pub fn launch_of(record: &Record<'_>) -> (wire::Dispatch, u64) {
-    let fields: wire::Dispatch = record.fields();
+    let fields: wire::Dispatch = record.stored();
     (fields, record.timeline.to_ns(fields.bounds.submitted))
 }
 

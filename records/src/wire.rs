@@ -1,9 +1,11 @@
-//! Records as they lie in slots, and so in traces: a [`Head`], then a payload.
+//! Records as they lie in slots, and so in traces: a [`Head`], then a payload, whose
+//! struct `table.rs` declares.
 //!
 //! Payloads only ever grow at the end. A reader takes what a shorter one lacks as zero, and zero
 //! always means unknown or none. Nothing here points into the process.
 
 use crate::Kind;
+pub use crate::table::stored::*;
 use bytemuck::{Pod, Zeroable};
 use ringtrace_buffers::{Header, MAX_RECORD_SLOTS, SLOT_BYTES};
 
@@ -61,16 +63,6 @@ impl Head {
     }
 }
 
-/// An HSA or HIP call. The operation's recorded arguments follow, a `u64` each.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct ApiCall {
-    /// What it returned.
-    pub result: i64,
-    /// The correlation id of the call that it was made in.
-    pub parent: u64,
-}
-
 /// The ticks between which a device's work must have happened.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -81,143 +73,16 @@ pub struct Bounds {
     pub seen: u64,
 }
 
-/// A kernel, submitted or finished. The fields are those of [`crate::view::Dispatch`].
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-#[allow(missing_docs)]
-pub struct Dispatch {
-    pub bounds: Bounds,
-    pub range: u64,
-    pub index: u64,
-    pub stream: u32,
-    pub graph: u32,
-    pub graph_node: u32,
-    pub queue: u32,
-    pub kernel: u32,
-    pub lds_bytes: u32,
-    pub scratch_bytes: u32,
-    pub grid: [u32; 3],
-    pub workgroup: [u16; 3],
-    pub agent: u16,
-}
-
-/// A counter's value for a kernel. The values of its instances follow, an `f64` each.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-#[allow(missing_docs)]
-pub struct CounterValue {
-    pub dispatch: Dispatch,
-    pub value: f64,
-    pub counter: u32,
-    pub reserved: u32,
-}
-
-/// A piece of a thread trace, whose bytes follow. See [`crate::view::ThreadTrace`].
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-#[allow(missing_docs)]
-pub struct ThreadTrace {
-    pub dispatch: Dispatch,
-    pub offset: u64,
-    pub total_bytes: u64,
-    pub shader_engine: u32,
-    pub buffer_full: u32,
-}
-
-/// A code object's load or unload. The fields are those of [`crate::view::CodeObjectLoad`].
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-#[allow(missing_docs)]
-pub struct CodeObjectLoad {
-    pub load: u64,
-    pub executable: u64,
-    pub base: u64,
-    pub size: u64,
-    pub delta: i64,
-    pub code_object: u32,
-    pub agent: u32,
-}
-
 const _: () = assert!(size_of::<Head>() + size_of::<ApiCall>() == SLOT_BYTES);
 const _: () = assert!(size_of::<Head>() + size_of::<Dispatch>() == 2 * SLOT_BYTES);
 
 /// The most bytes of a marker's message that a record keeps.
 pub const MAX_MESSAGE: usize = 4096;
 
-/// A ROCTx call. Its message follows, with no NUL.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Marker {
-    /// The range that it opens or closes. For other operations, [`crate::view::Marker::subject`].
-    pub id: u64,
-    /// The thread's innermost pushed range around it.
-    pub outer: u64,
-}
-
-/// An asynchronous copy. The fields are those of [`crate::view::MemoryCopy`].
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-#[allow(missing_docs)]
-pub struct MemoryCopy {
-    pub bounds: Bounds,
-    pub range: u64,
-    pub bytes: u64,
-    pub source_address: u64,
-    pub destination_address: u64,
-    pub stream: u32,
-    pub graph: u32,
-    pub graph_node: u32,
-    pub engine: u32,
-    pub extent: [u32; 3],
-    pub source: u16,
-    pub destination: u16,
-}
-
-/// An allocation or a free. The fields are those of [`crate::view::Allocation`].
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-#[allow(missing_docs)]
-pub struct Allocation {
-    pub address: u64,
-    pub bytes: u64,
-    pub range: u64,
-    pub agent: u32,
-    pub stream: u32,
-}
-
-/// A change to a queue's scratch memory. The fields are those of [`crate::view::Scratch`].
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-#[allow(missing_docs)]
-pub struct Scratch {
-    pub bytes: u64,
-    pub queue: u32,
-    pub agent: u16,
-    /// [`Scratch::USE_ONCE`] and [`Scratch::ALTERNATE`].
-    pub flags: u16,
-}
-
 #[allow(missing_docs)]
 impl Scratch {
     pub const USE_ONCE: u16 = 1;
     pub const ALTERNATE: u16 = 1 << 1;
-}
-
-/// An event of the driver. The fields are those of [`crate::view::Migration`].
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-#[allow(missing_docs)]
-pub struct Migration {
-    pub address: u64,
-    pub bytes: u64,
-    pub dropped: u32,
-    pub error: i32,
-    pub agent: u16,
-    pub source: u16,
-    /// The driver's number for the cause, plus one.
-    pub trigger: u16,
-    /// [`Migration::WRITE`] and the like.
-    pub flags: u16,
 }
 
 #[allow(missing_docs)]

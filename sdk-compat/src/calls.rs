@@ -5,10 +5,10 @@ use crate::abi::{
 };
 use crate::arguments::pack_live;
 use crate::context::Context;
-use crate::domain::{Traced, translate};
+use crate::domain::{Api, Traced, translate};
 use crate::external::Key;
 use crate::services::{CallbackService, Subject};
-use ringtrace::{Call, Kind, Phase};
+use ringtrace::{Call, Phase};
 
 impl Context {
     fn call_callback(&self, traced: Traced) -> Option<&CallbackService> {
@@ -73,18 +73,19 @@ fn call_back(service: &CallbackService, subject: Subject, traced: Traced, call: 
     let (step, result) = ((traced.operation, phase), call.result.unwrap_or(0) as u64);
     // SAFETY: the call is under way, and these are its arguments.
     let pack = |union: &mut [u64]| unsafe { pack_live(traced.arguments(), call.arguments, union) };
-    match call.kind {
-        Kind::HSA_API => {
+    let Some(api) = traced.domain.api else { return };
+    match api {
+        Api::Hsa => {
             let mut data = HsaCallData { retval: result, ..sized() };
             pack(&mut data.args);
             service.call(subject, step, data, &mut call.user_data);
         }
-        Kind::HIP_API => {
+        Api::Hip => {
             let mut data = HipCallData { retval: [result, 0, 0], ..sized() };
             pack(&mut data.args);
             service.call(subject, step, data, &mut call.user_data);
         }
-        _ => {
+        Api::Marker => {
             let mut data = MarkerCallData { retval: result, ..sized() };
             pack(&mut data.args);
             service.call(subject, step, data, &mut call.user_data);

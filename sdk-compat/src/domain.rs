@@ -3,7 +3,7 @@
 use crate::abi::{self, buffer_kind, callback_kind, request_kind};
 use crate::arguments::{self, Argument};
 use crate::boundary::lasting;
-use ringtrace::{Kind, OperationInfo, operations};
+use ringtrace::{Class, Kind, OperationInfo, operations};
 use std::ffi::CStr;
 use std::sync::LazyLock;
 
@@ -17,11 +17,20 @@ pub(crate) struct Domain {
     pub(crate) request: u32,
     /// By the SDK's number.
     pub(crate) operations: Vec<Operation>,
+    /// For calls, the API whose struct their callbacks get.
+    pub(crate) api: Option<Api>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Api {
+    Hsa,
+    Hip,
+    Marker,
 }
 
 impl Domain {
     pub(crate) fn is_calls(&self) -> bool {
-        (callback_kind::HSA_CORE_API..=callback_kind::MARKER_NAME_API).contains(&self.callback)
+        self.api.is_some()
     }
 }
 
@@ -110,13 +119,14 @@ fn members(prefix: &str, names: &[&str]) -> Vec<Operation> {
 
 static DOMAINS: LazyLock<Vec<Domain>> = LazyLock::new(|| {
     macro_rules! domain {
-        ($name:ident $(and $extended:ident)?, $operations:expr) => {
+        ($name:ident $(and $extended:ident)?, $api:expr, $operations:expr) => {
             Domain {
                 buffered: buffer_kind::$name,
                 extended: 0 $(+ buffer_kind::$extended)?,
                 callback: callback_kind::$name,
                 request: request_kind::$name,
                 operations: $operations,
+                api: $api,
             }
         };
     }
@@ -131,21 +141,36 @@ static DOMAINS: LazyLock<Vec<Domain>> = LazyLock::new(|| {
     let is_in_hips_table = |name: &str| {
         !HIP_COMPILER.contains(&name) && HIP_ALIASES.iter().all(|(alias, _)| *alias != name)
     };
-    let none = || Domain { buffered: 0, extended: 0, callback: 0, request: 0, operations: vec![] };
+    let none = || Domain {
+        buffered: 0,
+        extended: 0,
+        callback: 0,
+        request: 0,
+        operations: vec![],
+        api: None,
+    };
     vec![
-        domain!(HSA_CORE_API, hsa(&["hsa_amd_", "hsa_ext_"], false)),
-        domain!(HSA_AMD_EXT_API, hsa(&["hsa_amd_"], true)),
-        domain!(HSA_IMAGE_EXT_API, hsa(&["hsa_ext_image_", "hsa_ext_sampler_"], true)),
-        domain!(HSA_FINALIZE_EXT_API, hsa(&["hsa_ext_program_"], true)),
-        domain!(HIP_RUNTIME_API and HIP_RUNTIME_API_EXT, table(Kind::HIP_API, is_in_hips_table)),
-        domain!(HIP_COMPILER_API and HIP_COMPILER_API_EXT, functions(Kind::HIP_API, &HIP_COMPILER)),
-        domain!(MARKER_CORE_API, functions(Kind::MARKER_API, &MARKER_CORE)),
-        domain!(MARKER_CONTROL_API, functions(Kind::MARKER_API, &MARKER_CONTROL)),
-        domain!(MARKER_NAME_API, functions(Kind::MARKER_API, &MARKER_NAME)),
-        domain!(KERNEL_DISPATCH, members!(dispatch)),
-        domain!(MEMORY_COPY, members!(copy)),
-        domain!(MEMORY_ALLOCATION, members!(allocation)),
-        domain!(SCRATCH_MEMORY, members!(scratch)),
+        domain!(HSA_CORE_API, Some(Api::Hsa), hsa(&["hsa_amd_", "hsa_ext_"], false)),
+        domain!(HSA_AMD_EXT_API, Some(Api::Hsa), hsa(&["hsa_amd_"], true)),
+        domain!(
+            HSA_IMAGE_EXT_API,
+            Some(Api::Hsa),
+            hsa(&["hsa_ext_image_", "hsa_ext_sampler_"], true)
+        ),
+        domain!(HSA_FINALIZE_EXT_API, Some(Api::Hsa), hsa(&["hsa_ext_program_"], true)),
+        domain!(HIP_RUNTIME_API and HIP_RUNTIME_API_EXT, Some(Api::Hip), table(Kind::HIP_API, is_in_hips_table)),
+        domain!(HIP_COMPILER_API and HIP_COMPILER_API_EXT, Some(Api::Hip), functions(Kind::HIP_API, &HIP_COMPILER)),
+        domain!(MARKER_CORE_API, Some(Api::Marker), functions(Kind::MARKER_API, &MARKER_CORE)),
+        domain!(
+            MARKER_CONTROL_API,
+            Some(Api::Marker),
+            functions(Kind::MARKER_API, &MARKER_CONTROL)
+        ),
+        domain!(MARKER_NAME_API, Some(Api::Marker), functions(Kind::MARKER_API, &MARKER_NAME)),
+        domain!(KERNEL_DISPATCH, None, members!(dispatch)),
+        domain!(MEMORY_COPY, None, members!(copy)),
+        domain!(MEMORY_ALLOCATION, None, members!(allocation)),
+        domain!(SCRATCH_MEMORY, None, members!(scratch)),
         Domain {
             callback: callback_kind::CODE_OBJECT,
             operations: members!(code_object),
@@ -155,18 +180,27 @@ static DOMAINS: LazyLock<Vec<Domain>> = LazyLock::new(|| {
     ]
 });
 
-/// The SDK's name for one of our operations.
-fn sdk_name(kind: Kind, number: u16, name: &str) -> String {
-    match kind {
-        Kind::KERNEL_DISPATCH => format!("{}{name}", abi::dispatch::PREFIX),
-        Kind::MEMORY_COPY => format!("{}{name}", abi::copy::PREFIX),
-        Kind::MEMORY_ALLOCATION => format!("{}{name}", abi::allocation::PREFIX),
-        Kind::SCRATCH_MEMORY if number == operations::scratch::ALLOCATE => {
+/// The SDK's name for one of our operations. `None` for a class that we do not serve.
+fn sdk_name(kind: Kind, number: u16, name: &str) -> Option<String> {
+    Some(match kind.class() {
+        Class::Kernel => format!("{}{name}", abi::dispatch::PREFIX),
+        Class::Copy => format!("{}{name}", abi::copy::PREFIX),
+        Class::Allocation => format!("{}{name}", abi::allocation::PREFIX),
+        Class::Scratch if number == operations::scratch::ALLOCATE => {
             format!("{}ALLOC", abi::scratch::PREFIX)
         }
-        Kind::SCRATCH_MEMORY => format!("{}{name}", abi::scratch::PREFIX),
-        _ => HIP_ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |it| it.1).into(),
-    }
+        Class::Scratch => format!("{}{name}", abi::scratch::PREFIX),
+        Class::Call | Class::Marker => {
+            HIP_ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |it| it.1).into()
+        }
+        Class::Submit
+        | Class::Migration
+        | Class::CodeObject
+        | Class::Counter
+        | Class::ThreadTrace
+        | Class::Event
+        | Class::Other => return None,
+    })
 }
 
 /// By our kind, then by our operation.
@@ -179,7 +213,7 @@ static TRANSLATIONS: LazyLock<Vec<Vec<Option<Traced>>>> = LazyLock::new(|| {
     }
     let of_kind = |kind| {
         let named = infos(kind).iter().zip(0..).map(|(info, at)| sdk_name(kind, at, &info.name));
-        named.map(|name| by_name.get(name.as_bytes()).copied()).collect()
+        named.map(|name| by_name.get(name?.as_bytes()).copied()).collect()
     };
     let last = KINDS.iter().map(|kind| kind.0).max().unwrap_or(0);
     (0..=last).map(Kind).map(of_kind).collect()

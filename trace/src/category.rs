@@ -1,6 +1,8 @@
-//! The names by which people choose what to record.
+//! The names by which people choose what to record, from the table of kinds.
 
 use ringtrace_records::Kind;
+use ringtrace_records::kind::{Entry, KINDS, Traced};
+use std::sync::LazyLock;
 
 /// A name that `--trace` takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,41 +11,48 @@ pub struct Category {
     pub name: &'static str,
     /// The kinds that it records. Its count of records is that of the first.
     pub kinds: &'static [Kind],
+    /// Whether it is recorded unless the user chooses.
+    pub is_default: bool,
 }
 
 /// A name that is no [`Category`].
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("unknown kind {0:?}: choose from {names} or all", names = Category::list(&Category::ALL))]
+#[error("unknown kind {0:?}: choose from {names} or all", names = Category::list(Category::all()))]
 pub struct UnknownCategory(String);
 
 impl Category {
     /// Every category.
-    pub const ALL: [Self; 8] = [
-        Self {
-            name: "kernel",
-            kinds: &[Kind::KERNEL_DISPATCH, Kind::KERNEL_SUBMIT, Kind::CODE_OBJECT],
-        },
-        Self { name: "copy", kinds: &[Kind::MEMORY_COPY] },
-        Self { name: "alloc", kinds: &[Kind::MEMORY_ALLOCATION] },
-        Self { name: "scratch", kinds: &[Kind::SCRATCH_MEMORY] },
-        Self { name: "migration", kinds: &[Kind::PAGE_MIGRATION] },
-        Self { name: "hsa", kinds: &[Kind::HSA_API] },
-        Self { name: "hip", kinds: &[Kind::HIP_API] },
-        Self { name: "marker", kinds: &[Kind::MARKER_API] },
-    ];
+    pub fn all() -> &'static [Self] {
+        static ALL: LazyLock<Vec<Category>> = LazyLock::new(|| {
+            let mut all: Vec<Category> = Vec::new();
+            for Entry { category, .. } in KINDS {
+                let Some(name) = category.name() else { continue };
+                if all.iter().all(|known| known.name != name) {
+                    let members = KINDS.iter().filter(|entry| entry.category.name() == Some(name));
+                    let kinds = members.map(|entry| entry.kind).collect::<Vec<_>>().leak();
+                    let is_default = matches!(category, Traced::ByDefault(_));
+                    all.push(Category { name, kinds, is_default });
+                }
+            }
+            all
+        });
+        &ALL
+    }
 
-    /// What is recorded unless the user chooses: all but `hsa`.
+    /// What is recorded unless the user chooses.
     pub fn defaults() -> Vec<Self> {
-        Self::ALL.into_iter().filter(|category| category.name != "hsa").collect()
+        Self::all().iter().copied().filter(|category| category.is_default).collect()
     }
 
     /// The categories of a list with commas, each once.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, UnknownCategory> {
         let names = || list.split(',').map(str::trim);
         let selects = |name: &str, category: &Self| name == "all" || name == category.name;
-        match names().find(|name| !Self::ALL.iter().any(|category| selects(name, category))) {
+        match names().find(|name| !Self::all().iter().any(|category| selects(name, category))) {
             Some(unknown) => Err(UnknownCategory(unknown.into())),
-            None => Ok(Self::ALL.into_iter().filter(|c| names().any(|n| selects(n, c))).collect()),
+            None => {
+                Ok(Self::all().iter().copied().filter(|c| names().any(|n| selects(n, c))).collect())
+            }
         }
     }
 

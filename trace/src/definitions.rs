@@ -6,6 +6,7 @@ use ringtrace_records::catalog::{
     Agent, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
     Unavailable,
 };
+use ringtrace_records::field::{FieldInfo, FieldType, MAX_FIELDS};
 
 const KIND: u64 = 1;
 const AGENT: u64 = 2;
@@ -32,6 +33,13 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
             for operation in &info.operations {
                 fields.text(&operation.name);
                 fields.texts(&operation.recorded_arguments);
+            }
+            fields.number(info.fields.len() as u64);
+            for field in &info.fields {
+                fields.text(&field.name);
+                for number in [field.holds as usize, field.offset, field.bytes] {
+                    fields.number(number as u64);
+                }
             }
             KIND
         }
@@ -93,6 +101,14 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
     out.bytes(&fields);
 }
 
+/// `None` if the bytes are damaged, and `Some(None)` for a type of field that we do not know.
+fn decode_field(input: &mut Input<'_>) -> Option<Option<FieldInfo>> {
+    let (name, holds, offset, bytes) =
+        (input.text()?, input.small()?, input.small()?, input.small()?);
+    let field = FieldType::from_raw(holds).map(|holds| FieldInfo::new(&name, holds, offset, bytes));
+    Some(field.filter(FieldInfo::has_valid_size))
+}
+
 /// `None` if the bytes are damaged, and `Some(None)` for a type of entry that we do not know.
 pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
     let tag = input.number()?;
@@ -108,6 +124,10 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
                 operation.recorded_arguments = fields.list(MAX_ARGUMENTS, Input::text)?;
                 Some(operation)
             })?;
+            if !fields.0.is_empty() {
+                info.fields =
+                    fields.list(MAX_FIELDS, decode_field)?.into_iter().flatten().collect();
+            }
             Definition::Kind(info)
         }
         AGENT => {

@@ -48,7 +48,7 @@ pub use reader::{
 pub use ring_folder::RingFolder;
 pub use ringtrace_records::view::View;
 pub use ringtrace_records::{
-    Kind, Record, SWITCHED_OFF_WARNINGS, catalog, clock, operations, view,
+    Kind, Record, SWITCHED_OFF_WARNINGS, catalog, clock, field, kind, operations, view,
 };
 pub use rolling::DiskQuota;
 pub use spill::Spill;

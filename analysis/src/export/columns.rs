@@ -3,6 +3,7 @@
 use super::event::Event;
 use ringtrace_trace::View;
 use ringtrace_trace::catalog::{Agent, Kernel};
+use ringtrace_trace::field::{FieldInfo, FieldType, Value};
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
@@ -30,6 +31,20 @@ impl Cell<'_> {
     }
 }
 
+impl<'a> From<Value<'a>> for Cell<'a> {
+    fn from(value: Value<'a>) -> Self {
+        match value {
+            Value::Unsigned(number) => Self::Unsigned(number),
+            Value::Signed(number) => Self::Signed(number),
+            Value::Float(number) => Self::Real(number),
+            Value::Address(address) => Self::Address(address),
+            Value::Agent(found) => agent(found),
+            Value::Text(bytes) => Self::Text(String::from_utf8_lossy(bytes)),
+            _ => Self::Null,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Type {
     Integer,
@@ -39,6 +54,13 @@ pub(super) enum Type {
 
 type Getter = for<'a> fn(&Event<'a>) -> Cell<'a>;
 
+/// Where a column's values come from.
+#[derive(Clone, Copy)]
+enum Source {
+    Getter(Getter),
+    Field(&'static FieldInfo),
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Column {
     /// Empty if only CSV has it.
@@ -46,10 +68,38 @@ pub(super) struct Column {
     /// Empty if CSV lacks it.
     pub(super) heading: &'static str,
     pub(super) holds: Type,
-    pub(super) get: Getter,
+    source: Source,
 }
 
 impl Column {
+    /// The column of a field in the table of kinds. In CSV, `free_bytes` is `Free_Bytes`.
+    pub(super) fn of_field(field: &'static FieldInfo) -> Self {
+        let capitalise = |word: &str| {
+            let (first, rest) = word.split_at(word.len().min(1));
+            first.to_uppercase() + rest
+        };
+        let heading = field.name.split('_').map(capitalise).collect::<Vec<_>>().join("_").leak();
+        let holds = match field.holds {
+            FieldType::Float => Type::Real,
+            FieldType::Text => Type::Text,
+            _ => Type::Integer,
+        };
+        Self { name: &field.name, heading, holds, source: Source::Field(field) }
+    }
+
+    pub(super) fn is_field(&self) -> bool {
+        matches!(self.source, Source::Field(_))
+    }
+
+    #[inline]
+    pub(super) fn get<'a>(&self, event: &Event<'a>) -> Cell<'a> {
+        match (self.source, &event.record) {
+            (Source::Getter(get), _) => get(event),
+            (Source::Field(field), Some(record)) => field.read(record).into(),
+            (Source::Field(_), None) => Cell::Null,
+        }
+    }
+
     pub(super) const fn headed(self, heading: &'static str) -> Self {
         Self { heading, ..self }
     }
@@ -60,11 +110,11 @@ impl Column {
 }
 
 const fn integer(name: &'static str, heading: &'static str, get: Getter) -> Column {
-    Column { name, heading, holds: Type::Integer, get }
+    Column { name, heading, holds: Type::Integer, source: Source::Getter(get) }
 }
 
 const fn textual(name: &'static str, heading: &'static str, get: Getter) -> Column {
-    Column { name, heading, holds: Type::Text, get }
+    Column { name, heading, holds: Type::Text, source: Source::Getter(get) }
 }
 
 fn number<'a>(value: impl Into<u64>) -> Cell<'a> {
@@ -168,7 +218,7 @@ columns! {
         name: "value",
         heading: "Counter_Value",
         holds: Type::Real,
-        get: of!(Counter(it) => Cell::Real(it.value)),
+        source: Source::Getter(of!(Counter(it) => Cell::Real(it.value))),
     };
     DOUBT = textual("doubt", "Doubt", of!(Counter(it) => it.doubt().map_or(Cell::Null, text)));
     INSTANCES = textual("instances", "Instances", of!(Counter(it) => {
@@ -205,6 +255,7 @@ columns! {
     }));
     RECORDS = integer("records", "Records", |it| number(it.amount));
     PAYLOAD = textual("payload", "Payload", |it| {
-        text(it.payload.iter().fold("0x".to_owned(), |hex, byte| hex + &format!("{byte:02x}")))
+        let payload = it.record.map_or(&[][..], |record| record.payload());
+        text(payload.iter().fold("0x".to_owned(), |hex, byte| hex + &format!("{byte:02x}")))
     });
 }

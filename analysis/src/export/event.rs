@@ -1,6 +1,7 @@
 //! What every format writes: a record with its names looked up and its times on the one clock.
 
 use ringtrace_trace::catalog::Agent;
+use ringtrace_trace::kind::Class;
 use ringtrace_trace::operations::marker::{NAME_THREAD, RANGE_POP, RANGE_PUSH};
 use ringtrace_trace::view::{Dispatch, Times};
 use ringtrace_trace::{Kind, ProcessInfo, Record, View};
@@ -13,8 +14,10 @@ pub(super) enum EventKind {
     Alloc,
     Scratch,
     Migration,
-    Hsa,
-    Hip,
+    /// The calls of this API domain.
+    Calls(Kind),
+    /// This kind, whose columns are its fields.
+    Fields(Kind),
     Marker,
     Counter,
     CodeObject,
@@ -26,6 +29,27 @@ pub(super) enum EventKind {
     Window,
     /// A tracer's own kind, or one of a later release.
     Other,
+}
+
+impl EventKind {
+    /// `None` for a kind whose records are no events of their own.
+    pub(super) fn of(kind: Kind) -> Option<Self> {
+        Some(match kind.class() {
+            Class::Call => Self::Calls(kind),
+            Class::Event => Self::Fields(kind),
+            Class::Marker => Self::Marker,
+            Class::Kernel => Self::Kernel,
+            Class::Copy => Self::Copy,
+            Class::Allocation => Self::Alloc,
+            Class::Scratch => Self::Scratch,
+            Class::Migration => Self::Migration,
+            Class::CodeObject => Self::CodeObject,
+            Class::Counter => Self::Counter,
+            Class::Other => Self::Other,
+            // A submission is told by its dispatch, and a thread trace has a format of its own.
+            Class::Submit | Class::ThreadTrace => return None,
+        })
+    }
 }
 
 /// An id of 0 means unknown or none.
@@ -66,7 +90,8 @@ pub(super) struct Event<'a> {
     pub(super) address: u64,
     /// Bytes, or for [`EventKind::Dropped`] records.
     pub(super) amount: u64,
-    pub(super) payload: &'a [u8],
+    /// The record that it is, if it is one. Its times are not on the one clock.
+    pub(super) record: Option<Record<'a>>,
     /// For what is particular to one kind. Its times are not on the one clock.
     pub(super) view: View<'a>,
 }
@@ -100,69 +125,78 @@ impl<'a> Event<'a> {
             dispatch_id: 0,
             address: 0,
             amount: 0,
-            payload: &[],
+            record: None,
             view: View::Other,
         }
     }
 
     /// Takes all that the record itself holds, with its process's own times.
-    pub(super) fn fill(&mut self, record: &Record<'a>) {
+    pub(super) fn fill(&mut self, kind: EventKind, record: &Record<'a>) {
         let times = record.times();
-        (self.start_ns, self.end_ns) = (Some(times.start_ns), Some(times.end_ns));
-        (self.thread, self.correlation) = (record.thread(), record.correlation());
-        (self.external, self.operation) = (record.external_correlation(), record.operation_name());
-        (self.operation_id, self.view) = (record.operation(), record.view());
-        self.kind = match self.view {
-            View::Call(call) => {
-                self.parent = call.parent;
-                if record.kind() == Kind::HSA_API { EventKind::Hsa } else { EventKind::Hip }
-            }
-            View::Dispatch(kernel) => self.fill_kernel(&kernel, EventKind::Kernel),
-            View::Counter(counter) => self.fill_kernel(&counter.dispatch, EventKind::Counter),
-            View::Marker(marker) => {
-                self.parent = marker.outer_range;
-                EventKind::Marker
-            }
+        self.kind = kind;
+        self.start_ns = Some(times.start_ns);
+        self.end_ns = Some(times.end_ns);
+        self.thread = record.thread();
+        self.correlation = record.correlation();
+        self.external = record.external_correlation();
+        self.operation = record.operation_name();
+        self.operation_id = record.operation();
+        self.record = Some(*record);
+        self.view = record.view();
+        match self.view {
+            View::Call(call) => self.parent = call.parent,
+            View::Dispatch(kernel) => self.fill_kernel(&kernel),
+            View::Counter(counter) => self.fill_kernel(&counter.dispatch),
+            View::Marker(marker) => self.parent = marker.outer_range,
             View::Copy(copy) => {
-                (self.agent, self.source) = (copy.destination, copy.source);
-                (self.address, self.amount) = (copy.destination_address, copy.bytes);
-                (self.submitted_ns, self.timing) = (Some(copy.submitted_ns), timing(copy.times));
-                (self.range, self.stream) = (copy.range, copy.stream);
-                (self.graph, self.graph_node) = (copy.graph, copy.graph_node);
-                EventKind::Copy
+                self.agent = copy.destination;
+                self.source = copy.source;
+                self.address = copy.destination_address;
+                self.amount = copy.bytes;
+                self.submitted_ns = Some(copy.submitted_ns);
+                self.timing = timing(copy.times);
+                self.range = copy.range;
+                self.stream = copy.stream;
+                self.graph = copy.graph;
+                self.graph_node = copy.graph_node;
             }
             View::Allocation(memory) => {
-                (self.address, self.amount) = (memory.address, memory.bytes);
-                (self.agent, self.range, self.stream) = (memory.agent, memory.range, memory.stream);
-                EventKind::Alloc
+                self.agent = memory.agent;
+                self.address = memory.address;
+                self.amount = memory.bytes;
+                self.range = memory.range;
+                self.stream = memory.stream;
             }
             View::Scratch(scratch) => {
-                (self.agent, self.amount) = (scratch.agent, scratch.bytes);
+                self.agent = scratch.agent;
+                self.amount = scratch.bytes;
                 self.queue = scratch.queue.map_or(0, |queue| queue.id);
-                EventKind::Scratch
             }
             View::Migration(pages) => {
-                (self.agent, self.source) = (pages.agent, pages.source);
-                (self.address, self.amount) = (pages.address, pages.bytes);
-                EventKind::Migration
+                self.agent = pages.agent;
+                self.source = pages.source;
+                self.address = pages.address;
+                self.amount = pages.bytes;
             }
             View::CodeObject(load) => {
-                (self.agent, self.address, self.amount) = (load.agent, load.base, load.size);
-                EventKind::CodeObject
+                self.agent = load.agent;
+                self.address = load.base;
+                self.amount = load.size;
             }
-            _ => {
-                self.payload = record.payload();
-                EventKind::Other
-            }
-        };
+            // The other kinds' columns are read from the record.
+            _ => {}
+        }
     }
 
-    fn fill_kernel(&mut self, kernel: &Dispatch<'a>, kind: EventKind) -> EventKind {
-        (self.agent, self.queue) = (kernel.agent, kernel.queue.map_or(0, |queue| queue.id));
-        (self.submitted_ns, self.timing) = (Some(kernel.submitted_ns), timing(kernel.times));
-        (self.range, self.stream) = (kernel.range, kernel.stream);
-        (self.graph, self.graph_node) = (kernel.graph, kernel.graph_node);
-        kind
+    fn fill_kernel(&mut self, kernel: &Dispatch<'a>) {
+        self.agent = kernel.agent;
+        self.queue = kernel.queue.map_or(0, |queue| queue.id);
+        self.submitted_ns = Some(kernel.submitted_ns);
+        self.timing = timing(kernel.times);
+        self.range = kernel.range;
+        self.stream = kernel.stream;
+        self.graph = kernel.graph;
+        self.graph_node = kernel.graph_node;
     }
 
     /// The kernel that it is, or that it counted.
@@ -205,12 +239,18 @@ impl<'a> Event<'a> {
     /// rocprofv3's `Kind` or `Domain`.
     pub(super) fn domain(&self) -> &'static str {
         match self.kind {
-            EventKind::Hsa if self.name.starts_with("hsa_amd_") => "HSA_AMD_EXT_API",
-            EventKind::Hsa if self.name.starts_with("hsa_ext_program_") => "HSA_FINALIZE_EXT_API",
-            EventKind::Hsa if self.name.starts_with("hsa_ext_") => "HSA_IMAGE_EXT_API",
-            EventKind::Hsa => "HSA_CORE_API",
-            EventKind::Hip if self.name.starts_with("__hip") => "HIP_COMPILER_API",
-            EventKind::Hip => "HIP_RUNTIME_API",
+            EventKind::Calls(Kind::HSA_API) if self.name.starts_with("hsa_amd_") => {
+                "HSA_AMD_EXT_API"
+            }
+            EventKind::Calls(Kind::HSA_API) if self.name.starts_with("hsa_ext_program_") => {
+                "HSA_FINALIZE_EXT_API"
+            }
+            EventKind::Calls(Kind::HSA_API) if self.name.starts_with("hsa_ext_") => {
+                "HSA_IMAGE_EXT_API"
+            }
+            EventKind::Calls(Kind::HSA_API) => "HSA_CORE_API",
+            EventKind::Calls(Kind::HIP_API) if self.name.starts_with("__hip") => "HIP_COMPILER_API",
+            EventKind::Calls(Kind::HIP_API) => "HIP_RUNTIME_API",
             EventKind::Marker => "MARKER_CORE_API",
             kind => kind.table().domain,
         }

@@ -26,11 +26,12 @@ const GROUPS_PER_FILE: usize = 64;
 struct DataSet<'a> {
     staging: &'a Staging,
     /// Those of the current process, in the order of [`TABLES`].
-    partitions: [Option<Partition>; TABLES.len()],
+    partitions: Vec<Option<Partition>>,
 }
 
 pub(super) fn write(selection: &Selection<'_>, staging: &Staging) -> Result<Overview> {
-    source::read(selection, &mut DataSet { staging, partitions: Default::default() })
+    let partitions = TABLES.iter().map(|_| None).collect();
+    source::read(selection, &mut DataSet { staging, partitions })
 }
 
 impl Sink for DataSet<'_> {
@@ -39,10 +40,10 @@ impl Sink for DataSet<'_> {
     }
 
     fn add(&mut self, event: &Event<'_>) -> Result<()> {
-        let partition = self.partitions[event.kind as usize]
+        let partition = self.partitions[event.kind.index()]
             .get_or_insert_with(|| Partition::new(event.kind.table(), event.process));
         for values in &mut partition.columns {
-            partition.bytes += values.push((values.column.get)(event));
+            partition.bytes += values.push(values.column.get(event));
         }
         if partition.bytes >= GROUP_BYTES { partition.write_group(self.staging) } else { Ok(()) }
     }

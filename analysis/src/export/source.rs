@@ -110,15 +110,12 @@ impl<'a> Reader<'a> {
     }
 
     fn record(&mut self, record: &Record<'_>) -> Result<()> {
-        // A submission is told by its dispatch, and a thread trace is no event.
-        if matches!(record.kind(), Kind::KERNEL_SUBMIT | Kind::THREAD_TRACE) {
-            return Ok(());
-        }
+        let Some(event_kind) = EventKind::of(record.kind()) else { return Ok(()) };
         if !self.selected.keeps(record) {
             return self.sink.pass_over(record);
         }
         let mut event = self.blank;
-        event.fill(record);
+        event.fill(event_kind, record);
         let (kind, operation, text) = (record.kind(), record.operation(), event.operation);
         // Above every kernel's id.
         let key = ((u64::from(kind.0) + 1) << 32) | u64::from(operation);

@@ -2,6 +2,8 @@
 
 use super::columns::*;
 use super::event::EventKind;
+use ringtrace_trace::kind::{Entry, KINDS};
+use std::sync::LazyLock;
 
 pub(super) struct Table {
     pub(super) kind: EventKind,
@@ -26,27 +28,70 @@ impl Table {
     }
 
     pub(super) fn named_columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
-        let is_own = |it: &&Column| !it.name.is_empty() && COMMON.iter().all(|c| c.name != it.name);
+        let is_common = |it: &Column| !it.is_field() && COMMON.iter().any(|c| c.name == it.name);
+        let is_own = move |it: &&Column| !it.name.is_empty() && !is_common(it);
         COMMON.iter().chain(self.columns.into_iter().flatten().filter(is_own))
     }
 }
 
 impl EventKind {
+    /// That of its table in [`TABLES`].
+    pub(super) fn index(self) -> usize {
+        TABLES.iter().position(|table| table.kind == self).expect("every kind has a table")
+    }
+
     pub(super) fn table(self) -> &'static Table {
-        &TABLES[self as usize]
+        &TABLES[self.index()]
     }
 }
 
 const API: &[Column] =
     &[DOMAIN.headed("Domain"), NAME.headed("Function"), PID, THREAD, CORRELATION, START, END];
 
-const CALL: [&[Column]; 2] = [API, &[RESULT, PARENT, EXTERNAL, ARGUMENTS]];
 const KERNEL_NAME: Column = NAME.headed("Kernel_Name");
 const SIZE: Column = BYTES.headed("Allocation_Size");
 
-/// In the order of [`EventKind`].
+/// Every table: the fixed ones, and those that follow from the table of kinds.
+pub(super) static TABLES: LazyLock<Vec<Table>> =
+    LazyLock::new(|| FIXED.into_iter().chain(KINDS.iter().filter_map(derived)).collect());
+
+fn derived(entry: &Entry) -> Option<Table> {
+    const CALL: &[Column] = &[RESULT, PARENT, EXTERNAL, ARGUMENTS];
+    const EVENT: [Column; 8] = [NAME, OPERATION, THREAD, CORRELATION, EXTERNAL, START, END, PID];
+    let (kind, domain) = (EventKind::of(entry.kind)?, entry.name);
+    let lowercase = |ending: &str| -> &'static str { (domain.to_lowercase() + ending).leak() };
+    match kind {
+        EventKind::Calls(_) => Some(Table {
+            kind,
+            name: entry.category.name()?,
+            domain,
+            csv_file: lowercase("_trace"),
+            stats_file: Some(lowercase("_stats")),
+            columns: [API, CALL],
+            details: &[CORRELATION, EXTERNAL, RESULT],
+        }),
+        EventKind::Fields(_) => {
+            let fields = (entry.fields)().leak().iter().map(Column::of_field);
+            let with_fields = |first: &[Column]| -> &'static [Column] {
+                first.iter().copied().chain(fields.clone()).collect::<Vec<_>>().leak()
+            };
+            Some(Table {
+                kind,
+                name: lowercase(""),
+                domain,
+                csv_file: lowercase("_trace"),
+                stats_file: None,
+                columns: [&[], with_fields(&EVENT)],
+                details: with_fields(&[CORRELATION, EXTERNAL, THREAD]),
+            })
+        }
+        _ => None,
+    }
+}
+
+/// The tables whose layout is rocprofv3's or was released, and those of what is no record.
 #[rustfmt::skip]
-pub(super) static TABLES: [Table; 14] = [
+const FIXED: [Table; 12] = [
     Table {
         kind: EventKind::Kernel, name: "kernel", domain: "KERNEL_DISPATCH",
         csv_file: "kernel_trace", stats_file: Some("kernel_stats"),
@@ -111,18 +156,6 @@ pub(super) static TABLES: [Table; 14] = [
         details: &[BYTES, ADDRESS, SOURCE, TRIGGER, ERROR, INCOMPLETE, LOST_EVENTS],
     },
     Table {
-        kind: EventKind::Hsa, name: "hsa", domain: "HSA_API",
-        csv_file: "hsa_api_trace", stats_file: Some("hsa_api_stats"),
-        columns: CALL,
-        details: &[CORRELATION, EXTERNAL, RESULT],
-    },
-    Table {
-        kind: EventKind::Hip, name: "hip", domain: "HIP_API",
-        csv_file: "hip_api_trace", stats_file: Some("hip_api_stats"),
-        columns: CALL,
-        details: &[CORRELATION, EXTERNAL, RESULT],
-    },
-    Table {
         kind: EventKind::Marker, name: "marker", domain: "MARKER_API",
         csv_file: "marker_api_trace", stats_file: Some("marker_api_stats"),
         columns: [API, &[OPERATION, RANGE, OUTER_RANGE, SUBJECT]],
@@ -183,9 +216,12 @@ mod tests {
     #[test]
     fn the_manual_has_every_column_that_is_ours() {
         let manual = include_str!("../../../docs/export.md");
-        for table in &TABLES {
-            let names = table.named_columns().chain(table.details).map(|column| column.name);
-            let headings = table.columns[1].iter().map(|column| column.heading);
+        for table in TABLES.iter() {
+            // The page has one rule for all the columns that are a kind's fields.
+            let is_listed = |column: &&Column| !column.is_field();
+            let names = table.named_columns().chain(table.details).filter(is_listed);
+            let names = names.map(|column| column.name);
+            let headings = table.columns[1].iter().filter(is_listed).map(|column| column.heading);
             for name in names.chain(headings).filter(|name| !name.is_empty()) {
                 assert!(manual.contains(&format!("`{name}`")), "{name} of {}", table.name);
             }
@@ -193,9 +229,16 @@ mod tests {
     }
 
     #[test]
+    fn every_kind_that_is_an_event_has_a_table() {
+        for kind in KINDS.iter().filter_map(|entry| EventKind::of(entry.kind)) {
+            assert_eq!(kind.table().kind, kind);
+        }
+    }
+
+    #[test]
     fn a_name_has_one_type_everywhere_and_is_no_partitions() {
         let mut types = HashMap::new();
-        for table in &TABLES {
+        for table in TABLES.iter() {
             assert_eq!(table.kind.table().name, table.name);
             let mut taken = HashSet::from(["kind", "host", "pid"]);
             for column in table.named_columns() {

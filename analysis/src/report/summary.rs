@@ -140,7 +140,7 @@ impl Summary {
     /// Each `--trace` name, with its count of records.
     pub fn records(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let count = |category: Category| self.records[usize::from(category.kinds[0].0)];
-        Category::ALL.into_iter().map(move |category| (category.name, count(category)))
+        Category::all().iter().copied().map(move |category| (category.name, count(category)))
     }
 
     /// Whether it is of only a part of the run's time.

@@ -1,7 +1,7 @@
 //! The C API: a thin layer over the Rust one. `make header` turns it into `ringtrace.h`, so the
 //! comments on public items are written for a reader of C.
 //!
-//! A new kind's view is a struct and a function in a file of its own, like `dispatch.rs`.
+//! A new class of record needs a struct and a function in a file of its own, like `dispatch.rs`.
 //! A field that is added to a released struct starts past its old `sizeof`, never in its padding.
 
 #![allow(non_camel_case_types)]
@@ -20,6 +20,7 @@ pub mod registry;
 pub mod call;
 pub mod code_object;
 pub mod dispatch;
+pub mod field;
 pub mod marker;
 pub mod memory;
 pub mod profile;

@@ -40,6 +40,7 @@ impl Name {
 pub(super) struct KindNames {
     pub(super) name: Name,
     pub(super) operations: Vec<OperationNames>,
+    pub(super) fields: Vec<Name>,
 }
 
 pub(super) struct OperationNames {
@@ -73,5 +74,6 @@ fn names_of(info: &KindInfo) -> KindNames {
         arguments: operation.arguments.iter().map(|name| Name::new(name)).collect(),
         recorded_arguments: operation.recorded_arguments.iter().map(|it| Name::new(it)).collect(),
     });
-    KindNames { name: Name::new(&info.name), operations: operations.collect() }
+    let fields = info.fields.iter().map(|field| Name::new(&field.name)).collect();
+    KindNames { name: Name::new(&info.name), operations: operations.collect(), fields }
 }

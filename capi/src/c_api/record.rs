@@ -3,7 +3,7 @@
 use super::kinds::{ringtrace_kind_t, ringtrace_operation_t};
 use super::pointers::{required, write_sized};
 use super::status::{boundary, ringtrace_status_t};
-use ringtrace::{Batch, Error, Record, Records};
+use ringtrace::{Batch, Class, Error, Record, Records};
 use std::ffi::c_void;
 use std::ptr;
 
@@ -84,16 +84,56 @@ pub(super) unsafe fn fill_view<T>(
     place: *mut T,
     view: impl FnOnce(&Record<'_>) -> Option<T>,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's promise, and `describe` put a `Record` there. It may be the copy of an
-    // older caller, so only that field is touched.
-    boundary(|| unsafe {
+    let read = |record: &Record<'_>| view(record).ok_or_else(|| wrong_view(record.kind().class()));
+    // SAFETY: both functions ask the same of `record` and `place`.
+    unsafe { fill_from_record(record, place, read) }
+}
+
+/// The same for a `read` that gives its own error.
+///
+/// # Safety
+/// As for [`fill_view`].
+#[inline]
+pub(super) unsafe fn fill_from_record<T>(
+    record: *const ringtrace_record_t,
+    place: *mut T,
+    read: impl FnOnce(&Record<'_>) -> Result<T, Error>,
+) -> ringtrace_status_t {
+    boundary(|| {
         required((!record.is_null()).then_some(()))?;
-        let internal = &(*record).internal;
+        // SAFETY: it came from `describe`. It may be an older caller's shorter copy, so only this
+        // field is touched.
+        let internal = unsafe { &(*record).internal };
         if internal.iter().all(|word| word.is_null()) {
             return Err(Error::InvalidArgument("the record did not come from a batch"));
         }
-        let view = view(&*internal.as_ptr().cast::<Record<'_>>());
-        write_sized(place, view.ok_or(Error::InvalidArgument("the record is of another kind"))?)
+        // SAFETY: `describe` put a `Record` there, and its batch is still lent.
+        let value = read(unsafe { &*internal.as_ptr().cast::<Record<'_>>() })?;
+        // SAFETY: `place` is null or has the bytes that its size says.
+        unsafe { write_sized(place, value) }
+    })
+}
+
+/// Names the function that does read such a record. So every class of record needs one.
+#[cold]
+fn wrong_view(class: Class) -> Error {
+    macro_rules! remedy {
+        ($function:literal) => {
+            concat!("the record is of another kind: use ringtrace_record_", $function)
+        };
+    }
+    Error::InvalidArgument(match class {
+        Class::Call => remedy!("api_call"),
+        Class::Marker => remedy!("marker"),
+        Class::Kernel | Class::Submit => remedy!("dispatch"),
+        Class::Copy => remedy!("copy"),
+        Class::Allocation => remedy!("allocation"),
+        Class::Scratch => remedy!("scratch"),
+        Class::Migration => remedy!("migration"),
+        Class::CodeObject => remedy!("code_object"),
+        Class::Counter => remedy!("counter"),
+        Class::ThreadTrace => remedy!("thread_trace"),
+        Class::Event | Class::Other => remedy!("field"),
     })
 }
 

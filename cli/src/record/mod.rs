@@ -38,9 +38,8 @@ pub(crate) struct Arguments {
     #[arg(skip)]
     output: PathBuf,
 
-    /// What to record: any of kernel,copy,alloc,scratch,migration,hsa,hip,marker, or all
-    /// [default: all but hsa]
     #[arg(long, value_name = "LIST", value_parser = checked_list, env = variable::TRACE)]
+    #[arg(help = trace_help())]
     trace: Vec<String>,
 
     /// Run on a software GPU, which needs no hardware and makes kernel times up
@@ -98,6 +97,12 @@ impl Arguments {
             self.named_output.is_none()
         }
     }
+}
+
+fn trace_help() -> String {
+    let others: Vec<_> = Category::all().iter().copied().filter(|it| !it.is_default).collect();
+    let (all, others) = (Category::list(Category::all()), Category::list(&others));
+    format!("What to record: any of {all}, or all [default: all but {others}]")
 }
 
 fn checked_list(list: &str) -> Result<String, UnknownCategory> {

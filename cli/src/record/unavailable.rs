@@ -14,7 +14,8 @@ impl Unavailable {
     /// `lists` are the values of `--trace`.
     pub(super) fn among(lists: &[String]) -> Self {
         let names = || lists.iter().flat_map(|list| list.split(',')).map(str::trim);
-        let named = Category::ALL.into_iter().filter(|it| names().any(|name| name == it.name));
+        let named =
+            Category::all().iter().copied().filter(|it| names().any(|name| name == it.name));
         Self { named: named.collect(), reasons: BTreeMap::new() }
     }
 

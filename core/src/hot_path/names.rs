@@ -7,7 +7,7 @@ use crate::Kind;
 use crate::catalog::{self, Catalog, Definition, KindInfo, Unavailable};
 use crate::process::stderr;
 use ringtrace_buffers::os::KeepErrno;
-use ringtrace_records::kind;
+use ringtrace_records::kind::{Class, KINDS};
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 use std::sync::{LazyLock, PoisonError};
@@ -15,7 +15,8 @@ use std::sync::{LazyLock, PoisonError};
 /// Survives a fork, so that the numbers that a child inherits keep their meaning.
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let catalog = catalog::empty();
-    for mut info in kind::fixed_kinds() {
+    for entry in KINDS.iter().filter(|entry| entry.kind.class() != Class::Call) {
+        let mut info = entry.info();
         if info.kind == Kind::MARKER_API {
             for (number, operation) in (0..).zip(&mut info.operations) {
                 (operation.arguments, operation.argument_types) =

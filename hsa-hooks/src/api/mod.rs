@@ -7,7 +7,8 @@ pub mod roctx;
 use hsa::wrappers;
 use ringtrace_aql::abi::table::FUNCTIONS;
 use ringtrace_core::Kind;
-use ringtrace_core::catalog::{KindInfo, OperationInfo};
+use ringtrace_core::catalog::OperationInfo;
+use ringtrace_core::kind::api_domain;
 use std::sync::Once;
 
 /// Puts the runtimes' function names in the catalog. It needs no runtime.
@@ -15,9 +16,7 @@ use std::sync::Once;
 pub fn declare_kinds() {
     static DECLARED: Once = Once::new();
     DECLARED.call_once(|| {
-        let mut hsa = KindInfo::default();
-        hsa.kind = Kind::HSA_API;
-        hsa.name = "HSA_API".into();
+        let mut hsa = api_domain(Kind::HSA_API, Vec::new());
         for (function, &types) in FUNCTIONS.iter().zip(wrappers::ARGUMENT_TYPES) {
             let mut operation = OperationInfo::named(function.name);
             operation.arguments = function.arguments.into();

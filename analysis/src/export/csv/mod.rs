@@ -32,12 +32,12 @@ struct Folder<'a> {
     staging: &'a Staging,
     agents: CsvFile,
     /// In the order of [`TABLES`].
-    tables: [Option<(CsvFile, Stats)>; TABLES.len()],
+    tables: Vec<Option<(CsvFile, Stats)>>,
 }
 
 pub(super) fn write(selection: &Selection<'_>, staging: &Staging) -> Result<Overview> {
     let agents = CsvFile::create(&path(staging, "agent_info")?, AGENT_HEADINGS)?;
-    let mut folder = Folder { staging, agents, tables: Default::default() };
+    let mut folder = Folder { staging, agents, tables: TABLES.iter().map(|_| None).collect() };
     let overview = source::read(selection, &mut folder)?;
     folder.finish()?;
     Ok(overview)
@@ -49,7 +49,7 @@ fn path(staging: &Staging, name: &str) -> Result<PathBuf> {
 
 impl Folder<'_> {
     fn open(&mut self, table: &Table) -> Result<&mut (CsvFile, Stats)> {
-        Ok(match &mut self.tables[table.kind as usize] {
+        Ok(match &mut self.tables[table.kind.index()] {
             Some(open) => open,
             unopened => {
                 let headings: Vec<_> = table.csv_columns().map(|column| column.heading).collect();
@@ -100,7 +100,7 @@ impl Sink for Folder<'_> {
                 stats.add(event.name, duration_ns, event.simulated);
             }
         }
-        file.cells(table.csv_columns().map(|column| (column.get)(event)))?;
+        file.cells(table.csv_columns().map(|column| column.get(event)))?;
         file.bare_row(&[&Text(&info.host), &Optional(info.rank), &u8::from(event.simulated)])
     }
 }

@@ -15,7 +15,7 @@ use anyhow::Result;
 use memory::{Change, MemoryChanges};
 use packets::{Arrow, Packets, Pool, Slice};
 use ringtrace_trace::operations::scratch;
-use ringtrace_trace::{Kind, Record, Status, View};
+use ringtrace_trace::{Record, Status, View};
 use std::collections::HashSet;
 use std::fs::File;
 use std::path::Path;
@@ -122,12 +122,12 @@ impl Sink for Timeline {
 
     /// What was allocated before the chosen time is still in use during it.
     fn pass_over(&mut self, record: &Record<'_>) -> Result<()> {
-        if matches!(record.kind(), Kind::MEMORY_ALLOCATION | Kind::SCRATCH_MEMORY)
+        if let Some(kind @ (EventKind::Alloc | EventKind::Scratch)) = EventKind::of(record.kind())
             && record.times().end_ns.saturating_add(self.shift_ns) < self.first_ns
         {
             let nobody = Default::default();
             let mut event = Event::blank(&nobody, false);
-            event.fill(record);
+            event.fill(kind, record);
             let times = record.times();
             let times_ns =
                 [times.start_ns, times.end_ns].map(|ns| ns.saturating_add(self.shift_ns));
@@ -177,7 +177,9 @@ impl Timeline {
                 packets.annotate(name, &value);
             }
         };
-        event.kind.table().details.iter().for_each(|it| add(it.name, (it.get)(event)));
+        for column in event.kind.table().details {
+            add(column.name, column.get(event));
+        }
         if let Some(missing) = event.missing_end() {
             add("missing", Cell::Text(missing.into()));
         }

@@ -59,10 +59,7 @@ impl Tracks {
     pub(super) fn of_slice(&mut self, out: &mut Packets, event: &Event<'_>, ns: (u64, u64)) -> u64 {
         let is_started = event.range != 0 && !event.is_pushed_range();
         let on_thread = event.thread != 0
-            && matches!(
-                (event.kind, is_started),
-                (EventKind::Hsa | EventKind::Hip | EventKind::Marker, false)
-            );
+            && matches!((event.kind, is_started), (EventKind::Calls(_) | EventKind::Marker, false));
         if on_thread && let Some(uuid) = self.nested(out, event, ns) {
             return uuid;
         }
@@ -138,9 +135,10 @@ impl Row {
             (EventKind::Copy, stream, _) => format!("stream {stream} copies"),
             (EventKind::Marker, _, 0) => "markers".into(),
             (EventKind::Marker, _, thread) => format!("more markers of thread {thread}"),
-            (EventKind::Hsa | EventKind::Hip, _, thread) => {
+            (EventKind::Calls(_), _, thread) => {
                 format!("more calls of thread {thread}")
             }
+            (EventKind::Fields(_), ..) => format!("{} records", self.kind.table().name),
             (EventKind::Alloc, ..) => "allocations".into(),
             (EventKind::Scratch, ..) => "scratch allocations".into(),
             (EventKind::Migration, ..) => "driver events".into(),

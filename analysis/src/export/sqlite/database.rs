@@ -2,21 +2,22 @@
 
 use crate::export::columns::{Cell, Type};
 use crate::export::event::{Event, EventKind};
+use crate::export::tables::TABLES;
 use anyhow::Result;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, ToSql, params_from_iter};
 use rustc_hash::FxHashMap;
 use std::path::Path;
 
-/// What rocpd has no table for. Each gets `ringtrace_NAME`, with the columns of its Parquet files.
-const OWN_TABLES: [EventKind; 6] = [
-    EventKind::Migration,
-    EventKind::CodeObject,
-    EventKind::Unfinished,
-    EventKind::Dropped,
-    EventKind::Window,
-    EventKind::Other,
-];
+/// Whether rocpd has no table for it. It then gets `ringtrace_NAME`, with the columns of its Parquet
+/// files.
+pub(super) fn has_own_table(kind: EventKind) -> bool {
+    use EventKind::*;
+    match kind {
+        Kernel | Copy | Alloc | Scratch | Calls(_) | Marker | Counter => false,
+        Fields(_) | Migration | CodeObject | Unfinished | Dropped | Window | Other => true,
+    }
+}
 
 /// Beyond this much memory, the ids of strings are asked of the database again.
 const MAX_CACHED_BYTES: usize = 16 << 20;
@@ -91,7 +92,8 @@ impl Database {
             let sql = phrases.fold(text.to_owned(), |sql, (mark, words)| sql.replace(mark, words));
             connection.execute_batch(&sql)?;
         }
-        let own_inserts = OWN_TABLES.iter().map(|&kind| create_own(&connection, kind));
+        let own = TABLES.iter().map(|table| table.kind).filter(|&kind| has_own_table(kind));
+        let own_inserts = own.map(|kind| create_own(&connection, kind));
         let own_inserts = own_inserts.collect::<Result<_>>()?;
         let database =
             Self { connection, strings: Default::default(), string_bytes: 0, own_inserts };
@@ -118,7 +120,7 @@ impl Database {
     pub(super) fn add_own(&self, event: &Event<'_>) -> Result<()> {
         let origin =
             [Cell::Text((&event.process.host).into()), Cell::Signed(event.process.pid.into())];
-        let cells = event.kind.table().named_columns().map(|column| (column.get)(event));
+        let cells = event.kind.table().named_columns().map(|column| column.get(event));
         self.insert(&self.own_inserts[&event.kind], params_from_iter(cells.chain(origin))).map(drop)
     }
 
@@ -151,7 +153,7 @@ fn create_own(connection: &Connection, kind: EventKind) -> Result<(EventKind, St
             Type::Real => "REAL",
             Type::Text => "TEXT",
         };
-        columns += &format!("{} {holds}, ", column.name);
+        columns += &format!("\"{}\" {holds}, ", column.name);
         marks += "?, ";
     }
     let create = format!("CREATE TABLE ringtrace_{name} ({columns}host TEXT, pid INTEGER)");

@@ -73,10 +73,8 @@ impl Sink for Rocpd {
                 self.ids.note_load(&self.database, load)?;
                 self.database.add_own(event)
             }
-            _ if matches!(event.kind, EventKind::Hsa | EventKind::Hip | EventKind::Marker) => {
-                self.add_region(event)
-            }
-            _ => self.database.add_own(event),
+            _ if database::has_own_table(event.kind) => self.database.add_own(event),
+            _ => self.add_region(event),
         }
     }
 }
@@ -173,7 +171,7 @@ impl Rocpd {
                 let sql =
                     "UPDATE rocpd_kernel_dispatch SET start = ?, end = ?, timing = ?, traced = 1
                     WHERE id = (SELECT row FROM launched WHERE pid = ? AND dispatch_id = ?)";
-                let times = [START, END].map(|column| (column.get)(event));
+                let times = [START, END].map(|column| column.get(event));
                 self.database.insert(sql, (&times[0], &times[1], event.timing, pid, dispatch))?;
             }
             return Ok(id);
@@ -198,8 +196,8 @@ impl Rocpd {
             workgroup_size_x: workgroup[0], workgroup_size_y: workgroup[1],
             workgroup_size_z: workgroup[2], grid_size_x: grid[0], grid_size_y: grid[1],
             grid_size_z: grid[2], region_name_id: *no_region, event_id: id,
-            submitted: (SUBMITTED.get)(event), timing: event.timing, range_id: (RANGE.get)(event),
-            graph: (GRAPH.get)(event), graph_node: (GRAPH_NODE.get)(event),
+            submitted: SUBMITTED.get(event), timing: event.timing, range_id: RANGE.get(event),
+            graph: GRAPH.get(event), graph_node: GRAPH_NODE.get(event),
             traced: event.kind == EventKind::Kernel,
         })?;
         Ok(id)
@@ -208,7 +206,7 @@ impl Rocpd {
     fn add_counter(&mut self, event: &Event<'_>, value: &CounterValue<'_>) -> Result<()> {
         let id = self.kernel_event(event, &value.dispatch)?;
         let counter = self.ids.counter(&self.database, value)?;
-        let extdata = match (INSTANCES.get)(event) {
+        let extdata = match INSTANCES.get(event) {
             Cell::Text(instances) => format!("{{\"instances\":{instances}}}"),
             _ => "{}".into(),
         };
@@ -227,8 +225,8 @@ impl Rocpd {
             dst_agent_id: ids.agent(copy.destination), dst_address: copy.destination_address as i64,
             src_agent_id: ids.agent(copy.source), src_address: copy.source_address as i64,
             size: copy.bytes as i64, stream_id: stream, region_name_id: *no_region, event_id: id,
-            submitted: (SUBMITTED.get)(event), timing: event.timing, range_id: (RANGE.get)(event),
-            graph: (GRAPH.get)(event), graph_node: (GRAPH_NODE.get)(event),
+            submitted: SUBMITTED.get(event), timing: event.timing, range_id: RANGE.get(event),
+            graph: GRAPH.get(event), graph_node: GRAPH_NODE.get(event),
             by_kernel: copy.by_kernel, continued: copy.continued,
         })?;
         Ok(())
@@ -244,7 +242,7 @@ impl Rocpd {
             (_, allocation::FREE) => ("FREE", "REAL"),
             _ => ("ALLOC", "REAL"),
         };
-        let flags = (SCRATCH_FLAGS.get)(event).integer();
+        let flags = SCRATCH_FLAGS.get(event).integer();
         let Timed { id, tid, start, end } = self.timed(event)?;
         let Self { database, ids, .. } = self;
         let (queue, stream) =

@@ -123,11 +123,7 @@ impl Info {
 
 /// The HIP_API kind, for the catalog.
 pub(crate) fn kind() -> KindInfo {
-    let mut kind = KindInfo::default();
-    kind.kind = Kind::HIP_API;
-    kind.name = "HIP_API".into();
-    kind.operations = FUNCTIONS.iter().map(Info::describe).collect();
-    kind
+    ringtrace_core::kind::api_domain(Kind::HIP_API, FUNCTIONS.iter().map(Info::describe).collect())
 }
 
 #[cfg(test)]
