@@ -15,9 +15,9 @@ const DESTROYED: u32 = 1;
 static WATCHERS: Mutex<Vec<(usize, Watcher)>> = Mutex::new(Vec::new());
 
 /// The bytes that have been looked up, which stay for as long as their loads.
-static LENT: Mutex<Vec<Lent>> = Mutex::new(Vec::new());
+static LOOKED_UP: Mutex<Vec<LookedUp>> = Mutex::new(Vec::new());
 
-struct Lent {
+struct LookedUp {
     load: Weak<LoadedCodeObject>,
     elf: Arc<[u8]>,
 }
@@ -57,7 +57,9 @@ extern "C" fn rocprofiler_attach_remove_code_object_cb(callback: Option<Callback
     entry(|| {
         let address = required(callback)? as usize;
         let removed: Vec<_> = lock(&WATCHERS).extract_if(.., |(it, _)| *it == address).collect();
-        removed.into_iter().for_each(|(_, watcher)| watcher.remove());
+        for (_, watcher) in removed {
+            watcher.remove();
+        }
         Ok(())
     })
 }
@@ -69,18 +71,21 @@ extern "C" fn rocprofiler_attach_lookup_memory_codeobj_data(
     bytes: Option<&mut u64>,
 ) -> Status {
     entry(|| {
-        let (start, bytes) = (required(start)?, required(bytes)?);
+        let start = required(start)?;
+        let bytes = required(bytes)?;
         let loaded = required(code_objects::find(loaded_code_object))?;
-        let (load, mut lent) = (Arc::downgrade(&loaded), lock(&LENT));
-        lent.retain(|lent| lent.load.strong_count() != 0);
-        let place = match lent.iter().position(|lent| lent.load.ptr_eq(&load)) {
-            Some(place) => place,
+        let load = Arc::downgrade(&loaded);
+        let mut kept = lock(&LOOKED_UP);
+        kept.retain(|kept| kept.load.strong_count() != 0);
+        let index = match kept.iter().position(|kept| kept.load.ptr_eq(&load)) {
+            Some(index) => index,
             None => {
-                lent.push(Lent { load, elf: required(loaded.elf().ok())? });
-                lent.len() - 1
+                kept.push(LookedUp { load, elf: required(loaded.elf().ok())? });
+                kept.len() - 1
             }
         };
-        (*start, *bytes) = (lent[place].elf.as_ptr(), lent[place].elf.len() as u64);
+        *start = kept[index].elf.as_ptr();
+        *bytes = kept[index].elf.len() as u64;
         Ok(())
     })
 }

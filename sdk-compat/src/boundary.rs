@@ -23,9 +23,9 @@ pub(crate) fn required<T>(argument: Option<T>) -> Outcome<T> {
 }
 
 /// Stores a result that the caller need not want.
-pub(crate) fn offer<T>(place: Option<&mut T>, value: T) {
-    if let Some(place) = place {
-        *place = value;
+pub(crate) fn offer<T>(out: Option<&mut T>, value: T) {
+    if let Some(out) = out {
+        *out = value;
     }
 }
 
@@ -35,7 +35,7 @@ pub(crate) unsafe fn list<'a, T>(first: *const T, count: usize) -> Outcome<&'a [
     match count {
         0 => Ok(&[]),
         _ if first.is_null() => Err(status::ERROR_INVALID_ARGUMENT),
-        // SAFETY: the caller's promise.
+        // SAFETY: `first` is not null, so it points to `count` items that outlive the result.
         _ => Ok(unsafe { std::slice::from_raw_parts(first, count) }),
     }
 }

@@ -1,4 +1,4 @@
-//! A client's buffer: its callback and its settings. The records wait in [streams](crate::stream).
+//! A client's buffer: its callback and its settings. The records wait in [channels](crate::channel).
 
 use crate::abi::{Data, Header, Status, policy, status};
 use crate::boundary::{Outcome, entry, required};
@@ -12,10 +12,10 @@ use std::time::Duration;
 type Callback = unsafe extern "C-unwind" fn(u64, u64, *mut *mut Header, usize, Data, u64);
 
 /// Each thread gets a ring, so the sizes that clients choose for one shared buffer are too large.
-const LARGEST_RING: usize = 4 << 20;
+const MAX_RING_BYTES: usize = 4 << 20;
 
 /// A lossless ring's size decides only how often the program waits, so a small one gains nothing.
-const SMALLEST_LOSSLESS_RING: usize = 1 << 20;
+const MIN_LOSSLESS_RING_BYTES: usize = 1 << 20;
 
 /// Clients take lossless at its word, so only a callback that is surely stuck loses records.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
@@ -23,7 +23,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// High, so that what is left in a client's uninitialised variable does not pass for a handle.
 const FIRST_ID: u64 = 0x7262_0001;
 
-/// A buffer's handle is its place here, plus [`FIRST_ID`].
+/// A buffer's handle is its index here, plus [`FIRST_ID`].
 static BUFFERS: boxcar::Vec<Buffer> = boxcar::Vec::new();
 
 pub(crate) struct Buffer {
@@ -35,7 +35,7 @@ pub(crate) struct Buffer {
     data: Data,
     thread: AtomicU64,
     dropped: AtomicU64,
-    /// Read in its thread's turn, whose lock orders it.
+    /// Read under its thread's delivery lock, which orders it.
     closed: AtomicBool,
 }
 
@@ -66,11 +66,11 @@ impl Buffer {
         self.closed.load(Relaxed)
     }
 
-    /// Turns deliveries away. Outside a buffer's callback it also outwaits one that is under way.
+    /// Turns deliveries away. Outside a buffer's callback it also waits for one that is under way.
     pub(crate) fn close(&self) {
         self.closed.store(true, Relaxed);
-        if !threads::has_turn() {
-            threads::in_turn(self.thread.load(Relaxed), || {});
+        if !threads::is_delivering() {
+            threads::with_delivery_lock(self.thread.load(Relaxed), || {});
         }
     }
 
@@ -84,7 +84,7 @@ impl Buffer {
         if headers.is_empty() {
             return;
         }
-        threads::in_turn(self.thread.load(Relaxed), || {
+        threads::with_delivery_lock(self.thread.load(Relaxed), || {
             let Self { context, id, callback, data, .. } = *self;
             let dropped = self.dropped.load(Relaxed);
             if !self.is_closed() {
@@ -97,15 +97,16 @@ impl Buffer {
     }
 
     fn flush(&self) -> Outcome {
-        if threads::has_turn() {
+        if threads::is_delivering() {
             return Err(status::ERROR_BUFFER_BUSY);
         }
         for context in context::all() {
             let is_ours = |buffer: Option<&Self>| buffer.is_some_and(|it| it.id == self.id);
             // An id is retired only after its records, whichever buffers those go to.
             let retires = is_ours(context.retirement_buffer());
-            let mut streams = context.streams().filter(|stream| retires || is_ours(stream.buffer));
-            streams.try_for_each(|stream| stream.flush())?;
+            let mut channels =
+                context.channels().filter(|channel| retires || is_ours(channel.buffer));
+            channels.try_for_each(|channel| channel.flush())?;
             if retires {
                 context.retire_ids();
             }
@@ -115,13 +116,20 @@ impl Buffer {
 }
 
 fn options(size: usize, watermark: usize, chosen: u32) -> Outcome<BufferOptions> {
+    // The SDK also delivers a buffer that is full.
+    let watermark = watermark.min(size);
     let (ring, on_full) = match chosen {
-        policy::LOSSLESS => (size.clamp(SMALLEST_LOSSLESS_RING, LARGEST_RING), OnFull::Wait),
-        policy::NONE | policy::DISCARD => (size.clamp(8 << 10, LARGEST_RING), OnFull::Discard),
+        policy::LOSSLESS => {
+            let wanted = size.max(watermark.saturating_mul(4));
+            (wanted.clamp(MIN_LOSSLESS_RING_BYTES, MAX_RING_BYTES), OnFull::Wait)
+        }
+        policy::NONE | policy::DISCARD => (size.clamp(8 << 10, MAX_RING_BYTES), OnFull::Discard),
         _ => return Err(status::ERROR_INVALID_ARGUMENT),
     };
     let options = BufferOptions::default().size(ring).watermark(watermark.min(ring / 4));
-    Ok(options.on_full(on_full).patience(PATIENCE))
+    // The SDK has no timer, and clients rely on that: after its last flush, Kineto reads without a
+    // lock what its callback writes.
+    Ok(options.on_full(on_full).patience(PATIENCE).interval(None))
 }
 
 #[unsafe(no_mangle)]
@@ -136,13 +144,14 @@ unsafe extern "C" fn rocprofiler_create_buffer(
 ) -> Status {
     entry(|| {
         let client = registration::unlocked()?;
-        let (callback, id) = (required(callback)?, required(id)?);
+        let callback = required(callback)?;
+        let id = required(id)?;
         let options = options(size, watermark, policy)?;
         if find(*id).is_ok() {
             return Err(status::ERROR_SERVICE_ALREADY_CONFIGURED);
         }
-        let place = BUFFERS.push_with(|place| Buffer {
-            id: FIRST_ID + place as u64,
+        let index = BUFFERS.push_with(|index| Buffer {
+            id: FIRST_ID + index as u64,
             client,
             context,
             options,
@@ -152,7 +161,7 @@ unsafe extern "C" fn rocprofiler_create_buffer(
             dropped: AtomicU64::new(0),
             closed: AtomicBool::new(false),
         });
-        *id = FIRST_ID + place as u64;
+        *id = FIRST_ID + index as u64;
         Ok(())
     })
 }
@@ -171,7 +180,7 @@ extern "C" fn rocprofiler_flush_buffer(id: u64) -> Status {
 extern "C" fn rocprofiler_destroy_buffer(id: u64) -> Status {
     entry(|| {
         let buffer = find(id)?;
-        if threads::has_turn() {
+        if threads::is_delivering() {
             return Err(status::ERROR_BUFFER_BUSY);
         }
         buffer.close();

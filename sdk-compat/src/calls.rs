@@ -16,7 +16,7 @@ impl Context {
     }
 
     fn buffers(&self, traced: Traced) -> bool {
-        self.streams().any(|stream| stream.wants(traced))
+        self.channels().any(|channel| channel.wants(traced))
     }
 
     /// Whether [`Context::on_call`] has anything to do for this operation.
@@ -30,13 +30,15 @@ impl Context {
 
     pub(crate) fn on_call(&self, call: &mut Call<'_>) {
         let Some(traced) = translate(call.kind, call.operation) else { return };
-        let (service, retires) = (self.call_callback(traced), self.retirement_buffer().is_some());
-        let (thread, correlation) = (u64::from(call.thread), call.correlation);
+        let service = self.call_callback(traced);
+        let retires = self.retirement_buffer().is_some();
+        let thread = u64::from(call.thread);
+        let correlation = call.correlation;
         if retires && call.phase == Phase::Enter {
             self.ledger.hold(correlation);
-            for stream in self.streams().filter(|stream| stream.wants(traced)) {
+            for channel in self.channels().filter(|channel| channel.wants(traced)) {
                 self.ledger.hold(correlation);
-                stream.await_call(correlation);
+                channel.await_call(correlation);
             }
         }
         let requested = self.external.is_requested(traced).then(|| self.requested(traced, call));
@@ -59,8 +61,10 @@ impl Context {
             return self.external.for_exits.take(key);
         }
         let id = self.choose_external(traced, call.thread.into(), call.correlation);
-        let streams = self.streams().filter(|stream| stream.wants(traced));
-        streams.for_each(|stream| stream.external.keep(key, id));
+        let channels = self.channels().filter(|channel| channel.wants(traced));
+        for channel in channels {
+            channel.external.keep(key, id);
+        }
         if has_exit {
             self.external.for_exits.keep(key, id);
         }
@@ -70,7 +74,8 @@ impl Context {
 
 fn call_back(service: &CallbackService, subject: Subject, traced: Traced, call: &mut Call<'_>) {
     let phase = if call.phase == Phase::Enter { phase::ENTER } else { phase::EXIT };
-    let (step, result) = ((traced.operation, phase), call.result.unwrap_or(0) as u64);
+    let step = (traced.operation, phase);
+    let result = call.result.unwrap_or(0) as u64;
     // SAFETY: the call is under way, and these are its arguments.
     let pack = |union: &mut [u64]| unsafe { pack_live(traced.arguments(), call.arguments, union) };
     let Some(api) = traced.domain.api else { return };

@@ -58,7 +58,9 @@ fn add(loaded: &Arc<LoadedCodeObject>) {
     let load =
         Arc::new(Load { loaded: Arc::clone(loaded), first_kernel_id, told: Mutex::default() });
     lock(&LOADS).insert(loaded.id, Arc::clone(&load));
-    context::all().filter(|context| context.is_running()).for_each(|it| load.announce(it));
+    for it in context::all().filter(|context| context.is_running()) {
+        load.announce(it);
+    }
     // Only now, so that no record has an id of which its client has not heard.
     load.change_ids(|ids, id| ids.live.push(id));
 }
@@ -69,7 +71,9 @@ fn remove(id: u64) {
         ids.live.retain(|&live| live != id);
         ids.last = id;
     });
-    context::all().for_each(|context| load.withdraw(context));
+    for context in context::all() {
+        load.withdraw(context);
+    }
 }
 
 fn live_loads() -> Vec<Arc<Load>> {
@@ -79,13 +83,17 @@ fn live_loads() -> Vec<Arc<Load>> {
 /// Tells a context that starts of the loads that it has missed.
 pub(crate) fn announce_all(context: &Context) {
     if context.callback_for(callback_kind::CODE_OBJECT).is_some() {
-        live_loads().iter().for_each(|load| load.announce(context));
+        for load in live_loads().iter() {
+            load.announce(context);
+        }
     }
 }
 
 /// As the SDK does before it finalises a client.
 pub(crate) fn unload_all(context: &Context) {
-    live_loads().iter().rev().for_each(|load| load.withdraw(context));
+    for load in live_loads().iter().rev() {
+        load.withdraw(context);
+    }
 }
 
 impl Load {

@@ -2,16 +2,16 @@
 
 use crate::abi::{Status, buffer_kind, callback_kind, status};
 use crate::boundary::{Outcome, entry, required, status_of};
+use crate::channel::Channel;
 use crate::retirement::Ledger;
 use crate::services::{BufferService, CallbackService};
-use crate::stream::Stream;
 use crate::{buffer, code_objects, external, registration};
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-/// A context's handle is its place here, plus one.
+/// A context's handle is its index here, plus one.
 static CONTEXTS: boxcar::Vec<Context> = boxcar::Vec::new();
 
 thread_local! {
@@ -28,7 +28,7 @@ pub(crate) struct Context {
     pub(crate) buffered: [OnceLock<BufferService>; buffer_kind::NAMES.len()],
     pub(crate) external: external::Ids,
     pub(crate) ledger: Ledger,
-    pub(crate) streams: boxcar::Vec<Stream>,
+    pub(crate) channels: boxcar::Vec<Channel>,
     /// Set when the clients have initialised. They start in this order.
     pub(crate) parts: OnceLock<Vec<ringtrace::Context>>,
     wish_to_run: AtomicBool,
@@ -52,7 +52,7 @@ pub(crate) fn find(id: u64) -> Outcome<&'static Context> {
 }
 
 /// Runs a flush, which may call buffers' callbacks on this thread. A stop in one of them would wait
-/// for hooks that wait for its turn, so it is carried out afterwards.
+/// for hooks that wait for its delivery lock, so it is carried out afterwards.
 pub(crate) fn flushing(flush: impl FnOnce() -> Outcome) -> Outcome {
     if PUT_OFF.get().is_some() {
         return flush();
@@ -74,7 +74,7 @@ impl Context {
             buffered: [const { OnceLock::new() }; buffer_kind::NAMES.len()],
             external: external::Ids::default(),
             ledger: Ledger::default(),
-            streams: boxcar::Vec::new(),
+            channels: boxcar::Vec::new(),
             parts: OnceLock::new(),
             wish_to_run: AtomicBool::new(false),
             retired: AtomicBool::new(false),
@@ -82,8 +82,8 @@ impl Context {
         }
     }
 
-    pub(crate) fn streams(&self) -> impl Iterator<Item = &Stream> {
-        self.streams.iter().map(|(_, stream)| stream)
+    pub(crate) fn channels(&self) -> impl Iterator<Item = &Channel> {
+        self.channels.iter().map(|(_, channel)| channel)
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -136,15 +136,17 @@ impl Context {
 
     /// Delivers all that it has recorded. It fails inside a callback.
     pub(crate) fn flush(&self) -> Outcome {
-        flushing(|| self.streams().try_for_each(Stream::flush).map(|()| self.retire_ids()))
+        flushing(|| self.channels().try_for_each(Channel::flush).map(|()| self.retire_ids()))
     }
 
     /// After this, none of its callbacks is entered, and its buffers are gone.
     pub(crate) fn close(&'static self) {
         self.closed.store(true, Relaxed);
         self.retire();
-        buffer::of_client(self.client).for_each(|buffer| buffer.close());
-        // This outwaits a delivery that began before. Inside a callback nothing can.
+        for buffer in buffer::of_client(self.client) {
+            buffer.close();
+        }
+        // This waits for a delivery that began before. Inside a callback nothing can.
         let _ = self.flush();
     }
 }
@@ -157,7 +159,7 @@ extern "C" fn rocprofiler_create_context(id: Option<&mut u64>) -> Status {
             return Err(status::ERROR_CONTEXT_ID_NOT_ZERO);
         }
         let client = registration::unlocked()?;
-        *id = CONTEXTS.push_with(|place| Context::new(place as u64 + 1, client)) as u64 + 1;
+        *id = CONTEXTS.push_with(|index| Context::new(index as u64 + 1, client)) as u64 + 1;
         Ok(())
     })
 }
@@ -175,10 +177,10 @@ extern "C" fn rocprofiler_stop_context(id: u64) -> Status {
     entry(|| find(id)?.wish(false))
 }
 
-fn answer(id: u64, place: Option<&mut i32>, holds: fn(&Context) -> bool) -> Status {
+fn answer(id: u64, out: Option<&mut i32>, holds: fn(&Context) -> bool) -> Status {
     entry(|| {
         let found = find(id);
-        *required(place)? = found.is_ok_and(holds).into();
+        *required(out)? = found.is_ok_and(holds).into();
         found.map(drop)
     })
 }

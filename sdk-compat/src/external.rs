@@ -1,5 +1,5 @@
 //! External correlation ids. The SDK has one for each context, and a record of ours has room for
-//! one in all. So the record of a piece of work carries a ticket, under which each stream finds its
+//! one in all. So the record of a piece of work carries a ticket, under which each channel finds its
 //! own. The record of a call, which must cost no lock, carries the id of one context: the owner.
 
 use crate::abi::{Data, Status, request_kind, status};
@@ -50,8 +50,8 @@ impl Ids {
         if !self.has_pushed.load(Relaxed) {
             return 0;
         }
-        let (stacks, main) =
-            (lock(&self.stacks), MAIN_THREAD.get_or_init(|| std::process::id().into()));
+        let stacks = lock(&self.stacks);
+        let main = MAIN_THREAD.get_or_init(|| std::process::id().into());
         let stack = stacks.get(&thread).or_else(|| stacks.get(main));
         stack.and_then(|stack| stack.last()).map_or(0, |&(id, _)| id)
     }
@@ -60,7 +60,8 @@ impl Ids {
 impl Context {
     /// The id for something that begins now: what the client answers, or else what it has pushed.
     pub(crate) fn choose_external(&self, traced: Traced, thread: u64, correlation: u64) -> u64 {
-        let (kind, mut id) = (traced.domain.request, 0);
+        let kind = traced.domain.request;
+        let mut id = 0;
         // The SDK asks about a kernel as it is enqueued.
         let is_kernel = kind == request_kind::KERNEL_DISPATCH;
         let operation = if is_kernel { crate::abi::dispatch::ENQUEUE } else { traced.operation };
@@ -198,7 +199,8 @@ unsafe extern "C" fn rocprofiler_configure_external_correlation_id_request_servi
 ) -> Status {
     entry(|| {
         registration::unlocked()?;
-        let (context, callback) = (context::find(context)?, required(callback)?);
+        let context = context::find(context)?;
+        let callback = required(callback)?;
         // SAFETY: the client lends that many.
         let listed = unsafe { list(kinds, count) }?;
         let mut kinds = if listed.is_empty() { u64::MAX } else { 0 };

@@ -58,7 +58,8 @@ macro_rules! names {
             data: Data,
         ) -> Status {
             entry(|| {
-                let (visit, count) = (required(visit)?, operations($numbering, kind)?.len());
+                let visit = required(visit)?;
+                let count = operations($numbering, kind)?.len();
                 // SAFETY: it is the client's function, with its own data.
                 (0..count as u32).find(|&at| unsafe { visit(kind, at, data) } != 0);
                 Ok(())

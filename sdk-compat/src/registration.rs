@@ -46,7 +46,8 @@ pub(crate) fn finalised() -> i32 {
     let count = |flag: fn(&Client) -> &AtomicBool| {
         CLIENTS.iter().filter(|(_, client)| flag(client).load(Relaxed)).count()
     };
-    let (finished, begun) = (count(|it| &it.finalised), count(|it| &it.finalising));
+    let finished = count(|it| &it.finalised);
+    let begun = count(|it| &it.finalising);
     match finished {
         _ if begun > finished => UNDER_WAY,
         1.. if finished == CLIENTS.count() => DONE,
@@ -56,7 +57,10 @@ pub(crate) fn finalised() -> i32 {
 
 /// The client that may configure something now.
 pub(crate) fn unlocked() -> Outcome<u32> {
-    (stage() == UNDER_WAY).then(|| CURRENT.load(Relaxed)).ok_or(status::ERROR_CONFIGURATION_LOCKED)
+    if stage() != UNDER_WAY {
+        return Err(status::ERROR_CONFIGURATION_LOCKED);
+    }
+    Ok(CURRENT.load(Relaxed))
 }
 
 /// The clients are the parent's, so a forked child neither serves nor finalises them.
@@ -91,8 +95,10 @@ fn initialise(forced: Option<Configure>) -> Outcome {
     }
     for (_, client) in &CLIENTS {
         CURRENT.store(client.handle, Relaxed);
-        // SAFETY: it is the client's function, with its own data. The SDK ignores its result too.
-        client.initialize.map(|initialize| unsafe { initialize(finalise_client, client.data) });
+        if let Some(initialize) = client.initialize {
+            // SAFETY: it is the client's function, with its own data. The SDK ignores its result too.
+            unsafe { initialize(finalise_client, client.data) };
+        }
     }
     wiring::build();
     // Both stores pair with the acquire in `stage`, and with that of the exchange above.
@@ -100,7 +106,9 @@ fn initialise(forced: Option<Configure>) -> Outcome {
     // SAFETY: it is a plain function. Coming last, it runs before the destructors of whatever the
     // clients have just made, and before ringtrace winds down.
     unsafe { libc::atexit(finalise_all) };
-    context::all().for_each(|context| context.follow_wish());
+    for context in context::all() {
+        context.follow_wish();
+    }
     Ok(())
 }
 
@@ -135,7 +143,9 @@ impl Client {
             return;
         }
         let contexts = || context::of_client(self.handle);
-        contexts().for_each(|context| context.retire());
+        for context in contexts() {
+            context.retire();
+        }
         // Records come first, since a client may forget a kernel's name at its unload.
         if contexts().try_for_each(|context| context.flush()).is_err() {
             ringtrace::warn(
@@ -143,10 +153,16 @@ impl Client {
                  Finalise it, and exit, outside callbacks",
             );
         }
-        contexts().for_each(code_objects::unload_all);
-        // SAFETY: it is the client's function, with its own data.
-        self.finalize.inspect(|finalize| unsafe { finalize(self.data) });
-        contexts().for_each(|context| context.close());
+        for context in contexts() {
+            code_objects::unload_all(context);
+        }
+        if let Some(finalize) = self.finalize {
+            // SAFETY: it is the client's function, with its own data.
+            unsafe { finalize(self.data) };
+        }
+        for context in contexts() {
+            context.close();
+        }
         self.finalised.store(true, Relaxed);
     }
 }
@@ -160,7 +176,9 @@ extern "C" fn finalise_client(id: ClientId) {
 
 extern "C" fn finalise_all() {
     entry(|| {
-        CLIENTS.iter().for_each(|(_, client)| client.finalise());
+        for (_, client) in CLIENTS.iter() {
+            client.finalise();
+        }
         Ok(())
     });
 }

@@ -34,7 +34,7 @@ struct Account {
 }
 
 impl Ledger {
-    /// Keeps `id` from being retired until a record of it is settled, or its call ends.
+    /// Keeps `id` from being retired until a record of it is delivered, or its call ends.
     pub(crate) fn hold(&self, id: u64) {
         lock(&self.0).by_id.entry(id).or_default().owed += 1;
     }
@@ -59,7 +59,8 @@ impl Accounts {
 
     /// Closes the accounts that were cleared, unless more work has come for them.
     fn close_cleared(&mut self) -> Converted {
-        let (mut records, timestamp) = (Converted::default(), ringtrace::clock::boottime_ns());
+        let mut records = Converted::default();
+        let timestamp = ringtrace::clock::boottime_ns();
         for id in self.cleared.drain(..) {
             if let Entry::Occupied(account) = self.by_id.entry(id)
                 && account.get().owed == 0
@@ -83,11 +84,13 @@ impl Context {
 
     /// Notes that records with these ids have been delivered. The ids that this clears wait for the
     /// next delivery or flush, since another thread may submit a kernel after its launch returns.
-    pub(crate) fn settle(&self, ids: &[u64]) {
+    pub(crate) fn mark_delivered(&self, ids: &[u64]) {
         if self.retirement_buffer().is_some() {
             self.retire_ids();
             let mut accounts = lock(&self.ledger.0);
-            ids.iter().for_each(|&id| accounts.release(id, true));
+            for &id in ids.iter() {
+                accounts.release(id, true);
+            }
         }
     }
 
@@ -95,7 +98,7 @@ impl Context {
     pub(crate) fn end_call(&self, id: u64, is_known: bool) {
         let mut accounts = lock(&self.ledger.0);
         accounts.release(id, is_known);
-        let is_due = accounts.cleared.len() >= BACKLOG && self.streams.is_empty();
+        let is_due = accounts.cleared.len() >= BACKLOG && self.channels.is_empty();
         drop(accounts);
         if is_due {
             self.retire_ids();
@@ -104,7 +107,7 @@ impl Context {
 
     /// Inside a buffer's callback the ids are left for later, since a delivery would await itself.
     pub(crate) fn retire_ids(&self) {
-        if let Some(buffer) = self.retirement_buffer().filter(|_| !threads::has_turn()) {
+        if let Some(buffer) = self.retirement_buffer().filter(|_| !threads::is_delivering()) {
             let mut records = lock(&self.ledger.0).close_cleared();
             buffer.deliver(&mut records);
         }

@@ -104,7 +104,8 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
 ) -> Status {
     entry(|| {
         registration::unlocked()?;
-        let (context, buffer) = (context::find(context)?, buffer::find(buffer)?);
+        let context = context::find(context)?;
+        let buffer = buffer::find(buffer)?;
         unsupported::unless_traced(Numbering::Buffered, kind)?;
         // SAFETY: the client lends that many.
         let operations = Selection::of(unsafe { list(operations, count) }?)?;
@@ -124,7 +125,8 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
 ) -> Status {
     entry(|| {
         registration::unlocked()?;
-        let (context, callback) = (context::find(id)?, required(callback)?);
+        let context = context::find(id)?;
+        let callback = required(callback)?;
         unsupported::unless_traced(Numbering::Callback, kind)?;
         // SAFETY: the client lends that many.
         let listed = unsafe { list(operations, count) }?;

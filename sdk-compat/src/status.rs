@@ -56,7 +56,9 @@ extern "C" fn rocprofiler_get_version(
     minor: Option<&mut u32>,
     patch: Option<&mut u32>,
 ) -> Status {
-    [major, minor, patch].into_iter().zip(VERSION).for_each(|(place, part)| offer(place, part));
+    for (place, part) in [major, minor, patch].into_iter().zip(VERSION) {
+        offer(place, part);
+    }
     SUCCESS
 }
 

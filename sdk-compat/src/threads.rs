@@ -1,5 +1,5 @@
 //! Callback threads. The SDK promises that the buffers of one are never delivered at once, so each
-//! is a turn that its buffers take; the threads themselves are ringtrace's flushers.
+//! is a lock that its buffers take to deliver; the threads themselves are ringtrace's flushers.
 
 use crate::abi::{self, Data, Status, status};
 use crate::boundary::{Outcome, entry, lock, required};
@@ -12,41 +12,42 @@ type Notice = unsafe extern "C-unwind" fn(u32, Data);
 /// The thread of the buffers that are assigned none.
 pub(crate) const DEFAULT: u64 = 0;
 
-static DEFAULT_TURN: Mutex<()> = Mutex::new(());
+static DEFAULT_LOCK: Mutex<()> = Mutex::new(());
 
-/// A created thread's handle is its place here, plus one.
-static TURNS: boxcar::Vec<Mutex<()>> = boxcar::Vec::new();
+/// A created thread's handle is its index here, plus one.
+static LOCKS: boxcar::Vec<Mutex<()>> = boxcar::Vec::new();
 
 /// Whom to tell before a thread is started, and whom afterwards.
 static NOTICES: boxcar::Vec<([Option<Notice>; 2], Data)> = boxcar::Vec::new();
 
-thread_local!(static HAS_TURN: Cell<bool> = const { Cell::new(false) });
+thread_local!(static IS_DELIVERING: Cell<bool> = const { Cell::new(false) });
 
-fn turn(thread: u64) -> Outcome<&'static Mutex<()>> {
+fn delivery_lock(thread: u64) -> Outcome<&'static Mutex<()>> {
     match thread {
-        DEFAULT => Ok(&DEFAULT_TURN),
-        _ => TURNS.get(thread as usize - 1).ok_or(status::ERROR_THREAD_NOT_FOUND),
+        DEFAULT => Ok(&DEFAULT_LOCK),
+        _ => LOCKS.get(thread as usize - 1).ok_or(status::ERROR_THREAD_NOT_FOUND),
     }
 }
 
 /// Whether this thread is in a buffer's callback.
-pub(crate) fn has_turn() -> bool {
-    HAS_TURN.get()
+pub(crate) fn is_delivering() -> bool {
+    IS_DELIVERING.get()
 }
 
-pub(crate) fn in_turn(thread: u64, deliver: impl FnOnce()) {
-    let _turn = turn(thread).map(lock);
-    HAS_TURN.set(true);
+pub(crate) fn with_delivery_lock(thread: u64, deliver: impl FnOnce()) {
+    let _lock = delivery_lock(thread).map(lock);
+    IS_DELIVERING.set(true);
     deliver();
-    HAS_TURN.set(false);
+    IS_DELIVERING.set(false);
 }
 
 /// Runs `start`, which starts a thread, between the clients' notices.
 pub(crate) fn announced<R>(start: impl FnOnce() -> R) -> R {
     let tell = |moment: usize| {
         for (_, (notices, data)) in &NOTICES {
+            let Some(notice) = notices[moment] else { continue };
             // SAFETY: it is the client's function, with its own data.
-            notices[moment].inspect(|notice| unsafe { notice(abi::LIBRARY, *data) });
+            unsafe { notice(abi::LIBRARY, *data) };
         }
     };
     tell(0);
@@ -75,7 +76,7 @@ extern "C" fn rocprofiler_create_callback_thread(thread: Option<&mut u64>) -> St
     entry(|| {
         let thread = required(thread)?;
         registration::unlocked()?;
-        *thread = TURNS.push(Mutex::new(())) as u64 + 1;
+        *thread = LOCKS.push(Mutex::new(())) as u64 + 1;
         Ok(())
     })
 }
@@ -84,7 +85,7 @@ extern "C" fn rocprofiler_create_callback_thread(thread: Option<&mut u64>) -> St
 extern "C" fn rocprofiler_assign_callback_thread(buffer: u64, thread: u64) -> Status {
     entry(|| {
         registration::unlocked()?;
-        turn(thread)?;
+        delivery_lock(thread)?;
         buffer::find(buffer).map(|buffer| buffer.assign(thread))
     })
 }

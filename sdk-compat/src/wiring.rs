@@ -1,10 +1,10 @@
 //! Building what the clients asked for out of ringtrace's contexts and buffers.
 
 use crate::buffer::Buffer;
+use crate::channel::{Channel, Outbox};
 use crate::context::{self, Context};
 use crate::domain::{KINDS, select, translate};
 use crate::external::{self, Key};
-use crate::stream::{Outbox, Stream};
 use crate::{code_objects, threads};
 use ringtrace::{BufferOptions, Error, Work};
 
@@ -45,13 +45,13 @@ fn begin_work(work: &mut Work) {
     let Some(traced) = translate(work.kind, work.operation) else { return };
     for context in context::all().filter(|context| context.is_running()) {
         let mut chosen = None;
-        for stream in context.streams().filter(|stream| stream.wants(traced)) {
+        for channel in context.channels().filter(|channel| channel.wants(traced)) {
             let choose = || context.choose_external(traced, work.thread.into(), work.correlation);
             let id = *chosen.get_or_insert_with(choose);
             if id != 0 && work.external_correlation == 0 {
                 work.external_correlation = external::new_ticket();
             }
-            stream.external.keep(Key::Work { ticket: work.external_correlation }, id);
+            channel.external.keep(Key::Work { ticket: work.external_correlation }, id);
             if context.retirement_buffer().is_some() {
                 context.ledger.hold(work.correlation);
             }
@@ -62,16 +62,18 @@ fn begin_work(work: &mut Work) {
 /// Undoes what was kept for a record that one buffer dropped, or that none gets as its work failed.
 fn forget_record(buffer: Option<u64>, lost: &Work) {
     let Some(traced) = translate(lost.kind, lost.operation) else { return };
-    let lacks_it = |stream: &&Stream| match buffer {
-        Some(id) => stream.rings.get().is_some_and(|rings| rings.to_raw() == id),
-        None => stream.wants(traced),
+    let lacks_it = |channel: &&Channel| match buffer {
+        Some(id) => channel.rings.get().is_some_and(|rings| rings.to_raw() == id),
+        None => channel.wants(traced),
     };
     for context in context::all() {
-        context.streams().filter(lacks_it).for_each(|stream| stream.forget(lost));
+        for channel in context.channels().filter(lacks_it) {
+            channel.forget(lost);
+        }
     }
 }
 
-/// One of ringtrace's contexts routes a kind to one buffer, so each stream gets its own.
+/// One of ringtrace's contexts routes a kind to one buffer, so each channel gets its own.
 fn parts_of(
     context: &'static Context,
     has_shared_flusher: &mut bool,
@@ -83,12 +85,12 @@ fn parts_of(
 
     let mut parts = Vec::new();
     for buffer in buffers.into_iter().map(Some).chain([None]) {
-        let stream = Stream::new(context, buffer);
-        let routes = KINDS.map(|kind| (kind, select(kind, |traced| stream.wants(traced))));
+        let channel = Channel::new(context, buffer);
+        let routes = KINDS.map(|kind| (kind, select(kind, |traced| channel.wants(traced))));
         if routes.iter().all(|(_, operations)| operations.is_empty()) {
             continue;
         }
-        let rings = open(&context.streams[context.streams.push(stream)], has_shared_flusher)?;
+        let rings = open(&context.channels[context.channels.push(channel)], has_shared_flusher)?;
         let part = new_part()?;
         for (kind, operations) in routes.iter().filter(|(_, operations)| !operations.is_empty()) {
             part.route_operations(*kind, operations, rings)?;
@@ -108,17 +110,17 @@ fn parts_of(
 }
 
 fn open(
-    stream: &'static Stream,
+    channel: &'static Channel,
     has_shared_flusher: &mut bool,
 ) -> Result<ringtrace::Buffer, Error> {
     // Callbacks are due as soon as their records are written.
     let for_callbacks = || BufferOptions::default().watermark(1).patience(crate::buffer::PATIENCE);
-    let options = stream.buffer.map_or_else(for_callbacks, Buffer::options);
+    let options = channel.buffer.map_or_else(for_callbacks, Buffer::options);
     let mut outbox = Outbox::default();
     let create =
-        || ringtrace::Buffer::new(options, move |batch| stream.receive(batch, &mut outbox));
-    let starts_thread = stream.buffer.is_some_and(Buffer::has_own_thread)
+        || ringtrace::Buffer::new(options, move |batch| channel.receive(batch, &mut outbox));
+    let starts_thread = channel.buffer.is_some_and(Buffer::has_own_thread)
         || !std::mem::replace(has_shared_flusher, true);
     let rings = if starts_thread { threads::announced(create) } else { create() }?;
-    Ok(*stream.rings.get_or_init(|| rings))
+    Ok(*channel.rings.get_or_init(|| rings))
 }

@@ -10,15 +10,16 @@ use ringtrace::View;
 pub(crate) fn call(service: &CallbackService, source: Source<'_>) {
     let thread = source.record.thread().into();
     let subject = Subject { thread, correlation: source.correlation(0) };
-    let (operation, user_data) = (source.traced.operation, &mut 0);
+    let operation = source.traced.operation;
+    let user_data = &mut 0;
     match source.record.view() {
         View::Dispatch(kernel) => {
             let record = source.dispatch(&kernel);
             let mut data = DispatchData { dispatch_info: record.dispatch_info, ..sized() };
             service.call(subject, (dispatch::ENQUEUE, ENTER), data, user_data);
             service.call(subject, (dispatch::ENQUEUE, EXIT), data, user_data);
-            (data.start_timestamp, data.end_timestamp) =
-                (record.start_timestamp, record.end_timestamp);
+            data.start_timestamp = record.start_timestamp;
+            data.end_timestamp = record.end_timestamp;
             service.call(subject, (dispatch::COMPLETE, NONE), data, user_data);
         }
         View::Copy(copy) => {
@@ -32,8 +33,8 @@ pub(crate) fn call(service: &CallbackService, source: Source<'_>) {
                 ..sized()
             };
             service.call(subject, (operation, ENTER), data, user_data);
-            (data.start_timestamp, data.end_timestamp) =
-                (record.start_timestamp, record.end_timestamp);
+            data.start_timestamp = record.start_timestamp;
+            data.end_timestamp = record.end_timestamp;
             service.call(subject, (operation, EXIT), data, user_data);
         }
         View::Allocation(allocation) => {
@@ -45,8 +46,8 @@ pub(crate) fn call(service: &CallbackService, source: Source<'_>) {
                 ..sized()
             };
             service.call(subject, (operation, ENTER), data, user_data);
-            (data.start_timestamp, data.end_timestamp) =
-                (record.start_timestamp, record.end_timestamp);
+            data.start_timestamp = record.start_timestamp;
+            data.end_timestamp = record.end_timestamp;
             service.call(subject, (operation, EXIT), data, user_data);
         }
         View::Scratch(change) => {

@@ -97,7 +97,8 @@ fn describe_cpu(agent: &mut Agent) {
     agent.cu_count = agent.cpu_cores_count;
     agent.family_id = first("cpu family").parse().unwrap_or(0);
     agent.name = text(first("model name"));
-    (agent.product_name, agent.vendor_name) = (agent.name, text("CPU"));
+    agent.product_name = agent.name;
+    agent.vendor_name = text("CPU");
 }
 
 fn describe_gpu(agent: &mut Agent, node: &Node) {
@@ -113,12 +114,14 @@ fn describe_gpu(agent: &mut Agent, node: &Node) {
     agent.fw_version = number(found, "fw_version") as u32 & MICROCODE;
     agent.sdma_fw_version = number(found, "sdma_fw_version") as u32 & MICROCODE;
     agent.uuid = [number(found, "unique_id"), 0];
-    (agent.workgroup_max_size, agent.workgroup_max_dim) = (1024, [1024; 3]);
+    agent.workgroup_max_size = 1024;
+    agent.workgroup_max_dim = [1024; 3];
     agent.grid_max_size = u32::MAX;
     agent.grid_max_dim = [i32::MAX as u32, u16::MAX.into(), u16::MAX.into()];
     let name = node.architecture();
     let device = format!("/sys/class/drm/{}/device", node.render_device());
     let product = read_to_string(format!("{device}/product_name")).unwrap_or_default();
     agent.product_name = text(Some(product.trim()).filter(|it| !it.is_empty()).unwrap_or(&name));
-    (agent.name, agent.vendor_name) = (text(&name), text("AMD"));
+    agent.name = text(&name);
+    agent.vendor_name = text("AMD");
 }

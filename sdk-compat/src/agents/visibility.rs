@@ -15,16 +15,16 @@ pub(super) fn of(agent: &Agent, variable: impl Fn(&str) -> Option<String>) -> u3
         return HSA | HIP_AND_ABOVE;
     }
     let list = |name: &str| variable(name).filter(|list| !list.is_empty());
-    // The GPU's place in a list, which names it by its place before or by its UUID.
-    let place_in = |list: Option<String>, before: usize| {
+    // The GPU's index in a list, which names it by its index before or by its UUID.
+    let index_in = |list: Option<String>, before: usize| {
         let names_it = |item: &str| match item.trim().strip_prefix("GPU-") {
             Some(uuid) => u64::from_str_radix(uuid, 16) == Ok(agent.uuid[0]),
             None => item.trim().parse() == Ok(before),
         };
         list.map_or(Some(before), |list| list.split(',').position(names_it))
     };
-    let in_hsa = place_in(list("ROCR_VISIBLE_DEVICES"), agent.logical_node_type_id as usize);
-    let in_hip = in_hsa.and_then(|place| place_in(HIP_VARIABLES.into_iter().find_map(list), place));
+    let in_hsa = index_in(list("ROCR_VISIBLE_DEVICES"), agent.logical_node_type_id as usize);
+    let in_hip = in_hsa.and_then(|index| index_in(HIP_VARIABLES.into_iter().find_map(list), index));
     in_hsa.map_or(0, |_| HSA) | in_hip.map_or(0, |_| HIP_AND_ABOVE)
 }
 
@@ -35,9 +35,10 @@ mod tests {
     #[test]
     fn hip_chooses_among_what_the_hsa_runtime_sees() {
         let seen = |rocr: &str, hip: &str| {
-            [0, 1, 2].map(|place| {
+            [0, 1, 2].map(|index| {
                 let mut gpu = Agent { r#type: agent_type::GPU, ..crate::abi::sized() };
-                (gpu.logical_node_type_id, gpu.uuid) = (place, [0xa0 + u64::from(place), 0]);
+                gpu.logical_node_type_id = index;
+                gpu.uuid = [0xa0 + u64::from(index), 0];
                 of(&gpu, |name| Some(if name.starts_with("ROCR") { rocr } else { hip }.into()))
             })
         };

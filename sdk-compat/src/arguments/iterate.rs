@@ -1,7 +1,9 @@
 //! Showing a client a call's arguments one by one: each with its name, address and text.
 
 use super::{Argument, Kept};
-use crate::abi::{CallbackRecord, Data, ExtendedCallRecord, Header, Status, category, status};
+use crate::abi::{
+    CallbackRecord, Data, ExtendedCallRecord, Header, Status, callback_kind, category, status,
+};
 use crate::boundary::{Outcome, entry, required};
 use crate::domain::{Domain, Numbering};
 use crate::unsupported;
@@ -29,10 +31,10 @@ type RecordVisitor =
 
 const DIM3: ArgumentType = Structure { bytes: 12, alignment: 4 };
 
-/// One argument, as both sorts of visitor get it.
+/// One argument, as both types of visitor get it.
 struct Shown {
     number: u32,
-    place: *const u8,
+    value: *const u8,
     indirections: i32,
     type_name: Name,
     name: Name,
@@ -70,7 +72,7 @@ unsafe fn text(argument: &Argument, bytes: &[u8]) -> CString {
         Text if word == 0 => "(null)".into(),
         Text => {
             let start = ptr::with_exposed_provenance(word as usize);
-            // SAFETY: the caller's promise.
+            // SAFETY: a text that is not null is a C string, which lasts until the callback returns.
             return unsafe { CStr::from_ptr(start) }.into();
         }
         Pointer => format!("{word:#x}"),
@@ -105,12 +107,12 @@ unsafe fn walk(
     let arguments = &found.ok_or(status::ERROR_OPERATION_NOT_FOUND)?.arguments;
     let mut texts = Vec::with_capacity(arguments.len());
     for (argument, number) in arguments.iter().zip(0..).filter(|(argument, _)| known(argument)) {
-        let place = union.wrapping_add(argument.offset);
-        // SAFETY: the caller's promise.
-        texts.push(unsafe { text(argument, std::slice::from_raw_parts(place, argument.bytes)) });
+        let value = union.wrapping_add(argument.offset);
+        // SAFETY: the union holds this operation's arguments, so `value` has this one's bytes.
+        texts.push(unsafe { text(argument, std::slice::from_raw_parts(value, argument.bytes)) });
         let shown = Shown {
             number,
-            place,
+            value,
             indirections: matches!(argument.of_type, Pointer | Text).into(),
             type_name: mangled(argument.of_type).as_ptr(),
             name: argument.name.as_ptr(),
@@ -134,21 +136,21 @@ fn inside(payload: u64, offset: usize) -> Outcome<*const u8> {
 unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
     record: CallbackRecord,
     visit: Option<CallbackVisitor>,
-    _most_dereferences: i32,
+    _max_dereferences: i32,
     data: Data,
 ) -> Status {
     let CallbackRecord { kind, operation, payload, .. } = record;
     entry(|| {
         let visit = required(visit)?;
         let domain = unsupported::unless_traced(Numbering::Callback, kind)?;
-        if !domain.is_calls() {
+        if !domain.is_calls() && kind != callback_kind::MARKER_CORE_RANGE_API {
             return Err(unsupported::refuse("iterating the arguments of what is not a call"));
         }
         // SAFETY: each call's payload is its size and then its arguments. The visitor is the
         // client's, with its own data.
         unsafe {
-            let show = |Shown { number, place, indirections, type_name, name, text }| {
-                visit(kind, operation, number, place, indirections, type_name, name, text, 0, data)
+            let show = |Shown { number, value, indirections, type_name, name, text }| {
+                visit(kind, operation, number, value, indirections, type_name, name, text, 0, data)
             };
             walk(domain, operation, inside(payload, size_of::<u64>())?, |_| true, show)
         }
@@ -172,8 +174,8 @@ unsafe extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
         // data.
         unsafe {
             let operation = (*inside(payload, 0)?.cast::<ExtendedCallRecord>())._call.operation;
-            let show = |Shown { number, place, indirections, type_name, name, text }| {
-                visit(kind, operation, number, place, indirections, type_name, name, text, data)
+            let show = |Shown { number, value, indirections, type_name, name, text }| {
+                visit(kind, operation, number, value, indirections, type_name, name, text, data)
             };
             let known = |it: &Argument| !matches!(it.kept, Kept::Nothing | Kept::Pieces);
             let union = inside(payload, offset_of!(ExtendedCallRecord, args))?;

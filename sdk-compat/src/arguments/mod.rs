@@ -15,7 +15,7 @@ pub(crate) struct Argument {
     kept: Kept,
 }
 
-/// What a buffered record has of an argument, by places among the record's values.
+/// What a buffered record has of an argument, by indices among the record's values.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kept {
     Nothing,
@@ -82,10 +82,10 @@ fn kept(recorded: &[String], name: &str, of_type: ArgumentType) -> Kept {
     }
 }
 
-/// Places an operation's arguments as a C compiler would.
+/// Lays out an operation's arguments as a C compiler would.
 pub(crate) fn lay_out(info: &OperationInfo) -> Vec<Argument> {
     let mut end = 0usize;
-    let place = |(&name, &of_type): (&&str, &ArgumentType)| {
+    let describe = |(&name, &of_type): (&&str, &ArgumentType)| {
         let (bytes, alignment) = size_and_alignment(of_type);
         let offset = end.next_multiple_of(alignment);
         end = offset + bytes;
@@ -93,7 +93,7 @@ pub(crate) fn lay_out(info: &OperationInfo) -> Vec<Argument> {
         let name = sdk_name(&info.name, name);
         Argument { name: lasting(name), offset, bytes, of_type, kept }
     };
-    info.arguments.iter().zip(&info.argument_types).map(place).collect()
+    info.arguments.iter().zip(&info.argument_types).map(describe).collect()
 }
 
 /// Stores the low `bytes` of `value`.
@@ -110,7 +110,7 @@ pub(crate) unsafe fn pack_live(arguments: &[Argument], values: &[u64], union: &m
     for (&Argument { offset, bytes, of_type, .. }, &value) in arguments.iter().zip(values) {
         if let ArgumentType::Structure { .. } = of_type {
             let start = std::ptr::with_exposed_provenance::<u8>(value as usize);
-            // SAFETY: the caller's promise: the value is the address of such a structure.
+            // SAFETY: during the call, the value is the address of a structure of `bytes` bytes.
             unsafe { start.copy_to(union[offset..offset + bytes].as_mut_ptr(), bytes) };
         } else {
             put(union, offset, bytes, value);
@@ -131,7 +131,9 @@ pub(crate) fn pack_recorded(arguments: &[Argument], values: &[u64], union: &mut 
             }
             Kept::Members { first, count } => {
                 let (_, each) = size_and_alignment(of_type);
-                (0..count).for_each(|n| put(union, offset + n * each, each, value(first + n)));
+                for n in 0..count {
+                    put(union, offset + n * each, each, value(first + n));
+                }
             }
         }
     }
@@ -145,7 +147,7 @@ mod tests {
     #[test]
     fn all_arguments_fit_their_union() {
         for kind in KINDS.into_iter().filter(|kind| kind.is_api()) {
-            let room = match kind {
+            let union_bytes = match kind {
                 Kind::HSA_API => 192,
                 Kind::HIP_API => 88,
                 _ => 16,
@@ -153,7 +155,7 @@ mod tests {
             let arguments = |at| translate(kind, at).unwrap().arguments();
             let all = select(kind, |_| true).into_iter().flat_map(arguments);
             let ends = all.map(|argument| (argument.offset + argument.bytes).next_multiple_of(8));
-            assert_eq!(ends.max(), Some(room));
+            assert_eq!(ends.max(), Some(union_bytes));
         }
     }
 }

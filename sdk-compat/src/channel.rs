@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-pub(crate) struct Stream {
+pub(crate) struct Channel {
     context: &'static Context,
     /// `None` if the records become callbacks.
     pub(crate) buffer: Option<&'static Buffer>,
@@ -32,17 +32,17 @@ pub(crate) struct Stream {
 pub(crate) struct Outbox {
     records: Converted,
     /// The correlation id of each, if the context retires ids.
-    settled: Vec<u64>,
+    correlations: Vec<u64>,
 }
 
 impl Outbox {
     fn take_in(&mut self, correlation: u64, held: &Converted) {
         self.records.append(held);
-        self.settled.extend(std::iter::repeat_n(correlation, held.len()));
+        self.correlations.extend(std::iter::repeat_n(correlation, held.len()));
     }
 }
 
-impl Stream {
+impl Channel {
     pub(crate) fn new(context: &'static Context, buffer: Option<&'static Buffer>) -> Self {
         Self {
             context,
@@ -82,7 +82,8 @@ impl Stream {
 
     /// Lets go of all that was kept for a record which will never come.
     pub(crate) fn forget(&self, lost: &Work) {
-        let (correlation, is_call) = (lost.correlation, lost.kind.is_api());
+        let correlation = lost.correlation;
+        let is_call = lost.kind.is_api();
         let ticket = lost.external_correlation;
         self.external.take(if is_call { Key::Call { correlation } } else { Key::Work { ticket } });
         if self.context.retirement_buffer().is_none() {
@@ -107,7 +108,9 @@ impl Stream {
                 Some(_) => self.convert(source, &mut outbox.records),
             }
         }
-        self.buffer.inspect(|buffer| buffer.count_dropped(batch.dropped()));
+        if let Some(buffer) = self.buffer {
+            buffer.count_dropped(batch.dropped());
+        }
         self.deliver(outbox);
     }
 
@@ -119,25 +122,30 @@ impl Stream {
 
     #[inline]
     fn convert(&self, source: Source<'_>, out: &mut Converted) {
-        self.kinds(source.traced).for_each(|kind| source.convert(kind, out));
+        for kind in self.kinds(source.traced) {
+            source.convert(kind, out);
+        }
     }
 
     fn convert_in_order(&self, source: Source<'_>, outbox: &mut Outbox) {
-        let (correlation, is_call) = (source.record.correlation(), source.traced.domain.is_calls());
+        let correlation = source.record.correlation();
+        let is_call = source.traced.domain.is_calls();
         let mut awaited = lock(&self.awaited_calls);
         if let Some(held) = awaited.get_mut(&correlation).filter(|_| !is_call) {
             return self.convert(source, held);
         }
         self.convert(source, &mut outbox.records);
-        outbox.settled.push(correlation);
-        awaited.remove(&correlation).inspect(|held| outbox.take_in(correlation, held));
+        outbox.correlations.push(correlation);
+        if let Some(held) = awaited.remove(&correlation) {
+            outbox.take_in(correlation, &held);
+        }
     }
 
     fn call_back(&self, source: Source<'_>, outbox: &mut Outbox) {
         let service = self.context.callback_for(source.traced.domain.callback);
         if let Some(service) = service.filter(|_| !self.context.is_closed()) {
             work_callbacks::call(service, source);
-            outbox.settled.push(source.record.correlation());
+            outbox.correlations.push(source.record.correlation());
         }
     }
 
@@ -145,16 +153,18 @@ impl Stream {
         for (correlation, held) in lock(&self.orphans).drain(..) {
             outbox.take_in(correlation, &held);
         }
-        self.buffer.inspect(|buffer| buffer.deliver(&mut outbox.records));
+        if let Some(buffer) = self.buffer {
+            buffer.deliver(&mut outbox.records);
+        }
         outbox.records.clear();
-        self.context.settle(&outbox.settled);
-        outbox.settled.clear();
+        self.context.mark_delivered(&outbox.correlations);
+        outbox.correlations.clear();
     }
 
     /// Delivers every record so far, even those whose call has not returned.
     pub(crate) fn flush(&self) -> Outcome {
         let Some(rings) = self.rings.get() else { return Ok(()) };
-        if threads::has_turn() {
+        if threads::is_delivering() {
             return Err(status::ERROR_BUFFER_BUSY);
         }
         rings.flush(Duration::MAX).map_err(status_of)?;
