@@ -1,6 +1,8 @@
 //! What [`tool!`](crate::tool!) expands to. Not for direct use.
 
-pub use ringtrace_core::{allocator, bypass_thread_sanitizer, on_lost_record};
+pub use ringtrace_core::{
+    allocator, bypass_thread_sanitizer, limit_correlation_blocks, on_lost_record,
+};
 pub use ringtrace_hsa_hooks::{
     omit_copies_by_kernels, on_load, on_unload, register_api_table, roctx, roctx_functions,
     set_api_table,

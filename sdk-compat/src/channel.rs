@@ -1,15 +1,16 @@
 //! The records of one context on their way to one buffer, or to its callbacks about work.
 
-use crate::abi::{callback_kind, dispatch, status};
+use crate::abi::{CallRecord, buffer_kind, callback_kind, dispatch, status};
 use crate::boundary::{Outcome, lock, status_of};
 use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::convert::{Converted, Source};
-use crate::domain::{Traced, translate};
+use crate::domain::{KINDS, Traced, select, translate};
 use crate::external::{self, Key};
-use crate::{threads, work_callbacks};
-use ringtrace::{Batch, Record, Work};
-use std::collections::HashMap;
+use crate::{migrations, ranges, threads, work_callbacks};
+use ringtrace::operations::migration;
+use ringtrace::{Batch, Kind, Record, Work};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ pub(crate) struct Channel {
     awaited_calls: Mutex<HashMap<u64, Converted>>,
     /// The records that waited for a call which was then dropped.
     orphans: Mutex<Vec<(u64, Converted)>>,
+    /// The finished [`ranges`], by the correlation id of the call that closed each.
+    ranges: Mutex<HashMap<u64, CallRecord>>,
 }
 
 /// What a flusher keeps from one batch to the next.
@@ -51,6 +54,7 @@ impl Channel {
             external: external::Promised::default(),
             awaited_calls: Mutex::default(),
             orphans: Mutex::default(),
+            ranges: Mutex::default(),
         }
     }
 
@@ -76,12 +80,50 @@ impl Channel {
         })
     }
 
+    /// Whether the context sends some operation of a buffer kind here.
+    fn serves(&self, kind: u32) -> bool {
+        let service = self.context.buffered[kind as usize].get();
+        service.zip(self.buffer).is_some_and(|(service, own)| service.buffer.id == own.id)
+    }
+
+    /// Whether it sends this operation here.
+    pub(crate) fn carries(&self, kind: u32, operation: u32) -> bool {
+        self.serves(kind) && self.context.buffer_for(kind, operation).is_some()
+    }
+
+    /// The operations of each of ringtrace's kinds that must be recorded for this channel.
+    pub(crate) fn routes(&self) -> BTreeMap<Kind, Vec<u16>> {
+        let wanted = |kind| (kind, select(kind, |traced| self.wants(traced)));
+        let mut routes: BTreeMap<_, _> = KINDS.into_iter().map(wanted).collect();
+        if self.serves(ranges::BUFFERED) {
+            routes.entry(Kind::MARKER_API).or_default().extend(ranges::CLOSING_CALLS);
+        }
+        if self.serves(buffer_kind::KFD_PAGE_MIGRATE) {
+            routes.insert(Kind::PAGE_MIGRATION, vec![migration::MIGRATE]);
+        }
+        routes.retain(|_, operations| !operations.is_empty());
+        routes
+    }
+
+    pub(crate) fn expect_range(&self, closing_call: u64, range: CallRecord) {
+        lock(&self.ranges).insert(closing_call, range);
+    }
+
     pub(crate) fn await_call(&self, correlation: u64) {
         lock(&self.awaited_calls).entry(correlation).or_default();
     }
 
     /// Lets go of all that was kept for a record which will never come.
-    pub(crate) fn forget(&self, lost: &Work) {
+    pub(crate) fn forget(&self, lost: &Work, traced: Traced) {
+        if lost.kind == Kind::MARKER_API
+            && let Some(range) = lock(&self.ranges).remove(&lost.correlation)
+            && self.context.retirement_buffer().is_some()
+        {
+            self.context.ledger.release_unseen(range.correlation_id.internal);
+        }
+        if !self.wants(traced) {
+            return;
+        }
         let correlation = lost.correlation;
         let is_call = lost.kind.is_api();
         let ticket = lost.external_correlation;
@@ -100,8 +142,18 @@ impl Channel {
 
     pub(crate) fn receive(&self, batch: &Batch<'_>, outbox: &mut Outbox) {
         let retires = self.context.retirement_buffer().is_some();
+        let has_ranges = self.serves(ranges::BUFFERED);
         for record in batch.records() {
-            let Some(source) = self.source(&record) else { continue };
+            let Some(source) = self.source(&record) else {
+                self.add_migration(&record, outbox);
+                continue;
+            };
+            if has_ranges && record.kind() == Kind::MARKER_API {
+                self.add_range(record.correlation(), outbox);
+                if !self.wants(source.traced) {
+                    continue;
+                }
+            }
             match self.buffer {
                 None => self.call_back(source, outbox),
                 Some(_) if retires => self.convert_in_order(source, outbox),
@@ -112,6 +164,21 @@ impl Channel {
             buffer.count_dropped(batch.dropped());
         }
         self.deliver(outbox);
+    }
+
+    fn add_migration(&self, record: &Record<'_>, outbox: &mut Outbox) {
+        if let Some(migration) = migrations::convert(record)
+            && self.carries(migration.kind, migration.operation)
+        {
+            outbox.records.push(migration.kind, migration);
+        }
+    }
+
+    fn add_range(&self, closing_call: u64, outbox: &mut Outbox) {
+        if let Some(range) = lock(&self.ranges).remove(&closing_call) {
+            outbox.records.push(range.kind, range);
+            outbox.correlations.push(range.correlation_id.internal);
+        }
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! A client's context: the services that it asked for, and whether they run.
 
-use crate::abi::{Status, buffer_kind, callback_kind, status};
+use crate::abi::{Status, buffer_kind, hip_graph, status};
 use crate::boundary::{Outcome, entry, required, status_of};
 use crate::channel::Channel;
 use crate::retirement::Ledger;
@@ -10,6 +10,9 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// The graphs' kind is the last.
+const CALLBACK_KINDS: usize = hip_graph::KIND as usize + 1;
 
 /// A context's handle is its index here, plus one.
 static CONTEXTS: boxcar::Vec<Context> = boxcar::Vec::new();
@@ -23,7 +26,7 @@ pub(crate) struct Context {
     pub(crate) id: u64,
     client: u32,
     /// By callback kind.
-    pub(crate) callbacks: [OnceLock<CallbackService>; callback_kind::NAMES.len()],
+    pub(crate) callbacks: [OnceLock<CallbackService>; CALLBACK_KINDS],
     /// By buffer kind.
     pub(crate) buffered: [OnceLock<BufferService>; buffer_kind::NAMES.len()],
     pub(crate) external: external::Ids,
@@ -70,7 +73,7 @@ impl Context {
         Self {
             id,
             client,
-            callbacks: [const { OnceLock::new() }; callback_kind::NAMES.len()],
+            callbacks: [const { OnceLock::new() }; CALLBACK_KINDS],
             buffered: [const { OnceLock::new() }; buffer_kind::NAMES.len()],
             external: external::Ids::default(),
             ledger: Ledger::default(),
@@ -89,6 +92,10 @@ impl Context {
     pub(crate) fn is_running(&self) -> bool {
         // Pairs with the store in `wish`, so that the last to act on the parts sees the last wish.
         self.wish_to_run.load(SeqCst) && !self.retired.load(SeqCst)
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        self.retired.load(Relaxed)
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -167,7 +174,7 @@ extern "C" fn rocprofiler_create_context(id: Option<&mut u64>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_start_context(id: u64) -> Status {
     entry(|| match find(id)? {
-        context if context.retired.load(Relaxed) => Err(status::ERROR_CONFIGURATION_LOCKED),
+        context if context.is_retired() => Err(status::ERROR_CONFIGURATION_LOCKED),
         context => context.wish(true),
     })
 }

@@ -111,6 +111,15 @@ fn functions(kind: Kind, names: &[&str]) -> Vec<Operation> {
     names.iter().map(describe).collect()
 }
 
+/// A range has the arguments of the call that opens it.
+fn ranges() -> Vec<Operation> {
+    let calls = ["roctxMarkA", "roctxRangePushA", "roctxRangeStartA", "roctxGetThreadId"];
+    let mut operations = functions(Kind::MARKER_API, &calls);
+    operations[1].name = c"roctxThreadRangeA";
+    operations[2].name = c"roctxProcessRangeA";
+    operations
+}
+
 fn members(prefix: &str, names: &[&str]) -> Vec<Operation> {
     let describe =
         |name| Operation { name: lasting(&format!("{prefix}{name}")), arguments: Vec::new() };
@@ -177,6 +186,15 @@ static DOMAINS: LazyLock<Vec<Domain>> = LazyLock::new(|| {
             ..none()
         },
         Domain { buffered: buffer_kind::CORRELATION_ID_RETIREMENT, ..none() },
+        Domain {
+            buffered: buffer_kind::KFD_PAGE_MIGRATE,
+            // Only these have the prefix in their names.
+            operations: members("ROCPROFILER_KFD_PAGE_MIGRATE_", abi::page_migrate::NAMES),
+            ..none()
+        },
+        Domain { callback: callback_kind::HIP_STREAM, operations: members!(hip_stream), ..none() },
+        Domain { callback: abi::hip_graph::KIND, operations: members!(hip_graph), ..none() },
+        domain!(MARKER_CORE_RANGE_API, None, ranges()),
     ]
 });
 
@@ -208,7 +226,8 @@ static TRANSLATIONS: LazyLock<Vec<Vec<Option<Traced>>>> = LazyLock::new(|| {
     let mut by_name = std::collections::HashMap::new();
     for domain in DOMAINS.iter() {
         for (known, operation) in domain.operations.iter().zip(0..) {
-            by_name.insert(known.name.to_bytes(), Traced { domain, operation });
+            // The ranges repeat two names, which mean the calls.
+            by_name.entry(known.name.to_bytes()).or_insert(Traced { domain, operation });
         }
     }
     let of_kind = |kind| {
@@ -246,6 +265,14 @@ impl Numbering {
         }
     }
 
+    /// This also knows a kind that is not listed.
+    pub(crate) fn name(self, kind: u32) -> Option<&'static str> {
+        match self {
+            Self::Callback if kind == abi::hip_graph::KIND => Some(abi::hip_graph::KIND_NAME),
+            _ => self.names().get(kind as usize).copied(),
+        }
+    }
+
     pub(crate) fn prefix(self) -> &'static str {
         match self {
             Self::Buffered => buffer_kind::PREFIX,
@@ -270,7 +297,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_operation_of_ours_has_a_place_in_the_sdk() {
+    fn every_operation_of_ours_has_a_number_in_the_sdk() {
         for kind in KINDS {
             let omitted = usize::from(kind == Kind::MEMORY_COPY);
             assert_eq!(select(kind, |_| true).len() + omitted, infos(kind).len(), "{kind:?}");

@@ -9,12 +9,12 @@ type KindVisitor = unsafe extern "C-unwind" fn(u32, Data) -> c_int;
 type OperationVisitor = unsafe extern "C-unwind" fn(u32, u32, Data) -> c_int;
 
 fn kind_name(numbering: Numbering, kind: u32) -> Outcome<&'static CStr> {
-    numbering.names().get(kind as usize).map(|it| lasting(it)).ok_or(status::ERROR_KIND_NOT_FOUND)
+    numbering.name(kind).map(lasting).ok_or(status::ERROR_KIND_NOT_FOUND)
 }
 
 /// A kind that we do not trace has none, so that clients can still list every kind.
 fn operations(numbering: Numbering, kind: u32) -> Outcome<&'static [Operation]> {
-    numbering.names().get(kind as usize).ok_or(status::ERROR_KIND_NOT_FOUND)?;
+    numbering.name(kind).ok_or(status::ERROR_KIND_NOT_FOUND)?;
     if kind == 0 {
         return Err(status::ERROR_INVALID_ARGUMENT);
     }

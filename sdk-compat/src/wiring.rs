@@ -1,15 +1,18 @@
 //! Building what the clients asked for out of ringtrace's contexts and buffers.
 
+use crate::abi::callback_kind;
 use crate::buffer::Buffer;
 use crate::channel::{Channel, Outbox};
 use crate::context::{self, Context};
 use crate::domain::{KINDS, select, translate};
 use crate::external::{self, Key};
-use crate::{code_objects, threads};
+use crate::hip_objects::Object;
+use crate::{code_objects, ranges, threads};
 use ringtrace::{BufferOptions, Error, Work};
 
 /// Runs once, when the last client has initialised. It starts none of their contexts.
 pub(crate) fn build() {
+    make_ids_dense();
     code_objects::watch();
     let mut has_shared_flusher = false;
     let built = watch_work().and_then(|()| {
@@ -22,6 +25,15 @@ pub(crate) fn build() {
     if let Err(error) = built {
         ringtrace::warn(&format!("rocprofiler-sdk's clients will get no records: {error}"));
     }
+}
+
+/// The SDK's correlation ids count up by one, and clients that note each HIP call under its id rely
+/// on that: rpd indexes a table by it, and Kineto keeps it in an `int`. Beside a callback, a shared
+/// counter costs little. Other clients get small blocks, which keep a buffered call cheap.
+fn make_ids_dense() {
+    let sees_calls =
+        |context: &Context| context.callback_for(callback_kind::HIP_RUNTIME_API).is_some();
+    ringtrace::tool::limit_correlation_blocks(if context::all().any(sees_calls) { 1 } else { 64 });
 }
 
 /// The SDK delivers the work that began while a context ran, however late that ends.
@@ -68,7 +80,7 @@ fn forget_record(buffer: Option<u64>, lost: &Work) {
     };
     for context in context::all() {
         for channel in context.channels().filter(lacks_it) {
-            channel.forget(lost);
+            channel.forget(lost, traced);
         }
     }
 }
@@ -86,14 +98,14 @@ fn parts_of(
     let mut parts = Vec::new();
     for buffer in buffers.into_iter().map(Some).chain([None]) {
         let channel = Channel::new(context, buffer);
-        let routes = KINDS.map(|kind| (kind, select(kind, |traced| channel.wants(traced))));
-        if routes.iter().all(|(_, operations)| operations.is_empty()) {
+        let routes = channel.routes();
+        if routes.is_empty() {
             continue;
         }
         let rings = open(&context.channels[context.channels.push(channel)], has_shared_flusher)?;
         let part = new_part()?;
-        for (kind, operations) in routes.iter().filter(|(_, operations)| !operations.is_empty()) {
-            part.route_operations(*kind, operations, rings)?;
+        for (kind, operations) in routes {
+            part.route_operations(kind, &operations, rings)?;
         }
         parts.push(part);
     }
@@ -106,6 +118,14 @@ fn parts_of(
         }
     }
     parts.push(part);
+    for object in [Object::Stream, Object::Graph] {
+        if let Some(service) = context.callback_for(object.kind()) {
+            let part = new_part()?;
+            object.follow(context, service, part)?;
+            parts.push(part);
+        }
+    }
+    ranges::follow(context)?;
     Ok(parts)
 }
 

@@ -15,6 +15,8 @@ enum { HSA_CORE = 1, HSA_AMD, HIP_RUNTIME = 5, HIP_COMPILER, MARKER_CORE, MARKER
 /* These for buffers, and the first three for requests too. */
 enum { COPIES = 10, KERNELS, SCRATCH, RETIREMENT, RCCL, ALLOCATIONS = 16, HIP_RUNTIME_EXT = 21 };
 enum { ON_CODE_OBJECT = 10, ON_SCRATCH, ON_KERNEL, ON_COPY, ON_ALLOCATION = 16, ON_HIP_STREAM = 20 };
+enum { PAGE_MIGRATE = 29, RANGES = 32, ON_RCCL = 14, ON_RANGE = 21, ON_HIP_GRAPH };
+enum { CREATE = 1, DESTROY, USE };
 enum { DISCARD = 1, LOSSLESS };
 enum { ENTER = 1, EXIT };
 enum { CODE_OBJECT_LOAD = 1, KERNEL_SYMBOL };
@@ -44,6 +46,14 @@ typedef struct { head_t head; uint64_t thread, start, end, receiver, sender, byt
 typedef struct { head_t head; uint64_t ancestor, thread, start, end, agent; void *address; uint64_t bytes; } allocation_t;
 typedef struct { head_t head; uint64_t ancestor, agent, queue, thread, start, end; uint32_t flags; uint64_t bytes; } scratch_t;
 typedef struct { uint64_t size; uint32_t kind; uint64_t time, id; } retirement_t;
+typedef struct {
+    uint64_t size;
+    uint32_t kind, operation;
+    uint64_t start, end;
+    uint32_t pid;
+    uint64_t first, past, sender, receiver, prefetch, preferred;
+    int32_t error;
+} migration_t;
 
 typedef struct {
     uint64_t context, thread, id, external, ancestor;
@@ -51,6 +61,7 @@ typedef struct {
     void *payload;
 } event_t;
 typedef struct { uint64_t size, arguments[11], result[3]; } hip_data_t;
+typedef struct { uint64_t size, id; void *handle; } hip_object_t;
 typedef struct {
     uint64_t size, id, agent, hsa_agent;
     const char *uri;
@@ -189,6 +200,7 @@ typedef struct {
         allocation_t allocation;
         scratch_t scratch;
         retirement_t retirement;
+        migration_t migration;
     } records[256];
 } kept_t;
 

@@ -19,8 +19,14 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 use std::sync::{Arc, OnceLock};
 
-/// Correlation ids that a thread takes at a time.
-const ID_BLOCK: u64 = 1 << 16;
+/// Threads take correlation ids in aligned blocks. This is a block's size, less one. It only shrinks.
+static ID_MASK: AtomicU64 = AtomicU64::new((1 << 16) - 1);
+
+/// Has threads take at most `ids` correlation ids at a time, which is a power of two. Ids are then
+/// denser, and with 1 they count up across threads, but each block writes a shared cache line.
+pub fn limit_correlation_blocks(ids: u64) {
+    ID_MASK.fetch_min(ids.next_power_of_two() - 1, Relaxed);
+}
 
 /// Stands for the state while it is being made or freed, when a nested hook must keep out.
 const CHANGING: usize = 1;
@@ -57,6 +63,8 @@ pub(crate) struct Thread {
     pub(crate) entered: RefCell<Vec<Entered>>,
     pub(crate) reader: Reader,
     next_id: Cell<u64>,
+    /// [`ID_MASK`], as of the last block or snapshot.
+    id_mask: Cell<u64>,
     /// Borrowed during a write, which is how a hook in a signal handler knows to keep out.
     cache: RefCell<Cache>,
     shared: &'static Shared,
@@ -154,6 +162,7 @@ impl Thread {
             entered: RefCell::default(),
             reader: shared.rcu.join(),
             next_id: Cell::new(0),
+            id_mask: Cell::new(0),
             cache: RefCell::new(Cache {
                 generation: snapshot.generation,
                 snapshot: Rc::new(snapshot),
@@ -172,13 +181,14 @@ impl Thread {
     #[inline]
     pub(crate) fn new_correlation(&self) -> u64 {
         #[cold]
-        fn new_block() -> u64 {
-            static BLOCKS: AtomicU64 = AtomicU64::new(0);
-            BLOCKS.fetch_add(ID_BLOCK, Relaxed) + 1
+        fn new_block(thread: &Thread) -> u64 {
+            static TAKEN: AtomicU64 = AtomicU64::new(0);
+            thread.id_mask.set(ID_MASK.load(Relaxed));
+            TAKEN.fetch_add(thread.id_mask.get() + 1, Relaxed) + 1
         }
         let mut id = self.next_id.get();
-        if id.is_multiple_of(ID_BLOCK) {
-            id = new_block();
+        if id & self.id_mask.get() == 0 {
+            id = new_block(self);
         }
         self.next_id.set(id + 1);
         id
@@ -230,6 +240,7 @@ impl Thread {
         let snapshot = self.shared.snapshot.load_full();
         cache.generation = snapshot.generation;
         cache.rings.forget_closed();
+        self.id_mask.set(ID_MASK.load(Relaxed));
         // The old snapshot may take a removed callback with it, whose destructor is a tracer's code.
         let old = std::mem::replace(&mut cache.snapshot, Rc::new(snapshot));
         run_callback(self, || drop(old));

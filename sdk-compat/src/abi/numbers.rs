@@ -50,6 +50,17 @@ enumeration! {
     allocation "MEMORY_ALLOCATION_" { NONE ALLOCATE VMEM_ALLOCATE FREE VMEM_FREE }
     dispatch "KERNEL_DISPATCH_" { NONE ENQUEUE COMPLETE }
     scratch "SCRATCH_MEMORY_" { NONE ALLOC FREE ASYNC_RECLAIM }
+    hip_stream "HIP_STREAM_" { NONE CREATE DESTROY SET }
+    page_migrate "KFD_PAGE_MIGRATE_" { PREFETCH PAGEFAULT_GPU PAGEFAULT_CPU TTM_EVICTION }
+}
+
+/// The callbacks about HIP's graphs, which came in a later release. A client can ask for them, but
+/// they are not listed, since one that is built for ours may have no room for another kind.
+pub(crate) mod hip_graph {
+    pub(crate) const KIND: u32 = 22;
+    pub(crate) const KIND_NAME: &str = "HIP_GRAPH";
+    pub(crate) const PREFIX: &str = "HIP_GRAPH_OPERATION_";
+    pub(crate) const NAMES: &[&str] = &["NONE", "EXEC_CREATE", "EXEC_DESTROY", "EXEC_LAUNCH"];
 }
 
 /// One of [`status`].

@@ -106,6 +106,23 @@ structures! {
         _padding: u32,
         allocation_size: u64,
     }
+    MigrationRecord = "buffer_tracing_kfd_page_migrate_record" {
+        size: u64,
+        kind: u32,
+        operation: u32,
+        start_timestamp: u64,
+        end_timestamp: u64,
+        pid: u32,
+        _padding: u32,
+        start_address: u64,
+        end_address: u64,
+        src_agent: u64,
+        dst_agent: u64,
+        prefetch_agent: u64,
+        preferred_agent: u64,
+        error_code: i32,
+        _end_padding: u32,
+    }
     RetirementRecord = "buffer_tracing_correlation_id_retirement_record" {
         size: u64,
         kind: u32,
@@ -138,6 +155,12 @@ structures! {
         size: u64,
         args: [u64; 2],
         retval: u64,
+    }
+    /// The payload about an executable graph has the same layout.
+    StreamData = "callback_tracing_hip_stream_data" {
+        size: u64,
+        stream_id: u64,
+        stream_value: u64,
     }
     DispatchData = "callback_tracing_kernel_dispatch_data" {
         size: u64,

@@ -31,7 +31,7 @@ const HEADERS: [&str; 10] = [
 ];
 
 /// Each API's callback kind, the prefix of its operations, and the union of its arguments.
-const APIS: [(u32, &str, &str); 9] = [
+const APIS: [(u32, &str, &str); 10] = [
     (callback_kind::HSA_CORE_API, "HSA_CORE", "hsa"),
     (callback_kind::HSA_AMD_EXT_API, "HSA_AMD_EXT", "hsa"),
     (callback_kind::HSA_IMAGE_EXT_API, "HSA_IMAGE_EXT", "hsa"),
@@ -41,6 +41,7 @@ const APIS: [(u32, &str, &str); 9] = [
     (callback_kind::MARKER_CORE_API, "MARKER_CORE", "marker"),
     (callback_kind::MARKER_CONTROL_API, "MARKER_CONTROL", "marker"),
     (callback_kind::MARKER_NAME_API, "MARKER_NAME", "marker"),
+    (callback_kind::MARKER_CORE_RANGE_API, "MARKER_CORE_RANGE", "marker"),
 ];
 
 /// Assertions about those of our names that the headers have.
@@ -142,7 +143,9 @@ fn layouts_and_numbers_are_those_of_the_sdks_headers() {
     let wheel = checkout().join(".rocm/hip-7.1");
     assert!(wheel.exists(), "the SDK's headers: run `scripts/install hip7_headers`");
     let counts = check_against(std::slice::from_ref(&wheel), |checks| {
-        for (prefix, names) in numbers::ENUMERATIONS.iter().filter(|it| it.0 != "AGENT_INFO_") {
+        // The first has no `LAST`, and the wheel lacks the second.
+        let has_last = |prefix: &str| !["AGENT_INFO_", "KFD_PAGE_MIGRATE_"].contains(&prefix);
+        for (prefix, names) in numbers::ENUMERATIONS.iter().filter(|it| has_last(it.0)) {
             assert!(checks.number(&format!("{prefix}LAST"), names.len()), "{prefix}");
         }
         let hip = Numbering::Callback.domain(callback_kind::HIP_RUNTIME_API).unwrap();

@@ -3,6 +3,7 @@
 
 mod agreement;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -64,6 +65,33 @@ fn a_jax_training_loop() {
     let steps = finished.numbers("steps")[0] as usize;
     assert!(agreed.launches("fusion") >= steps, "{:?}", agreed.kernels);
     assert_eq!(agreed.copies_of(4 * 384 * 128), steps);
+}
+
+#[test]
+#[ignore = "needs `scripts/install frameworks`"]
+fn jaxs_own_profiler_names_each_kernels_module_and_stream() {
+    let Some(frameworks) = installed("frameworks") else { return };
+    let gpu = SoftGpu::new().with_ledger();
+    let profile = tempfile::tempdir().unwrap();
+    let mut command = crate::sdk::as_sdk(&gpu, frameworks.join("python3"));
+    command.arg(source("jax_profile.py")).arg(profile.path());
+    let finished = spawn(&mut command).finish_within(TIMEOUT).succeeded();
+    assert!(!finished.stderr.contains("ringtrace: "), "{finished}");
+
+    let mut profiled = BTreeMap::<_, usize>::new();
+    for line in crate::sdk::lines(&finished, "kernel") {
+        let [name, module, "Stream", stream] = line.split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{finished}")
+        };
+        assert!(!stream.starts_with("#0"), "JAX does not use the default stream: {line}");
+        *profiled.entry((module, name)).or_default() += 1;
+    }
+    let modules: BTreeSet<_> = profiled.keys().map(|(module, _)| *module).collect();
+    assert_eq!(modules, ["jit_squash", "jit_total"].into(), "{finished}");
+    for ((_, name), count) in profiled {
+        // One step comes before the profile.
+        assert_eq!((count, gpu.ledger().named(name).count()), (10, 11), "{name}");
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn expected_records(addresses: &[u64]) -> Vec<String> {
     let (upper, minus_two) = (device + 4096, -2i64 as u64);
     let records = format!(
         "hipMalloc *ptr={device} size=8192
-         hipStreamCreateWithFlags
+         hipStreamCreateWithFlags *stream={stream} flags=1
          hipMemcpy dst={device} src={host} sizeBytes=1000 kind=1
          hipMemcpyAsync dst={host} src={device} sizeBytes=2000 kind=2 stream={stream}
          hipMemsetAsync dst={device} value={minus_two} sizeBytes=64 stream={stream}
@@ -31,8 +31,8 @@ fn expected_records(addresses: &[u64]) -> Vec<String> {
          hipLaunchKernel function_address={step} numBlocks.x=2 numBlocks.y=3 numBlocks.z=4 \
              dimBlocks.x=8 dimBlocks.y=4 dimBlocks.z=2 sharedMemBytes=128 stream={stream}
          hipSetDevice
-         hipStreamSynchronize
-         hipStreamDestroy
+         hipStreamSynchronize stream={stream}
+         hipStreamDestroy stream={stream}
          hipFree ptr={device}
          hipMalloc *ptr=0 size=16"
     );

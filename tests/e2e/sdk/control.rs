@@ -40,7 +40,7 @@ fn statuses_are_the_sdks_and_what_is_missing_is_named_once() {
     let expected = [
         "kind 77 of ROCPROFILER_BUFFER_TRACING_*",
         "ROCPROFILER_BUFFER_TRACING_RCCL_API",
-        "ROCPROFILER_CALLBACK_TRACING_HIP_STREAM",
+        "ROCPROFILER_CALLBACK_TRACING_RCCL_API",
         "ROCPROFILER_CODE_OBJECT_HOST_KERNEL_SYMBOL_REGISTER",
         "rocprofiler_configure_pc_sampling_service",
     ];
@@ -70,6 +70,8 @@ fn kinds_and_operations_have_the_sdks_names_and_numbers() {
         "16 MEMORY_ALLOCATION 5 MEMORY_ALLOCATION_VMEM_FREE",
         "21 HIP_RUNTIME_API_EXT 517 hipKernelGetFunction",
         "22 HIP_COMPILER_API_EXT 9 __hipUnregisterFatBinary",
+        "29 KFD_PAGE_MIGRATE 4 ROCPROFILER_KFD_PAGE_MIGRATE_TTM_EVICTION",
+        "32 MARKER_CORE_RANGE_API 4 roctxGetThreadId",
     ];
     assert_eq!(lines(&finished, "kind"), expected);
     assert_eq!(warnings(&finished), [""; 0]);

@@ -2,6 +2,7 @@
 //! field by field, and print what is compared here.
 
 mod callbacks;
+mod clients;
 mod control;
 mod hip;
 mod losses;
@@ -19,7 +20,7 @@ fn client(runtime: &Runtime, source: &str, flags: &[&str]) -> PathBuf {
     runtime.program_with(source, &[flags, &[sdk.to_str().unwrap()]].concat())
 }
 
-fn as_sdk(gpu: &SoftGpu, program: impl AsRef<OsStr>) -> Command {
+pub(crate) fn as_sdk(gpu: &SoftGpu, program: impl AsRef<OsStr>) -> Command {
     let mut command = ringtrace();
     gpu.configure(&mut command).args(["run", "--as-sdk"]).args(gpu.record_flag());
     command.arg("--").arg(program);
@@ -32,7 +33,7 @@ fn scenario(runtime: &Runtime, gpu: &SoftGpu, source: &str, words: &str) -> Fini
 }
 
 /// The rest of each line of output that starts with the word `label`.
-fn lines<'a>(finished: &'a Finished, label: &str) -> Vec<&'a str> {
+pub(crate) fn lines<'a>(finished: &'a Finished, label: &str) -> Vec<&'a str> {
     finished.stdout.lines().filter_map(|line| line.strip_prefix(label)?.strip_prefix(' ')).collect()
 }
 

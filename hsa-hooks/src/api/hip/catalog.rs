@@ -54,11 +54,22 @@ pub(super) struct Info {
     pub(super) name: &'static str,
     pub(super) table: Table,
     pub(super) role: Role,
+    keeps_arguments: bool,
     pub(super) arguments: &'static [&'static Type],
     /// Each followed by a space. One string spares the loader two thousand relocations.
     argument_names: &'static str,
     /// As in the list of functions: each set of offsets, after the first release that has it.
     layouts: &'static [(u8, &'static [u16])],
+}
+
+/// Calls that start work or manage memory keep theirs, and so do those of events and streams.
+const fn keeps_arguments(role: Role, name: &str) -> bool {
+    matches!(role, Role::Work | Role::Copy | Role::Configure | Role::Configured | Role::Kept)
+        || matches!(
+            name.as_bytes(),
+            [b'h', b'i', b'p', b'E', b'v', b'e', b'n', b't', ..]
+                | [b'h', b'i', b'p', b'S', b't', b'r', b'e', b'a', b'm', ..]
+        )
 }
 
 macro_rules! catalog {
@@ -74,6 +85,7 @@ macro_rules! catalog {
             name: stringify!($name),
             table: Table::$table,
             role: Role::$role,
+            keeps_arguments: keeps_arguments(Role::$role, stringify!($name)),
             arguments: &[$(&types::$type),*],
             argument_names: concat!($(stringify!($argument), " "),*),
             layouts: &[$($((0 $(+ $release)?, &[$($offset),*])),+)?],
@@ -87,10 +99,7 @@ impl Info {
     /// Whether its records keep its arguments.
     #[inline]
     pub(super) fn keeps_arguments(&self) -> bool {
-        matches!(
-            self.role,
-            Role::Work | Role::Copy | Role::Configure | Role::Configured | Role::Kept
-        )
+        self.keeps_arguments
     }
 
     /// Where a release's callbacks find the arguments. Empty if they get none.
