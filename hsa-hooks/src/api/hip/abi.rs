@@ -43,7 +43,7 @@ pub(super) enum Width {
 impl Width {
     /// # Safety
     /// There is a value of this width at `place`.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn read(self, place: *const u8) -> u64 {
         // SAFETY: the address holds a value of this width, and every read allows any alignment.
         unsafe {
@@ -72,7 +72,7 @@ impl Field {
     ///
     /// # Safety
     /// `address` is null, or that of the structure that this is a field of.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn read(&self, address: u64) -> u64 {
         let base = std::ptr::with_exposed_provenance::<u8>(address as usize);
         // SAFETY: `base` is the address of the structure that has this field.

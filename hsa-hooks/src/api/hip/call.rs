@@ -15,7 +15,6 @@ use std::mem::replace;
 
 /// A call between its entry and its exit.
 pub(super) struct Entered {
-    info: &'static Info,
     traced: Option<ActiveCall>,
     outer: Option<OuterScope>,
     copy: Option<OneCopy>,
@@ -24,32 +23,34 @@ pub(super) struct Entered {
 impl Entered {
     /// # Safety
     /// `arguments` are those of a call of `operation` that is under way, or are none.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn begin(operation: u16, arguments: &[u64]) -> Self {
         let info = &FUNCTIONS[usize::from(operation)];
         if info.role == Role::Destroy {
             catch_panic(late_reports::wait_for_due_handlers);
         }
         // SAFETY: the arguments are those of a call that is under way.
-        let target = catch_panic(|| unsafe { target(info, arguments) }).flatten();
+        let target = unsafe { target(info, arguments) };
         let traced = ActiveCall::begin(Kind::HIP_API, operation, arguments);
         let copy = (info.role == Role::Copy && target.is_some()).then(OneCopy::begin);
-        Self { info, traced, outer: target.and_then(OuterScope::enter), copy }
+        Self { traced, outer: target.and_then(OuterScope::enter), copy }
     }
 
     /// # Safety
-    /// `arguments` are the same as at the beginning, and the call has not yet returned to the program.
-    #[inline]
-    pub(super) unsafe fn end(self, arguments: &[u64], result: Option<i64>) {
+    /// `operation` and `arguments` are the same as at the beginning, and the call has not yet
+    /// returned to the program.
+    #[inline(always)]
+    pub(super) unsafe fn end(self, operation: u16, arguments: &[u64], result: Option<i64>) {
+        let info = &FUNCTIONS[usize::from(operation)];
         drop(self.copy);
         drop(self.outer);
         if let Some(traced) = self.traced {
             let mut words = [0; MAX_WORDS];
             // SAFETY: the call has not returned, so what its arguments point to is still there.
-            let count = unsafe { key_arguments(self.info, arguments, &mut words) };
+            let count = unsafe { key_arguments(info, arguments, &mut words) };
             traced.end(arguments, result, &words[..count]);
         }
-        match self.info.role {
+        match info.role {
             Role::Wait => signal_calls::after_wait(),
             Role::Destroy => _ = catch_panic(late_reports::wait_for_due_handlers),
             _ => {}
@@ -61,23 +62,26 @@ impl Entered {
 ///
 /// # Safety
 /// As for [`Entered::end`].
-#[inline]
+#[inline(always)]
 unsafe fn key_arguments(info: &Info, arguments: &[u64], words: &mut [u64; MAX_WORDS]) -> usize {
-    if !info.keeps_arguments() {
+    if !info.keeps_arguments() || arguments.len() != info.arguments.len() {
         return 0;
     }
     let mut count = 0;
-    let mut keep = |word| {
-        words[count] = word;
-        count += 1;
-    };
-    for (argument, &word) in info.arguments.iter().zip(arguments) {
-        match argument.fields {
-            [] => keep(word),
-            // SAFETY: the word is the address of such a structure, which HIP uses too.
-            fields => fields.iter().for_each(|field| keep(unsafe { field.read(word) })),
-        }
-    }
+    info.for_each_argument(
+        #[inline(always)]
+        |index, argument| {
+            if argument.fields.is_empty() {
+                words[count] = arguments[index];
+                count += 1;
+            }
+            for field in argument.fields {
+                // SAFETY: the argument is the address of such a structure, which HIP uses too.
+                words[count] = unsafe { field.read(arguments[index]) };
+                count += 1;
+            }
+        },
+    );
     count
 }
 
@@ -93,24 +97,25 @@ struct Target {
 ///
 /// # Safety
 /// As for [`Entered::begin`].
-#[inline]
+#[inline(always)]
 unsafe fn target(info: &Info, arguments: &[u64]) -> Option<Target> {
     thread_local!(static CONFIGURED: Cell<Option<u64>> = const { Cell::new(None) });
     if info.role != Role::Destroy && !work_is_wanted() || arguments.len() != info.arguments.len() {
         return None;
     }
     let (mut stream, mut graph) = (None, None);
-    for (argument, &word) in info.arguments.iter().zip(arguments) {
-        match argument.names {
-            Names::Nothing => {}
-            Names::Stream => stream = Some(word),
-            Names::StreamInside => {
-                // SAFETY: the word is the address of such a structure, which HIP is about to read.
-                stream = Some(unsafe { argument.fields.last()?.read(word) })
+    info.for_each_argument(
+        #[inline(always)]
+        |index, argument| match (argument.names, argument.fields.last()) {
+            (Names::Stream, _) => stream = Some(arguments[index]),
+            (Names::StreamInside, Some(field)) => {
+                // SAFETY: the argument is the address of such a structure, which HIP is about to read.
+                stream = Some(unsafe { field.read(arguments[index]) });
             }
-            Names::Graph => graph = Some(word),
-        }
-    }
+            (Names::Graph, _) => graph = Some(arguments[index]),
+            (Names::Nothing | Names::StreamInside, _) => {}
+        },
+    );
     let (stream, graph) = match info.role {
         Role::Work | Role::Copy => (stream.unwrap_or(0), graph),
         Role::Configured => (CONFIGURED.take()?, None),
@@ -140,7 +145,7 @@ unsafe fn target(info: &Info, arguments: &[u64]) -> Option<Target> {
 struct OuterScope(Target);
 
 impl OuterScope {
-    #[inline]
+    #[inline(always)]
     fn enter(target: Target) -> Option<Self> {
         if target.graph != 0 {
             graph_nodes::begin_launch();
@@ -150,13 +155,13 @@ impl OuterScope {
 }
 
 impl Drop for OuterScope {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         swap_scope(self.0);
     }
 }
 
-#[inline]
+#[inline(always)]
 fn swap_scope(target: Target) -> Option<Target> {
     update_scope(|scope| Target {
         stream: replace(&mut scope.stream, target.stream),

@@ -95,7 +95,34 @@ macro_rules! catalog {
 
 hip_functions!(catalog);
 
+/// The calls that launch a kernel, which are most of what a busy program makes. Each gets its own
+/// copy of the traced path, in which the compiler knows its [`Info`].
+pub(super) const LAUNCHES: [u16; 6] = [
+    Function::hipLaunchKernel as u16,
+    Function::hipExtLaunchKernel as u16,
+    Function::hipModuleLaunchKernel as u16,
+    Function::hipExtModuleLaunchKernel as u16,
+    Function::__hipPushCallConfiguration as u16,
+    Function::__hipPopCallConfiguration as u16,
+];
+
 impl Info {
+    /// Calls `visit` with each argument's index and type. It is not written as a loop, so that for
+    /// a known function it compiles to straight code.
+    #[inline(always)]
+    pub(super) fn for_each_argument(&self, mut visit: impl FnMut(usize, &Type)) {
+        macro_rules! unroll {
+            ($($index:literal)*) => {
+                const { assert!([$($index),*].len() == MAX_WORDS) };
+                $(
+                    let Some(argument) = self.arguments.get($index) else { return };
+                    visit($index, argument);
+                )*
+            };
+        }
+        unroll!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+    }
+
     /// Whether its records keep its arguments.
     #[inline]
     pub(super) fn keeps_arguments(&self) -> bool {

@@ -2,7 +2,7 @@
 //! use, so it does not matter whether we saw it being made.
 
 use crate::handle_map::HandleMap;
-use ringtrace_core::KeepErrno;
+use ringtrace_core::{KeepErrno, catch_panic};
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
@@ -37,7 +37,7 @@ impl Ids {
     #[inline]
     pub(super) fn of(&self, handle: u64) -> u32 {
         match self.known(handle).map_or(0, |id| id.load(Relaxed)) {
-            0 => self.assign(handle),
+            0 => catch_panic(|| self.assign(handle)).unwrap_or(0),
             id => id,
         }
     }

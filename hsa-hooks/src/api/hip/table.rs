@@ -3,7 +3,7 @@
 
 use super::abi::*;
 use super::call::Entered;
-use super::catalog::{FUNCTIONS, Function, Role, Table};
+use super::catalog::{FUNCTIONS, Function, LAUNCHES, Role, Table};
 use super::functions::hip_functions;
 use super::{announce, calls_matter, refuse, slot};
 use crate::hook_table::{Originals, hook_table, sized_slots};
@@ -109,14 +109,35 @@ impl Shown for ChannelFormat {
     }
 }
 
-/// The one copy of the traced path, which all wrappers share. It makes `call` exactly once.
+/// Traces `call`, which it makes exactly once.
 ///
 /// # Safety
 /// `arguments` are those of that call.
-#[inline(never)]
-unsafe fn trace(function: Function, arguments: &[u64], call: &mut dyn FnMut() -> Option<i64>) {
+#[inline(always)]
+unsafe fn trace(operation: u16, arguments: &[u64], call: impl FnOnce() -> Option<i64>) {
     // SAFETY: the arguments are those of the call, which returns to the program only after `end`.
-    unsafe { Entered::begin(function as u16, arguments).end(arguments, call()) }
+    unsafe { Entered::begin(operation, arguments).end(operation, arguments, call()) }
+}
+
+/// The copy of [`trace`] that all but the [`LAUNCHES`] share.
+///
+/// # Safety
+/// As for that function.
+#[inline(never)]
+unsafe fn trace_shared(operation: u16, arguments: &[u64], call: &mut dyn FnMut() -> Option<i64>) {
+    // SAFETY: the arguments are those of the call.
+    unsafe { trace(operation, arguments, call) }
+}
+
+const fn is_launch(operation: u16) -> bool {
+    let mut rest = LAUNCHES.as_slice();
+    while let [first, others @ ..] = rest {
+        if *first == operation {
+            return true;
+        }
+        rest = others;
+    }
+    false
 }
 
 macro_rules! wrappers {
@@ -131,14 +152,18 @@ macro_rules! wrappers {
             // Apart, so that a dormant call builds no stack frame.
             #[inline(never)]
             unsafe extern "C-unwind" fn traced($($argument: $type),*) -> $result {
+                const OPERATION: u16 = Function::$name as u16;
                 let mut returned = std::mem::MaybeUninit::uninit();
                 // SAFETY: these are the program's own arguments to this function, and `trace`
                 // returns only after the closure has.
                 unsafe {
                     let words = [$(types::$type.width.read((&raw const $argument).cast())),*];
-                    trace(Function::$name, &words, &mut || {
-                        returned.write(real()($($argument),*)).shown()
-                    });
+                    let mut call = || returned.write(real()($($argument),*)).shown();
+                    if const { is_launch(OPERATION) } {
+                        trace(OPERATION, &words, call);
+                    } else {
+                        trace_shared(OPERATION, &words, &mut call);
+                    }
                     returned.assume_init()
                 }
             }

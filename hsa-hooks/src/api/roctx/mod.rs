@@ -44,12 +44,19 @@ unsafe fn record(operation: u16, arguments: &[u64], result: Option<i64>, numberi
     // SAFETY: the arguments are the program's, and where there is a message, it is the first argument.
     let marker = Marker { arguments, result, message: move || unsafe { message(text) } };
     let range = |id: u64| if id == 0 { 0 } else { numbering as u64 + id % (1 << 48) };
-    let _errno = KeepErrno::save();
     // The two that are frequent get closures of their own, in which the operation is a constant.
+    // They keep `errno` on their own cold paths.
     match operation {
-        RANGE_PUSH => catch_panic(|| marker.push()),
-        RANGE_POP => catch_panic(|| Marker { arguments, result, message: || &[][..] }.pop()),
+        RANGE_PUSH => catch_panic(
+            #[inline(always)]
+            || marker.push(),
+        ),
+        RANGE_POP => catch_panic(
+            #[inline(always)]
+            || Marker { arguments, result, message: || &[][..] }.pop(),
+        ),
         _ => catch_panic(|| {
+            let _errno = KeepErrno::save();
             let id = match operation {
                 RANGE_START => range(result.unwrap_or(0) as u64),
                 RANGE_STOP => range(first),
