@@ -6,7 +6,7 @@ use super::thread::{self, Thread};
 use crate::catalog::ArgumentType;
 use crate::operations::marker::{RANGE_POP, RANGE_PUSH};
 use crate::wire::{self, Head, MAX_MESSAGE, flag};
-use crate::{ActiveCall, Kind, Scope, clock, interest};
+use crate::{ActiveCall, KeepErrno, Kind, Scope, clock, interest};
 
 /// Ranges that are pushed deeper than this are recorded, but their pops name no range.
 const MAX_DEPTH: usize = 1 << 16;
@@ -16,6 +16,17 @@ pub(crate) struct Ranges {
     /// For each open range, the one around it.
     outer: Vec<u64>,
     too_deep: u64,
+}
+
+impl Ranges {
+    /// Makes space for one more, unless the limit has been reached.
+    #[cold]
+    fn grow(&mut self) -> bool {
+        let _errno = KeepErrno::save();
+        let depth = self.outer.len();
+        self.outer.reserve_exact(depth.max(16).min(MAX_DEPTH - depth));
+        depth < MAX_DEPTH
+    }
 }
 
 /// One ROCTx call.
@@ -40,13 +51,13 @@ impl<'a, M: FnOnce() -> &'a [u8]> Marker<'a, M> {
     }
 
     /// Opens a range on this thread.
-    #[inline]
+    #[inline(always)]
     pub fn push(self) {
         let Some(thread) = thread::current() else { return };
         let (id, outer) = (thread.new_correlation(), thread.scope.get().range);
         // Only a signal handler finds it busy, and then so does its pop.
         if let Ok(mut ranges) = thread.ranges.try_borrow_mut() {
-            if ranges.outer.len() < MAX_DEPTH {
+            if ranges.outer.len() < ranges.outer.capacity() || ranges.grow() {
                 ranges.outer.push(outer);
                 enter(thread, id);
             } else {
@@ -57,7 +68,7 @@ impl<'a, M: FnOnce() -> &'a [u8]> Marker<'a, M> {
     }
 
     /// Closes this thread's innermost range, if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn pop(self) {
         let Some(thread) = thread::current() else { return };
         let mut id = 0;
@@ -85,8 +96,10 @@ impl<'a, M: FnOnce() -> &'a [u8]> Marker<'a, M> {
         emit_on(thread, wanted, head, &fields, message);
     }
 
+    #[cold]
     #[inline(never)]
     fn write_as_call(self, operation: u16, fields: wire::Marker) {
+        let _errno = KeepErrno::save();
         let Self { arguments, result, message } = self;
         let Some(call) = ActiveCall::begin(Kind::MARKER_API, operation, arguments) else { return };
         let (message, flags) = cut(message());
