@@ -141,11 +141,67 @@ impl Encoder {
             times.delta(start, std::mem::replace(&mut history.ends[unit], end));
             times.number(end.wrapping_sub(start));
             extents[unit] = Extent(extents[unit].0.min(start), extents[unit].1.max(end));
+
+            if length == 1 && slots.get(at).is_some_and(|next| next.0[0] == words[0]) {
+                let repeats = encode_repeats(&slots[here..], &mut times, &mut extents[unit]);
+                fields.extend(std::iter::repeat_n([shape as u8, 0], repeats).flatten());
+                at += repeats;
+                count += repeats as u32;
+                history.shapes[shape] = (at - 1) as u16;
+                history.correlation = slots[at - 1].0[CORRELATION];
+                history.ends[unit] = slots[at - 1].0[END];
+            }
         }
         self.fields = fields;
         self.times = times;
         Encoded { count, slots: at, ticks: extents[0], nanoseconds: extents[1] }
     }
+}
+
+/// Codes the times of the records that repeat `slots[0]`, a record of one slot, and returns how
+/// many they are. A repeat has the next correlation id, follows closely and is otherwise equal.
+/// Only a loop of one call makes records as fast as we can code them, so that case has its own.
+#[inline(never)]
+fn encode_repeats(slots: &[Slot], times: &mut Vec<u8>, extent: &mut Extent) -> usize {
+    const CHUNK: usize = 64;
+    let first = slots[0].0;
+    let mut end = first[END];
+    let mut repeats = 0;
+    for chunk in slots[1..].chunks(CHUNK) {
+        let mut bytes = [0; 4 * CHUNK];
+        let mut length = 0;
+        let before = repeats;
+        for Slot(words) in chunk {
+            let correlation = first[CORRELATION].wrapping_add(repeats as u64 + 1);
+            let mut changes = words[CORRELATION] ^ correlation;
+            for word in [0, 1, EXTERNAL, PAYLOAD, PAYLOAD + 1] {
+                changes |= words[word] ^ first[word];
+            }
+            let gap = words[START].wrapping_sub(end);
+            let duration = words[END].wrapping_sub(words[START]);
+            if changes != 0 || (gap | duration) >= 1 << 13 || words[END] < end {
+                break;
+            }
+            // A step forwards is coded as twice its size.
+            for number in [2 * gap, duration] {
+                let is_long = u64::from(number >= 0x80);
+                let coded = (number & 0x7f) | (is_long << 7) | (number >> 7 << 8);
+                bytes[length..length + 2].copy_from_slice(&(coded as u16).to_le_bytes());
+                length += 1 + is_long as usize;
+            }
+            end = words[END];
+            repeats += 1;
+        }
+        times.extend_from_slice(&bytes[..length]);
+        if repeats - before < CHUNK {
+            break;
+        }
+    }
+    if repeats != 0 {
+        // Their times only rise.
+        *extent = Extent(extent.0.min(slots[1].0[START]), extent.1.max(end));
+    }
+    repeats
 }
 
 /// A byte with a bit for each word that changed, then those words' differences.
@@ -241,7 +297,38 @@ mod tests {
         })
     }
 
+    /// Calls of one function, in runs that end where a word changes or the clock jumps.
+    fn loop_of_calls() -> impl Strategy<Value = Vec<Slot>> {
+        let step = || prop_oneof![200 => 0..300u64, 3 => 8000..8400u64, 1 => any::<u64>()];
+        let changed_word = prop_oneof![200 => Just(None), 1 => (1..SLOT_WORDS).prop_map(Some)];
+        vec((step(), step(), changed_word), 1..400).prop_map(|steps| {
+            let mut call = Slot::default();
+            call.set_header(Header { kind: 1, slots: 1, ..Header::default() });
+            let next = |(gap, duration, changed_word): (u64, u64, Option<usize>)| {
+                call.0[CORRELATION] += 1;
+                call.0[START] = call.0[END].wrapping_add(gap);
+                call.0[END] = call.0[START].wrapping_add(duration);
+                if let Some(word) = changed_word {
+                    call.0[word] ^= 4;
+                }
+                call
+            };
+            steps.into_iter().map(next).collect()
+        })
+    }
+
     proptest! {
+        #[test]
+        fn a_loop_of_calls_comes_back_with_its_extent(calls in loop_of_calls()) {
+            let mut encoder = Encoder::default();
+            let encoded = encoder.encode(&calls);
+            let mut decoded = Vec::new();
+            decode(&encoder.fields, &encoder.times, encoded.count, &mut decoded).unwrap();
+            prop_assert_eq!(&decoded, &calls);
+            prop_assert_eq!(calls.iter().map(|call| call.0[START]).min(), Some(encoded.ticks.0));
+            prop_assert_eq!(calls.iter().map(|call| call.0[END]).max(), Some(encoded.ticks.1));
+        }
+
         #[test]
         fn any_records_come_back_without_their_padding(records in vec(record(), 0..40)) {
             let mut encoder = Encoder::default();
