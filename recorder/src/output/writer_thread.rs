@@ -8,6 +8,9 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+/// At the highest rates batches come ten times as often, and each wake may take a core from the program.
+const MIN_WRITE_INTERVAL: Duration = Duration::from_millis(1);
+
 pub(super) struct WriterThread {
     output: &'static Output,
     context: Context,
@@ -35,6 +38,9 @@ impl WriterThread {
                 has_ended = request == Some(Request::Finish);
             }
             requests.answer(ticket);
+            if request.is_none() {
+                std::thread::sleep(MIN_WRITE_INTERVAL);
+            }
         }
     }
 
