@@ -21,7 +21,7 @@ demo:
 
 test:
 	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes
-	cargo test --locked --workspace
+	cargo test --locked --workspace -- $(TEST_OPTIONS)
 	@$(MAKE) --no-print-directory loom
 
 test-full:
