@@ -10,9 +10,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Library {
-    name: &'static str,
+    pub(crate) name: &'static str,
     hash: &'static str,
-    bytes: &'static [u8],
+    pub(crate) bytes: &'static [u8],
 }
 
 macro_rules! embedded {
@@ -60,18 +60,24 @@ impl Library {
         ensure!(private, "it is a link, or others can write to it");
         ensure!(allows_programs(cache), "it is mounted noexec");
 
-        let folder = cache.join(self.hash);
-        let path = folder.join(self.name);
+        let path = cache.join(self.hash).join(self.name);
         if !fs::metadata(&path).is_ok_and(|found| found.len() == self.bytes.len() as u64) {
-            DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            file.write_all(self.bytes)?;
-            file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-            file.as_file().sync_data()?;
-            file.persist(&path).context("renaming")?;
+            write_whole(&path, self.bytes)?;
         }
         Ok(path)
     }
+}
+
+/// Makes a file and its folders. It appears whole, and a program that has the old one keeps that.
+pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.parent().context("it has no folder")?;
+    DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    file.as_file().sync_data()?;
+    file.persist(path).context("renaming")?;
+    Ok(())
 }
 
 /// The folders to try, best first.

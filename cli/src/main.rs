@@ -7,6 +7,7 @@ mod doctor;
 mod export;
 mod filter;
 mod libraries;
+mod link_flags;
 mod preload;
 mod progress;
 mod record;
@@ -48,6 +49,8 @@ enum Command {
     Export(export::Arguments),
     /// List and search the hardware counters that `record --pmc` takes
     Counters(counters::Arguments),
+    /// Write ringtrace.h and libringtrace.so, and print the flags that build a tracer with them
+    LinkFlags(link_flags::Arguments),
     /// Print a shell's completions for this command
     Completions { shell: clap_complete::Shell },
 }
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
         Command::Counters(arguments) => counters::run(&arguments),
+        Command::LinkFlags(arguments) => link_flags::run(&arguments),
         Command::Completions { shell } => print_completions(shell),
     };
     match done {

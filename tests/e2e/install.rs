@@ -49,6 +49,10 @@ impl Home {
         let report = run(self.command(ringtrace).args(["report", "--json"])).succeeded();
         assert_eq!(serde_json::from_str::<Value>(&report.stdout).unwrap()["records"]["kernel"], 11);
         assert!(self.path(".cache/ringtrace").is_dir(), "its libraries came from elsewhere");
+
+        fs::write(self.path("linked.c"), C_PROGRAM).unwrap();
+        let script = r#"cc linked.c $("$0" link-flags) -o linked; ./linked"#;
+        run(self.command("sh").args(["-ec", script]).arg(ringtrace)).succeeded();
     }
 }
 
