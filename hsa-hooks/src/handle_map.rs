@@ -49,6 +49,10 @@ impl<T: Default> HandleMap<T> {
     pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
         self.buckets.iter().flat_map(chain).map(|node| &node.value)
     }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, &T)> {
+        self.buckets.iter().flat_map(chain).map(|node| (node.handle, &node.value))
+    }
 }
 
 #[inline]

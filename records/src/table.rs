@@ -158,6 +158,34 @@ kinds! {
         },
     }
 
+    /// A HIP stream's number, with the handle behind it.
+    STREAM = 21 {
+        class: Event,
+        category: OnRequest("stream"),
+        view: Stream(Stream),
+        operations: stream {
+            /// The program has created it.
+            CREATE = "CREATE",
+            /// The program is about to destroy it.
+            DESTROY = "DESTROY",
+            /// It exists: at its first use if its creation was not seen, and at each flush or stop.
+            SEEN = "SEEN",
+        },
+    }
+
+    /// The name that the record's thread has, as `pthread_setname_np` sets it.
+    THREAD_NAME = 20 {
+        class: Event,
+        category: OnRequest("thread"),
+        view: ThreadName(ThreadName),
+        operations: thread_name {
+            /// The thread was running at a flush or stop.
+            SEEN = "SEEN",
+            /// The thread is ending.
+            END = "END",
+        },
+    }
+
     /// A push or pop of an external correlation id.
     EXTERNAL_CORRELATION = 8 {
         class: Other,
@@ -412,6 +440,26 @@ payloads! {
         /// What it names: a thread's id, an [`Agent::id`], a HIP device's number or a stream's
         /// address. For a pause or resume, the thread's id, or 0 for all.
         pub subject: u64 = if record.opens_or_closes_range() { 0 } else { id },
+    }
+
+    /// A HIP stream.
+    struct Stream {
+        /// Its `hipStream_t`. Each thread's `hipStreamPerThread` has the same, 2.
+        handle: u64 => u64 as Address,
+        /// The number that its kernels, copies and allocations have.
+        stream: u32 => u32,
+        /// Zero.
+        reserved: u32,
+    }
+
+    /// A thread's name.
+    struct ThreadName {
+        /// Zero.
+        reserved: u64,
+    }
+    text {
+        /// At most 15 bytes, which need not be UTF-8.
+        thread_name
     }
 
     /// One counter's value for one kernel. The record's times are the kernel's.

@@ -16,6 +16,7 @@ pub fn before_flush(gather: Gatherer) {
 }
 
 pub(super) fn gather_finished_work(deadline: Option<Instant>) -> bool {
+    crate::hot_path::thread_names::record_running();
     let mut done = true;
     for (_, gather) in GATHERERS.iter() {
         done &= gather(deadline);

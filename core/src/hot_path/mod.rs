@@ -19,6 +19,7 @@ pub(crate) mod shared;
 pub(crate) mod sink;
 pub(crate) mod snapshot;
 pub(crate) mod thread;
+pub(crate) mod thread_names;
 pub(crate) mod work;
 
 /// An id for a context, buffer or callback. Never reused, not even by a forked child.

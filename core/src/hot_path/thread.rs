@@ -128,6 +128,9 @@ fn set_key(thread: *const Thread) {
 }
 
 unsafe extern "C" fn detach(thread: *mut libc::c_void) {
+    if let Some(thread) = existing() {
+        catch_panic(|| super::thread_names::record_ending(thread));
+    }
     set_current(ptr::without_provenance(CHANGING));
     // SAFETY: the key holds the box from `attach`, and libc hands it over once.
     catch_panic(|| drop(unsafe { Box::from_raw(thread.cast::<Thread>()) }));

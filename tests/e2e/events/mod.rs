@@ -3,6 +3,7 @@
 mod copies;
 mod markers;
 mod memory;
+mod streams_and_threads;
 
 use ringtrace_trace::catalog::Agent;
 

@@ -20,6 +20,8 @@ const SQLITE: &str = "SELECT 'kernel' AS kind, name, duration AS ns, simulated, 
         1 + (extdata ->> 'range_id' NOTNULL AND extdata ->> 'missing' ISNULL)
         FROM regions_and_samples
     UNION ALL SELECT 'migration', name, duration_ns, simulated, 1 FROM ringtrace_migration
+    UNION ALL SELECT 'stream', name, duration_ns, simulated, 1 FROM ringtrace_stream
+    UNION ALL SELECT 'thread_name', name, duration_ns, simulated, 1 FROM ringtrace_thread_name
     UNION ALL SELECT 'unfinished', name, 0, simulated, 1 FROM ringtrace_unfinished
     UNION ALL SELECT 'dropped', name, 0, simulated, records FROM ringtrace_dropped";
 
@@ -30,6 +32,7 @@ const PARQUET: &str = "SELECT kind, name, duration_ns AS ns, simulated,
 
 const CSV: &str = "SELECT
     CASE WHEN filename ^@ 'memory_copy' THEN 'copy' WHEN filename ^@ 'memory_alloc' THEN 'alloc'
+        WHEN filename ^@ 'thread' THEN 'thread_name'
         WHEN filename ^@ 'page' THEN 'migration' ELSE split_part(filename, '_', 1) END AS kind,
     regexp_replace(Kernel_Name, '^''=', '=') AS name,
     End_Timestamp::BIGINT - Start_Timestamp::BIGINT AS ns, Simulated::INT AS simulated,
@@ -48,6 +51,8 @@ fn assert_all_agree(recording: &Recording, filter: &[&str]) -> Value {
     let report: Value = serde_json::from_str(&run(&mut command).succeeded().stdout).unwrap();
 
     let mut counts = report["records"].as_object().unwrap().clone();
+    let threads = counts.remove("thread").unwrap();
+    counts.insert("thread_name".into(), threads);
     counts.insert("unfinished".into(), report["unfinished_count"].clone());
     counts.insert("dropped".into(), report["dropped"].clone());
     let kinds = format!("'{}'", counts.keys().cloned().collect::<Vec<_>>().join("', '"));

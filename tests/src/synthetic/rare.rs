@@ -1,6 +1,7 @@
 //! The less common records, and records that are missing.
 
 use super::*;
+use ringtrace_records::kind::KINDS;
 use ringtrace_records::operations::{migration, scratch};
 use ringtrace_trace::WindowChange;
 
@@ -53,6 +54,22 @@ impl Synthetic<'_> {
         let fields = wire::Migration { bytes, agent, source, trigger, ..Default::default() };
         let head = host_head(Kind::PAGE_MIGRATION, migration::MIGRATE, start_ns, end_ns);
         self.add(POLLER, head, &[bytemuck::bytes_of(&fields)]);
+    }
+
+    /// A stream's creation, and the thread's name.
+    pub fn stream_and_thread(&mut self, at_ns: u64) {
+        for entry in KINDS.iter().filter(|it| [Kind::STREAM, Kind::THREAD_NAME].contains(&it.kind))
+        {
+            catalog::add(self.catalog, Definition::Kind(entry.info()));
+        }
+        let head = |kind| host_head(kind, 0, at_ns, at_ns);
+        let stream = wire::Stream { handle: 0x5000, stream: 2, reserved: 0 };
+        self.add(PROGRAM, head(Kind::STREAM), &[bytemuck::bytes_of(&stream)]);
+        self.add(
+            PROGRAM,
+            head(Kind::THREAD_NAME),
+            &[bytemuck::bytes_of(&wire::ThreadName::default()), b"worker"],
+        );
     }
 
     /// A record of a tracer's own kind, `MINE`.

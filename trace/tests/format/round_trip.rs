@@ -232,7 +232,10 @@ fn no_write_goes_to_a_file_that_has_taken_the_writers_descriptor() {
 fn a_list_of_categories_names_what_it_does_not_know() {
     let parse = |list| Category::parse_list(list).map(|chosen| Category::list(&chosen));
     assert_eq!(parse("hip, kernel,hip").unwrap(), "kernel,hip");
-    assert_eq!(parse("all").unwrap(), "kernel,copy,alloc,scratch,migration,hsa,hip,marker");
+    assert_eq!(
+        parse("all").unwrap(),
+        "kernel,copy,alloc,scratch,migration,hsa,hip,marker,stream,thread"
+    );
     assert!(parse("kernel,kernels").unwrap_err().to_string().contains("\"kernels\""));
     assert!(parse("").is_err());
 }

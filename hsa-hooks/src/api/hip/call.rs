@@ -4,7 +4,7 @@
 //! With direct dispatch, which is HIP's default, the calling thread writes every packet before the
 //! call returns: for graphs too, and behind a host callback. So the thread's scope is enough.
 
-use super::abi::Names;
+use super::abi::{Names, types};
 use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
 use super::{ids, late_reports};
 use crate::dispatch::copies::pieces::OneCopy;
@@ -52,6 +52,12 @@ impl Entered {
         }
         match info.role {
             Role::Wait => signal_calls::after_wait(),
+            Role::Create if result.is_none_or(|result| result == 0) => {
+                if let Some(&pointer) = arguments.first() {
+                    // SAFETY: it is null, or the program's variable for the handle.
+                    ids::stream_created(unsafe { types::Out.fields[0].read(pointer) });
+                }
+            }
             Role::Destroy => _ = catch_panic(late_reports::wait_for_due_handlers),
             _ => {}
         }
@@ -119,14 +125,14 @@ unsafe fn target(info: &Info, arguments: &[u64]) -> Option<Target> {
     let (stream, graph) = match info.role {
         Role::Work | Role::Copy => (stream.unwrap_or(0), graph),
         Role::Configured => (CONFIGURED.take()?, None),
-        Role::Kept | Role::Wait | Role::Other => (stream?, None),
+        Role::Kept | Role::Create | Role::Wait | Role::Other => (stream?, None),
         Role::Configure => {
             CONFIGURED.set(stream);
             return None;
         }
         Role::Destroy => {
             if let Some(handle) = stream {
-                ids::STREAMS.forget(handle);
+                ids::stream_destroyed(handle);
             }
             if let Some(handle) = graph {
                 ids::GRAPHS.forget(handle);

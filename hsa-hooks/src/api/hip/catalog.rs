@@ -45,6 +45,8 @@ pub(super) enum Role {
     Kept,
     /// It waits for work to finish.
     Wait,
+    /// It creates a stream, and stores its handle through its first argument.
+    Create,
     /// It destroys a stream or an executable graph.
     Destroy,
     Other,
@@ -64,12 +66,14 @@ pub(super) struct Info {
 
 /// Calls that start work or manage memory keep theirs, and so do those of events and streams.
 const fn keeps_arguments(role: Role, name: &str) -> bool {
-    matches!(role, Role::Work | Role::Copy | Role::Configure | Role::Configured | Role::Kept)
-        || matches!(
-            name.as_bytes(),
-            [b'h', b'i', b'p', b'E', b'v', b'e', b'n', b't', ..]
-                | [b'h', b'i', b'p', b'S', b't', b'r', b'e', b'a', b'm', ..]
-        )
+    matches!(
+        role,
+        Role::Work | Role::Copy | Role::Configure | Role::Configured | Role::Kept | Role::Create
+    ) || matches!(
+        name.as_bytes(),
+        [b'h', b'i', b'p', b'E', b'v', b'e', b'n', b't', ..]
+            | [b'h', b'i', b'p', b'S', b't', b'r', b'e', b'a', b'm', ..]
+    )
 }
 
 macro_rules! catalog {

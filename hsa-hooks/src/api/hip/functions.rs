@@ -99,7 +99,7 @@ macro_rules! hip_functions {
         Runtime Work fn hipExtLaunchKernel(function_address: Ptr, numBlocks: Dim3, dimBlocks: Dim3, args: Ptr, sharedMemBytes: usize, stream: Stream, startEvent: Ptr, stopEvent: Ptr, flags: i32) -> i32 where [0 8 20 32 48 56 64 72 80];
         Runtime Kept fn hipExtLaunchMultiKernelMultiDevice(launchParamsList: Ptr, numDevices: i32, flags: u32) -> i32 where [0 64 68];
         Runtime Kept fn hipExtMallocWithFlags(ptr: Out, sizeBytes: usize, flags: u32) -> i32 where [0 16 24];
-        Runtime Kept fn hipExtStreamCreateWithCUMask(stream: Out, cuMaskSize: u32, cuMask: Ptr) -> i32 where [0 16 24];
+        Runtime Create fn hipExtStreamCreateWithCUMask(stream: Out, cuMaskSize: u32, cuMask: Ptr) -> i32 where [0 16 24];
         Runtime Other fn hipExtStreamGetCUMask(stream: Stream, cuMaskSize: u32, cuMask: Ptr) -> i32 where [0 8 16];
         Runtime Other fn hipExternalMemoryGetMappedBuffer(devPtr: Ptr, extMem: Ptr, bufferDesc: Ptr) -> i32 where [0 16 24];
         Runtime Kept fn hipFree(ptr: Ptr) -> i32 where [0];
@@ -346,9 +346,9 @@ macro_rules! hip_functions {
         Runtime Other fn hipStreamAddCallback(stream: Stream, callback: Ptr, userData: Ptr, flags: u32) -> i32 where [0 8 16 24];
         Runtime Other fn hipStreamAttachMemAsync(stream: Stream, dev_ptr: Ptr, length: usize, flags: u32) -> i32 where [0 8 16 24];
         Runtime Other fn hipStreamBeginCapture(stream: Stream, mode: i32) -> i32 where [0 8];
-        Runtime Kept fn hipStreamCreate(stream: Out) -> i32 where [0];
-        Runtime Kept fn hipStreamCreateWithFlags(stream: Out, flags: u32) -> i32 where [0 16];
-        Runtime Kept fn hipStreamCreateWithPriority(stream: Out, flags: u32, priority: i32) -> i32 where [0 16 20];
+        Runtime Create fn hipStreamCreate(stream: Out) -> i32 where [0];
+        Runtime Create fn hipStreamCreateWithFlags(stream: Out, flags: u32) -> i32 where [0 16];
+        Runtime Create fn hipStreamCreateWithPriority(stream: Out, flags: u32, priority: i32) -> i32 where [0 16 20];
         Runtime Destroy fn hipStreamDestroy(stream: Stream) -> i32 where [0];
         Runtime Other fn hipStreamEndCapture(stream: Stream, pGraph: Ptr) -> i32 where [0 8];
         Runtime Other fn hipStreamGetCaptureInfo(stream: Stream, pCaptureStatus: Ptr, pId: Ptr) -> i32 where [0 8 24];

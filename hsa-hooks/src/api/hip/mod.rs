@@ -26,7 +26,13 @@ use ringtrace_core::{KeepErrno, Kind, any_interest, catch_panic, define, warn};
 /// Whether HIP's calls matter to anybody: all that a dormant call reads.
 #[inline]
 fn calls_matter() -> bool {
-    any_interest([Kind::HIP_API, Kind::KERNEL_DISPATCH, Kind::KERNEL_SUBMIT, Kind::MEMORY_COPY])
+    any_interest([
+        Kind::HIP_API,
+        Kind::KERNEL_DISPATCH,
+        Kind::KERNEL_SUBMIT,
+        Kind::MEMORY_COPY,
+        Kind::STREAM,
+    ])
 }
 
 /// HIP starts with this call, and may have been loaded since the runtime's first.
@@ -43,6 +49,7 @@ fn announce(detail: String) {
     runtime.name = "HIP".into();
     runtime.detail = detail;
     define([Definition::Runtime(runtime)]);
+    ids::list_streams_at_flushes();
     // HIP reads it as C's `atoi` does, but for the word `true`.
     let is_on = |value: &str| value == "true" || value.parse().is_ok_and(|on: i64| on != 0);
     if std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| !is_on(&value)) {
