@@ -14,6 +14,10 @@
 //! watcher.remove();
 //! ```
 
+mod history;
+
+pub use history::History;
+
 use crate::Error;
 use ringtrace_hsa_hooks::code_objects::Registry;
 pub use ringtrace_hsa_hooks::code_objects::{Change, Executable, KernelSymbol, LoadedCodeObject};

@@ -32,6 +32,7 @@ pub mod code_objects;
 mod context;
 mod custom;
 mod external;
+pub mod stored;
 #[doc(hidden)]
 pub mod tool;
 

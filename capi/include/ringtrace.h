@@ -32,6 +32,8 @@
 #define RINGTRACE_KIND_KERNEL_SUBMIT 11
 #define RINGTRACE_KIND_COUNTER 12
 #define RINGTRACE_KIND_THREAD_TRACE 13
+#define RINGTRACE_KIND_THREAD_NAME 20
+#define RINGTRACE_KIND_STREAM 21
 
 // Their operations. For a function, use ringtrace_operation_find.
 #define RINGTRACE_MEMORY_COPY_HOST_TO_HOST 0
@@ -59,6 +61,11 @@
 #define RINGTRACE_KERNEL_SUBMIT_SUBMIT 0
 #define RINGTRACE_COUNTER_VALUE 0
 #define RINGTRACE_THREAD_TRACE_DATA 0
+#define RINGTRACE_THREAD_NAME_SEEN 0
+#define RINGTRACE_THREAD_NAME_END 1
+#define RINGTRACE_STREAM_CREATE 0
+#define RINGTRACE_STREAM_DESTROY 1
+#define RINGTRACE_STREAM_SEEN 2
 
 // As a timeout or an interval: no limit.
 #define RINGTRACE_FOREVER 18446744073709551615ull
@@ -126,6 +133,22 @@ typedef enum ringtrace_executable_change_t {
     RINGTRACE_EXECUTABLE_DESTROYED = 1,
 } ringtrace_executable_change_t;
 
+// How a process's part of a trace ends. Later versions may add endings.
+typedef enum ringtrace_ending_t {
+    // It exited normally.
+    RINGTRACE_ENDING_EXITED = 0,
+    // It is still running on this host, and its newest records are not in the trace yet.
+    RINGTRACE_ENDING_RUNNING = 1,
+    // A signal, _exit or exec cut it short, and all its records were recovered.
+    RINGTRACE_ENDING_RECOVERED = 2,
+    // It was cut short, or is running on another host, and its last records are missing.
+    RINGTRACE_ENDING_TAIL_MISSING = 3,
+    // `--max-size` has deleted all its records.
+    RINGTRACE_ENDING_DELETED = 4,
+    // Some of its files cannot be read.
+    RINGTRACE_ENDING_UNREADABLE = 5,
+} ringtrace_ending_t;
+
 // Which end of a call a callback is at.
 typedef enum ringtrace_phase_t {
     // Before the runtime is called.
@@ -137,6 +160,9 @@ typedef enum ringtrace_phase_t {
 // Records from one thread's ring, in the order of their writing, lent without a copy until the
 // callback returns.
 typedef struct ringtrace_batch_t ringtrace_batch_t;
+
+// The loads that were live when it was made, and all later ones. Any thread may use it.
+typedef struct ringtrace_history_t ringtrace_history_t;
 
 // How a buffer behaves. A field that is 0 has its default.
 typedef struct ringtrace_buffer_options_t {
@@ -322,6 +348,35 @@ typedef struct ringtrace_elf_t {
     // How many there are.
     size_t length;
 } ringtrace_elf_t;
+
+// One process of a trace. It and its texts are lent for one callback.
+typedef struct ringtrace_stored_process_t {
+    // The sizeof this struct in the library.
+    size_t size;
+    // The library's own.
+    const void *internal;
+    // Its host's name.
+    const char *host;
+    // Its command line, with spaces between the words and its secrets masked.
+    const char *command;
+    // A line for each of the first 100 parts that were skipped. It is empty until the last call.
+    const char *damage;
+    // How many records found a full ring, or could not be written.
+    uint64_t dropped;
+    // Its PID.
+    uint32_t pid;
+    // Its rank, or -1 if MPI, Slurm or torchrun gave it none.
+    int32_t rank;
+    // How it ended.
+    enum ringtrace_ending_t ending;
+    // `--max-size` has deleted its oldest records.
+    bool is_trimmed;
+} ringtrace_stored_process_t;
+
+// Gets each batch of a process, and then a null one. It returns 0 to go on.
+typedef int (*ringtrace_stored_callback_t)(const struct ringtrace_stored_process_t *process,
+                                           struct ringtrace_batch_t *batch,
+                                           void *data);
 
 // A call, as a synchronous callback sees it.
 typedef struct ringtrace_call_t {
@@ -837,6 +892,39 @@ enum ringtrace_status_t ringtrace_elf_acquire(uint64_t loaded_code_object,
 
 // Gives back what ringtrace_elf_acquire gave. Null is allowed.
 void ringtrace_elf_release(const struct ringtrace_elf_t *elf);
+
+// Starts keeping loads. Call it before you start the context whose dispatches it is for.
+enum ringtrace_status_t ringtrace_history_create(struct ringtrace_history_t **history);
+
+// Fills `kernel` from load number `index`, from 0, of those that held a live dispatch's kernel at
+// its launch. There is more than one only if the same bytes were loaded twice on that GPU then.
+// Unless `elf` is null, it gets that load's ELF, for ringtrace_elf_release.
+enum ringtrace_status_t ringtrace_history_find(const struct ringtrace_history_t *history,
+                                               const struct ringtrace_record_t *record,
+                                               size_t index,
+                                               struct ringtrace_kernel_symbol_t *kernel,
+                                               const struct ringtrace_elf_t **elf);
+
+// Frees the loads that were unloaded before this time of CLOCK_BOOTTIME. Take the time, flush, and
+// then call this, or a program that keeps loading modules fills its memory.
+enum ringtrace_status_t ringtrace_history_forget_unloaded(const struct ringtrace_history_t *history,
+                                                          uint64_t before_ns);
+
+// Frees a history that no thread is using. Null is allowed.
+void ringtrace_history_destroy(struct ringtrace_history_t *history);
+
+// Reads the folder that `ringtrace record -o` named, on this thread. Inside `callback`, the views,
+// ringtrace_agent_info and the names of kinds and operations are those of the stored process, so
+// look at no live record there. A folder that cannot be read gives RINGTRACE_ERROR_INVALID_ARGUMENT.
+enum ringtrace_status_t ringtrace_trace_read(const char *folder,
+                                             ringtrace_stored_callback_t callback,
+                                             void *data);
+
+// Gives the ELF that held the kernel which a stored process's dispatches call `kernel`, for
+// ringtrace_elf_release. One that was loaded from a file is read from there.
+enum ringtrace_status_t ringtrace_stored_elf_acquire(const struct ringtrace_stored_process_t *process,
+                                                     uint32_t kernel,
+                                                     const struct ringtrace_elf_t **elf);
 
 // Calls `callback` on entry to and exit from these operations of an API: with null and 0, all of
 // them. It gets no exit without the entry, and none after a stop. A context has one callback for a

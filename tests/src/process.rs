@@ -89,11 +89,12 @@ impl Running {
         stdout
     }
 
-    /// Waits until `text` appears on its standard error.
+    /// Waits until `text` appears on its standard error, and returns that so far.
     #[track_caller]
-    pub fn wait_for_warning(&mut self, text: &str) {
+    pub fn wait_for_warning(&mut self, text: &str) -> String {
         poll(TIMEOUT, || read(&self.stderr).contains(text) || self.has_ended());
         assert!(read(&self.stderr).contains(text), "{text:?} was never said by {}", self.end());
+        read(&self.stderr)
     }
 
     /// Waits for the process, then kills what is left of its group. Fails after three minutes.

@@ -1,8 +1,8 @@
 //! Traces on disk: the [`Writer`] that a traced process uses, and the reader, [`Trace`].
 //! `docs/trace-format.md` gives the bytes.
 //!
-//! The reader hands out the same [`Record`]s that a live tracer gets. The format is stable; this
-//! crate's interface is not.
+//! The reader hands out the same [`Record`]s that a live tracer gets. The format is stable. This
+//! crate is a part of `ringtrace`, which is the one with a stable interface.
 //!
 //! ```no_run
 //! use ringtrace_trace::{Trace, View};

@@ -76,7 +76,7 @@ pub struct ringtrace_api_call_t {
 }
 
 fn describe(call: &Call<'_>) -> Option<ringtrace_call_t> {
-    let names = names::operation(call.kind, call.operation).ok()?;
+    let names = names::LIVE.operation(call.kind, call.operation).ok()?;
     Some(ringtrace_call_t {
         size: size_of::<ringtrace_call_t>(),
         kind: call.kind.0,
@@ -146,7 +146,8 @@ pub unsafe extern "C" fn ringtrace_record_api_call(
 ) -> ringtrace_status_t {
     let view = |record: &ringtrace::Record<'_>| {
         let View::Call(call) = record.view() else { return None };
-        let names = &names::operation(record.kind(), record.operation()).ok()?.recorded_arguments;
+        let names =
+            &names::current().operation(record.kind(), record.operation()).ok()?.recorded_arguments;
         Some(ringtrace_api_call_t {
             size: 0,
             result: call.result.unwrap_or(0),

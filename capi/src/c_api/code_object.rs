@@ -1,7 +1,7 @@
 //! The view of a code object's load or unload.
 
 use super::dispatch::agent_id;
-use super::names::{ById, Name};
+use super::names::{self, Name};
 use super::record::{fill_view, ringtrace_record_t};
 use super::status::ringtrace_status_t;
 use ringtrace::{Record, View};
@@ -35,7 +35,6 @@ pub struct ringtrace_code_object_load_t {
 }
 
 fn view(record: &Record<'_>) -> Option<ringtrace_code_object_load_t> {
-    static FILES: ById<Name> = ById::new();
     let View::CodeObject(it) = record.view() else { return None };
     let unknown = ringtrace::CodeObject::default();
     let object = it.code_object.unwrap_or(&unknown);
@@ -48,7 +47,10 @@ fn view(record: &Record<'_>) -> Option<ringtrace_code_object_load_t> {
         delta: it.delta,
         elf_bytes: object.bytes,
         hash: object.hash.to_be_bytes(),
-        file: FILES.get(object.id, || Name::new(object.file.as_deref().unwrap_or_default())).0,
+        file: names::current()
+            .files
+            .get(object.id, || Name::new(object.file.as_deref().unwrap_or_default()))
+            .0,
         code_object: object.id,
         agent: agent_id(it.agent),
     })

@@ -1,6 +1,6 @@
 //! The view of a kernel, and the agents that views refer to.
 
-use super::names::{self, ById, Name};
+use super::names::{self, Name};
 use super::pointers::write_sized;
 use super::record::{fill_view, ringtrace_record_t};
 use super::status::{boundary, ringtrace_status_t};
@@ -96,7 +96,7 @@ fn view(record: &Record<'_>) -> Option<ringtrace_dispatch_t> {
     let of_kernel = |field: fn(&ringtrace::Kernel) -> u32| it.kernel.map_or(0, field);
     Some(ringtrace_dispatch_t {
         size: 0,
-        name: names::kernel(it.kernel, it.name),
+        name: names::current().kernel(it.kernel, it.name),
         index: it.index,
         submitted_ns: it.submitted_ns,
         range: it.range,
@@ -138,11 +138,11 @@ pub unsafe extern "C" fn ringtrace_agent_info(
     id: u32,
     agent: *mut ringtrace_agent_t,
 ) -> ringtrace_status_t {
-    static NAMES: ById<[Name; 2]> = ById::new();
     boundary(|| {
-        let it = ringtrace::catalog().agent(id);
+        let it = names::current().catalog().agent(id);
         let it = it.ok_or(Error::InvalidArgument("no agent has this id"))?;
-        let [name, product] = NAMES.get(id, || [Name::new(&it.name), Name::new(&it.product)]);
+        let [name, product] =
+            names::current().agents.get(id, || [Name::new(&it.name), Name::new(&it.product)]);
         let info = ringtrace_agent_t {
             size: 0,
             name: name.0,

@@ -49,12 +49,12 @@ pub unsafe extern "C" fn ringtrace_record_field(
     value: *mut ringtrace_value_t,
 ) -> ringtrace_status_t {
     let read = |record: &ringtrace::Record<'_>| {
-        let info = ringtrace::catalog().kind(record.kind()).ok_or(Error::KindNotFound)?;
+        let info = names::current().catalog().kind(record.kind()).ok_or(Error::KindNotFound)?;
         let past_the_last = Error::InvalidArgument("the record's kind has no field of this index");
         let field = info.fields.get(index).ok_or(past_the_last)?;
         let mut value = ringtrace_value_t {
             size: 0,
-            name: names::kind(record.kind())?.fields[index].0,
+            name: names::current().kind(record.kind())?.fields[index].0,
             holds: field.holds as u32,
             unsigned_value: 0,
             signed_value: 0,

@@ -24,9 +24,10 @@ pub unsafe extern "C" fn ringtrace_iterate_kinds(
 ) -> ringtrace_status_t {
     boundary(|| {
         let callback = required(callback)?;
-        for info in ringtrace::catalog().kinds() {
+        for info in names::current().catalog().kinds() {
             // SAFETY: the caller's own function and data.
-            if unsafe { callback(info.kind.0, names::kind(info.kind)?.name.0, data) } != 0 {
+            if unsafe { callback(info.kind.0, names::current().kind(info.kind)?.name.0, data) } != 0
+            {
                 break;
             }
         }
@@ -43,7 +44,7 @@ pub unsafe extern "C" fn ringtrace_iterate_operations(
 ) -> ringtrace_status_t {
     boundary(|| {
         let callback = required(callback)?;
-        for (number, operation) in (0..).zip(&names::kind(Kind(kind))?.operations) {
+        for (number, operation) in (0..).zip(&names::current().kind(Kind(kind))?.operations) {
             // SAFETY: the caller's own function and data.
             if unsafe { callback(number, operation.name.0, data) } != 0 {
                 break;
@@ -57,7 +58,7 @@ pub unsafe extern "C" fn ringtrace_iterate_operations(
 #[unsafe(no_mangle)]
 pub extern "C" fn ringtrace_kind_name(kind: ringtrace_kind_t) -> *const c_char {
     let mut name = std::ptr::null();
-    boundary(|| names::kind(Kind(kind)).map(|names| name = names.name.0));
+    boundary(|| names::current().kind(Kind(kind)).map(|names| name = names.name.0));
     name
 }
 
@@ -68,7 +69,7 @@ pub extern "C" fn ringtrace_operation_name(
     operation: ringtrace_operation_t,
 ) -> *const c_char {
     let mut name = std::ptr::null();
-    boundary(|| names::operation(Kind(kind), operation).map(|names| name = names.name.0));
+    boundary(|| names::current().operation(Kind(kind), operation).map(|names| name = names.name.0));
     name
 }
 
@@ -82,7 +83,7 @@ pub unsafe extern "C" fn ringtrace_operation_find(
     boundary(|| {
         // SAFETY: the caller's pointers.
         let (name, operation) = unsafe { (text(name)?, output(operation)?) };
-        let info = ringtrace::catalog().kind(Kind(kind)).ok_or(Error::KindNotFound)?;
+        let info = names::current().catalog().kind(Kind(kind)).ok_or(Error::KindNotFound)?;
         operation.write(info.operation(name).ok_or(Error::OperationNotFound)?);
         Ok(())
     })

@@ -17,6 +17,9 @@ pub mod process;
 pub mod record;
 pub mod registry;
 
+pub mod history;
+pub mod stored;
+
 pub mod call;
 pub mod code_object;
 pub mod dispatch;

@@ -1,8 +1,11 @@
-//! The catalog's names as C strings: made on first use, kept for ever, and found without a lock.
+//! A catalog's names as C strings: made on first use, kept for ever, and found without a lock.
 
-use ringtrace::{Error, Kernel, Kind, KindInfo};
-use std::ffi::{CString, c_char};
-use std::sync::OnceLock;
+use ringtrace::{Catalog, Error, Kernel, Kind, KindInfo};
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_char};
+use std::ptr;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// Values by id, in blocks that double in size.
 pub(super) struct ById<T>([OnceLock<Box<[OnceLock<T>]>>; 33]);
@@ -33,7 +36,19 @@ unsafe impl Sync for Name {}
 
 impl Name {
     pub(super) fn new(text: &str) -> Self {
-        Self(CString::new(text.replace('\0', "")).unwrap_or_default().into_raw())
+        let text = CString::new(text.replace('\0', "")).unwrap_or_default();
+        if SHOWN.get().is_null() {
+            return Self(text.into_raw());
+        }
+        // Stored processes share theirs, so that reading many traces does not fill the memory.
+        static SHARED: Mutex<BTreeSet<&'static CStr>> = Mutex::new(BTreeSet::new());
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = shared.get(text.as_c_str()) {
+            return Self(known.as_ptr());
+        }
+        let new = &*Box::leak(text.into_boxed_c_str());
+        shared.insert(new);
+        Self(new.as_ptr())
     }
 }
 
@@ -49,23 +64,77 @@ pub(super) struct OperationNames {
     pub(super) recorded_arguments: Vec<Name>,
 }
 
-#[inline]
-pub(super) fn kind(kind: Kind) -> Result<&'static KindNames, Error> {
-    static KINDS: ById<KindNames> = ById::new();
-    let info = ringtrace::catalog().kind(kind).ok_or(Error::KindNotFound)?;
-    Ok(KINDS.get(kind.0.into(), || names_of(info)))
+/// The names of one catalog: this process's, or a stored one's.
+pub(super) struct Names<'a> {
+    /// `None` for this process's.
+    stored: Option<&'a Catalog>,
+    kinds: ById<KindNames>,
+    kernels: ById<Name>,
+    /// The name and the product.
+    pub(super) agents: ById<[Name; 2]>,
+    /// The name, the instances' names and the doubt.
+    pub(super) counters: ById<(Name, Vec<Name>, Name)>,
+    /// By code object.
+    pub(super) files: ById<Name>,
 }
 
-#[inline]
-pub(super) fn operation(of: Kind, operation: u16) -> Result<&'static OperationNames, Error> {
-    kind(of)?.operations.get(usize::from(operation)).ok_or(Error::OperationNotFound)
+pub(super) static LIVE: Names<'static> = Names::new(None);
+
+thread_local! {
+    /// Null, or the names of the stored process whose batch this thread is showing.
+    static SHOWN: Cell<*const Names<'static>> = const { Cell::new(ptr::null()) };
 }
 
-/// The name of `kernel`, which is `name` even if its load was not seen.
+/// The names behind the records that this thread is looking at. Callers use them only within the C
+/// function that they serve.
 #[inline]
-pub(super) fn kernel(kernel: Option<&Kernel>, name: &str) -> *const c_char {
-    static KERNELS: ById<Name> = ById::new();
-    KERNELS.get(kernel.map_or(0, |kernel| kernel.id), || Name::new(name)).0
+pub(super) fn current() -> &'static Names<'static> {
+    // SAFETY: the pointer is set only while `Names::show` borrows the names, and so for the whole
+    // of any C function that its callback calls.
+    unsafe { SHOWN.get().as_ref() }.unwrap_or(&LIVE)
+}
+
+impl<'a> Names<'a> {
+    pub(super) const fn new(stored: Option<&'a Catalog>) -> Self {
+        Self {
+            stored,
+            kinds: ById::new(),
+            kernels: ById::new(),
+            agents: ById::new(),
+            counters: ById::new(),
+            files: ById::new(),
+        }
+    }
+
+    /// Makes these the [`current`] names during a C callback, which cannot unwind.
+    pub(super) fn show<R>(&self, callback: impl FnOnce() -> R) -> R {
+        let outer = SHOWN.replace(ptr::from_ref(self).cast());
+        let result = callback();
+        SHOWN.set(outer);
+        result
+    }
+
+    #[inline]
+    pub(super) fn catalog(&self) -> &'a Catalog {
+        self.stored.unwrap_or_else(|| ringtrace::catalog())
+    }
+
+    #[inline]
+    pub(super) fn kind(&self, kind: Kind) -> Result<&KindNames, Error> {
+        let info = self.catalog().kind(kind).ok_or(Error::KindNotFound)?;
+        Ok(self.kinds.get(kind.0.into(), || names_of(info)))
+    }
+
+    #[inline]
+    pub(super) fn operation(&self, kind: Kind, operation: u16) -> Result<&OperationNames, Error> {
+        self.kind(kind)?.operations.get(usize::from(operation)).ok_or(Error::OperationNotFound)
+    }
+
+    /// The name of `kernel`, which is `name` even if its load was not seen.
+    #[inline]
+    pub(super) fn kernel(&self, kernel: Option<&Kernel>, name: &str) -> *const c_char {
+        self.kernels.get(kernel.map_or(0, |kernel| kernel.id), || Name::new(name)).0
+    }
 }
 
 fn names_of(info: &KindInfo) -> KindNames {

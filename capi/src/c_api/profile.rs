@@ -1,6 +1,6 @@
 //! The views of what the hardware measured while one kernel ran.
 
-use super::names::{ById, Name};
+use super::names::{self, Name};
 use super::record::{fill_view, ringtrace_record_t};
 use super::status::ringtrace_status_t;
 use ringtrace::{Record, View};
@@ -46,10 +46,9 @@ pub struct ringtrace_thread_trace_t {
 }
 
 fn counter_view(record: &Record<'_>) -> Option<ringtrace_counter_value_t> {
-    static NAMES: ById<(Name, Vec<Name>, Name)> = ById::new();
     let View::Counter(it) = record.view() else { return None };
     let (name, instance_names, doubt) =
-        NAMES.get(it.counter.map_or(0, |counter| counter.id), || {
+        names::current().counters.get(it.counter.map_or(0, |counter| counter.id), || {
             let instances = it.counter.iter().flat_map(|counter| &counter.instances);
             let doubt = Name::new(it.doubt().unwrap_or_default());
             (Name::new(it.name), instances.map(|name| Name::new(name)).collect(), doubt)

@@ -48,7 +48,11 @@ pub struct ringtrace_record_t {
 
 impl<'a> ringtrace_batch_t<'a> {
     pub(super) fn new(batch: &Batch<'a>) -> Self {
-        Self { records: batch.records(), dropped: batch.dropped(), current: None }
+        Self::of(batch.records(), batch.dropped())
+    }
+
+    pub(super) fn of(records: Records<'a>, dropped: u64) -> Self {
+        Self { records, dropped, current: None }
     }
 }
 

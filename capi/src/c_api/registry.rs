@@ -122,10 +122,10 @@ pub struct ringtrace_elf_t {
     pub length: usize,
 }
 
-fn symbol(loaded: &LoadedCodeObject, it: &KernelSymbol) -> ringtrace_kernel_symbol_t {
+pub(super) fn symbol(loaded: &LoadedCodeObject, it: &KernelSymbol) -> ringtrace_kernel_symbol_t {
     ringtrace_kernel_symbol_t {
         size: size_of::<ringtrace_kernel_symbol_t>(),
-        name: names::kernel(Some(it.kernel), &it.kernel.name),
+        name: names::LIVE.kernel(Some(it.kernel), &it.kernel.name),
         handle: it.handle,
         kernel_object: it.kernel_object,
         loaded_code_object: loaded.handle,
@@ -266,21 +266,31 @@ pub unsafe extern "C" fn ringtrace_elf_acquire(
         // SAFETY: the caller's pointer.
         let place = unsafe { output(elf) }?;
         let unknown = Error::InvalidArgument("no frozen executable has this loaded code object");
-        let bytes = code_objects::find(loaded_code_object).ok_or(unknown)?.elf();
-        let bytes =
-            bytes.or(Err(Error::InvalidArgument("the code object's file has changed or gone")))?;
-        let (size, length) = (size_of::<ringtrace_elf_t>(), bytes.len());
-        let held = ringtrace_elf_t { size, bytes: Arc::into_raw(bytes).cast(), length };
-        place.write(Box::into_raw(Box::new(held)));
+        let loaded = code_objects::find(loaded_code_object).ok_or(unknown)?;
+        place.write(hold_elf_of(&loaded)?);
         Ok(())
     })
+}
+
+pub(super) fn hold_elf_of(loaded: &LoadedCodeObject) -> Result<*const ringtrace_elf_t, Error> {
+    let bytes = loaded
+        .elf()
+        .or(Err(Error::InvalidArgument("the code object's file has changed or gone")))?;
+    Ok(hold(bytes))
+}
+
+/// What [`ringtrace_elf_release`] takes.
+pub(super) fn hold(bytes: Arc<[u8]>) -> *const ringtrace_elf_t {
+    let length = bytes.len();
+    let bytes = Arc::into_raw(bytes).cast();
+    Box::into_raw(Box::new(ringtrace_elf_t { size: size_of::<ringtrace_elf_t>(), bytes, length }))
 }
 
 /// Gives back what ringtrace_elf_acquire gave. Null is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ringtrace_elf_release(elf: *const ringtrace_elf_t) {
     if !elf.is_null() {
-        // SAFETY: `ringtrace_elf_acquire` made both pointers, and they are given back once.
+        // SAFETY: `hold` made both pointers, and they are given back once.
         unsafe {
             let held = Box::from_raw(elf.cast_mut());
             drop(Arc::from_raw(ptr::slice_from_raw_parts(held.bytes, held.length)));

@@ -1,8 +1,11 @@
 //! The tracers' API from C and through the examples. `api/tests` has the rest of the Rust face.
 
 mod examples;
+mod link_flags;
 mod plain_c;
+mod prometheus;
 mod runtime;
+mod stored;
 
 use std::path::{Path, PathBuf};
 

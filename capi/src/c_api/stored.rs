@@ -1,0 +1,172 @@
+//! Reading the traces that `ringtrace record` writes.
+
+use super::names::Names;
+use super::pointers::{output, required};
+use super::record::ringtrace_batch_t;
+use super::registry::{hold, ringtrace_elf_t};
+use super::status::ringtrace_status_t::{RINGTRACE_ERROR_INVALID_ARGUMENT, RINGTRACE_OK};
+use super::status::{boundary, fail, ringtrace_status_t};
+use ringtrace::Error;
+use ringtrace::stored::{Ending, Process, ReadError, Trace};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+
+/// How a process's part of a trace ends. Later versions may add endings.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub enum ringtrace_ending_t {
+    /// It exited normally.
+    RINGTRACE_ENDING_EXITED = 0,
+    /// It is still running on this host, and its newest records are not in the trace yet.
+    RINGTRACE_ENDING_RUNNING = 1,
+    /// A signal, _exit or exec cut it short, and all its records were recovered.
+    RINGTRACE_ENDING_RECOVERED = 2,
+    /// It was cut short, or is running on another host, and its last records are missing.
+    RINGTRACE_ENDING_TAIL_MISSING = 3,
+    /// `--max-size` has deleted all its records.
+    RINGTRACE_ENDING_DELETED = 4,
+    /// Some of its files cannot be read.
+    RINGTRACE_ENDING_UNREADABLE = 5,
+}
+
+/// One process of a trace. It and its texts are lent for one callback.
+#[repr(C)]
+pub struct ringtrace_stored_process_t {
+    /// The sizeof this struct in the library.
+    pub size: usize,
+    /// The library's own.
+    pub internal: *const c_void,
+    /// Its host's name.
+    pub host: *const c_char,
+    /// Its command line, with spaces between the words and its secrets masked.
+    pub command: *const c_char,
+    /// A line for each of the first 100 parts that were skipped. It is empty until the last call.
+    pub damage: *const c_char,
+    /// How many records found a full ring, or could not be written.
+    pub dropped: u64,
+    /// Its PID.
+    pub pid: u32,
+    /// Its rank, or -1 if MPI, Slurm or torchrun gave it none.
+    pub rank: i32,
+    /// How it ended.
+    pub ending: ringtrace_ending_t,
+    /// `--max-size` has deleted its oldest records.
+    pub is_trimmed: bool,
+}
+
+/// Gets each batch of a process, and then a null one. It returns 0 to go on.
+pub type ringtrace_stored_callback_t = Option<
+    unsafe extern "C" fn(
+        process: *const ringtrace_stored_process_t,
+        batch: *mut ringtrace_batch_t,
+        data: *mut c_void,
+    ) -> c_int,
+>;
+
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "")).unwrap_or_default()
+}
+
+fn ending(process: &Process) -> ringtrace_ending_t {
+    use ringtrace_ending_t::*;
+    match process.ending() {
+        Ending::Exited => RINGTRACE_ENDING_EXITED,
+        Ending::Running => RINGTRACE_ENDING_RUNNING,
+        Ending::Recovered => RINGTRACE_ENDING_RECOVERED,
+        Ending::TailMissing => RINGTRACE_ENDING_TAIL_MISSING,
+        Ending::Deleted => RINGTRACE_ENDING_DELETED,
+        _ => RINGTRACE_ENDING_UNREADABLE,
+    }
+}
+
+/// Returns whether `visit` wants more.
+fn show(
+    process: &Process,
+    visit: impl Fn(&ringtrace_stored_process_t, *mut ringtrace_batch_t) -> bool,
+) -> Result<bool, ReadError> {
+    let names = Names::new(Some(process.catalog()));
+    let host = c_string(process.host());
+    let command = c_string(&process.command().join(" "));
+    let mut described = ringtrace_stored_process_t {
+        size: size_of::<ringtrace_stored_process_t>(),
+        internal: ptr::from_ref(process).cast(),
+        host: host.as_ptr(),
+        command: command.as_ptr(),
+        damage: c"".as_ptr(),
+        dropped: process.dropped(),
+        pid: process.pid(),
+        rank: process.rank().map_or(-1, |rank| rank as i32),
+        ending: ending(process),
+        is_trimmed: process.is_trimmed(),
+    };
+    let mut batches = process.batches();
+    while let Some(batch) = batches.next_batch()? {
+        let mut batch = ringtrace_batch_t::of(batch.records(), batch.dropped());
+        if !names.show(|| visit(&described, &mut batch)) {
+            return Ok(false);
+        }
+    }
+    let damage = c_string(&process.damage().join("\n"));
+    described.damage = damage.as_ptr();
+    Ok(names.show(|| visit(&described, ptr::null_mut())))
+}
+
+/// As [`boundary`], for a body whose reading may fail too.
+fn reading(body: impl FnOnce() -> Result<Result<(), ReadError>, Error>) -> ringtrace_status_t {
+    let mut read = Ok(());
+    let status = boundary(|| body().map(|outcome| read = outcome));
+    match read {
+        Err(error) if status == RINGTRACE_OK => fail(RINGTRACE_ERROR_INVALID_ARGUMENT, &error),
+        _ => status,
+    }
+}
+
+/// Reads the folder that `ringtrace record -o` named, on this thread. Inside `callback`, the views,
+/// ringtrace_agent_info and the names of kinds and operations are those of the stored process, so
+/// look at no live record there. A folder that cannot be read gives RINGTRACE_ERROR_INVALID_ARGUMENT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_trace_read(
+    folder: *const c_char,
+    callback: ringtrace_stored_callback_t,
+    data: *mut c_void,
+) -> ringtrace_status_t {
+    reading(|| {
+        let callback = required(callback)?;
+        // SAFETY: by the header's rules, it is null or a C string.
+        let folder = unsafe { CStr::from_ptr(required(folder.as_ref().map(|_| folder))?) };
+        // SAFETY: it is the caller's function, with its own data.
+        let visit = |process: &ringtrace_stored_process_t, batch| unsafe { callback(process, batch, data) } == 0;
+        let read = |trace: Trace| {
+            for process in trace.processes() {
+                if !show(&process?, visit)? {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        Ok(Trace::open(OsStr::from_bytes(folder.to_bytes())).and_then(read))
+    })
+}
+
+/// Gives the ELF that held the kernel which a stored process's dispatches call `kernel`, for
+/// ringtrace_elf_release. One that was loaded from a file is read from there.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_stored_elf_acquire(
+    process: *const ringtrace_stored_process_t,
+    kernel: u32,
+    elf: *mut *const ringtrace_elf_t,
+) -> ringtrace_status_t {
+    reading(|| {
+        // SAFETY: by the header's rules, it is null or can be written.
+        let out = unsafe { output(elf) }?;
+        // SAFETY: it is null, or lent by `show`, whose process `internal` points to meanwhile.
+        let process =
+            required(unsafe { required(process.as_ref())?.internal.cast::<Process>().as_ref() })?;
+        let kernel = process
+            .catalog()
+            .kernel(kernel)
+            .ok_or(Error::InvalidArgument("the process has no kernel with this id"))?;
+        Ok(process.elf(kernel).map(|bytes| _ = out.write(hold(bytes.into()))))
+    })
+}
