@@ -135,11 +135,13 @@ pub unsafe extern "C" fn ringtrace_trace_read(
         let callback = required(callback)?;
         // SAFETY: by the header's rules, it is null or a C string.
         let folder = unsafe { CStr::from_ptr(required(folder.as_ref().map(|_| folder))?) };
-        // SAFETY: it is the caller's function, with its own data.
-        let visit = |process: &ringtrace_stored_process_t, batch| unsafe { callback(process, batch, data) } == 0;
         let read = |trace: Trace| {
             for process in trace.processes() {
-                if !show(&process?, visit)? {
+                let goes_on = show(&process?, |process, batch| {
+                    // SAFETY: it is the caller's function, with its own data.
+                    unsafe { callback(process, batch, data) == 0 }
+                })?;
+                if !goes_on {
                     break;
                 }
             }
