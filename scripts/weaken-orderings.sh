@@ -1,17 +1,23 @@
 #!/usr/bin/env bash
-# Shows that the loom models bite. In a temporary copy, weakens each ordering in buffers/src in
-# turn, and fails unless some model fails every time. See docs/concurrency.md.
+# Shows that the loom models bite. In a temporary copy, weakens each ordering of the modelled
+# code in turn, and fails unless some model fails every time. See docs/concurrency.md.
+# usage: scripts/weaken-orderings.sh [FILE_OR_FOLDER...], from the checkout's root. The default is all.
 set -euo pipefail
 export LC_ALL=C RUSTFLAGS="--cfg loom" RUST_BACKTRACE=0
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 # The facade and the system calls that it replaces: loom does not run these.
 readonly unmodelled=(--exclude=sync.rs --exclude=os.rs)
+readonly protocols=hsa-hooks/src/protocols
+sources=("$@")
+((${#sources[@]} > 0)) || sources=(buffers/src "$protocols")
 readonly seconds_per_model=600
 
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
 cp -R "$root"/{.cargo,buffers,loom-tests,Cargo.lock} "$copy"
+mkdir -p "$copy/$protocols"
+cp -R "$root/$protocols/." "$copy/$protocols"
 sed -z 's/members = \[[^]]*\]/members = ["buffers", "loom-tests"]/g' "$root/Cargo.toml" \
     >"$copy/Cargo.toml"
 cd "$copy"
@@ -54,8 +60,8 @@ run_models() {
 # Prints file:line:byte offset:text for every ordering above Relaxed, outside comments and imports.
 find_orderings() {
     local fences='(light|heavy)_fence\(\)|\bfence\((\w+::)*\w+\)'
-    grep -rnboP "${unmodelled[@]}" \
-        "(^\s*use .*|//.*)(*SKIP)(*FAIL)|$fences|\b(Acquire|Release|AcqRel|SeqCst)\b" buffers/src |
+    grep -rHnboP "${unmodelled[@]}" \
+        "(^\s*use .*|//.*)(*SKIP)(*FAIL)|$fences|\b(Acquire|Release|AcqRel|SeqCst)\b" "${sources[@]}" |
         sort -t: -k1,1 -k3,3n
 }
 
@@ -65,7 +71,7 @@ weaker_forms() {
     case $1 in
         Acquire | Release) echo "$ordering::Relaxed" ;;
         AcqRel) echo "$ordering::Acquire $ordering::Release" ;;
-        *_fence\(\) | fence\(*SeqCst\)) echo "crate::sync::fence($ordering::AcqRel)" ;;
+        *_fence\(\) | fence\(*SeqCst\)) echo "loom::sync::atomic::fence($ordering::AcqRel)" ;;
         fence\(*Acquire\) | fence\(*Release\)) echo "()" ;;
         *) die "loom cannot judge $1; use Acquire, Release, AcqRel or fence(SeqCst)" ;;
     esac

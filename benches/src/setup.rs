@@ -73,6 +73,23 @@ impl Setup {
         Subject::start(&mut self.counting_command(kind, mode))
     }
 
+    /// The HIP subject, with no tool.
+    pub fn hip_command(&self) -> Command {
+        let include = format!("-I{}", program("").display());
+        self.gpu.command(self.runtime.program_with(program("hip_subject.hip"), &[&include]))
+    }
+
+    /// The HIP subject under the shipped recorder with its defaults, as `record` would start it.
+    pub fn recorded_hip_command(&self, recording: &Recording, is_paused: bool) -> Command {
+        let ringtrace = optimised_library("ringtrace-capi");
+        let mut command = self.hip_command();
+        command.env("LD_PRELOAD", std::env::join_paths([&ringtrace, &SoftGpu::library()]).unwrap());
+        command.env("HSA_TOOLS_LIB", ringtrace).env("RINGTRACE_OUTPUT", recording.folder());
+        command.env("RINGTRACE_RING_DIR", recording.ring_parent());
+        command.env("RINGTRACE_PAUSED", if is_paused { "1" } else { "0" });
+        command
+    }
+
     /// Starts it under `ringtrace record` with these options.
     pub fn recorded(&self, recording: &Recording, options: &[&str]) -> Subject {
         Subject::start(recording.command(&self.gpu, options, &self.subject).stderr(Stdio::null()))

@@ -17,33 +17,76 @@ const LEAST_MARGIN: f64 = 3.0;
 /// Fewer than a ring holds, so that none waits for room.
 const COUNTED: u64 = 1000;
 
+/// The instructions of one job.
+struct Count {
+    total: f64,
+    /// Those of `libringtrace.so` itself.
+    ours: f64,
+}
+
+impl Count {
+    /// From a callgrind file of [`COUNTED`] jobs.
+    fn of(dump: &str) -> Self {
+        let mut count = Self { total: 0.0, ours: 0.0 };
+        let mut is_ours = false;
+        let mut lines = dump.lines();
+        while let Some(line) = lines.next() {
+            let jobs_share =
+                || line.split(' ').nth(1).map_or(0.0, |it| it.parse().unwrap()) / COUNTED as f64;
+            if let Some(object) = line.strip_prefix("ob=") {
+                is_ours = object.ends_with("/libringtrace.so");
+            } else if line.starts_with("calls=") {
+                // The next line has the cost of the callee, which has lines of its own.
+                lines.next();
+            } else if line.starts_with("totals: ") {
+                count.total = jobs_share();
+            } else if is_ours && line.starts_with(|first: char| first.is_ascii_digit()) {
+                count.ours += jobs_share();
+            }
+        }
+        count
+    }
+}
+
 /// The instructions that the subject's thread spends in `function`, for one of the jobs `job`.
 fn instructions(command: &Command, job: &str, function: &str) -> f64 {
+    instructions_of_each(command, &[], [(job, function)])[0].total
+}
+
+/// The same for several jobs in one run, which gets more `options` of callgrind.
+fn instructions_of_each<const N: usize>(
+    command: &Command,
+    options: &[&str],
+    jobs: [(&str, &str); N],
+) -> [Count; N] {
     const WARM_UP_ROUNDS: usize = 2;
+    const ROUNDS: usize = WARM_UP_ROUNDS + 3;
     let folder = TempDir::new().unwrap();
     let counts = folder.path().join("counts");
-    let options = [
-        "--quiet",
-        "--tool=callgrind",
-        "--fair-sched=yes",
-        &format!("--toggle-collect={function}"),
-        &format!("--dump-after={function}"),
-        &format!("--callgrind-out-file={}", counts.display()),
-    ];
     let mut valgrind = Command::new("valgrind");
-    valgrind.args(options).arg(command.get_program());
+    valgrind.args(["--quiet", "--tool=callgrind", "--fair-sched=yes"]).args(options);
+    valgrind.args(["--compress-strings=no", "--compress-pos=no"]);
+    for (_, function) in jobs {
+        valgrind.args([format!("--toggle-collect={function}"), format!("--dump-after={function}")]);
+    }
+    valgrind.arg(format!("--callgrind-out-file={}", counts.display())).arg(command.get_program());
     valgrind.envs(command.get_envs().map(|(name, value)| (name, value.unwrap())));
     let mut subject = Subject::start(&mut valgrind);
-    for _ in 0..WARM_UP_ROUNDS + 3 {
-        subject.time(job, COUNTED, 1);
+    for (job, _) in jobs {
+        for _ in 0..ROUNDS {
+            subject.time(job, COUNTED, 1);
+        }
     }
     drop(subject);
     let round = |number: usize| {
         let dump = fs::read_to_string(counts.with_extension(number.to_string())).unwrap();
-        dump.lines().find_map(|line| line.strip_prefix("totals: ")?.parse::<u64>().ok()).unwrap()
+        Count::of(&dump)
     };
-    // A round may also meet a cold path, such as the wake at a watermark.
-    (1..=3).map(|number| round(WARM_UP_ROUNDS + number)).min().unwrap() as f64 / COUNTED as f64
+    std::array::from_fn(|job| {
+        // A round may also meet a cold path, such as the wake at a watermark.
+        let rounds = (WARM_UP_ROUNDS + 1..=ROUNDS).map(|number| round(job * ROUNDS + number));
+        rounds.min_by(|a, b| a.total.total_cmp(&b.total)).unwrap()
+    })
 }
 
 #[track_caller]
@@ -60,7 +103,11 @@ fn assert_instructions(paths: &[(&str, f64, f64)]) {
 
 /// The counts are those of ROCm 6.3.3, with the TSC as the clock.
 fn with_known_counts(test: impl FnOnce(&Setup)) {
-    ringtrace_tests::skippable(|| match Runtime::rocm6() {
+    with_known_counts_on(Runtime::rocm6, test);
+}
+
+fn with_known_counts_on(runtime: fn() -> Option<Runtime>, test: impl FnOnce(&Setup)) {
+    ringtrace_tests::skippable(|| match runtime() {
         Some(runtime) if tick_source() == TickSource::Tsc => test(&Setup::new(runtime)),
         Some(_) => skip("the instruction counts are for a kernel whose clocksource is the TSC"),
         None => {}
@@ -87,12 +134,38 @@ fn a_call_takes_its_known_instructions() {
 fn a_dispatch_takes_its_known_instructions() {
     with_known_counts(|setup| {
         let count = |command| instructions(&command, "enqueue_held", "held_kernels");
-        let pass_through = count(setup.pass_through_command());
-        let added = |mode| count(setup.counting_command(Kind::Kernels, mode)) - pass_through;
+        let untraced = count(setup.untraced_command());
+        let added = |mode| count(setup.counting_command(Kind::Kernels, mode)) - untraced;
         assert_instructions(&[
-            ("traced kernel", added("on"), 909.0),
-            ("dormant", added("off"), 408.0),
+            ("traced kernel", added("on"), 599.0),
+            ("dormant", added("off"), 35.0),
         ]);
+    });
+}
+
+/// What the recorder adds to `hipLaunchKernel` and to a node of a graph, and then the same while it
+/// is dormant.
+fn assert_hip_instructions(setup: &Setup, known: [f64; 4]) {
+    let jobs = [("launches_held", "launches_counted"), ("nodes_held", "nodes_counted")];
+    let count = |command| instructions_of_each(&command, &["--instr-atstart=no"], jobs);
+    let untraced = count(setup.hip_command());
+    let [recorded, dormant] = [false, true].map(|is_paused| {
+        let recording = Recording::new();
+        count(setup.recorded_hip_command(&recording, is_paused))
+    });
+    assert_instructions(&[
+        ("hipLaunchKernel", recorded[0].total - untraced[0].total, known[0]),
+        ("a graph's node", recorded[1].total - untraced[1].total, known[1]),
+        // HIP's own count moves by as much as these with the layout of its heap.
+        ("hipLaunchKernel, dormant", dormant[0].ours, known[2]),
+        ("a graph's node, dormant", dormant[1].ours, known[3]),
+    ]);
+}
+
+#[test]
+fn a_hip_launch_takes_its_known_instructions() {
+    with_known_counts_on(Runtime::rocm7, |setup| {
+        assert_hip_instructions(setup, [1213.0, 411.0, 35.0, 1.0])
     });
 }
 

@@ -1,6 +1,7 @@
 //! A buffer: one consumer, a policy, and a ring for each thread that writes to it.
 
 use crate::flusher::Wakes;
+use crate::handshake::Handshake;
 use crate::layout;
 use crate::ring::{Consumer, Producer, Storage, ring};
 use crate::sync::{AtomicU64, Queue};
@@ -8,7 +9,7 @@ use crate::waits::Waits;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// What a writer does when its ring is full.
@@ -53,7 +54,7 @@ pub fn any_ring_lacks_its_file() -> bool {
     A_RING_LACKS_ITS_FILE.load(Relaxed)
 }
 
-/// In `requests`: the next drain is the last. In `served`: that drain is over.
+/// The step of the request for the last drain.
 pub(crate) const CLOSED: u64 = 1 << 63;
 
 /// The side of a buffer that writers and controlling threads share.
@@ -66,10 +67,8 @@ pub struct Buffer {
     pub(crate) new_rings: Queue<Consumer>,
     /// Writing ends of threads that have exited. Their records stay in the ring, still drained.
     pub(crate) spare_rings: Queue<Producer>,
-    /// Drains asked for, by anyone.
-    pub(crate) requests: AtomicU64,
-    /// The value of `requests` before the last whole drain. Written by the flusher.
-    pub(crate) served: AtomicU64,
+    /// The drains that anyone has asked the flusher for.
+    pub(crate) drains: Handshake,
     /// Records dropped because no ring could be made, not yet reported.
     pub(crate) ringless_drops: AtomicU64,
     pub(crate) waits: Waits,
@@ -95,8 +94,7 @@ impl Buffer {
             wakes,
             new_rings: Queue::new(),
             spare_rings: Queue::new(),
-            requests: AtomicU64::new(0),
-            served: AtomicU64::new(0),
+            drains: Handshake::default(),
             ringless_drops: AtomicU64::new(0),
             waits: Waits::new(),
             last_ring_id: AtomicU64::new(0),
@@ -150,20 +148,18 @@ impl Buffer {
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.requests.load(Relaxed) >= CLOSED
+        self.drains.requested() >= CLOSED
     }
 
-    /// Asks for a drain, and returns the value of `served` that answers it.
+    /// Asks for a drain, and returns its ticket.
     pub(crate) fn request(&self, step: u64) -> u64 {
-        // Pairs with the acquire in `Drain::serve`: the drain sees what was written before.
-        let ticket = self.requests.fetch_add(step, Release) + step;
+        let ticket = self.drains.request(step);
         self.wakes.work.notify();
         ticket.min(CLOSED)
     }
 
     fn wait_for(&self, ticket: u64, deadline: Option<Instant>) -> bool {
-        // Pairs with the release in `Drain::finish`: we see what the consumer did.
-        self.wakes.moved.wait_until(deadline, || self.served.load(Acquire) >= ticket)
+        self.wakes.moved.wait_until(deadline, || self.drains.is_served(ticket))
     }
 
     /// A ring for a thread that has none: a spare one, or else a new one.

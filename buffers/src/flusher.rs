@@ -8,7 +8,7 @@ use crate::sync::{self, AtomicU64, Queue};
 use crate::waits::Waits;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 /// About the most slots in a batch. A waiting writer gets room back after each one.
@@ -85,7 +85,6 @@ impl Flusher {
             buffer: Arc::clone(&buffer),
             consumer: Some(Box::new(consumer)),
             rings: Vec::new(),
-            served: 0,
             due: None,
         }));
         self.wakes.work.notify();
@@ -125,24 +124,22 @@ struct Drain {
     buffer: Arc<Buffer>,
     consumer: Option<ConsumerFn>,
     rings: Vec<Consumer>,
-    served: u64,
     /// When the interval ends. A buffer that nobody has written to keeps no time.
     due: Option<Instant>,
 }
 
 impl Drain {
     fn has_work(&self) -> bool {
-        self.buffer.requests.load(Relaxed) != self.served
+        self.buffer.drains.is_pending()
             || (self.rings.is_empty() && !self.buffer.new_rings.is_empty())
     }
 
     /// Drains the buffer if that was asked for or is due. Returns false once it has closed.
     fn serve(&mut self) -> bool {
-        // Pairs with the release in `Buffer::request`.
-        let requests = self.buffer.requests.load(Acquire);
+        let requests = self.buffer.drains.begin();
         self.rings.extend(std::iter::from_fn(|| self.buffer.new_rings.pop()));
         let now = Instant::now();
-        if requests != self.served || self.due.is_some_and(|due| due <= now) {
+        if !self.buffer.drains.is_served(requests) || self.due.is_some_and(|due| due <= now) {
             self.due = None;
             self.deliver();
             self.finish(requests);
@@ -188,9 +185,7 @@ impl Drain {
                 unsafe { ring.discard() };
             }
         }
-        self.served = requests;
-        // Pairs with the acquire in `Buffer::wait_for`.
-        self.buffer.served.store(requests, Release);
+        self.buffer.drains.finish(requests);
         self.buffer.wakes.moved.notify();
     }
 }

@@ -10,6 +10,7 @@ mod buffer;
 mod event;
 mod flusher;
 mod grace;
+mod handshake;
 mod layout;
 mod off_switch;
 pub mod os;
@@ -17,7 +18,8 @@ mod recovery;
 pub mod ring;
 mod slot;
 mod storage;
-mod sync;
+#[doc(hidden)]
+pub mod sync;
 mod waits;
 mod writer;
 
@@ -25,6 +27,7 @@ pub use buffer::{Buffer, Config, Policy, any_ring_lacks_its_file};
 pub use event::Event;
 pub use flusher::{Batch, Flusher};
 pub use grace::{Reader, Readers, Revocable, Section};
+pub use handshake::Handshake;
 pub use off_switch::OffSwitch;
 pub use recovery::{RingFileError, RingImage};
 pub use slot::{Header, MAX_RECORD_SLOTS, Records, SLOT_BYTES, Slot};

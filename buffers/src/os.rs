@@ -132,8 +132,7 @@ pub(crate) fn rarely() {}
 
 /// With [`heavy_fence`] on the other side, acts as a pair of sequentially consistent fences.
 #[inline]
-#[cfg_attr(loom, allow(dead_code))]
-pub(crate) fn light_fence() {
+pub fn light_fence() {
     if ASYMMETRIC.load(Relaxed) {
         compiler_fence(SeqCst)
     } else {
@@ -142,8 +141,8 @@ pub(crate) fn light_fence() {
     }
 }
 
-#[cfg_attr(loom, allow(dead_code))]
-pub(crate) fn heavy_fence() {
+/// The other side of [`light_fence`]. It interrupts every running thread of the process.
+pub fn heavy_fence() {
     fence(SeqCst);
     // Asked whatever `ASYMMETRIC` says, since it may be set at any moment: that is also why a
     // refusal is checked again.

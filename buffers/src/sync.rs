@@ -1,36 +1,37 @@
 //! The one place that chooses between the real primitives and loom's, so that the models run the
-//! code that ships.
+//! code that ships. What is public is for the protocols of ringtrace's other crates.
 
 #[cfg(not(loom))]
-pub(crate) use real::*;
+pub use real::*;
 
 #[cfg(loom)]
-pub(crate) use model::*;
+pub use model::*;
 
 #[cfg(not(loom))]
 mod real {
-    pub(crate) use crate::os::{futex_wait, futex_wake_all, heavy_fence, light_fence, spawn};
+    pub(crate) use crate::os::{futex_wait, futex_wake_all, spawn};
+    pub use crate::os::{heavy_fence, light_fence};
     pub(crate) use crossbeam_queue::SegQueue as Queue;
     pub(crate) use std::sync::Mutex;
     pub(crate) use std::sync::atomic::AtomicU32 as Futex;
-    pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+    pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 
     /// Tells loom of accesses to memory that it does not own. Nothing in a real build.
     #[derive(Debug)]
-    pub(crate) struct Shadow;
+    pub struct Shadow;
 
     impl Shadow {
-        pub(crate) fn new(_cells: usize) -> Self {
+        pub fn new(_cells: usize) -> Self {
             Self
         }
         #[inline]
-        pub(crate) fn read(&self, _cells: std::ops::Range<usize>) {}
+        pub fn read(&self, _cells: std::ops::Range<usize>) {}
         #[inline]
-        pub(crate) fn write(&self, _cells: std::ops::Range<usize>) {}
+        pub fn write(&self, _cells: std::ops::Range<usize>) {}
     }
 
     /// Lets another thread get on; `round` counts the calls of one wait.
-    pub(crate) fn back_off(round: u32) {
+    pub fn back_off(round: u32) {
         if round < 16 {
             std::thread::yield_now();
         } else {
@@ -44,26 +45,26 @@ mod model {
     use loom::cell::UnsafeCell;
     use loom::sync::Condvar;
     pub(crate) use loom::sync::Mutex;
-    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+    pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
     use std::collections::VecDeque;
     use std::ops::Range;
     use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
     use std::time::Duration;
 
     #[derive(Debug)]
-    pub(crate) struct Shadow(Vec<UnsafeCell<()>>);
+    pub struct Shadow(Vec<UnsafeCell<()>>);
 
     // SAFETY: the cells hold nothing. Sharing them is what lets loom report a race.
     unsafe impl Sync for Shadow {}
 
     impl Shadow {
-        pub(crate) fn new(cells: usize) -> Self {
+        pub fn new(cells: usize) -> Self {
             Self((0..cells).map(|_| UnsafeCell::new(())).collect())
         }
-        pub(crate) fn read(&self, cells: Range<usize>) {
+        pub fn read(&self, cells: Range<usize>) {
             self.0[cells].iter().for_each(|cell| cell.with(|_| ()));
         }
-        pub(crate) fn write(&self, cells: Range<usize>) {
+        pub fn write(&self, cells: Range<usize>) {
             self.0[cells].iter().for_each(|cell| cell.with_mut(|_| ()));
         }
     }
@@ -141,15 +142,15 @@ mod model {
         futex.woken.notify_all();
     }
 
-    pub(crate) fn light_fence() {
+    pub fn light_fence() {
         fence(SeqCst);
     }
 
-    pub(crate) fn heavy_fence() {
+    pub fn heavy_fence() {
         fence(SeqCst);
     }
 
-    pub(crate) fn back_off(_round: u32) {
+    pub fn back_off(_round: u32) {
         loom::thread::yield_now();
     }
 

@@ -148,7 +148,7 @@ impl Writer {
         };
         if !found {
             // A large record can meet a full ring short of the watermark.
-            if self.buffer.served.load(Relaxed) == self.buffer.requests.load(Relaxed) {
+            if !self.buffer.drains.is_pending() {
                 self.buffer.request(1);
             }
             self.ring.count_drop();

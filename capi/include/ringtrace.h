@@ -506,7 +506,7 @@ typedef struct ringtrace_dispatch_t {
     // The record's times are the GPU's. False for a submission, and for a kernel that could not
     // be timed.
     bool timed;
-    // The program's signal could not time this kernel, so a barrier behind it carried the signal.
+    // The program's signal could not time this kernel, so ringtrace completed that signal itself.
     bool signal_moved;
 } ringtrace_dispatch_t;
 

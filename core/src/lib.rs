@@ -33,7 +33,7 @@ pub use hot_path::names::{declare, define, live_catalog, unavailable, warn};
 pub use hot_path::plain_call::PlainCall;
 pub use hot_path::profile;
 pub use hot_path::thread::limit_correlation_blocks;
-pub use hot_path::work::{Work, on_lost_record, work_failed};
+pub use hot_path::work::{Work, any_work_callback, on_lost_record, work_failed};
 pub use process::pin_library;
 pub use process::sanitizers::bypass_thread_sanitizer;
 pub use ringtrace_buffers::os::{KeepErrno, prefetch};

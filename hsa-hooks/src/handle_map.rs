@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 /// map stops growing when the program does.
 pub(crate) struct HandleMap<T> {
     buckets: Box<[Link<T>]>,
+    /// How many low bits of a hash to drop, so that the rest numbers a bucket.
+    shift: u32,
 }
 
 type Link<T> = OnceLock<Box<Node<T>>>;
@@ -17,20 +19,28 @@ struct Node<T> {
 }
 
 impl<T: Default> HandleMap<T> {
+    /// `buckets` is a power of two, and at least 2.
     pub(crate) fn new(buckets: usize) -> Self {
-        Self { buckets: (0..buckets).map(|_| OnceLock::new()).collect() }
+        Self {
+            buckets: (0..buckets).map(|_| OnceLock::new()).collect(),
+            shift: u64::BITS - buckets.ilog2(),
+        }
     }
 
     #[inline]
     fn bucket(&self, handle: u64) -> &Link<T> {
         // Fibonacci hashing: handles are aligned addresses, whose low bits say nothing.
         let hash = handle.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        &self.buckets[((u128::from(hash) * self.buckets.len() as u128) >> 64) as usize]
+        &self.buckets[(hash >> self.shift) as usize]
     }
 
     #[inline]
     pub(crate) fn get(&self, handle: u64) -> Option<&T> {
-        chain(self.bucket(handle)).find(|node| node.handle == handle).map(|node| &node.value)
+        let mut node = self.bucket(handle).get()?;
+        while node.handle != handle {
+            node = node.next.get()?;
+        }
+        Some(&node.value)
     }
 
     #[inline]
@@ -55,7 +65,6 @@ impl<T: Default> HandleMap<T> {
     }
 }
 
-#[inline]
 fn chain<T>(first: &Link<T>) -> impl Iterator<Item = &Node<T>> {
     std::iter::successors(first.get(), |node| node.next.get()).map(|node| &**node)
 }

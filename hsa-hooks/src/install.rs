@@ -46,21 +46,6 @@ unsafe fn open<'a>(
     }
 }
 
-/// The slots of the core table's functions that we know.
-///
-/// # Safety
-/// `root` is null, or the runtime's `HsaApiTable`, which outlives the result.
-pub(crate) unsafe fn core_slots<'a>(root: Ptr) -> Vec<(&'a Slot, Function)> {
-    // SAFETY: the root's slots point to its tables.
-    let core = unsafe {
-        let tables = open(root, Version::slots).map_or(&[][..], |(_, tables)| tables);
-        let address = tables.get(Table::Core as usize).map(|table| table.load(Relaxed));
-        address.and_then(|address| open(address, |head| Table::Core.slots(head)))
-    };
-    let slots = core.map_or(&[][..], |(_, slots)| slots);
-    slots.iter().zip(Table::Core.layout(slots.len()).unwrap_or_default()).collect()
-}
-
 /// # Safety
 /// `root` is null or the runtime's `HsaApiTable`, and the runtime is up.
 pub(crate) unsafe fn install(root: Ptr, route: &str) {

@@ -8,7 +8,7 @@
 //! 3. `shutdown`, `profiling` and `memory`.
 //! 4. `dispatch` times kernels and copies.
 //! 5. `code_objects` and `rocm5`.
-//! 6. `agents`, `real` and the small helpers.
+//! 6. `agents`, `real`, `protocols` and the small helpers.
 //!
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
 
@@ -23,6 +23,7 @@ mod linker;
 mod memory;
 mod process;
 pub mod profiling;
+mod protocols;
 mod queue_request;
 mod real;
 mod register;

@@ -14,7 +14,7 @@ pub(crate) struct Request {
     pub(crate) lds: u32,
 }
 
-pub(crate) type Create = unsafe fn(Agent, u32, u32, Ptr, Ptr, u32, u32, Ptr) -> Status;
+type Create = unsafe fn(Agent, u32, u32, Ptr, Ptr, u32, u32, Ptr) -> Status;
 
 impl Request {
     /// # Safety

@@ -114,17 +114,18 @@ pub(crate) unsafe fn hsa_shut_down() -> Status {
     let before = Lifecycle::with(|lifecycle| {
         profiling::collect_finished(&lifecycle.profiling);
         let gate = lock(&lifecycle.dispatches.shutdown_gate);
+        let no_switch = lifecycle.dispatches.pause_switching();
         lifecycle.dispatches.harvest_all();
         lifecycle.dispatches.unused_events.give_back();
         let current = *lock(&lifecycle.current);
-        (gate, current.number, current.init())
+        ((no_switch, gate), current.number, current.init())
     });
     // SAFETY: the program's own call.
     let status = unsafe { real::hsa_shut_down() };
-    if let Some((gate, number, init)) = before {
+    if let Some((guards, number, init)) = before {
         Lifecycle::with(|lifecycle| {
             let left = lifecycle.after_shutdown(number, init);
-            drop(gate);
+            drop(guards);
             retire_all(left);
         });
     }

@@ -282,8 +282,8 @@ payloads! {
         pub grid: [u32; 3] = grid,
         /// Work-items of one workgroup in each dimension.
         pub workgroup: [u16; 3] = workgroup,
-        /// The program's signal could not time this kernel, so a barrier behind it carried the
-        /// signal.
+        /// The program's signal could not time this kernel, so ringtrace completed that signal
+        /// itself.
         pub signal_moved: bool = record.has(flag::SIGNAL_MOVED),
     }
 

@@ -1,4 +1,5 @@
 /* A program that measures its own kernels through the C API. A workgroup here is one wave. */
+#include <hsa/amd_hsa_signal.h>
 #include <ringtrace.h>
 
 #include "hsa_test.h"
@@ -128,6 +129,33 @@ static void switched_on(void) {
     finish(queue);
 }
 
+/* The program has a queue from before its first profile. */
+static hsa_queue_t *old_queue;
+
+static void asked_too_late(void) {
+    CHECK(ringtrace_context_start(context));
+    for (int i = 0; i < 3; i++) launch(old_queue, alpha, 5, NULL, false, NO_SIGNAL);
+    launch(old_queue, alpha, 1000, NULL, false, NO_SIGNAL);
+    finish(old_queue);
+    hsa_queue_t *queue = new_queue(0, 64);
+    launch(queue, alpha, 2, NULL, false, NO_SIGNAL);
+    finish(queue);
+}
+
+/* A kernel of that queue runs in the middle of a measured one. */
+static void disturbed(void) {
+    CHECK(ringtrace_context_start(context));
+    hsa_queue_t *queue = new_queue(0, 64);
+    gate_t *gate = new_gate();
+    hsa_signal_t done = new_signal(1);
+    launch(queue, gate_kernel, 6, gate, false, done);
+    while (!__atomic_load_n(&((amd_signal_t *)done.handle)->start_ts, __ATOMIC_RELAXED)) usleep(100);
+    launch(old_queue, alpha, 1000, NULL, false, NO_SIGNAL);
+    drain(old_queue);
+    open_gate(gate, 1);
+    finish(queue);
+}
+
 static void steady(void) {
     quiet = true;
     CHECK(ringtrace_context_start(context));
@@ -192,7 +220,8 @@ int main(int argc, char **argv) {
     static const scenario_t scenarios[] = {
         SCENARIO(choices), SCENARIO(flush_after_signal), SCENARIO(switched_off),
         SCENARIO(steady),  SCENARIO(out_of_memory),      SCENARIO(switched_on),
-        SCENARIO(errors),  {NULL, NULL},
+        SCENARIO(errors),  SCENARIO(asked_too_late),     SCENARIO(disturbed),
+        {NULL, NULL},
     };
     REQUIRE(argc == 2);
     start_hsa();
@@ -200,6 +229,7 @@ int main(int argc, char **argv) {
     alpha = find_kernel(executable, 0, "alpha");
     beta = find_kernel(executable, 0, "beta");
     gate_kernel = find_kernel(executable, 0, "soft_gpu_gate");
+    if (getenv("OLD_QUEUE")) old_queue = new_queue(0, 64);
     for_alpha = for_others = counter_set("SQ_WAVES", NULL);
     CHECK(ringtrace_buffer_create(NULL, print_batch, NULL, &buffer));
     CHECK(ringtrace_context_create(&context));

@@ -1,4 +1,6 @@
 /* Queues and runtimes that are unusual, or come and go. usage: dispatch_queues SCENARIO */
+#include <pthread.h>
+
 #include "extended_dispatch.h"
 #include "hsa_test.h"
 
@@ -41,6 +43,28 @@ static void restarts(void) {
         run_named(queue, loaded, 0, names[round], 5);
         if (round == 0) CHECK(hsa_queue_destroy(queue));
         if (round < 2) CHECK(hsa_shut_down());
+    }
+}
+
+static void *start_and_stop(void *unused) {
+    for (int i = 0; i < 5; i++) {
+        CHECK(hsa_init());
+        CHECK(hsa_shut_down());
+    }
+    return unused;
+}
+
+/* Each last shutdown races with another thread's start, which this thread then joins. */
+static void racing_restarts(void) {
+    for (int round = 0; round < 10; round++) {
+        pthread_t other;
+        REQUIRE(pthread_create(&other, NULL, start_and_stop, NULL) == 0);
+        CHECK(hsa_shut_down());
+        start_hsa();
+        hsa_queue_t *queue = new_queue(0, 64);
+        hsa_executable_t loaded = load_kernels(0);
+        pthread_join(other, NULL);
+        run_named(queue, loaded, 0, "alpha", 2);
     }
 }
 
@@ -147,6 +171,7 @@ static void many_short_lived_queues(void) {
 int main(int argc, char **argv) {
     static const scenario_t scenarios[] = {
         SCENARIO(every_field),           SCENARIO(restarts),
+        SCENARIO(racing_restarts),
         SCENARIO(one_never_ends),        SCENARIO(other_ways_to_reserve),
         SCENARIO(settings_and_errors),   SCENARIO(many_short_lived_queues),
         SCENARIO(extended_dispatch), SCENARIO(descriptor_dispatch),     {NULL, NULL}};

@@ -86,6 +86,8 @@ int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_t insta
     hook(core, ADD_WRITE_INDEX, add_write_index);
     hook(core, STORE_SIGNAL, store_signal);
     hook(core, STORE_SIGNAL_RELEASE, store_signal);
+    /* It has more to set up, during which the program goes on launching. */
+    usleep(500);
     return 0;
 }
 

@@ -67,7 +67,7 @@ static void batches(void) {
         CHECK(((int (*)(void *, void *))table.slots[GRAPH_LAUNCH])(&kernel, &queue));
         drain(queue);
     }
-    REQUIRE(newer->batches_off_the_end > 5);
+    REQUIRE(!getenv("RINGTRACE_QUEUES") || newer->batches_off_the_end > 5);
 }
 
 /* Queue n launches n + 1 workgroups. The last is of a version that the tracer does not know. */
@@ -81,7 +81,10 @@ static void described_queues(void) {
     all[2].mask_bits = 32;
     all[3].version = 2;
     CHECK((*newer->create)(machine.gpus[0], all, 4));
-    REQUIRE(newer->prioritised == all[1].queue && newer->masked == all[2].queue);
+    /* Only a queue that the tracer has swapped needs its settings again. */
+    bool is_swapped = getenv("RINGTRACE_QUEUES");
+    REQUIRE(newer->prioritised == (is_swapped ? all[1].queue : NULL));
+    REQUIRE(newer->masked == (is_swapped ? all[2].queue : NULL));
     for (int n = 0; n < 4; n++) {
         REQUIRE(all[n].queue->size == 128);
         launch(all[n].queue, kernel, n + 1, NULL, true, NO_SIGNAL);

@@ -1,7 +1,7 @@
 //! Reading a signal as the GPU writes it, with no call into the runtime.
 
 use crate::abi::{Interval, Signal};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
 /// The start of `amd_signal_t`, whose address is the signal's handle. On a profiling queue the
@@ -49,6 +49,18 @@ impl SignalMemory {
     #[inline]
     pub fn rearm(&self, value: i64) {
         self.value.store(value, Relaxed);
+    }
+
+    /// Whether it is the doorbell of a queue that the GPU reads. An intercept queue's is not.
+    pub fn is_hardware_doorbell(&self) -> bool {
+        (self.kind.load(Relaxed) as i64) < 0
+    }
+
+    /// Writes a packet's times as the GPU would.
+    pub fn set_ticks(&self, ticks: Interval) {
+        self.start.store(ticks.start, Relaxed);
+        // Pairs with the acquire in `ticks`.
+        self.end.store(ticks.end, Release);
     }
 
     /// The GPU tick at which a copy engine last completed it. The runtime clears it for each copy.

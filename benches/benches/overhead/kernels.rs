@@ -28,24 +28,20 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
             table.add(&path, rounds.ratio(0, 1), "× untraced", Target::None, detail);
             return;
         }
-        let detail = format!("{detail}, pass-through {:.0}", rounds.ns(2));
+        let detail =
+            format!("{detail} ({:.2} ×), pass-through {:.0}", rounds.ratio(0, 1), rounds.ns(2));
         let target = if judged { target } else { Target::None };
         table.add(&path, rounds.ratio(0, 2), "× pass-through", target, detail);
     };
 
     let mut traced = setup.counting(Kind::Kernels, "on");
-    row("Enqueue", &mut traced, "enqueue", Target::AtMost(1.4));
-    row("Enqueue 1,000 at once", &mut traced, "enqueue_graph", Target::AtMost(1.4));
-    row("Enqueue, own signal", &mut traced, "enqueue_own", Target::AtMost(1.4));
+    row("Enqueue", &mut traced, "enqueue", Target::AtMost(1.0));
+    row("Enqueue 1,000 at once", &mut traced, "enqueue_graph", Target::AtMost(1.0));
+    row("Enqueue, own signal", &mut traced, "enqueue_own", Target::AtMost(1.0));
     row("Enqueue, shared signal", &mut traced, "enqueue_shared", Target::None);
     row("Sustained, all timed", &mut traced, "sustained", Target::AtMost(2.0));
     drop(traced);
-    row(
-        "Enqueue, dormant",
-        &mut setup.counting(Kind::Kernels, "off"),
-        "enqueue",
-        Target::AtMost(1.1),
-    );
+    row("Enqueue, dormant", &mut setup.counting(Kind::Kernels, "off"), "enqueue", Target::None);
     if judged {
         for (name, mut peer) in setup.peers("RINGTRACE_BENCH_KERNEL_PEERS") {
             row(&format!("Enqueue, {name}"), &mut peer, "enqueue", Target::None);

@@ -3,6 +3,7 @@
 mod calls;
 mod floor;
 mod footprint;
+mod hip;
 mod kernels;
 mod lttng;
 mod rings;
@@ -25,6 +26,8 @@ fn main() {
     for setup in &older {
         kernels::measure(&mut criterion, &mut table, setup, false);
     }
+    hip::measure(&mut criterion, &mut table, &newest, true);
+    hip::measure(&mut criterion, &mut table, &older[0], false);
     rings::measure(&mut criterion, &mut table);
     footprint::measure(&mut criterion, &mut table, &newest);
     println!("\n{table}");

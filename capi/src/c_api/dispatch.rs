@@ -56,7 +56,7 @@ pub struct ringtrace_dispatch_t {
     /// The record's times are the GPU's. False for a submission, and for a kernel that could not
     /// be timed.
     pub timed: bool,
-    /// The program's signal could not time this kernel, so a barrier behind it carried the signal.
+    /// The program's signal could not time this kernel, so ringtrace completed that signal itself.
     pub signal_moved: bool,
 }
 

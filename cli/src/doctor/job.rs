@@ -13,6 +13,37 @@ use std::process::{Command, Output, Stdio};
 const OTHER_PROFILERS: &str = "unset any other profiler's HSA_TOOLS_LIB, LD_PRELOAD and \
                                ROCP_TOOL_LIBRARIES; failing that, this ROCm needs a newer ringtrace";
 
+/// The two ways in which ringtrace can see a queue's packets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Queues {
+    Plain,
+    Intercept,
+}
+
+impl Queues {
+    const VARIABLE: &str = "RINGTRACE_QUEUES";
+
+    /// The kind that this environment asks for.
+    pub(super) fn chosen() -> Self {
+        let is_intercept = std::env::var_os(Self::VARIABLE).is_some_and(|it| it == "intercept");
+        if is_intercept { Self::Intercept } else { Self::Plain }
+    }
+
+    pub(super) fn other(self) -> Self {
+        match self {
+            Self::Plain => Self::Intercept,
+            Self::Intercept => Self::Plain,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Intercept => "intercept",
+        }
+    }
+}
+
 pub(super) struct Job {
     pub(super) finding: Finding,
     /// What it showed to be amiss with the HIP that it ran on.
@@ -48,20 +79,45 @@ impl Job {
         Self { finding, hip_fault: None, stderr: String::new() }
     }
 
-    pub(super) fn run(hip: &Path, soft_gpu: bool) -> Self {
-        Self::try_to_run(hip, soft_gpu).unwrap_or_else(|error| {
+    pub(super) fn run(hip: &Path, soft_gpu: bool, queues: Queues) -> Self {
+        Self::try_to_run(hip, soft_gpu, queues).unwrap_or_else(|error| {
             let remedy = "set TMPDIR and XDG_CACHE_HOME to folders that you can write";
             Self::not_run(Finding::broken(format!("{error:#}"), remedy))
         })
     }
 
-    fn try_to_run(hip: &Path, soft_gpu: bool) -> Result<Self> {
+    /// Whether it runs, so that the other kind of queue is worth a try.
+    pub(super) fn has_run(&self) -> bool {
+        !matches!(self.finding, Finding::NotTried(_))
+            && !matches!(self.hip_fault, Some(HipFault::DoesNotRun))
+    }
+
+    /// Runs it again on `queues`, the kind that was not chosen. If only that works, it becomes this
+    /// job's remedy.
+    pub(super) fn try_other(&mut self, hip: &Path, soft_gpu: bool, queues: Queues) -> Finding {
+        let setting = format!("{}={}", Queues::VARIABLE, queues.name());
+        if let Finding::Broken(found, _) = Self::run(hip, soft_gpu, queues).finding {
+            let remedy = match queues {
+                Queues::Plain => "keep RINGTRACE_QUEUES=intercept",
+                Queues::Intercept => "counters and thread trace need these, so do not rely on them",
+            };
+            let remedy = format!("{remedy}, and please report it with `ringtrace doctor --json`");
+            return Finding::Limited(format!("with {setting}, {found}"), remedy);
+        }
+        if let Finding::Broken(_, remedy) = &mut self.finding {
+            *remedy = format!("set {setting}, with which it works. Also, {remedy}");
+        }
+        Finding::Works(format!("every kernel of the job is traced with {setting}"))
+    }
+
+    fn try_to_run(hip: &Path, soft_gpu: bool, queues: Queues) -> Result<Self> {
         let program = std::env::current_exe()?;
         let folder = tempfile::tempdir()?;
         let as_job = |command: &mut Command| {
             command.args(["doctor", "--job"]).arg(hip).stdin(Stdio::null()).output()
         };
         let mut record = Command::new(&program);
+        record.env(Queues::VARIABLE, queues.name());
         use variable::{DELAY, DURATION, MAX_SIZE, ON_FULL, PAUSED};
         for name in [PAUSED, DELAY, DURATION, MAX_SIZE, ON_FULL] {
             record.env_remove(name);

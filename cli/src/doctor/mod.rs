@@ -9,7 +9,7 @@ mod workload;
 use crate::terminal::{Style, Terminal};
 use crate::text;
 use anyhow::{Result, ensure};
-use job::Job;
+use job::{Job, Queues};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -130,13 +130,18 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     let hip_path = hip.as_ref().ok().and_then(|hip| hip.path(c"hipInit"));
     let skipped = |why| Job::not_run(Finding::NotTried(why));
-    let job = match &hip_path {
+    let queues = Queues::chosen();
+    let mut job = match &hip_path {
         _ if list.broken().contains(&"driver") => {
             skipped("there is no GPU to use; `ringtrace doctor --soft-gpu` needs none")
         }
         _ if list.broken().contains(&"recorder") => skipped("it needs the recorder"),
         None => skipped("it needs HIP"),
-        Some(path) => Job::run(path, arguments.soft_gpu),
+        Some(path) => Job::run(path, arguments.soft_gpu, queues),
+    };
+    let other_queues = match &hip_path {
+        Some(path) if job.has_run() => job.try_other(path, arguments.soft_gpu, queues.other()),
+        _ => Finding::NotTried("it needs the small job"),
     };
     // That HIP loads is not enough to call it "ok" when the job has shown otherwise.
     let hip = match job.hip_fault.zip(hip_path) {
@@ -145,6 +150,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     };
     list.add("HIP runtime", hip)?;
     list.add("small job", job.finding)?;
+    list.add("other queues", other_queues)?;
 
     if arguments.json {
         let report = bug_report::BugReport::new(&list.checks, &job.stderr);

@@ -60,6 +60,12 @@ pub(crate) fn report_lost(buffer: Option<u64>, head: &Head) {
     }
 }
 
+/// Whether [`Origin::begin_work`] has anybody to show the work to.
+#[inline]
+pub fn any_work_callback() -> bool {
+    ANY_CALLBACK.load(Relaxed)
+}
+
 impl Origin {
     /// Shows the work that comes from here to the tracers, and takes the external id that they leave.
     #[inline]

@@ -1,9 +1,10 @@
 //! `hsa_amd_queue_create`, by which newer HIP makes its queues from descriptions.
 //!
 //! The runtime has no intercepting form of it. So we let the runtime check the descriptions and
-//! make the queues, and then swap each for an intercept queue with the same settings.
+//! make the queues. Where we need an intercept queue, we then swap in one with the same settings.
 
 use super::queue_calls;
+use super::queue_creation::{Choice, adopt, choose, create_intercept_queue};
 use crate::queue_request::Request;
 use crate::real;
 use ringtrace_aql::Packet;
@@ -45,36 +46,56 @@ pub(crate) unsafe fn hsa_amd_queue_create(agent: Agent, descriptions: Ptr, count
         }
         let made = (0..count as usize).map(|n| descriptions.cast::<Description>().add(n));
         for description in made.take_while(|&it| it.cast::<u16>().read() == KNOWN_VERSION) {
-            let description = &mut *description;
-            if let Some(ours) = twin(agent, description) {
-                real::hsa_queue_destroy(std::mem::replace(&mut description.queue, ours));
-                // An intercept queue is in the host's memory, and HIP reads back where it is.
-                description.flags &= !IN_DEVICE_MEMORY;
-            }
+            follow(agent, &mut *description);
         }
         status
     }
 }
 
-/// An intercept queue as described. Without one, the first packet earns a warning.
+/// If this fails, the queue's first packet earns a warning.
 ///
 /// # Safety
-/// The runtime has accepted the description.
-unsafe fn twin(agent: Agent, description: &Description) -> Option<QueuePtr> {
-    let &Description { engine, priority, callback, data, kind, scratch, mask, mask_bits, .. } =
-        description;
+/// The runtime has just made the description's queue.
+unsafe fn follow(agent: Agent, description: &mut Description) {
+    let Description { engine, callback, data, kind, scratch, .. } = *description;
+    if engine != COMPUTE_ENGINE {
+        return;
+    }
     let size = description.bytes / size_of::<Packet>() as u32;
     let request = Request { agent, size, kind, callback, data, scratch, lds: u32::MAX };
-    // SAFETY: the caller's promise, and the queue is ours until we return it.
+    // SAFETY: the runtime has accepted these settings, and the program has not seen the queue.
     unsafe {
-        let queue = (engine == COMPUTE_ENGINE).then(|| request.intercepted())??;
+        match choose(&request, description.flags & IN_DEVICE_MEMORY != 0) {
+            Choice::Plain => description.queue = adopt(request, description.queue),
+            Choice::Intercept => {
+                if let Some(ours) = twin(request, description) {
+                    real::hsa_queue_destroy(std::mem::replace(&mut description.queue, ours));
+                    // An intercept queue is in the host's memory, and HIP reads back where it is.
+                    description.flags &= !IN_DEVICE_MEMORY;
+                }
+            }
+            Choice::Untraced => {}
+        }
+    }
+}
+
+/// An intercept queue as described.
+///
+/// # Safety
+/// The runtime has accepted the description, which `request` repeats.
+unsafe fn twin(request: Request, description: &Description) -> Option<QueuePtr> {
+    let &Description { priority, mask, mask_bits, .. } = description;
+    // SAFETY: the settings are valid, and the queue is ours until we return it.
+    unsafe {
+        let queue = create_intercept_queue(request)?;
         let is_set_up = (priority == NORMAL_PRIORITY
             || queue_calls::hsa_amd_queue_set_priority(queue, priority).is_ok())
             && (mask_bits == 0
                 || queue_calls::hsa_amd_queue_cu_set_mask(queue, mask_bits, mask).is_ok());
         if !is_set_up {
             queue_calls::hsa_queue_destroy(queue);
+            return None;
         }
-        is_set_up.then_some(queue)
+        Some(queue)
     }
 }

@@ -1,8 +1,8 @@
 //! Numbering the kernels and copies of a graph's launch, in the order in which HIP submits them.
 //!
-//! Barriers come and go between replays, so they must not count. But a place is stamped before its
-//! packet is written, and the handler may run on any thread, in any order between queues. So the
-//! launching thread looks back at the places that it reserved last before it takes the next.
+//! Barriers come and go between replays, so they must not count. But a slot is reserved before its
+//! packet is written, and its packet may be seen on any thread, in any order between queues. So the
+//! launching thread looks back at the slots that it reserved last before it takes the next.
 
 use super::queue::{Queue, Ring};
 use super::work_is_wanted;
@@ -10,7 +10,7 @@ use ringtrace_core::{Origin, origin, update_scope};
 use std::cell::Cell;
 use std::ops::Range;
 
-/// Places that this thread reserved in a graph's launch, and has not counted.
+/// Slots that this thread reserved in a graph's launch, and has not counted.
 #[derive(Clone, Copy)]
 struct Reserved {
     ring: Ring,
@@ -27,14 +27,18 @@ pub(crate) fn begin_launch() {
 }
 
 /// The calling thread, as the launcher of whatever it is about to write at `packets`.
-#[inline]
+#[inline(always)]
 pub(super) fn packet_origin(queue: &Queue, packets: &Range<u64>) -> Origin {
     let mut origin = origin();
     if origin.scope.graph != 0 {
-        let reserved = Reserved { ring: queue.ring, first: packets.start, end: packets.end };
-        origin.scope.graph_node = advance(UNCOUNTED.replace(Some(reserved)), 0);
+        origin.scope.graph_node = next_node(queue, packets.start, packets.end);
     }
     origin
+}
+
+#[cold]
+fn next_node(queue: &Queue, first: u64, end: u64) -> u32 {
+    advance(UNCOUNTED.replace(Some(Reserved { ring: queue.ring, first, end })), 0)
 }
 
 /// Submits a copy, with its number in the thread's scope if it is a part of a graph's launch. It
@@ -62,9 +66,9 @@ fn advance(written: Option<Reserved>, count: u32) -> u32 {
 }
 
 impl Reserved {
-    /// The runtime has wiped the headers by now, but only a kernel has a workgroup size.
+    /// The headers may have been wiped by now, but only a kernel has a workgroup size.
     fn kernels(self) -> u32 {
-        // SAFETY: the place is in the ring of a queue that the launch is still using.
+        // SAFETY: the slot is in the ring of a queue that the launch is still using.
         let is_kernel = |index: &u64| unsafe {
             (&raw const (*self.ring.slot(*index)).workgroup[0]).read_volatile() != 0
         };

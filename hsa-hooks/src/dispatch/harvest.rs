@@ -25,8 +25,8 @@ pub(crate) enum Effort {
 }
 
 impl Effort {
-    pub(super) fn take<T>(self, token: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
-        if self == Self::InPassing { token.try_lock().ok() } else { Some(lock(token)) }
+    pub(super) fn take<T>(self, mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+        if self == Self::InPassing { mutex.try_lock().ok() } else { Some(lock(mutex)) }
     }
 
     /// After how many that are unfinished it gives up.
@@ -62,6 +62,14 @@ impl Harvester {
         }
     }
 
+    /// Lets go of the kernels that have not finished.
+    pub(super) fn abandon(&mut self) {
+        self.running.extend(std::iter::from_fn(|| self.in_flight.pop().ok()));
+        for ticket in &self.running {
+            ticket.abandon();
+        }
+    }
+
     /// Moves the finished kernels to `finished`. It looks past the oldest, which may be hung.
     ///
     /// # Safety
@@ -74,7 +82,7 @@ impl Harvester {
             else {
                 break;
             };
-            // SAFETY: the caller's promise.
+            // SAFETY: the queue is open, so the ticket's signal is live.
             if let Some(ticks) = unsafe { ticket.poll() } {
                 self.finished.push((ticket, ticks));
                 misses = 0;
@@ -88,19 +96,21 @@ impl Harvester {
                 break;
             }
         }
-        self.passed_over.drain(..).rev().for_each(|ticket| self.running.push_front(ticket));
+        while let Some(ticket) = self.passed_over.pop() {
+            self.running.push_front(ticket);
+        }
     }
 }
 
 /// The runtime's straight line from GPU ticks to time, taken at both ends of a harvest. That
 /// spares its lock for each kernel.
-struct Line {
+struct ClockFit {
     ticks: Interval,
     start_ns: u64,
     ns_per_tick: f64,
 }
 
-impl Line {
+impl ClockFit {
     fn through(queue: &Queue, timed: impl Iterator<Item = Interval>) -> Option<Self> {
         let bounds = timed.map(|Interval { start, end }| (start.min(end), start.max(end)));
         let (start, end) = bounds.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))?;
@@ -138,10 +148,14 @@ impl Queue {
 
         let Harvester { finished, recycled, .. } = &mut *harvester;
         let count = finished.len();
-        let line = Line::through(self, finished.iter().map(|(_, ticks)| *ticks).filter(is_timed));
+        let fit =
+            ClockFit::through(self, finished.iter().map(|(_, ticks)| *ticks).filter(is_timed));
         let seen = clock::now();
         for (mut ticket, ticks) in finished.drain(..) {
-            let times = line.as_ref().filter(|_| is_timed(&ticks)).map(|line| line.convert(ticks));
+            let times = match &fit {
+                Some(fit) if is_timed(&ticks) => Some(fit.convert(ticks)),
+                _ => None,
+            };
             ticket.finish(times, seen);
             assert!(recycled.push(ticket).is_ok(), "the queue has room for every ticket");
         }

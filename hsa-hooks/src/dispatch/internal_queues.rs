@@ -54,7 +54,7 @@ pub(crate) unsafe fn hsa_amd_runtime_queue_create_register(callback: Ptr, data: 
         let status = real::hsa_amd_runtime_queue_create_register(callback, data);
         (status, std::mem::transmute::<Ptr, Option<Notifier>>(callback))
     };
-    // Only a refusal because the place is taken is ours to overrule.
+    // Only a refusal because another tool has registered is ours to overrule.
     let (Status::ERROR, Some(notify)) = (status, notify) else { return status };
     let register = Dispatches::with(|dispatches| {
         let mut listeners = lock(&dispatches.internal_queues.0);

@@ -1,51 +1,60 @@
 //! Timing kernels without changing the program. `docs/dispatch.md` gives the rules and their
 //! reasons.
 //!
-//! A thread reserves a packet's place, and we stamp it with who that is ([`indices`]). The
-//! runtime shows us the packet, and we give it a signal and a ticket ([`launch`]). Somebody later
-//! finds the signal done, and writes the record ([`harvest`]).
+//! A front end shows us each packet on its way to the GPU: [`plain`] on the program's own queue, or
+//! [`intercept`] where packets must be added. The [`launcher`] gives a kernel a signal and a
+//! [`ticket`]. Somebody later finds the signal done, and writes the record ([`harvest`]).
 
 pub(crate) mod copies;
 pub(crate) mod described_queues;
 pub(crate) mod doorbells;
+mod feeder;
+mod forwarding;
 pub(crate) mod graph_nodes;
 mod harvest;
 pub(crate) mod indices;
-pub(crate) mod intercept;
+mod intercept;
 pub(crate) mod internal_queues;
-mod launch;
+mod launcher;
+mod missed;
+mod plain;
 mod poller;
 mod profiled;
 mod queue;
 pub(crate) mod queue_calls;
+pub(crate) mod queue_creation;
 pub(crate) mod signal_calls;
 mod signals;
-mod stamps;
+mod switching;
 mod ticket;
 
 use crate::agents::Agents;
 use crate::code_objects::CodeObjects;
 use crate::handle_map::HandleMap;
 use crate::process::{Uses, lock, per_process};
-use crate::{linker, real};
+use crate::real;
 use arc_swap::ArcSwap;
 use copies::Copies;
+use feeder::Feeder;
+use forwarding::Forwarding;
 use harvest::Effort;
-use intercept::feeder::Feeder;
 use intercept::unused_events::UnusedEvents;
 use internal_queues::InternalQueues;
+use missed::Missed;
 use poller::Poller;
 pub(crate) use poller::gather;
 pub(crate) use profiled::{Launch, Observer, QueueRef, Wrapper};
-use queue::Queue;
-use ringtrace_aql::abi::table::Function;
+use queue::{Front, Queue};
+use queue_creation::Creation;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Signal};
 use ringtrace_core::{Kind, any_interest};
 use signals::Signals;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::time::{Duration, Instant};
+use switching::Switching;
 
 const NANOSECONDS: u64 = 1_000_000_000;
 
@@ -60,19 +69,20 @@ pub(crate) struct Dispatches {
     /// The same, by the handle of the doorbell.
     by_doorbell: HandleMap<AtomicPtr<Queue>>,
     queues: ArcSwap<Vec<Arc<Queue>>>,
+    /// How many have ever been put in `queues`.
+    queues_added: AtomicU64,
     /// Queues that the program left at a shutdown. The runtime may call their handlers until then.
     closed: Mutex<Vec<Arc<Queue>>>,
     signals: Signals,
     copies: Copies,
+    creation: Creation,
+    switching: Switching,
+    forwarding: Forwarding,
+    missed: Missed,
     poller: Poller,
     feeder: Feeder,
     internal_queues: InternalQueues,
     pub(crate) unused_events: UnusedEvents,
-    /// The runtime is older than 6.0, whose intercept queues cannot bear a full hardware queue.
-    needs_relay: AtomicBool,
-    /// An earlier tool has hooked `hsa_queue_create` but not the intercept queues' entry, so it
-    /// would see nothing of a queue that we made through that.
-    earlier_tool_makes_queues: AtomicBool,
     /// Of the runtime's system clock, which counts `CLOCK_BOOTTIME`.
     ticks_per_second: AtomicU64,
 }
@@ -81,6 +91,9 @@ per_process!(Dispatches);
 
 impl Default for Dispatches {
     fn default() -> Self {
+        // A forked child inherits these two, but none of the threads and queues that they tell of.
+        switching::GATE.reset();
+        forwarding::reset();
         Self {
             agents: Uses::default(),
             code_objects: Uses::default(),
@@ -92,12 +105,15 @@ impl Default for Dispatches {
             closed: Mutex::default(),
             signals: Signals::default(),
             copies: Copies::default(),
+            creation: Creation::default(),
+            switching: Switching::default(),
+            forwarding: Forwarding::default(),
+            missed: Missed::default(),
+            queues_added: AtomicU64::new(0),
             poller: Poller::default(),
             feeder: Feeder::default(),
             internal_queues: InternalQueues::default(),
             unused_events: UnusedEvents::default(),
-            needs_relay: AtomicBool::new(false),
-            earlier_tool_makes_queues: AtomicBool::new(false),
             ticks_per_second: AtomicU64::new(NANOSECONDS),
         }
     }
@@ -123,20 +139,36 @@ fn to_system_tick(agent: Agent, tick: u64) -> Option<u64> {
 }
 
 impl Dispatches {
-    pub(crate) fn open(&self, table_version: u32, ticks_per_second: Option<u64>) {
+    pub(crate) fn open(&'static self, table_version: u32, ticks_per_second: Option<u64>) {
         self.internal_queues.listen();
-        self.needs_relay.store(table_version < 2, Relaxed);
-        let [plain, intercepted] =
-            [Function::hsa_queue_create, Function::hsa_amd_queue_intercept_create]
-                .map(|function| linker::holder_of(real::saved(function).addr()));
-        self.earlier_tool_makes_queues.store(plain != intercepted, Relaxed);
+        self.creation.open(table_version);
+        doorbells::forget_profiler();
+        indices::ANY_INTERCEPT_QUEUE.store(false, Relaxed);
         self.ticks_per_second
             .store(ticks_per_second.filter(|&rate| rate != 0).unwrap_or(NANOSECONDS), Relaxed);
+        static FOLLOWING: Once = Once::new();
+        FOLLOWING.call_once(|| ringtrace_core::after_reconfiguring(switching::follow_contexts));
+        self.switch();
     }
 
-    /// With a relay there is no need: the queue behind it is made by the earlier tool.
-    fn asks_earlier_tool(&self) -> bool {
-        self.earlier_tool_makes_queues.load(Relaxed) && !self.needs_relay.load(Relaxed)
+    pub(crate) fn has_queues(&self) -> bool {
+        !self.queues.load().is_empty()
+    }
+
+    /// Runs `work` while no hook is at work on a queue. It waits a second for that at most.
+    pub(crate) fn with_queues_locked(&self, work: impl FnOnce()) {
+        let deadline = Instant::now() + Duration::from_secs(1);
+        let queues = self.queues.load_full();
+        let mut guards = Vec::new();
+        for queue in queues.iter() {
+            guards.push(match &queue.front {
+                Front::Plain(plain) => (plain.lock_until(deadline), None),
+                Front::Intercept(_) => {
+                    (None, queue.flow().and_then(|flow| flow.lock_until(deadline)))
+                }
+            });
+        }
+        work();
     }
 
     /// A GPU's tick in nanoseconds of `CLOCK_BOOTTIME`.
@@ -155,17 +187,17 @@ impl Dispatches {
         queues.iter().find(|queue| queue.address == address).map(|it| (it.id, it.agent_id))
     }
 
-    /// Our side of a queue, if we intercept it.
+    /// Our side of a queue, if we follow it.
     ///
     /// # Safety
     /// The program does not destroy the queue, or shut down, while the result is in use.
     #[inline]
     unsafe fn find(&self, queue: QueuePtr) -> Option<&Queue> {
-        // SAFETY: the caller's promise. The acquire pairs with the release in `add`.
+        // SAFETY: a listed queue lives until it is destroyed. The acquire pairs with the release in `add`.
         unsafe { self.by_address.get(queue as u64)?.load(Acquire).as_ref() }
     }
 
-    /// The queue whose doorbell `signal` is, if we intercept it.
+    /// The queue whose doorbell `signal` is, if we follow it.
     ///
     /// # Safety
     /// As for [`find`](Self::find).
@@ -175,12 +207,15 @@ impl Dispatches {
         unsafe { self.by_doorbell.get(signal.0)?.load(Acquire).as_ref() }
     }
 
-    fn add(&self, queue: &Arc<Queue>) {
+    fn add(&'static self, queue: &Arc<Queue>) {
         self.queues.rcu(|queues| queues.iter().chain([queue]).cloned().collect::<Vec<_>>());
         let pointer = Arc::as_ptr(queue).cast_mut();
         // These pair with the acquires in `find` and `find_by_doorbell`.
         self.by_address.get_or_default(queue.address).store(pointer, Release);
         self.by_doorbell.get_or_default(queue.doorbell.0).store(pointer, Release);
+        // Pairs with the acquire in `try_to_switch`.
+        self.queues_added.fetch_add(1, Release);
+        self.switch();
     }
 
     fn remove(&self, address: u64) -> Option<Arc<Queue>> {
@@ -191,7 +226,7 @@ impl Dispatches {
         let before = self.queues.rcu(others);
         let queue = before.iter().find(|queue| queue.address == address)?;
         self.by_doorbell.get_or_default(queue.doorbell.0).store(ptr::null_mut(), Relaxed);
-        queue.stop_feeding();
+        queue.release();
         Some(Arc::clone(queue))
     }
 
@@ -214,7 +249,11 @@ impl Dispatches {
     /// Gives back all that we have of the runtime's, which is about to shut down.
     pub(crate) fn close_all(&self) {
         let queues = self.queues.swap(Arc::default());
-        queues.iter().for_each(|queue| queue.close());
+        for queue in queues.iter() {
+            queue.harvest(Effort::Thorough);
+            queue.release();
+            queue.close();
+        }
         lock(&self.closed).extend(queues.iter().cloned());
         self.copies.harvest(Effort::Thorough);
         self.copies.forget_all();
@@ -225,10 +264,13 @@ impl Dispatches {
         for queue in self.by_address.values().chain(self.by_doorbell.values()) {
             queue.store(ptr::null_mut(), Relaxed);
         }
-        self.queues.swap(Arc::default()).iter().for_each(|queue| queue.abandon());
+        for queue in self.queues.swap(Arc::default()).iter() {
+            queue.abandon();
+        }
         lock(&self.closed).clear();
         self.copies.forget_all();
         self.signals.forget_all();
+        self.creation.forget_all();
         self.unused_events.forget_all();
     }
 }

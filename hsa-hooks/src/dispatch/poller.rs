@@ -1,102 +1,115 @@
-//! The thread that harvests when the program's own threads do not.
+//! The thread that harvests when the program's own threads do not. It also publishes packets that
+//! were written after their doorbell, and finishes switches.
 
 use super::Dispatches;
 use super::harvest::Effort;
+use super::queue::Front;
 use crate::process::{PerProcess, lock};
-use ringtrace_core::{Event, spawn_untraced};
+use crate::protocols::wake::Wake;
+use ringtrace_buffers::Handshake;
+use ringtrace_core::{Event, KeepErrno, spawn_untraced};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-/// The pause doubles from the first to the second while no kernel finishes.
+/// The pause doubles from the first to the second while nothing happens.
 const MIN_PAUSE: Duration = Duration::from_micros(250);
 const MAX_PAUSE: Duration = Duration::from_millis(10);
-
-/// With nothing in flight it sleeps this long, unless a launch wakes it.
-const PARKED_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Poller {
     /// Whether the thread could be started, once that has been tried.
     started: OnceLock<bool>,
-    /// It polls by itself, so a launch need not wake it.
-    awake: AtomicBool,
-    /// Harvests that flushes have asked for, and the count before the last whole one.
-    requests: AtomicU64,
-    served: AtomicU64,
-    work: Event,
-    done: Event,
+    wake: Wake,
+    /// The harvests that flushes have asked for.
+    harvests: Handshake,
+    harvested: Event,
 }
 
-impl Poller {
-    /// It has no fence, to spare the launch: the poller looks once more before it parks.
-    #[inline]
-    pub(super) fn work_launched(&'static self, dispatches: &'static Dispatches) {
-        if !self.awake.load(Relaxed) {
-            self.awake.store(true, Relaxed);
-            self.wake(dispatches);
+impl Dispatches {
+    /// Call after making work for the poller.
+    #[inline(always)]
+    pub(super) fn wake_poller(&'static self) {
+        if self.poller.wake.note_work() {
+            self.start_poller();
         }
     }
 
-    /// Returns false if there is no thread to wake.
+    /// Returns false if the thread could not be started.
     #[cold]
-    fn wake(&'static self, dispatches: &'static Dispatches) -> bool {
-        self.work.notify();
+    fn start_poller(&'static self) -> bool {
+        let _errno = KeepErrno::save();
         *self
+            .poller
             .started
-            .get_or_init(|| spawn_untraced("ringtrace-poll", || self.run(dispatches)).is_ok())
-    }
-
-    fn run(&self, dispatches: &Dispatches) {
-        let (mut pause, mut served) = (MIN_PAUSE, 0);
-        loop {
-            let parked = pause == PARKED_PAUSE;
-            self.work.wait_until(Some(Instant::now() + pause), || {
-                self.requests.load(Relaxed) != served || (parked && self.awake.load(Relaxed))
-            });
-            // Pairs with the release in `gather`: we see the kernels that the flush's caller did.
-            served = self.requests.load(Acquire);
-            let found = harvest(dispatches);
-            // Pairs with the acquire in `gather`.
-            self.served.store(served, Release);
-            self.done.notify();
-
-            pause = if found != 0 || (parked && self.awake.load(Relaxed)) {
-                MIN_PAUSE
-            } else if pause < MAX_PAUSE || dispatches.any_in_flight() {
-                (2 * pause).min(MAX_PAUSE)
-            } else if self.awake.swap(false, Relaxed) {
-                // One more look, by when a launch that missed this store is in plain sight.
-                MAX_PAUSE
-            } else {
-                PARKED_PAUSE
-            };
-        }
+            .get_or_init(|| spawn_untraced("ringtrace-poll", move || run(self)).is_ok())
     }
 }
 
-fn harvest(dispatches: &Dispatches) -> usize {
+fn run(dispatches: &'static Dispatches) {
+    let Poller { wake, harvests, harvested, .. } = &dispatches.poller;
+    // `None` while it is parked.
+    let mut pause = Some(MIN_PAUSE);
+    loop {
+        let deadline = pause.map(|pause| Instant::now() + pause);
+        wake.event
+            .wait_until(deadline, || harvests.is_pending() || (pause.is_none() && wake.is_awake()));
+        let request = harvests.begin();
+        let progressed = poll(dispatches);
+        harvests.finish(request);
+        harvested.notify();
+
+        pause = match pause {
+            Some(pause) if !progressed => {
+                let is_idle = pause == MAX_PAUSE && !has_work(dispatches);
+                if is_idle && wake.park(|| has_work(dispatches)) {
+                    None
+                } else {
+                    Some((2 * pause).min(MAX_PAUSE))
+                }
+            }
+            _ => Some(MIN_PAUSE),
+        };
+    }
+}
+
+fn has_work(dispatches: &Dispatches) -> bool {
+    // The held slots first, since a kernel is in flight before its slot stops being held.
+    let is_held = |front: &Front| matches!(front, Front::Plain(plain) if plain.has_held_slots());
+    dispatches.queues.load().iter().any(|queue| is_held(&queue.front))
+        || dispatches.any_in_flight()
+        || dispatches.is_switching()
+}
+
+/// Returns whether anything had finished, or was published.
+fn poll(dispatches: &'static Dispatches) -> bool {
     let _runtime_stays_up = lock(&dispatches.shutdown_gate);
-    dispatches.harvest(Effort::Thorough)
+    let mut progressed = false;
+    for queue in dispatches.queues.load().iter() {
+        if let Front::Plain(plain) = &queue.front {
+            progressed |= plain.publish_late_packets(queue);
+        }
+    }
+    progressed |= dispatches.harvest(Effort::Thorough) != 0;
+    dispatches.finish_switching();
+    progressed
 }
 
 /// Has the records of all finished kernels written. The poller does it, so that the caller can
 /// give up at its deadline.
 pub(crate) fn gather(deadline: Option<Instant>) -> bool {
     let gather = |dispatches: &'static Dispatches| {
-        let poller = &dispatches.poller;
+        dispatches.count_missed();
         if !dispatches.any_in_flight() {
             return true;
         }
-        // Pairs with the acquire in `Poller::run`.
-        let ticket = poller.requests.fetch_add(1, Release) + 1;
-        if !poller.wake(dispatches) {
-            harvest(dispatches);
+        let poller = &dispatches.poller;
+        let request = poller.harvests.request(1);
+        poller.wake.event.notify();
+        if !dispatches.start_poller() {
+            poll(dispatches);
             return true;
         }
-        // Pairs with the release in `Poller::run`.
-        poller.done.wait_until(deadline, || poller.served.load(Acquire) >= ticket)
+        poller.harvested.wait_until(deadline, || poller.harvests.is_served(request))
     };
     Dispatches::with(gather).unwrap_or(true)
 }

@@ -20,8 +20,11 @@ pub(crate) struct Launch {
     pub(crate) timed: bool,
 }
 
-/// The layer above, which measures kernels. It is called only while somebody profiles.
+/// The layer above, which measures kernels.
 pub(crate) trait Observer: Sync {
+    /// Whether a queue that is made now must be able to take packets of ours.
+    fn may_measure(&self) -> bool;
+
     /// Makes the wrapper for the queue at `address`.
     fn wrapper(&'static self, address: u64, agent: Agent) -> Box<dyn Wrapper>;
 
@@ -66,12 +69,17 @@ impl QueueRef {
         self.0.launched.load(Relaxed).saturating_sub(harvested)
     }
 
+    /// How many kernels it has had that could not be made to wait for a turn.
+    pub(crate) fn unserialized_launches(&self) -> u64 {
+        if self.0.intercept().is_some() { 0 } else { self.0.launched.load(Relaxed) }
+    }
+
     pub(crate) fn harvest(&self) {
         self.0.harvest(Effort::Thorough);
     }
 
     pub(crate) fn is_relayed(&self) -> bool {
-        self.0.relay.is_some()
+        self.0.relay().is_some()
     }
 
     /// Puts a packet in the relay's queue, if that has room. `progress` is the program's read
@@ -80,8 +88,8 @@ impl QueueRef {
     /// # Safety
     /// The queue is live, and no other thread feeds its relay meanwhile.
     pub(crate) unsafe fn try_relay(&self, packet: &Packet, progress: u64) -> bool {
-        // SAFETY: the caller's promise.
-        self.0.relay.as_ref().is_some_and(|relay| unsafe { relay.try_push(packet, progress) })
+        // SAFETY: the queue is live, and one thread at a time feeds its relay.
+        self.0.relay().is_some_and(|relay| unsafe { relay.try_push(packet, progress) })
     }
 }
 

@@ -2,9 +2,10 @@
 
 use super::Dispatches;
 use super::harvest::{Effort, Harvester};
+use super::intercept::InterceptQueue;
 use super::intercept::flow_control::FlowControl;
-use super::launch::Launcher;
-use super::stamps::Stamps;
+use super::launcher::Launcher;
+use super::plain::PlainQueue;
 use crate::process::lock;
 use crate::queue_request::Request;
 use crate::real;
@@ -33,9 +34,16 @@ pub(super) struct Ring {
 impl Ring {
     #[inline]
     pub(super) fn slot(self, index: u64) -> *const Packet {
-        let place = (index & (self.size - 1)) as usize;
-        std::ptr::with_exposed_provenance::<Packet>(self.base).wrapping_add(place)
+        let slot = (index & (self.size - 1)) as usize;
+        std::ptr::with_exposed_provenance::<Packet>(self.base).wrapping_add(slot)
     }
+}
+
+/// How we come to see a queue's packets.
+#[allow(clippy::large_enum_variant, reason = "a launch reaches either without another pointer")]
+pub(super) enum Front {
+    Plain(PlainQueue),
+    Intercept(InterceptQueue),
 }
 
 pub(super) struct Queue {
@@ -49,11 +57,8 @@ pub(super) struct Queue {
     pub(super) agent_id: u16,
     /// The address of its maker's callback, which tells whose queue it is.
     pub(super) error_callback: usize,
-    pub(super) stamps: Stamps,
-    /// One of these keeps the hardware's ring from filling, unless a copy of ringtrace below does.
-    pub(super) relay: Option<Relay>,
-    pub(super) flow: Option<FlowControl>,
-    /// Only the handler uses it, and the runtime calls that under a lock of the queue's.
+    pub(super) front: Front,
+    /// The front end uses it, under a lock of the queue's: our own, or else the runtime's.
     pub(super) launcher: UnsafeCell<Launcher>,
     /// Its lock is the lock that a harvest takes.
     pub(super) harvester: Mutex<Harvester>,
@@ -66,8 +71,8 @@ pub(super) struct Queue {
     pub(super) open: AtomicBool,
 }
 
-// SAFETY: only the handler reaches `launcher`, and the runtime calls that under a lock of the
-// queue's. `relay` holds pointers, but to a queue that any thread may use and to data that never changes.
+// SAFETY: `launcher`, and an intercept queue's rewriter, are reached only under a lock of the queue's.
+// A relay holds pointers, but to a queue that any thread may use and to data that never changes.
 unsafe impl Sync for Queue {}
 
 impl Queue {
@@ -76,13 +81,13 @@ impl Queue {
         request: &Request,
         address: u64,
         header: &QueueHeader,
-        relay: Option<Relay>,
-        flow: Option<FlowControl>,
+        front: Front,
     ) -> Self {
         let agent = request.agent;
         let mut info = catalog::Queue::default();
         info.agent = dispatches.agents.find(agent).map_or(0, |agent| agent.id);
-        (info.hsa_id, info.size) = (header.id, header.size);
+        info.hsa_id = header.id;
+        info.size = header.size;
         let agent_id = info.agent as u16;
 
         let tickets = 2 * header.size as usize + SPARE_TICKETS;
@@ -97,9 +102,7 @@ impl Queue {
             agent,
             agent_id,
             error_callback: request.callback.addr(),
-            stamps: Stamps::new(header.size as usize),
-            relay,
-            flow,
+            front,
             launcher: UnsafeCell::new(Launcher::new(to_harvester, recycled, tickets)),
             harvester: Mutex::new(Harvester::new(in_flight, to_launcher, tickets)),
             launched: CachePadded::default(),
@@ -107,6 +110,23 @@ impl Queue {
             signals: Mutex::default(),
             open: AtomicBool::new(true),
         }
+    }
+
+    #[inline]
+    pub(super) fn intercept(&self) -> Option<&InterceptQueue> {
+        match &self.front {
+            Front::Plain(_) => None,
+            Front::Intercept(intercept) => Some(intercept),
+        }
+    }
+
+    #[inline]
+    pub(super) fn flow(&self) -> Option<&FlowControl> {
+        self.intercept()?.flow.as_ref()
+    }
+
+    pub(super) fn relay(&self) -> Option<&Relay> {
+        self.intercept()?.relay.as_ref()
     }
 
     #[inline]
@@ -126,17 +146,26 @@ impl Queue {
         }
     }
 
-    /// Makes sure that the feeder does not touch the queue again.
-    pub(super) fn stop_feeding(&self) {
-        if let Some(flow) = &self.flow {
+    /// Makes sure that no thread of ours touches the runtime's queue again. It is still live.
+    pub(super) fn release(&self) {
+        if let Front::Plain(plain) = &self.front {
+            plain.release(self);
+        }
+        if let Some(flow) = self.flow() {
             flow.close();
         }
     }
 
-    /// Makes sure that nobody touches the pool's signals again.
+    /// Makes sure that nobody touches the runtime's queue, or the pool's signals, again.
     pub(super) fn abandon(&self) {
-        self.stop_feeding();
-        let _harvester = lock(&self.harvester);
+        if let Front::Plain(plain) = &self.front {
+            plain.abandon();
+        }
+        if let Some(flow) = self.flow() {
+            flow.close();
+        }
+        let mut harvester = lock(&self.harvester);
         self.open.store(false, Relaxed);
+        harvester.abandon();
     }
 }

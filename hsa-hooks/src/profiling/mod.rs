@@ -63,6 +63,10 @@ pub(crate) struct Profiling {
 per_process!(Profiling);
 
 impl Observer for Profiling {
+    fn may_measure(&self) -> bool {
+        profile::any_exists() || ringtrace_core::profile::is_active()
+    }
+
     fn wrapper(&'static self, address: u64, agent: Agent) -> Box<dyn Wrapper> {
         Box::new(QueueWrapper {
             profiling: self,

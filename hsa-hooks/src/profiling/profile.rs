@@ -114,3 +114,7 @@ pub(super) fn library() -> Result<&'static Library, Error> {
         found
     }))
 }
+
+pub(super) fn any_exists() -> bool {
+    !REQUESTS.is_empty()
+}

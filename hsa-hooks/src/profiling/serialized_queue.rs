@@ -50,6 +50,8 @@ pub(super) struct SerializedQueue {
     pub(super) stage: Stage,
     /// How many of the jobs still count among the queue's kernels in flight.
     pub(super) tickets: u64,
+    /// The kernels that the GPU's plain queues had had when this turn began.
+    pub(super) unserialized_before: u64,
     progress: Signal,
     go: Signal,
     jobs_done: i64,
@@ -75,6 +77,7 @@ impl SerializedQueue {
             address,
             stage: Stage::Idle,
             tickets: 0,
+            unserialized_before: 0,
             progress,
             go,
             jobs_done: 0,

@@ -104,11 +104,20 @@ impl Serializer {
     /// The job stays in its queue until its records are written, so that a flush waits for them.
     fn end_turn(&mut self, profiling: &Profiling, handle: &QueueRef) {
         handle.harvest();
-        let job = profiling.with_queue(handle.id(), |queue| {
-            queue.jobs.front().filter(|_| queue.stage == Stage::Running { shared: false }).cloned()
-        });
-        if let Some(job) = job.flatten() {
-            catch_panic(|| results::deliver(&job, &mut self.scratch));
+        let unserialized = unserialized_launches(profiling, handle.agent());
+        let ran_alone = |queue: &mut SerializedQueue| {
+            let job =
+                queue.jobs.front().filter(|_| queue.stage == Stage::Running { shared: false })?;
+            Some((job.clone(), queue.unserialized_before == unserialized))
+        };
+        match profiling.with_queue(handle.id(), ran_alone).flatten() {
+            Some((job, true)) => _ = catch_panic(|| results::deliver(&job, &mut self.scratch)),
+            Some((job, false)) if job.profile_packets.is_some() => warn(
+                "a kernel of a queue that cannot wait for its turn ran beside a measured one, whose \
+                 results are dropped. Create a profile before the program's queues, or set \
+                 RINGTRACE_QUEUES=intercept",
+            ),
+            _ => {}
         }
         profiling.with_queue(handle.id(), SerializedQueue::end_turn);
         self.watches.entry(handle.agent()).or_default().stuck_since = None;
@@ -122,6 +131,8 @@ impl Serializer {
         queues: &mut [SerializedQueue],
     ) -> bool {
         let watch = self.watches.entry(agent).or_default();
+        // Before the kernels in flight, so that each launch is in one count or the other.
+        let unserialized = unserialized_launches(profiling, agent);
         let unseen = kernels_without_turns(profiling, agent, queues);
         if unseen < std::mem::replace(&mut watch.unseen_before, unseen) {
             watch.stuck_since = None;
@@ -148,6 +159,7 @@ impl Serializer {
             let blocked =
                 next.map(|(_, at)| if queues[at].is_measured() { occupied } else { alone });
             if let Some((_, at)) = next.filter(|_| blocked == Some(false) || watch.given_up) {
+                queues[at].unserialized_before = unserialized;
                 queues[at].open_gate(watch.given_up);
                 watch.stuck_since = None;
                 progressed = true;
@@ -176,7 +188,17 @@ impl Serializer {
     }
 }
 
-/// Kernels in flight that were launched before profiling began.
+fn unserialized_launches(profiling: &Profiling, agent: Agent) -> u64 {
+    let mut count = 0;
+    profiling.dispatches.for_each_queue(|handle| {
+        if handle.agent() == agent {
+            count += handle.unserialized_launches();
+        }
+    });
+    count
+}
+
+/// Kernels in flight that were launched before profiling began, or on a plain queue.
 fn kernels_without_turns(profiling: &Profiling, agent: Agent, queues: &[SerializedQueue]) -> u64 {
     let mut count = 0;
     profiling.dispatches.for_each_queue(|handle| {

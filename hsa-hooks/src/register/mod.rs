@@ -5,10 +5,9 @@
 //! it calls the first `rocprofiler_set_api_table`, which is ours too, and we [pass it on](next).
 
 mod next;
+mod profiler_below;
 
-use crate::api::hsa::wrappers;
 use crate::api::{hip, roctx};
-use crate::dispatch::intercept::shadowed_queues;
 use crate::{install, linker};
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::{KeepErrno, catch_panic};
@@ -75,11 +74,7 @@ pub unsafe fn set_api_table(
     };
     if library == c"hsa" {
         // SAFETY: the one table of that name is the runtime's `HsaApiTable`.
-        shadowed_queues::wrap_around(
-            &unsafe { install::core_slots(all[0]) },
-            wrappers::address,
-            pass_on,
-        );
+        unsafe { profiler_below::pass_table(all[0], pass_on) };
     } else {
         pass_on();
     }

@@ -30,12 +30,17 @@ pub(crate) fn switch_on(code: Range<usize>) {
     AFFECTED.get_or_init(|| code);
 }
 
+#[inline(always)]
+pub(crate) fn are_on() -> bool {
+    AFFECTED.get().is_some()
+}
+
 /// Each timed command takes the next of its stream's signals, and waits if that is still in use.
 /// HIP adds signals when more packets are waiting than it has, which is too late: the 32nd launch
 /// behind a running kernel would block. This load serves only that count, so we let it lag.
 #[inline]
-pub(crate) fn lagging_read_index(index: u64, error_callback: impl FnOnce() -> usize) -> u64 {
-    let is_hips_queue = AFFECTED.get().is_some_and(|code| code.contains(&error_callback()));
+pub(crate) fn lagging_read_index(index: u64, error_callback: usize) -> u64 {
+    let is_hips_queue = AFFECTED.get().is_some_and(|code| code.contains(&error_callback));
     // HIP only subtracts it from the write index, so it may wrap.
     if is_hips_queue { index.wrapping_sub(SPARE_SIGNALS) } else { index }
 }
@@ -97,10 +102,8 @@ unsafe extern "C-unwind" fn run(value: i64, boxed: *mut Handler) -> bool {
     }
 }
 
-#[inline]
-pub(crate) unsafe fn hsa_signal_load_relaxed(signal: Signal) -> i64 {
-    // SAFETY: the program's own call.
-    let value = unsafe { real::hsa_signal_load_relaxed(signal) };
-    let is_held = || RUNNING.get().is_some_and(|running| running.held.0 == signal.0);
-    if value == 1 && AFFECTED.get().is_some() && is_held() { 0 } else { value }
+/// What a load of `signal` gives in place of its `value`: see [`register_host_callback`].
+pub(crate) fn shown_value(signal: Signal, value: i64) -> i64 {
+    let is_held = RUNNING.get().is_some_and(|running| running.held == signal);
+    if value == 1 && is_held { 0 } else { value }
 }

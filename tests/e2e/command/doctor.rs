@@ -58,6 +58,7 @@ on_each_runtime! {
         assert_says(&finding(&finished, "clock"), &[if is_tsc { "ok " } else { "clock_gettime" }]);
         assert_says(&finding(&finished, "shared memory"), &["/dev/shm", "free"]);
         assert_says(&finding(&finished, "small job"), &["ok ", "36,010 kernels", "deep queue", "soft-gpu"]);
+        assert_says(&finding(&finished, "other queues"), &["ok ", "RINGTRACE_QUEUES=intercept"]);
     }
 
     fn a_job_that_fails_is_named_with_a_remedy(runtime) {
@@ -82,6 +83,11 @@ fn a_job_that_fails_only_when_traced_is_blamed_on_ringtrace() {
         &["BROKEN", "runs untraced", "SIGABRT", "--json"],
     );
     assert_says(&finding(&finished, "HIP runtime"), &["BROKEN", "cannot be traced"]);
+    assert_says(&finding(&finished, "other queues"), &["limited", "SIGABRT", "counters"]);
+
+    let finished =
+        run(with_a_gpu(&runtime).env("ROCM_PATH", rocm.path()).env("FRAGILE_ON", "plain"));
+    assert_says(&finding(&finished, "small job"), &["BROKEN", "set RINGTRACE_QUEUES=intercept"]);
 }
 
 #[test]
@@ -101,7 +107,7 @@ fn json_has_the_findings_and_the_machine_but_no_secret() {
     let gpu = &report["gpus"][1];
     assert!(gpu["architecture"] == "gfx942" && gpu["device_id"] == 0x74a1, "{gpu}");
     assert!(report["system"]["kernel"].is_string() && report["ringtrace"].is_string());
-    let [.., hip, job] = &report["checks"].as_array().unwrap()[..] else { panic!("{finished}") };
+    let [.., hip, job, _] = &report["checks"].as_array().unwrap()[..] else { panic!("{finished}") };
     assert_eq!([&hip["topic"], &hip["verdict"], &job["verdict"]], ["HIP runtime", "ok", "ok"]);
     assert_says(hip["found"].as_str().unwrap(), &["~/lib/x86_64-linux-gnu/libamdhip64.so.7"]);
     assert_says(job["found"].as_str().unwrap(), &["36,010 kernels", "soft-gpu (gfx942)"]);

@@ -5,9 +5,19 @@ use crate::api::{libringtrace, linked};
 use ringtrace_tests::{Finished, Runtime, SoftGpu, on_each_runtime, run};
 
 fn scenario(runtime: &Runtime, gpu: &SoftGpu, name: &str) -> Finished {
+    scenario_with(runtime, gpu, name, &[])
+}
+
+fn scenario_with(
+    runtime: &Runtime,
+    gpu: &SoftGpu,
+    name: &str,
+    variables: &[(&str, &str)],
+) -> Finished {
     let command = gpu.command(linked(runtime, "counters_api.c", &[]));
     let mut command = with_runtimes_aqlprofile(runtime, command);
     command.env("HSA_TOOLS_LIB", libringtrace()).env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+    command.envs(variables.iter().copied());
     run(command.env(PATIENCE, u32::MAX.to_string()).arg(name)).succeeded()
 }
 
@@ -57,4 +67,25 @@ on_each_runtime! {
         let finished = scenario(runtime, &SoftGpu::new(), "out_of_memory");
         assert_eq!(finished.stdout, "beta engine 1 full 0\nalpha SQ_WAVES 2 [SE=0]1 [SE=1]1\n");
     }
+}
+
+#[test]
+fn kernels_of_a_queue_from_before_the_first_profile_run_and_are_counted() {
+    let Some(runtime) = &Runtime::rocm7() else { return };
+    let old_queue = ("OLD_QUEUE", "1");
+    let finished = scenario_with(runtime, &SoftGpu::new(), "asked_too_late", &[old_queue]);
+    assert_eq!(finished.stdout, "alpha SQ_WAVES 2 [SE=0]1 [SE=1]1\n");
+    for words in ["RINGTRACE_QUEUES=intercept", "not measured, on plain queues: 3"] {
+        assert!(finished.stderr.contains(words), "{finished}");
+    }
+    let remedy = [old_queue, ("RINGTRACE_QUEUES", "intercept")];
+    let finished = scenario_with(runtime, &SoftGpu::new(), "asked_too_late", &remedy);
+    assert_eq!((finished.stdout.lines().count(), &*finished.stderr), (4, ""));
+}
+
+#[test]
+fn counters_that_such_a_queue_has_disturbed_are_dropped() {
+    let Some(runtime) = &Runtime::rocm7() else { return };
+    let finished = scenario_with(runtime, &SoftGpu::new(), "disturbed", &[("OLD_QUEUE", "1")]);
+    assert!(finished.stdout.is_empty() && finished.stderr.contains("are dropped"), "{finished}");
 }

@@ -1,8 +1,8 @@
 //! A host that runs far ahead of the GPU, so that its queue is full and wraps around.
 
-use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, count, on_each_runtime};
+use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, count, on_each_runtime, run};
 
-use super::kernels;
+use super::{Queues, kernels};
 
 /// More than HIP's ring of 16,384 holds, twice over.
 const HIP_KERNELS: usize = 36_000;
@@ -12,14 +12,24 @@ const BATCHED_KERNELS: usize = 9_000;
 enum Mode {
     Traced,
     Dormant,
+    Intercepted,
+    InterceptedAndDormant,
     Counters,
 }
 
 impl Mode {
+    fn queues(self) -> Queues {
+        match self {
+            Self::Intercepted | Self::InterceptedAndDormant => Queues::Intercept,
+            // Counters choose intercept queues by themselves.
+            Self::Traced | Self::Dormant | Self::Counters => Queues::Plain,
+        }
+    }
+
     fn options(self) -> &'static [&'static str] {
         match self {
-            Self::Traced => &[],
-            Self::Dormant => &["--paused"],
+            Self::Traced | Self::Intercepted => &[],
+            Self::Dormant | Self::InterceptedAndDormant => &["--paused"],
             Self::Counters => &["--pmc", "SQ_WAVES"],
         }
     }
@@ -37,10 +47,11 @@ fn run_once(
     let kernel_ns = if matches!(mode, Mode::Counters) { 0 } else { 10_000 };
     let gpu = SoftGpu::new().kernel_ns(kernel_ns).with_ledger();
     let arguments = [pattern, &total.to_string()];
-    let (recording, finished) =
-        Recording::of(&gpu, mode.options(), runtime.program(source), &arguments);
+    let recording = Recording::new();
+    let mut command = recording.command(&gpu, mode.options(), runtime.program(source));
+    let finished = run(mode.queues().set(&mut command).args(arguments)).succeeded();
     assert_eq!(gpu.ledger().named("alpha").count(), total);
-    if !matches!(mode, Mode::Dormant) {
+    if !matches!(mode, Mode::Dormant | Mode::InterceptedAndDormant) {
         let traced = kernels(&recording);
         let whole =
             traced.iter().filter(|it| it.name == "alpha" && it.times.is_some() && it.thread != 0);
@@ -80,15 +91,17 @@ on_each_runtime! {
 
     fn replays_traced(runtime) { hip_runs_ahead(runtime, "replays", Mode::Traced) }
     fn replays_dormant(runtime) { hip_runs_ahead(runtime, "replays", Mode::Dormant) }
+    fn replays_intercepted_and_dormant(runtime) { hip_runs_ahead(runtime, "replays", Mode::InterceptedAndDormant) }
     fn replays_with_counters(runtime) { hip_runs_ahead(runtime, "replays", Mode::Counters) }
 
     fn batches_traced(runtime) { threads_write_batches(runtime, Mode::Traced) }
     fn batches_dormant(runtime) { threads_write_batches(runtime, Mode::Dormant) }
+    fn batches_intercepted(runtime) { threads_write_batches(runtime, Mode::Intercepted) }
     fn batches_with_counters(runtime) { threads_write_batches(runtime, Mode::Counters) }
 
     /// HIP picks a stream's queue by this depth.
     fn the_indices_show_the_true_depth_of_a_queue(runtime) {
-        for mode in [Mode::Traced, Mode::Dormant] {
+        for mode in [Mode::Traced, Mode::Intercepted, Mode::InterceptedAndDormant] {
             let (_, finished) = run_once(runtime, "dispatch_deep.c", "depth", 500, mode);
             // The GPU may or may not have taken the barrier before them.
             assert!([500, 501].contains(&finished.numbers("waiting")[0]), "{finished}");

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use ringtrace_tests::{Finished, Packet, Recording, Runtime, SoftGpu, count, on_each_runtime};
 use ringtrace_trace::View;
 
-use super::{Kernel, Poller, assert_same, kernels, record};
+use super::{Kernel, Poller, Queues, assert_same, kernels, record};
 
 /// Each thread's id and its queue's, by the number that it gives its kernels as their height.
 fn threads(finished: &Finished) -> HashMap<u32, (u32, u64)> {
@@ -19,12 +19,12 @@ fn agrees_with_the_ledger(
     scenario: &str,
     total: usize,
     kinds: &str,
-    poller: Poller,
+    (queues, poller): (Queues, Poller),
 ) -> (Recording, Vec<Kernel>) {
     let gpu = SoftGpu::new().kernel_ns(100).workgroup_ns(50).with_ledger();
     let program = runtime.program("dispatch_load.c");
     let (recording, finished) = record(&gpu, kinds, &program, |command| {
-        poller.set(command).args([scenario, &total.to_string()])
+        queues.set(poller.set(command)).args([scenario, &total.to_string()])
     });
 
     let (traced, ledger, threads) = (kernels(&recording), gpu.ledger(), threads(&finished));
@@ -47,37 +47,41 @@ fn agrees_with_the_ledger(
     (recording, traced)
 }
 
-fn on_four_queues(runtime: &Runtime, scenario: &str) -> usize {
+fn on_four_queues(runtime: &Runtime, scenario: &str, queues: Queues) -> usize {
     let (_, traced) = agrees_with_the_ledger(
         runtime,
         scenario,
         count(20_000, 1_000_000),
         "kernel",
-        Poller::Running,
+        (queues, Poller::Running),
     );
     traced.iter().filter(|kernel| kernel.signal_moved).count()
 }
 
 on_each_runtime! {
     fn kernels_without_a_signal_agree_with_the_ledger(runtime) {
-        assert_eq!(on_four_queues(runtime, "no_signal"), 0);
+        assert_eq!(on_four_queues(runtime, "no_signal", Queues::Plain), 0);
     }
 
     fn kernels_with_their_own_signal_agree_with_the_ledger_and_keep_it(runtime) {
-        assert_eq!(on_four_queues(runtime, "own_signal"), 0);
+        assert_eq!(on_four_queues(runtime, "own_signal", Queues::Plain), 0);
     }
 
     fn kernels_that_share_a_signal_agree_with_the_ledger(runtime) {
-        assert_eq!(on_four_queues(runtime, "shared_signal"), count(20_000, 1_000_000));
+        for queues in [Queues::Plain, Queues::Intercept] {
+            assert_eq!(on_four_queues(runtime, "shared_signal", queues), count(20_000, 1_000_000));
+        }
     }
 
     fn on_one_full_queue_each_kernel_has_its_own_thread_and_call(runtime) {
         let total = count(8_000, 200_000);
-        for (scenario, poller) in
-            [("full_no_signal", Poller::Running), ("full_shared_signal", Poller::Paused)]
-        {
+        for (scenario, setting) in [
+            ("full_no_signal", (Queues::Plain, Poller::Running)),
+            ("full_shared_signal", (Queues::Plain, Poller::Paused)),
+            ("full_shared_signal", (Queues::Intercept, Poller::Paused)),
+        ] {
             let (recording, traced) =
-                agrees_with_the_ledger(runtime, scenario, total, "kernel,hsa", poller);
+                agrees_with_the_ledger(runtime, scenario, total, "kernel,hsa", setting);
             // The call that reserved a packet's place returned that place.
             let reservations = recording.collect(|record| match record.view() {
                 View::Call(call) if call.name == "hsa_queue_add_write_index_scacq_screl" => {
@@ -94,8 +98,8 @@ on_each_runtime! {
 
     fn a_queue_filled_behind_a_barrier_runs_on_once_that_opens(runtime) {
         for scenario in ["gated_no_signal", "gated_own_signal", "gated_shared_signal"] {
-            for poller in [Poller::Running, Poller::Paused] {
-                agrees_with_the_ledger(runtime, scenario, count(2_000, 40_000), "kernel", poller);
+            for setting in [(Queues::Plain, Poller::Paused), (Queues::Intercept, Poller::Running)] {
+                agrees_with_the_ledger(runtime, scenario, count(2_000, 40_000), "kernel", setting);
             }
         }
     }

@@ -2,13 +2,14 @@
 
 mod deep;
 mod load;
+mod plain;
 mod queues;
 mod signals;
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use ringtrace_tests::{Finished, Packet, Recording, Runtime, SoftGpu, run};
+use ringtrace_tests::{Finished, Ledger, Packet, Recording, Runtime, SoftGpu, run};
 use ringtrace_trace::View;
 
 /// How far the runtime's fit of the GPU's clock to the host's may be from the truth.
@@ -72,10 +73,43 @@ fn assert_same(kernel: &Kernel, truth: &Packet) {
     kernel.times.into_iter().for_each(|times| assert_times(times, truth));
 }
 
+/// Asserts that each kernel in the trace is one that ran at its time. Returns how many there are.
+#[track_caller]
+pub(crate) fn assert_each_kernel_ran(recording: &Recording, ledger: &Ledger) -> usize {
+    let mut ran: Vec<_> = ledger.kernels().collect();
+    ran.sort_by_key(|truth| truth.start.ns);
+    let traced = kernels(recording);
+    for kernel in &traced {
+        let (start, _) = kernel.times.expect("every kernel is timed");
+        let near = &ran[ran.partition_point(|truth| truth.start.ns + CLOCK_ERROR_NS < start)..];
+        let near = near.iter().take_while(|truth| truth.start.ns <= start + CLOCK_ERROR_NS);
+        let truth = near.filter(|truth| *truth.name == kernel.name && truth.grid == kernel.grid);
+        let truth = truth.min_by_key(|truth| truth.start.ns.abs_diff(start));
+        assert_same(kernel, truth.unwrap_or_else(|| panic!("{kernel:?} did not run then")));
+    }
+    traced.len()
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Poller {
     Running,
     Paused,
+}
+
+/// The two ways in which ringtrace sees a queue's packets.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Queues {
+    Plain,
+    Intercept,
+}
+
+impl Queues {
+    pub(crate) fn set(self, command: &mut Command) -> &mut Command {
+        match self {
+            Self::Plain => command.env_remove("RINGTRACE_QUEUES"),
+            Self::Intercept => command.env("RINGTRACE_QUEUES", "intercept"),
+        }
+    }
 }
 
 /// Records `program`, which must succeed, lose nothing and leave nothing unfinished.

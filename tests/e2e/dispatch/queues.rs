@@ -3,14 +3,26 @@
 use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, code_object, on_each_runtime, run};
 use ringtrace_trace::View;
 
-use super::{Kernel, assert_same, kernels, record};
+use super::{Kernel, Queues, assert_same, kernels, record};
 
 /// Runs a scenario whose kernels run one after another, and checks them against the ledger.
 fn check(runtime: &Runtime, gpu: SoftGpu, scenario: &str) -> (Recording, Vec<Kernel>, Finished) {
+    check_on(Queues::Plain, runtime, gpu, scenario)
+}
+
+fn check_on(
+    queues: Queues,
+    runtime: &Runtime,
+    gpu: SoftGpu,
+    scenario: &str,
+) -> (Recording, Vec<Kernel>, Finished) {
     let gpu = gpu.with_ledger();
     let (recording, finished) =
         record(&gpu, "kernel,hsa", &runtime.program("dispatch_queues.c"), |command| {
-            command.arg(scenario).env("REGISTERS_ELF", code_object("dispatch_registers.hip"))
+            queues
+                .set(command)
+                .arg(scenario)
+                .env("REGISTERS_ELF", code_object("dispatch_registers.hip"))
         });
     let (traced, ledger) = (kernels(&recording), gpu.ledger());
     assert_eq!(traced.len(), ledger.kernels().count());
@@ -71,6 +83,14 @@ on_each_runtime! {
         assert_eq!(traced.iter().map(launcher).collect::<Vec<_>>(), expected.map(|name| [name; 3]).concat());
     }
 
+    fn an_intercept_queue_serves_the_same_programs(runtime) {
+        for (scenario, total) in
+            [("restarts", 30), ("other_ways_to_reserve", 6), ("settings_and_errors", 1), ("extended_dispatch", 5)]
+        {
+            assert_eq!(check_on(Queues::Intercept, runtime, SoftGpu::new(), scenario).1.len(), total);
+        }
+    }
+
     fn a_queues_settings_and_errors_are_as_they_would_be_untraced(runtime) {
         let program = runtime.program("dispatch_queues.c");
         let untraced = run(SoftGpu::new().command(program).arg("settings_and_errors")).succeeded();
@@ -121,4 +141,10 @@ on_each_runtime! {
         let mut untraced = SoftGpu::new().command(runtime.program("dispatch_queues.c"));
         assert_eq!(leaks(&finished), leaks(&run(untraced.arg("many_short_lived_queues"))));
     }
+}
+
+#[test]
+fn the_last_shutdown_may_race_with_another_threads_start() {
+    let Some(runtime) = &Runtime::rocm7() else { return };
+    assert_eq!(check(runtime, SoftGpu::new(), "racing_restarts").1.len(), 20);
 }

@@ -2,12 +2,13 @@
 
 use ringtrace_tests::{Finished, Ledger, Runtime, SoftGpu, on_each_runtime};
 
-use super::{Kernel, Poller, assert_same, assert_times, kernels, record};
+use super::{Kernel, Poller, Queues, assert_same, assert_times, kernels, record};
 
 /// As in the program.
 const ROUNDS: usize = 40;
 
-/// Runs a scenario with and without the poller. Up to `untimed` kernels may have no times, and
+/// Runs a scenario with and without the poller, and on both kinds of queue.
+/// Up to `untimed` kernels may have no times, and
 /// none may have wrong ones.
 fn check(
     runtime: &Runtime,
@@ -15,21 +16,32 @@ fn check(
     untimed: usize,
 ) -> Vec<(Vec<Kernel>, Ledger, Finished)> {
     let program = runtime.program("dispatch_signals.c");
-    let run = |poller: Poller| {
+    let run = |(queues, poller): (Queues, Poller)| {
         let gpu = SoftGpu::new().kernel_ns(20_000).workgroup_ns(1_000).with_ledger();
-        let (recording, finished) =
-            record(&gpu, "kernel", &program, |command| poller.set(command).arg(scenario));
+        let (recording, finished) = record(&gpu, "kernel", &program, |command| {
+            queues.set(poller.set(command)).arg(scenario)
+        });
         let (traced, ledger) = (kernels(&recording), gpu.ledger());
-        assert_eq!((traced.len(), ledger.kernels().count()), (ROUNDS, ROUNDS), "{poller:?}");
+        assert_eq!(
+            (traced.len(), ledger.kernels().count()),
+            (ROUNDS, ROUNDS),
+            "{queues:?}, {poller:?}"
+        );
         for truth in ledger.kernels() {
             assert_same(traced.iter().find(|kernel| kernel.grid == truth.grid).unwrap(), truth);
         }
         let without_times = traced.iter().filter(|kernel| kernel.times.is_none()).count();
-        assert!(without_times <= untimed, "{without_times} untimed, {poller:?}");
+        assert!(without_times <= untimed, "{without_times} untimed, {queues:?}, {poller:?}");
         assert_eq!(recording.report()["untimed"], without_times);
         (traced, ledger, finished)
     };
-    [Poller::Running, Poller::Paused].map(run).into()
+    [
+        (Queues::Plain, Poller::Running),
+        (Queues::Plain, Poller::Paused),
+        (Queues::Intercept, Poller::Paused),
+    ]
+    .map(run)
+    .into()
 }
 
 /// The same for a pattern that needs no packet added or changed.

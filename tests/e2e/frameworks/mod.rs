@@ -96,6 +96,26 @@ fn jaxs_own_profiler_names_each_kernels_module_and_stream() {
 
 #[test]
 #[ignore = "needs `scripts/install frameworks`"]
+fn jax_trains_while_recording_is_switched_10_000_times() {
+    let Some(frameworks) = installed("frameworks") else { return };
+    let (gpu, recording) = (SoftGpu::new().with_ledger(), Recording::new());
+    let mut command = recording.command(&gpu, &[], frameworks.join("python3"));
+    command.arg(source("jax_training.py")).arg("10000");
+    let running = spawn(command.env("XLA_FLAGS", "--xla_gpu_autotune_level=0"));
+    let finished = running.finish_within(TIMEOUT).succeeded();
+    let report = recording.report();
+    let losses = [&report["unfinished_count"], &report["untimed"], &report["dropped"]];
+    assert_eq!(losses, [0; 3], "{finished}");
+
+    let ledger = gpu.ledger();
+    let ran = ledger.kernels().count();
+    let traced = crate::dispatch::assert_each_kernel_ran(&recording, &ledger);
+    println!("{traced} of {ran} kernels, in {} steps", finished.numbers("steps")[0]);
+    assert!(ran / 20 < traced && traced < ran - ran / 20, "{traced} of {ran} kernels");
+}
+
+#[test]
+#[ignore = "needs `scripts/install frameworks`"]
 fn a_cupy_training_loop() {
     let Some(frameworks) = installed("frameworks") else { return };
     let (agreed, finished) = trace(SoftGpu::new(), &frameworks.join("python3"), |command| {

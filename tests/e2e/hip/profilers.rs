@@ -102,22 +102,51 @@ fn a_late_client_is_let_in_and_gets_the_tables_that_it_missed() {
 #[test]
 fn kernels_keep_their_thread_call_and_stream_while_the_sdk_shadows_shared_queues() {
     let Some(runtime) = &Runtime::rocm7() else { return };
-    let job = Job::with_extension(runtime, &[]).with("PROFILER", "early");
-    let (recording, said) = job.record("streams 8 100");
+    for queues in ["plain", "intercept"] {
+        let job = Job::with_extension(runtime, &[]).with("RINGTRACE_QUEUES", queues);
+        let (recording, said) = job.with("PROFILER", "early").record("streams 8 100");
+        assert_sdk_saw_every_kernel(&recording, &said);
+        assert_each_kernel_has_its_call(&recording, 8);
+    }
+}
+
+#[test]
+fn no_doorbell_is_lost_while_late_clients_get_the_tables() {
+    let Some(runtime) = &Runtime::rocm7() else { return };
+    for queues in ["plain", "intercept"] {
+        let job = Job::with_extension(runtime, &[]).with("RINGTRACE_QUEUES", queues);
+        let job = job.with("PROFILER", "again_and_again");
+        let recording = Recording::new();
+        let finished = job.run(&mut recording.command(&gpu(), &[], &job.program), "streams 8 100");
+        let passes = lines(&finished, "sdk").into_iter().filter(|line| *line == HSA_TABLE);
+        assert!(passes.count() > 2, "{finished}");
+        assert_eq!(warnings(&recording), [""; 0]);
+        assert_each_kernel_has_its_call(&recording, 8);
+    }
+}
+
+#[track_caller]
+fn assert_sdk_saw_every_kernel(recording: &Recording, said: &[String]) {
     assert_eq!(said[..4], [&["configured 1"], &HIP_TABLES[..], &[HSA_TABLE]].concat());
     let counted: usize = said[4].strip_prefix("kernels ").unwrap().parse().unwrap();
     assert_eq!(recording.report()["records"]["kernel"], counted);
+}
 
-    let launches = hip_calls(&recording).into_iter().filter(|it| it.name == "hipLaunchKernel");
+#[track_caller]
+fn assert_each_kernel_has_its_call(recording: &Recording, stream_count: usize) {
+    let launches = hip_calls(recording).into_iter().filter(|it| it.name == "hipLaunchKernel");
     let mut launches: HashMap<_, _> = launches.map(|call| (call.correlation, call)).collect();
     let mut streams = HashSet::new();
-    for kernel in steps(&recording) {
+    for kernel in steps(recording) {
         let call = launches.remove(&kernel.correlation).expect("a call for each kernel");
         assert_eq!((call.thread, call.argument("numBlocks.x")), (kernel.thread, kernel.size));
         streams.insert((call.argument("stream"), kernel.stream));
     }
-    assert_eq!((launches.len(), streams.len()), (0, 8));
-    assert_eq!(streams.iter().map(|it| it.1).collect::<HashSet<_>>(), (2..10).collect());
+    assert_eq!((launches.len(), streams.len()), (0, stream_count));
+    assert_eq!(
+        streams.iter().map(|it| it.1).collect::<HashSet<_>>(),
+        (2..).take(stream_count).collect()
+    );
 }
 
 #[test]

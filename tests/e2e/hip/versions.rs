@@ -5,16 +5,17 @@ use std::fs;
 use ringtrace_tests::{Finished, Runtime, on_each_runtime, run};
 
 use super::{lines, probe_library, probed, probed_kernels};
+use crate::dispatch::Queues;
 
 fn scenario(runtime: &Runtime, arguments: &[&str]) -> Finished {
     run(probed(&runtime.program("hip_versions.c"), Some("calls")).args(arguments)).succeeded()
 }
 
-fn on_newer_rocr(runtime: &Runtime, scenario: &str) -> Finished {
+fn on_newer_rocr(runtime: &Runtime, scenario: &str, queues: Queues) -> Finished {
     let newer = runtime.program_with("newer_rocr.c", &["-shared"]);
     let mut command = probed(&runtime.program("hip_versions.c"), Some("kernels"));
     command.env("HSA_TOOLS_LIB", format!("{} {}", newer.display(), probe_library().display()));
-    run(command.arg(scenario).arg(newer)).succeeded()
+    run(queues.set(&mut command).arg(scenario).arg(newer)).succeeded()
 }
 
 #[test]
@@ -62,15 +63,19 @@ on_each_runtime! {
     }
 
     fn batches_of_a_graphs_packets_are_followed_across_the_rings_end(runtime) {
-        let expected = (0..20).flat_map(|node| [[node + 1, 2, 1, node]; 50]);
-        assert_eq!(probed_kernels(&on_newer_rocr(runtime, "batches")), expected.collect::<Vec<_>>());
+        let expected: Vec<_> = (0..20).flat_map(|node| [[node + 1, 2, 1, node]; 50]).collect();
+        for queues in [Queues::Plain, Queues::Intercept] {
+            assert_eq!(probed_kernels(&on_newer_rocr(runtime, "batches", queues)), expected);
+        }
     }
 }
 
 #[test]
 fn queues_made_from_descriptions_are_followed_or_else_warned_of() {
     let Some(runtime) = &Runtime::rocm6() else { return };
-    let finished = on_newer_rocr(runtime, "described_queues");
-    assert_eq!(probed_kernels(&finished), [[1, 0, 0, 0], [2, 0, 0, 0], [3, 0, 0, 0]]);
-    assert!(finished.stderr.contains("its kernels are not seen"), "{finished}");
+    for queues in [Queues::Plain, Queues::Intercept] {
+        let finished = on_newer_rocr(runtime, "described_queues", queues);
+        assert_eq!(probed_kernels(&finished), [[1, 0, 0, 0], [2, 0, 0, 0], [3, 0, 0, 0]]);
+        assert!(finished.stderr.contains("its kernels are not seen"), "{finished}");
+    }
 }

@@ -1,5 +1,12 @@
-"""Trains a three-layer perceptron with JAX: a new batch, one compiled step and its loss, each time."""
+"""Trains a three-layer perceptron with JAX: a new batch, one compiled step and its loss, each time.
 
+With an argument, it trains for as long as a thread takes to pause and resume recording that often.
+"""
+
+import ctypes
+import sys
+import threading
+import time
 from itertools import pairwise
 
 import jax
@@ -27,10 +34,23 @@ def on_gpu(*shape):
     return jax.device_put(np.ones(shape, np.float32))
 
 
+def switch(times):
+    roctx = ctypes.CDLL(None)
+    for _ in range(times):
+        for call in roctx.roctxProfilerPause, roctx.roctxProfilerResume:
+            call(ctypes.c_uint64(0))
+            time.sleep(0.0005)
+
+
 assert jax.default_backend() == "gpu"
 layers = [(on_gpu(fan_in, fan_out), on_gpu(fan_out)) for fan_in, fan_out in pairwise(WIDTHS)]
-for _ in range(STEPS):
+switcher = threading.Thread(target=switch, args=[int(sys.argv[1]) if sys.argv[1:] else 0])
+steps = 0
+while steps < STEPS or (sys.argv[1:] and switcher.is_alive()):
     layers, loss = descend(layers, on_gpu(BATCH, WIDTHS[0]), on_gpu(BATCH, WIDTHS[-1]))
     loss.item()
+    steps += 1
+    if steps == 1:
+        switcher.start()
 jax.block_until_ready(layers)
-print("steps", STEPS)
+print("steps", steps)

@@ -93,7 +93,6 @@ pub(crate) unsafe fn describe(
     kernel: u32,
     packet: &Packet,
     origin: Origin,
-    graph_node: u32,
 ) -> Option<KernelCopy> {
     let kernel = live_catalog().kernel(kernel)?;
     let mut words = [0; 16];
@@ -119,7 +118,7 @@ pub(crate) unsafe fn describe(
     fields.range = origin.scope.range;
     fields.stream = origin.scope.stream;
     fields.graph = origin.scope.graph;
-    fields.graph_node = graph_node;
+    fields.graph_node = origin.scope.graph_node;
     let flags = flag::BY_KERNEL | pieces::flag_for(&origin, direction);
     Some(KernelCopy { began, head: origin.head(Kind::MEMORY_COPY, direction, flags), fields })
 }

@@ -11,6 +11,7 @@ pub(crate) mod pieces;
 
 use super::harvest::Effort;
 use super::signals::{Capture, History, copy_times};
+use super::switching::GATE;
 use crate::dispatch::Dispatches;
 use crate::process::{PerProcess, lock};
 use crate::real;
@@ -44,8 +45,8 @@ impl Unfinished {
             self.head.header.flags |= flag::UNTIMED;
         } else {
             self.head.header.flags |= flag::DEVICE_TIMED;
-            [self.head.start, self.head.end] =
-                [times.start, times.end].map(|tick| dispatches.system_ns(tick));
+            self.head.start = dispatches.system_ns(times.start);
+            self.head.end = dispatches.system_ns(times.end);
         }
         self.fields.bounds.seen = clock::now();
         emit(self.began, self.head, &self.fields, &[]);
@@ -93,8 +94,10 @@ unsafe extern "C-unwind" fn moved_copy_is_over(_value: i64, moved: Ptr) -> bool 
     // SAFETY: `await_end` gave the runtime this reference, and a handler that returns false runs once.
     let moved = unsafe { Arc::from_raw(moved.cast::<Moved>()) };
     Dispatches::with(|dispatches| {
-        // SAFETY: the signal is ours, and nobody reads it once the copy is over.
-        moved.poll(dispatches).then(|| unsafe { real::hsa_signal_destroy(moved.ours) })
+        if moved.poll(dispatches) {
+            // SAFETY: the signal is ours, and nobody reads it once the copy is over.
+            unsafe { real::hsa_signal_destroy(moved.ours) };
+        }
     });
     false
 }
@@ -108,6 +111,10 @@ enum Flight {
 struct Inbox {
     launched: Vec<Flight>,
     recycled: Vec<Arc<Capture>>,
+    /// The queues are being watched, and will be until all that is timed in place has been harvested.
+    may_time_in_place: bool,
+    /// Copies that may be timed in place, and are not yet in flight.
+    beginning: usize,
 }
 
 #[derive(Default)]
@@ -139,7 +146,7 @@ impl Submission {
             // SAFETY: the signal is live.
             let flight =
                 request.and_then(|request| unsafe { prepare(dispatches, request, signal) });
-            if flight.is_none() {
+            if flight.is_none() && GATE.is_closed() {
                 // SAFETY: as above.
                 dispatches.signals.history(signal).begin_copy(unsafe { SignalMemory::of(signal) });
             }
@@ -160,7 +167,7 @@ impl Submission {
     pub(crate) fn end(self, status: Status) {
         if let Some(flight) = self.flight {
             Dispatches::with(|dispatches| {
-                if status.is_ok() { flight.launch(dispatches) } else { flight.cancel() }
+                if status.is_ok() { flight.launch(dispatches) } else { flight.cancel(dispatches) }
             });
         }
     }
@@ -181,15 +188,19 @@ impl Flight {
         }
         let copies = &dispatches.copies;
         copies.in_flight.fetch_add(1, Relaxed);
-        lock(&copies.inbox).launched.push(self);
-        dispatches.poller.work_launched(dispatches);
+        let mut inbox = lock(&copies.inbox);
+        inbox.beginning -= usize::from(matches!(self, Self::InPlace { .. }));
+        inbox.launched.push(self);
+        drop(inbox);
+        dispatches.wake_poller();
     }
 
-    fn cancel(self) {
+    fn cancel(self, dispatches: &Dispatches) {
         match self {
             Self::InPlace { history, capture, record, .. } => {
                 ringtrace_core::work_failed(&record.head);
                 history.cancel(&capture);
+                lock(&dispatches.copies.inbox).beginning -= 1;
             }
             Self::Moved(moved) => {
                 if let Some(record) = &*lock(&moved.record) {
@@ -217,17 +228,23 @@ unsafe fn prepare(
     copies.turn_profiling_on();
     let origin = origin().begin_work(Kind::MEMORY_COPY, direction);
     fields.bounds.submitted = origin.tick;
-    (fields.range, fields.stream) = (origin.scope.range, origin.scope.stream);
-    (fields.graph, fields.graph_node) = (origin.scope.graph, origin.scope.graph_node);
+    fields.range = origin.scope.range;
+    fields.stream = origin.scope.stream;
+    fields.graph = origin.scope.graph;
+    fields.graph_node = origin.scope.graph_node;
     let head = origin.head(Kind::MEMORY_COPY, direction, pieces::flag_for(&origin, direction));
     let record = Unfinished { began, head, fields };
 
-    let capture = lock(&copies.inbox).recycled.pop().unwrap_or_default();
-    // SAFETY: the caller's promise.
-    let Err(life) = history.watch_copy(unsafe { SignalMemory::of(signal) }, &capture) else {
-        return Some(Flight::InPlace { signal, history, capture, record });
-    };
-    lock(&copies.inbox).recycled.push(capture);
+    if let Some(capture) = copies.begin_in_place() {
+        // SAFETY: the signal is live.
+        if history.watch_copy(unsafe { SignalMemory::of(signal) }, &capture) {
+            return Some(Flight::InPlace { signal, history, capture, record });
+        }
+        let mut inbox = lock(&copies.inbox);
+        inbox.beginning -= 1;
+        inbox.recycled.push(capture);
+    }
+    let life = history.life();
     let Some(ours) = real::new_interrupt_signal() else {
         record.finish(dispatches, Interval::default());
         return None;
@@ -237,6 +254,24 @@ unsafe fn prepare(
 }
 
 impl Copies {
+    pub(super) fn allow_timing_in_place(&self, is_allowed: bool) {
+        lock(&self.inbox).may_time_in_place = is_allowed;
+    }
+
+    pub(super) fn any_beginning(&self) -> bool {
+        lock(&self.inbox).beginning != 0
+    }
+
+    /// A capture for a copy that now counts as beginning, unless none may be timed in place.
+    fn begin_in_place(&self) -> Option<Arc<Capture>> {
+        let mut inbox = lock(&self.inbox);
+        if !inbox.may_time_in_place {
+            return None;
+        }
+        inbox.beginning += 1;
+        Some(inbox.recycled.pop().unwrap_or_default())
+    }
+
     /// Not before the first traced copy, since it adds two commands to each.
     fn turn_profiling_on(&self) {
         // Pairs with the release below: the runtime's switch is on.
@@ -259,12 +294,15 @@ impl Copies {
         let Some(dispatches) = Dispatches::get().filter(|_| self.any_in_flight()) else { return 0 };
         let Some(mut running) = effort.take(&self.running) else { return 0 };
         running.extend(lock(&self.inbox).launched.drain(..));
-        let (before, mut place) = (running.len(), 0);
-        while let Some(flight) = running.get(place).filter(|_| place < effort.look_ahead()) {
+        let before = running.len();
+        let mut index = 0;
+        while let Some(flight) = running.get(index)
+            && index < effort.look_ahead()
+        {
             if self.poll(dispatches, flight) {
-                running.swap_remove_front(place);
+                running.swap_remove_front(index);
             } else {
-                place += 1;
+                index += 1;
             }
         }
         let finished = before - running.len();

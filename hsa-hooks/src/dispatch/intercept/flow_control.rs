@@ -8,17 +8,18 @@
 //!
 //! So while the runtime looks, we lower the write index to a *limit*: the ring's end, or as many
 //! packets as surely fit. A lock keeps producers from seeing that. Packets that do not fit are
-//! *held*: they stay in the program's ring until the next doorbell, or the [feeder](super::feeder).
+//! *held*: they stay in the program's ring until the next doorbell, or the [feeder](crate::dispatch::feeder).
 
 use crate::process::lock;
+use crate::protocols::reentrant_lock::{Guard, ReentrantLock};
 use ringtrace_aql::abi::{QueueHeader, QueuePtr, Signal};
 use ringtrace_aql::{Packet, QueueMemory};
 use ringtrace_core::profile;
 use std::cell::Cell;
-use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::{Mutex, MutexGuard};
+use std::time::Instant;
 
 /// The most packets that one of the program's becomes: a kernel, and a barrier for its signal.
 const TIMING_EXPANSION: u64 = 2;
@@ -26,18 +27,18 @@ const TIMING_EXPANSION: u64 = 2;
 const PROFILING_EXPANSION: u64 = 16;
 
 thread_local! {
-    /// The queue whose lock this thread holds while it is inside the runtime's doorbell.
-    static RINGING: Cell<*const FlowControl> = const { Cell::new(ptr::null()) };
+    /// This thread is inside the runtime's doorbell.
+    static RINGING: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(crate) struct FlowControl {
     program: *const QueueHeader,
     /// Null until the first batch, whose marker tells us.
     hardware: AtomicPtr<QueueHeader>,
-    /// Held around each use of the program's write index, and around each doorbell.
+    /// Held around each of the program's doorbells and uses of its write index, and by the feeder.
+    index_lock: ReentrantLock<()>,
+    /// Taken after that, around the runtime's doorbell. A profiler below us takes its own in between.
     locked: Mutex<Locked>,
-    /// Taken before `locked`, by the feeder and around a tool that stores the write index directly.
-    direct_stores: Mutex<()>,
     /// While the write index is lowered: the limit, and its true value. Used under the lock.
     limit: AtomicU64,
     true_write_index: AtomicU64,
@@ -75,7 +76,7 @@ impl FlowControl {
             program,
             hardware: AtomicPtr::default(),
             locked: Mutex::new(Locked { expansion: TIMING_EXPANSION, closed: false }),
-            direct_stores: Mutex::new(()),
+            index_lock: ReentrantLock::new(()),
             limit: AtomicU64::new(0),
             true_write_index: AtomicU64::new(0),
             has_held_packets: AtomicBool::new(false),
@@ -117,25 +118,23 @@ impl FlowControl {
     /// Runs `access`, which reads or moves the write index, while that has its true value.
     #[inline]
     pub(crate) fn with_write_index<R>(&self, access: impl FnOnce() -> R) -> R {
-        let _guard = self.locked.try_lock().ok().or_else(|| self.lock_unless_ringing());
+        let guard = self.index_lock.lock();
+        if guard.is_nested {
+            // A handler may use its own queue. By then the runtime has read the lowered index.
+            self.restore_write_index();
+        }
         access()
     }
 
-    /// A handler may use its own queue. By then the runtime has read the lowered index.
-    #[cold]
-    fn lock_unless_ringing(&self) -> Option<MutexGuard<'_, Locked>> {
-        if RINGING.get() == self {
-            self.restore_write_index();
-            return None;
-        }
-        Some(lock(&self.locked))
+    pub(crate) fn lock_until(&self, deadline: Instant) -> Option<Guard<'_, ()>> {
+        self.index_lock.lock_until(deadline)
     }
 
     /// Serves the program's doorbell. `ring` is the runtime's own.
     #[inline]
     pub(crate) fn ring(&self, ring: impl Fn()) -> Outcome {
         // The runtime would leave a handler's doorbell to a thread of its own, past our limit.
-        if !RINGING.get().is_null() {
+        if RINGING.get() {
             self.has_held_packets.store(true, Relaxed);
             return Outcome::Held;
         }
@@ -148,7 +147,7 @@ impl FlowControl {
 
     /// Forwards held packets, unless another thread is at it. Returns whether any went on.
     pub(crate) fn feed(&self, ring: impl Fn(Signal, u64)) -> bool {
-        let Ok(_no_direct_store) = self.direct_stores.try_lock() else { return false };
+        let Some(_index) = self.index_lock.try_lock() else { return false };
         let Ok(mut locked) = self.locked.try_lock() else { return false };
         if locked.closed {
             self.has_held_packets.store(false, Relaxed);
@@ -159,12 +158,6 @@ impl FlowControl {
         let last_reserved = || program.write_index.load(Relaxed).saturating_sub(1);
         self.forward(&mut locked, || ring(program.doorbell(), last_reserved()));
         program.read_index.load(Relaxed) != before
-    }
-
-    /// While the result lives, no other thread that asks for it, nor the feeder, lowers the write
-    /// index. A handler gets nothing, since its doorbell is only noted.
-    pub(crate) fn allow_direct_store(&self) -> Option<MutexGuard<'_, ()>> {
-        RINGING.get().is_null().then(|| lock(&self.direct_stores))
     }
 
     /// Keeps the feeder off the queue from here on.
@@ -276,7 +269,7 @@ struct Ringing<'a>(&'a FlowControl);
 impl<'a> Ringing<'a> {
     #[inline]
     fn begin(queue: &'a FlowControl) -> Self {
-        RINGING.set(queue);
+        RINGING.set(true);
         Self(queue)
     }
 }
@@ -284,7 +277,7 @@ impl<'a> Ringing<'a> {
 impl Drop for Ringing<'_> {
     #[inline]
     fn drop(&mut self) {
-        RINGING.set(ptr::null());
+        RINGING.set(false);
         self.0.restore_write_index();
     }
 }
