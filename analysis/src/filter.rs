@@ -1,26 +1,36 @@
 //! Choosing a part of a trace.
 
+use crate::intervals::{self, Interval};
 use crate::job_clock::JobClock;
+use crate::moment::{Moment, wall_clock};
 use crate::observer::Observer;
 use crate::overview::label;
 use crate::ranges::Range;
+use crate::steps::StepFinder;
 use crate::text::{demangled, duration};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use regex_lite::Regex;
 use ringtrace_trace::{
     Error, Process, ProcessFiles, ProcessInfo, Record, Trace, UnfinishedKernel, View,
 };
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
+
+/// Processes stay loaded while together they take no more memory than this.
+const MAX_LOADED_BYTES: usize = 24 << 20;
 
 /// Which part of a trace to take. By default, all of it.
 #[derive(Clone, Default)]
 pub struct Filter {
-    /// Leave out what ended sooner than this many nanoseconds after the trace's start.
-    pub from: Option<u64>,
+    /// Leave out what ended sooner than this.
+    pub from: Option<Moment>,
     /// Leave out what began later than this.
-    pub to: Option<u64>,
+    pub to: Option<Moment>,
+    /// Only what was begun or launched while a range of this name or group was open.
+    pub range: Option<String>,
+    /// Leave out each process's first instances of that range.
+    pub skip: usize,
     /// Only these ranks, unless it is empty.
     pub rank: Vec<RangeInclusive<u32>>,
     /// Only these PIDs, unless it is empty.
@@ -45,43 +55,101 @@ impl Filter {
         trace: &'a Trace,
         observer: &'a dyn Observer,
     ) -> Result<Selection<'a>> {
-        let (from, to) = (self.from.unwrap_or(0), self.to.unwrap_or(u64::MAX));
-        ensure!(from <= to, "--from ({}) is later than --to ({})", duration(from), duration(to));
         let in_launch =
             |it: &&ProcessFiles| self.launch.as_ref().is_none_or(|id| it.info().launch == *id);
         let all = || trace.files().iter().filter(in_launch);
-        let files: Vec<_> = all().filter(|it| self.keeps(it.info())).collect();
         if let Some(first) = all().next() {
-            let example = label(first.info());
             ensure!(
-                !files.is_empty(),
-                "no process matches --rank, --pid and --host: the trace has such as {example}, \
-                 and `ringtrace report --json` lists all"
+                all().any(|files| self.keeps(files.info())),
+                "no process matches --rank, --pid and --host: the trace has such as {}, and \
+                 `ringtrace report --json` lists all",
+                label(first.info())
             );
         }
-        let (mut clock, mut records, mut lasts) = (JobClock::default(), 0, Vec::new());
+        let mut clock = JobClock::default();
+        let mut finder = self.range.as_ref().map(|name| StepFinder::new(name, self.skip));
+        let mut members = Vec::new();
+        let mut records = 0;
+        let mut loaded_bytes = 0;
         for files in all() {
             let process = files.load()?;
             clock.add(&process);
-            if self.keeps(process.info()) {
-                records += process.record_count();
-                lasts.push(last_moment_ns(&process));
+            if !self.keeps(process.info()) {
+                continue;
             }
+            records += process.record_count();
+            let steps = finder.as_mut().map(|finder| finder.find(&process)).transpose()?;
+            let mut member =
+                Member { files, loaded: None, last_ns: last_moment_ns(&process), steps };
+            if let Some(bytes) = process.footprint()
+                && loaded_bytes + bytes <= MAX_LOADED_BYTES
+            {
+                loaded_bytes += bytes;
+                member.loaded = Some(Arc::new(process));
+            }
+            members.push(member);
         }
-        let last_ns = files
-            .iter()
-            .zip(lasts)
-            .filter_map(|(files, last)| Some(last?.saturating_add(clock.shift_ns(files.info()))));
-        let (start_ns, last_ns) = (clock.start_ns(), last_ns.max().unwrap_or(0));
-        let first_ns = start_ns.saturating_add(from).max(clock.kept_from_ns());
-        let span_ns = (first_ns, last_ns.min(start_ns.saturating_add(to)).max(first_ns));
+        if let Some(finder) = finder {
+            finder.finish()?;
+        }
+
+        let shifted =
+            |member: &Member<'_>, ns: u64| ns.saturating_add(clock.shift_ns(member.files.info()));
+        let last_ns = members.iter().filter_map(|it| Some(shifted(it, it.last_ns?))).max();
+        let kept_ns = (clock.kept_from_ns(), last_ns.unwrap_or(0));
+        let chosen_ns = self.chosen_ns(&clock, kept_ns)?;
+        let extent_of_steps = |member: &Member<'_>| {
+            let steps = member.steps.as_ref()?;
+            Some((shifted(member, steps.first()?.0), shifted(member, steps.last()?.1)))
+        };
+        let steps_ns = members.iter().filter_map(extent_of_steps).reduce(intervals::hull);
+        let narrowed_ns = intervals::within(steps_ns.unwrap_or((0, u64::MAX)), chosen_ns);
+        let first_ns = narrowed_ns.0.max(kept_ns.0);
         observer.start(records);
-        Ok(Selection { filter: self, observer, files, clock, start_ns, span_ns })
+        Ok(Selection {
+            filter: self,
+            observer,
+            members,
+            start_ns: clock.start_ns(),
+            span_ns: (first_ns, narrowed_ns.1.min(kept_ns.1).max(first_ns)),
+            chosen_ns,
+            narrowed_ns,
+            clock,
+        })
+    }
+
+    /// `--from` and `--to` on the one clock, or else its very ends.
+    fn chosen_ns(&self, clock: &JobClock, (first_ns, last_ns): Interval) -> Result<Interval> {
+        let start_ns = clock.start_ns();
+        let middle_ns = first_ns.midpoint(last_ns).saturating_sub(start_ns);
+        let resolve = |moment: Option<Moment>, otherwise: u64| {
+            let Some(moment) = moment else { return anyhow::Ok(otherwise) };
+            let since_ns = moment.since_start(clock.unix_ns(start_ns), middle_ns).context(
+                "this trace has no wall clock: give a time since its start, such as 1.5s",
+            )?;
+            Ok((i128::from(start_ns) + since_ns).clamp(0, u64::MAX.into()) as u64)
+        };
+        let from_ns = resolve(self.from, 0)?;
+        let to_ns = resolve(self.to, u64::MAX)?;
+        // A wall clock's time that misses the trace is most often in another time zone.
+        let is_by_wall = |moment| matches!(moment, Some(Moment::Unix(_) | Moment::TimeOfDay(_)));
+        if (is_by_wall(self.from) && from_ns > last_ns) || (is_by_wall(self.to) && to_ns < first_ns)
+        {
+            let [first, last] =
+                [first_ns, last_ns].map(|ns| wall_clock(clock.unix_ns(ns).unwrap_or(0)));
+            bail!(
+                "that time is outside the trace, which runs from {first} to {last}; a time without \
+                 a zone is local, as TZ sets it"
+            );
+        }
+        let [from, to] = [from_ns, to_ns].map(|ns| duration(ns.saturating_sub(start_ns)));
+        ensure!(from_ns <= to_ns, "--from ({from}) is later than --to ({to})");
+        Ok((from_ns, to_ns))
     }
 
     /// Whether it leaves out any record of the processes that it keeps.
     fn cuts_processes(&self) -> bool {
-        self.from.is_some() || self.to.is_some() || self.kernel.is_some()
+        self.chooses_time() || self.range.is_some() || self.kernel.is_some()
     }
 
     pub(crate) fn chooses_kernels(&self) -> bool {
@@ -95,8 +163,12 @@ impl Filter {
     /// Its options in one spelling, so that two filters can be compared. Empty if it has none.
     pub(crate) fn options(&self) -> Vec<String> {
         let mut options = Vec::new();
-        options.extend(self.from.map(|ns| format!("--from {ns}ns")));
-        options.extend(self.to.map(|ns| format!("--to {ns}ns")));
+        options.extend(self.from.map(|moment| format!("--from {moment}")));
+        options.extend(self.to.map(|moment| format!("--to {moment}")));
+        options.extend(self.range.iter().map(|name| format!("--range {name}")));
+        if self.skip != 0 {
+            options.push(format!("--skip {}", self.skip));
+        }
         options.extend(self.rank.iter().map(|run| format!("--rank {}-{}", run.start(), run.end())));
         options.extend(self.pid.iter().map(|pid| format!("--pid {pid}")));
         options.extend(self.host.iter().map(|host| format!("--host {host}")));
@@ -120,66 +192,107 @@ pub(crate) fn last_moment_ns(process: &Process) -> Option<u64> {
     record_ns.max(window_ns)
 }
 
+/// The recording window that a moment lies in, or else all time.
+pub(crate) fn window_around(process: &Process, own_ns: u64) -> Interval {
+    let windows = process.windows().unwrap_or_default();
+    let begun = &windows[..windows.partition_point(|window| window.start_ns <= own_ns)];
+    begun.last().map_or((0, u64::MAX), |window| {
+        (window.start_ns, window.end_ns.unwrap_or(u64::MAX).max(own_ns))
+    })
+}
+
+/// A process that the filter keeps. Its times are its own.
+struct Member<'a> {
+    files: &'a ProcessFiles,
+    loaded: Option<Arc<Process>>,
+    last_ns: Option<u64>,
+    /// With `--range`, the set of times that it chooses.
+    steps: Option<Vec<Interval>>,
+}
+
 /// The processes that a [`Filter`] keeps, on one clock.
 pub(crate) struct Selection<'a> {
     filter: &'a Filter,
-    files: Vec<&'a ProcessFiles>,
-    clock: JobClock,
+    members: Vec<Member<'a>>,
+    pub(crate) clock: JobClock,
     pub(crate) observer: &'a dyn Observer,
     /// The start of the whole trace on the one clock, from which `--from` and `--to` count.
     pub(crate) start_ns: u64,
     /// The first and the last moment that is both chosen and recorded, on the one clock.
-    pub(crate) span_ns: (u64, u64),
+    pub(crate) span_ns: Interval,
+    chosen_ns: Interval,
+    /// The chosen time, from the first chosen step to the last.
+    pub(crate) narrowed_ns: Interval,
 }
 
 impl Selection<'_> {
     /// Loads each process in turn, by rank.
     pub(crate) fn processes(&self) -> impl Iterator<Item = Result<Selected<'_>, Error>> {
-        self.files.iter().map(|files| self.load(files))
+        (0..self.members.len()).map(|member| self.load(member))
     }
 
-    /// The processes of each host, not yet loaded.
-    pub(crate) fn hosts(&self) -> Vec<Vec<&ProcessFiles>> {
-        let (mut hosts, mut indices) = (Vec::<Vec<_>>::new(), HashMap::new());
-        for &files in &self.files {
-            let ProcessInfo { host, boot_id, .. } = files.info();
+    /// Each host's name, and its processes as [`load`](Self::load) takes them.
+    pub(crate) fn hosts(&self) -> Vec<(&str, Vec<usize>)> {
+        let mut hosts = Vec::new();
+        let mut indices = HashMap::new();
+        for (number, member) in self.members.iter().enumerate() {
+            let ProcessInfo { host, boot_id, .. } = member.files.info();
             let index = *indices.entry((host, boot_id)).or_insert(hosts.len());
-            hosts.resize_with(hosts.len().max(index + 1), Vec::new);
-            hosts[index].push(files);
+            if index == hosts.len() {
+                hosts.push((host.as_str(), Vec::new()));
+            }
+            hosts[index].1.push(number);
         }
         hosts
     }
 
-    pub(crate) fn load(&self, files: &ProcessFiles) -> Result<Selected<'_>, Error> {
-        let (shift_ns, (first, last)) = (self.clock.shift_ns(files.info()), self.chosen_ns());
+    pub(crate) fn load(&self, member: usize) -> Result<Selected<'_>, Error> {
+        let Member { files, loaded, steps, .. } = &self.members[member];
+        let process = match loaded {
+            Some(process) => Arc::clone(process),
+            None => Arc::new(files.load()?),
+        };
+        let shift_ns = self.clock.shift_ns(files.info());
+        let own = |(first, last): Interval| {
+            (first.saturating_sub(shift_ns), last.saturating_sub(shift_ns))
+        };
+        let kernels = (1..).take_while(|&id| process.catalog().kernel(id).is_some());
+        let kernel_count = kernels.count() as u32;
+        let patterned = if self.filter.kernel.is_some() { kernel_count + 1 } else { 0 };
         Ok(Selected {
-            process: files.load()?,
+            process,
             observer: self.observer,
             shift_ns,
-            chosen_ns: first.saturating_sub(shift_ns)..=last.saturating_sub(shift_ns),
+            chosen_ns: own(self.chosen_ns),
+            narrowed_ns: own(self.narrowed_ns),
+            steps: steps.as_deref(),
             keeps_all: !self.filter.cuts_processes(),
             kernel: self.filter.kernel.as_ref(),
-            verdicts: RefCell::default(),
+            kernel_count,
+            matches: (0..patterned).map(|_| OnceLock::new()).collect(),
         })
     }
 
     /// `--from` and `--to` on the one clock, or else its very ends.
-    pub(crate) fn chosen_ns(&self) -> (u64, u64) {
-        let at = |after: u64| self.start_ns.saturating_add(after);
-        (self.filter.from.map_or(0, at), self.filter.to.map_or(u64::MAX, at))
+    pub(crate) fn chosen_ns(&self) -> Interval {
+        self.chosen_ns
     }
 }
 
 /// One process, with the filter's tests of what it holds. They take the process's own times.
 pub(crate) struct Selected<'a> {
-    pub(crate) process: Process,
+    pub(crate) process: Arc<Process>,
     pub(crate) observer: &'a dyn Observer,
     shift_ns: u64,
-    chosen_ns: RangeInclusive<u64>,
-    keeps_all: bool,
+    pub(crate) chosen_ns: Interval,
+    pub(crate) narrowed_ns: Interval,
+    /// With `--range`, the set of times that it chooses.
+    pub(crate) steps: Option<&'a [Interval]>,
+    pub(crate) keeps_all: bool,
     kernel: Option<&'a Regex>,
-    /// By kernel id.
-    verdicts: RefCell<Vec<Option<bool>>>,
+    kernel_count: u32,
+    /// By kernel id, whether the name matches `kernel`.
+    matches: Vec<OnceLock<bool>>,
 }
 
 impl Selected<'_> {
@@ -187,6 +300,11 @@ impl Selected<'_> {
     #[inline]
     pub(crate) fn job_ns(&self, own_ns: u64) -> u64 {
         own_ns.saturating_add(self.shift_ns)
+    }
+
+    #[inline]
+    pub(crate) fn job_times(&self, (start_ns, end_ns): Interval) -> Interval {
+        (self.job_ns(start_ns), self.job_ns(end_ns))
     }
 
     /// Visits every record, [kept](Self::keeps) or not.
@@ -212,72 +330,92 @@ impl Selected<'_> {
         windows.first().map_or(u64::MAX, |first| first.start_ns)
     }
 
-    /// The window that a moment lies in, or else all time.
-    pub(crate) fn window_around(&self, own_ns: u64) -> (u64, u64) {
-        let windows = self.process.windows().unwrap_or_default();
-        let begun = &windows[..windows.partition_point(|window| window.start_ns <= own_ns)];
-        begun.last().map_or((0, u64::MAX), |window| {
-            (window.start_ns, window.end_ns.unwrap_or(u64::MAX).max(own_ns))
-        })
+    /// Whether what is chosen begins with the program's own start.
+    pub(crate) fn has_start_up(&self) -> bool {
+        let process = &self.process;
+        let first_ns = process.time_range_ns().map_or(0, |(first, _)| first);
+        self.steps.is_none()
+            && self.chosen_ns.0 <= first_ns
+            && !process.is_trimmed()
+            && self.memory_known_from_ns() == 0
     }
 
     /// A range with an end missing reaches to that end of its window.
-    pub(crate) fn extent_of(&self, range: &Range) -> (u64, u64) {
+    pub(crate) fn extent_of(&self, range: &Range) -> Interval {
         match (range.start_ns, range.end_ns) {
             (Some(start_ns), Some(end_ns)) => (start_ns, end_ns),
-            (Some(start_ns), None) => (start_ns, self.window_around(start_ns).1),
-            (None, Some(end_ns)) => (self.window_around(end_ns).0, end_ns),
+            (Some(start_ns), None) => (start_ns, window_around(&self.process, start_ns).1),
+            (None, Some(end_ns)) => (window_around(&self.process, end_ns).0, end_ns),
             (None, None) => (0, 0),
         }
     }
 
-    /// Whether it overlaps the chosen time and, if it is about a kernel, about a chosen one.
-    /// A marker range is two instants, so join them and ask [`keeps_range`](Self::keeps_range).
+    /// Whether it overlaps the chosen time, began in a chosen step and, if it is about a kernel,
+    /// is about a chosen one. A marker range is two instants, so join them and ask
+    /// [`keeps_range`](Self::keeps_range).
     #[inline]
     pub(crate) fn keeps(&self, record: &Record<'_>) -> bool {
         self.keeps_all || self.passes(record)
     }
 
+    /// The same for a call, or work that was launched at `begun_ns`.
+    #[inline]
+    pub(crate) fn keeps_times(&self, begun_ns: u64, (start_ns, end_ns): Interval) -> bool {
+        self.overlaps(start_ns, end_ns)
+            && self.steps.is_none_or(|steps| intervals::around(steps, begun_ns).is_some())
+    }
+
+    /// A range around a step is no part of it.
     pub(crate) fn keeps_range(&self, range: &Range) -> bool {
         let (start_ns, end_ns) = self.extent_of(range);
-        self.overlaps(start_ns, end_ns)
+        let is_in_step = |steps: &[Interval]| {
+            let known_end_ns = range.end_ns.unwrap_or(start_ns);
+            let known_end_ns = known_end_ns.min(window_around(&self.process, start_ns).1);
+            intervals::around(steps, start_ns).is_some_and(|step| known_end_ns <= step.1)
+        };
+        self.overlaps(start_ns, end_ns) && self.steps.is_none_or(is_in_step)
     }
 
     pub(crate) fn keeps_unfinished(&self, kernel: &UnfinishedKernel) -> bool {
-        self.overlaps(kernel.submitted_ns, u64::MAX)
-            && self.keeps_kernel(kernel.kernel, kernel.name(self.process.catalog()))
+        self.keeps_times(kernel.submitted_ns, (kernel.submitted_ns, u64::MAX))
+            && self.keeps_kernel(kernel.kernel)
     }
 
     #[inline]
     pub(crate) fn overlaps(&self, start_ns: u64, end_ns: u64) -> bool {
-        start_ns <= *self.chosen_ns.end() && end_ns >= *self.chosen_ns.start()
+        start_ns <= self.chosen_ns.1 && end_ns >= self.chosen_ns.0
     }
 
     fn passes(&self, record: &Record<'_>) -> bool {
         let times = record.times();
-        if !self.overlaps(times.start_ns, times.end_ns) {
-            return false;
-        }
-        if self.kernel.is_none() {
-            return true;
-        }
+        let times = (times.start_ns, times.end_ns);
         let dispatch = match record.view() {
             View::Dispatch(dispatch) | View::Submit(dispatch) => dispatch,
             View::Counter(value) => value.dispatch,
             View::ThreadTrace(piece) => piece.dispatch,
-            _ => return true,
+            View::Copy(copy) => return self.keeps_times(copy.submitted_ns, times),
+            _ => return self.keeps_times(times.0, times),
         };
-        self.keeps_kernel(dispatch.kernel.map_or(0, |kernel| kernel.id), dispatch.name)
+        self.keeps_times(dispatch.submitted_ns, times)
+            && self.keeps_kernel(dispatch.kernel.map_or(0, |kernel| kernel.id))
     }
 
-    fn keeps_kernel(&self, id: u32, symbol: &str) -> bool {
+    /// The id, or 0 if the catalog lacks it.
+    #[inline]
+    pub(crate) fn known_kernel(&self, id: u32) -> u32 {
+        if id <= self.kernel_count { id } else { 0 }
+    }
+
+    pub(crate) fn symbol(&self, id: u32) -> &str {
+        self.process.catalog().kernel(id).map_or("<unknown kernel>", |kernel| &kernel.name)
+    }
+
+    #[inline]
+    pub(crate) fn keeps_kernel(&self, id: u32) -> bool {
         let Some(pattern) = self.kernel else { return true };
-        let id = self.process.catalog().kernel(id).map_or(0, |_| id as usize);
-        let mut verdicts = self.verdicts.borrow_mut();
-        if verdicts.len() <= id {
-            verdicts.resize(id + 1, None);
-        }
-        *verdicts[id]
-            .get_or_insert_with(|| pattern.is_match(symbol) || pattern.is_match(&demangled(symbol)))
+        *self.matches[self.known_kernel(id) as usize].get_or_init(|| {
+            let symbol = self.symbol(id);
+            pattern.is_match(symbol) || pattern.is_match(&demangled(symbol))
+        })
     }
 }

@@ -51,6 +51,12 @@ impl JobClock {
         self.earliest(|boot| boot.kept_from_ns)
     }
 
+    /// A moment on `CLOCK_REALTIME`, unless no clock sample survives.
+    pub(crate) fn unix_ns(&self, ns: u64) -> Option<i64> {
+        let booted_ns = self.boots.values().filter_map(|boot| boot.booted_ns).min()?;
+        i64::try_from(booted_ns + i128::from(ns)).ok()
+    }
+
     fn earliest(&self, own_ns: impl Fn(&Boot) -> Option<u64>) -> u64 {
         let shifted = |boot: &Boot| Some(own_ns(boot)?.saturating_add(self.shift_of(boot)));
         self.boots.values().filter_map(shifted).min().unwrap_or(0)

@@ -4,14 +4,24 @@
 
 pub mod diff;
 mod drops;
+pub mod explain;
 pub mod export;
 mod filter;
+mod instances;
+mod intervals;
 mod job_clock;
+pub mod live;
+pub mod moment;
+mod names;
 mod observer;
 pub mod overview;
+mod parallel;
+mod range_names;
 mod ranges;
 pub mod report;
 pub mod schema;
+pub mod snapshot;
+mod steps;
 pub mod text;
 
 pub use filter::Filter;

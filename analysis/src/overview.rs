@@ -75,7 +75,10 @@ impl Overview {
     /// Whether every process was traced to a normal exit or is between windows, and every byte could
     /// be read.
     pub fn is_complete(&self) -> bool {
-        let unended = self.processes.iter().filter(|(_, status)| *status != Status::Exited);
+        let unended = self
+            .processes
+            .iter()
+            .filter(|(_, status)| !matches!(status, Status::Exited | Status::Snapshot));
         let went_off = SWITCHED_OFF_WARNINGS.iter().any(|&text| self.warnings.contains(text));
         self.damage.is_empty() && !went_off && unended.count() == self.dormant
     }
@@ -103,7 +106,9 @@ impl Overview {
             notes.push(format!("this folder holds {count} runs, taken together here: {names}"));
         }
         notes.extend(self.endings());
-        if self.is_trimmed {
+        if self.processes.iter().any(|(_, status)| *status == Status::Snapshot) {
+            notes.push("this is a snapshot of a longer run".into());
+        } else if self.is_trimmed {
             notes.push("the oldest records were deleted to stay under --max-size".into());
         }
         notes.extend(self.deletions());

@@ -63,6 +63,19 @@ impl Ranges {
         whole.into_iter().chain(std::iter::from_fn(|| self.give_up_on_one()))
     }
 
+    /// The range with this id, if it has been opened and not closed.
+    pub(crate) fn opened(&self, id: u64) -> Option<&Range> {
+        self.waiting.get(&id).filter(|range| range.start_ns.is_some())
+    }
+
+    /// The pushed range that a thread has open, among the newest of all threads'.
+    pub(crate) fn innermost(&self, thread: u32, at_ns: u64) -> Option<&Range> {
+        const SEARCHED: usize = 4096;
+        self.waiting.values().rev().take(SEARCHED).find(|range| {
+            range.pushed && range.thread == thread && range.start_ns.is_some_and(|ns| ns <= at_ns)
+        })
+    }
+
     /// Those with only one end so far.
     pub(crate) fn unpaired(&self) -> impl Iterator<Item = &Range> {
         self.waiting.values()

@@ -11,6 +11,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
+    pub verdict: Option<Bound>,
+    #[serde(default)]
+    pub conclusion: String,
+    pub split: Option<Split>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    pub start_up_ns: Option<u64>,
+    pub start_unix_ns: Option<i64>,
+    #[serde(default)]
+    pub calls: Vec<Call>,
+    #[serde(default)]
+    pub held_memory: Vec<Holding>,
+    #[serde(default)]
+    pub failed_allocations: Vec<FailedAllocation>,
     pub complete: bool,
     pub simulated: bool,
     pub dropped: u64,
@@ -44,6 +58,98 @@ pub struct Report {
     pub warnings: BTreeSet<String>,
     pub damage: Vec<String>,
     pub notes: Vec<String>,
+}
+
+/// What takes most of the GPUs' time.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bound {
+    Kernels,
+    Collectives,
+    Copies,
+    Host,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Split {
+    pub total_ns: u64,
+    pub kernels_ns: u64,
+    pub collectives_ns: u64,
+    pub copies_ns: u64,
+    pub host_ns: u64,
+    pub stream_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub at_stake_ns: Option<u64>,
+    pub text: String,
+    pub remedy: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    OutOfMemory,
+    MemoryGrowth,
+    Waits,
+    Copies,
+    Allocations,
+    ShortKernels,
+    ModuleLoads,
+    Collectives,
+    /// One that a later release adds.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    pub name: String,
+    pub calls: u64,
+    pub total_ns: u64,
+    pub max_ns: u64,
+    pub failed: u64,
+    pub without_result: u64,
+    pub error: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Holding {
+    pub range: Option<String>,
+    pub host: String,
+    pub pid: u32,
+    pub gpu: Option<u32>,
+    pub bytes: u64,
+    pub at_peak_bytes: u64,
+    pub growth: Option<Growth>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Growth {
+    pub bytes: u64,
+    pub steps: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FailedAllocation {
+    pub name: String,
+    pub range: Option<String>,
+    pub host: String,
+    pub pid: u32,
+    pub calls: u64,
+    pub at_ns: u64,
+    pub bytes: Option<u64>,
+    pub held_bytes: u64,
+    pub held: Vec<Held>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Held {
+    pub range: Option<String>,
+    pub gpu: Option<u32>,
+    pub bytes: u64,
 }
 
 /// The durations of a kernel, a shape of one, a range or a graph.
@@ -110,6 +216,8 @@ pub struct Gpu {
     pub exposed_ns: u64,
     pub peak_bytes: Option<u64>,
     pub estimated: bool,
+    #[serde(default)]
+    pub split: Split,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,6 +228,8 @@ pub struct Gap {
     pub duration_ns: u64,
     pub copy_ns: u64,
     pub waited_ns: u64,
+    #[serde(default)]
+    pub start_up: bool,
     pub queued_ns: Option<u64>,
     pub pid: Option<u32>,
     pub thread: Option<u32>,
@@ -253,6 +363,7 @@ pub enum Status {
     Recovered,
     TailMissing,
     Deleted,
+    Snapshot,
     /// Also any status that a later release adds.
     #[serde(other)]
     Unreadable,

@@ -106,6 +106,11 @@ pub fn moment(ns: u64) -> String {
     format!("{}.{:03}s", ns / 1_000_000_000, ns / 1_000_000 % 1000)
 }
 
+/// Such as `12.3%`, for a share from 0 to 1.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
 /// Such as `4.56 MB`.
 pub fn size(bytes: u64) -> String {
     scaled(bytes, ["B", "kB", "MB", "GB"])

@@ -90,6 +90,8 @@ pub enum Ending {
     Deleted,
     /// Some of its files cannot be read.
     Unreadable,
+    /// The trace is a snapshot, which has only a part of its time.
+    Snapshot,
 }
 
 /// One process of a trace. Ids, and times from different hosts, mean nothing between processes.
@@ -129,6 +131,7 @@ impl Process {
             Status::TailMissing => Ending::TailMissing,
             Status::Deleted(_) => Ending::Deleted,
             Status::Unreadable => Ending::Unreadable,
+            Status::Snapshot => Ending::Snapshot,
         }
     }
 

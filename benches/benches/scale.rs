@@ -2,14 +2,22 @@
 //!
 //! The trace is a made-up training job of eight ranks. An argument gives its records in millions,
 //! instead of 100. The export of that many takes some gigabytes of the target folder's disk.
+//!
+//! `report` is also set against the first release, on a HIP job that the release records: both read
+//! its format. `RINGTRACE_RELEASED` names that command, or else it is built from git's history.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use ringtrace_benches::{Table, Target};
-use ringtrace_tests::ringtrace;
 use ringtrace_tests::synthetic::{Identity, Launch, Synthetic};
+use ringtrace_tests::{Runtime, checkout, ringtrace, run};
+
+const RELEASE: &str = "1cdc92b";
+/// Each step of the recorded job makes about 1,450 records.
+const RECORDED_STEPS: u64 = 10_000;
+const ROUNDS: usize = 5;
 
 const RANKS: u32 = 8;
 const LAYERS: u64 = 40;
@@ -98,6 +106,88 @@ fn measure(command: &mut Command) -> (Duration, f64, f64) {
     )
 }
 
+/// The run that took the least time on a CPU, for each of two commands that take turns.
+fn best_of_rounds(mut commands: [&mut Command; 2]) -> [(Duration, f64, f64); 2] {
+    let rounds = (0..ROUNDS).map(|_| commands.each_mut().map(|command| measure(command)));
+    let best = |a: (Duration, f64, f64), b: (Duration, f64, f64)| if a.1 <= b.1 { a } else { b };
+    rounds.reduce(|[a, b], [c, d]| [best(a, c), best(b, d)]).unwrap()
+}
+
+fn released_command() -> PathBuf {
+    if let Some(path) = std::env::var_os("RINGTRACE_RELEASED") {
+        return path.into();
+    }
+    let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("ringtrace-{RELEASE}"));
+    if !kept.exists() {
+        // Outside the checkout, whose workspace and settings cargo would otherwise find.
+        let tree = tempfile::tempdir().unwrap();
+        let script = "git -C \"$0\" archive $1 | tar -x && \
+                      cargo build --locked --release --target-dir target -p ringtrace-cli";
+        let mut build = Command::new("sh");
+        build.args(["-c", script]).arg(checkout()).arg(RELEASE).current_dir(&tree);
+        assert!(
+            build.status().unwrap().success(),
+            "cannot build {RELEASE}: set RINGTRACE_RELEASED"
+        );
+        std::fs::copy(tree.path().join("target/release/ringtrace"), &kept).unwrap();
+    }
+    kept
+}
+
+fn against_the_release(table: &mut Table, scratch: &Path) {
+    // The release does not know ROCm 7.
+    let Some(runtime) = Runtime::rocm6() else { return };
+    let (trace, released) = (scratch.join("recorded"), released_command());
+    let mut record = Command::new(&released);
+    record.env("XDG_CACHE_HOME", scratch).env("RINGTRACE_SOFT_GPU_KERNEL_NS", "500");
+    record.args(["record", "--soft-gpu", "-o"]).arg(&trace).arg("--");
+    measure(
+        record
+            .arg(runtime.program("report_causes.hip"))
+            .arg("train")
+            .arg(RECORDED_STEPS.to_string()),
+    );
+
+    let mut commands = [Command::new(&released), ringtrace()];
+    let [old_records, records] = commands.each_mut().map(|command| {
+        let json = run(command.args(["report", "--json"]).arg(&trace)).succeeded().stdout;
+        let report: serde_json::Value = serde_json::from_str(&json).unwrap();
+        ["kernel", "hip", "marker"].map(|name| report["records"][name].as_u64().unwrap())
+    });
+    assert_eq!(records, old_records);
+    // A kernel's submission is a record too.
+    let millions = (records[0] + records.iter().sum::<u64>()) as f64 / 1e6;
+    let [(_, old_seconds, _), (wall, seconds, _)] = best_of_rounds(commands.each_mut());
+    let detail = format!(
+        "{:.1} M records for each second on a CPU, against {:.1} M",
+        millions / seconds,
+        millions / old_seconds
+    );
+    let name = "report, a recorded HIP job";
+    table.add(name, old_seconds / seconds, "times the release", Target::AtLeast(4.0), detail);
+    let cores = std::thread::available_parallelism().unwrap();
+    table.add(
+        name,
+        seconds / wall.as_secs_f64(),
+        "cores busy",
+        Target::None,
+        format!("of {cores}"),
+    );
+}
+
+fn a_hundredth(table: &mut Table, trace: &Path, whole: &mut Command) {
+    let json = run(ringtrace().args(["report", "--json"]).arg(trace)).succeeded().stdout;
+    let report: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let [from, to] =
+        [50, 51].map(|part| format!("{}ns", report["duration_ns"].as_u64().unwrap() * part / 100));
+    let mut part = ringtrace();
+    part.arg("report").arg(trace).args(["--from", &from, "--to", &to]);
+    let [(_, whole_seconds, _), (_, seconds, _)] = best_of_rounds([whole, &mut part]);
+    let detail = format!("{seconds:.2} s on a CPU, against {whole_seconds:.2} s");
+    let name = "report --from --to, a hundredth";
+    table.add(name, seconds / whole_seconds, "of the whole", Target::AtMost(0.1), detail);
+}
+
 fn main() {
     let millions = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(100u64);
     let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
@@ -111,6 +201,8 @@ fn main() {
     let millions = write_trace(&trace, millions * 1_000_000) as f64 / 1e6;
 
     let mut table = Table::default();
+    against_the_release(&mut table, scratch.path());
+    a_hundredth(&mut table, &trace, &mut report);
     for (name, command, least) in
         [("report", &mut report, 10.0), ("Perfetto export", &mut export, 2.0)]
     {

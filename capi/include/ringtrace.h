@@ -147,6 +147,8 @@ typedef enum ringtrace_ending_t {
     RINGTRACE_ENDING_DELETED = 4,
     // Some of its files cannot be read.
     RINGTRACE_ENDING_UNREADABLE = 5,
+    // The trace is a snapshot, which has only a part of its time.
+    RINGTRACE_ENDING_SNAPSHOT = 6,
 } ringtrace_ending_t;
 
 // Which end of a call a callback is at.

@@ -2,19 +2,29 @@
 
 use regex_lite::Regex;
 use ringtrace_analysis::Filter;
+use ringtrace_analysis::moment::Moment;
 use ringtrace_launch::parse_duration;
 use std::ops::RangeInclusive;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub(crate) struct FilterArguments {
-    /// Leave out what ended sooner than this after the trace's start, such as 1.5s or 200ms
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    from: Option<u64>,
+    /// Leave out what ended sooner: a time since the trace's start, such as 1.5s, or by the wall
+    /// clock, such as 14:03:07.2
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    from: Option<Moment>,
 
     /// Leave out what began later than this
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    to: Option<u64>,
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    to: Option<Moment>,
+
+    /// Only what was begun or launched during the marker ranges of this name
+    #[arg(long, value_name = "NAME")]
+    range: Option<String>,
+
+    /// Leave out each process's first N of those ranges
+    #[arg(long, value_name = "N", requires = "range")]
+    skip: Option<usize>,
 
     /// Only these ranks, such as 0,4-7
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_ranks)]
@@ -38,6 +48,8 @@ impl FilterArguments {
         Filter {
             from: self.from,
             to: self.to,
+            range: self.range.clone(),
+            skip: self.skip.unwrap_or(0),
             rank: self.rank.clone(),
             pid: self.pid.clone(),
             host: self.host.clone(),
@@ -50,6 +62,15 @@ impl FilterArguments {
 /// As [`parse_duration`], in nanoseconds.
 pub(crate) fn parse_time(text: &str) -> Result<u64, String> {
     parse_duration(text).map(|time| time.as_nanos() as u64)
+}
+
+fn parse_moment(text: &str) -> Result<Moment, String> {
+    match Moment::parse_wall_clock(text) {
+        Some(moment) => Ok(moment),
+        None => parse_time(text).map(Moment::Elapsed).map_err(|error| {
+            format!("{error}; or the wall clock, such as 14:03:07.2 or 2026-03-01T14:03:07Z")
+        }),
+    }
 }
 
 /// One rank, or a run of them as the report prints it.

@@ -4,6 +4,7 @@ mod attach;
 mod counters;
 mod diff;
 mod doctor;
+mod explain;
 mod export;
 mod filter;
 mod libraries;
@@ -13,7 +14,10 @@ mod progress;
 mod record;
 mod report;
 mod run;
+mod snapshot;
 mod terminal;
+mod top;
+mod view;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ringtrace_analysis::{overview, text};
@@ -41,6 +45,14 @@ enum Command {
     Run(run::Arguments),
     /// Show where a trace's time went, and anything that was lost or left unfinished
     Report(report::Arguments),
+    /// Say why the slowest instance of a range, graph or kernel took longer than the usual one
+    Explain(explain::Arguments),
+    /// Save the last seconds of a trace as a trace of their own
+    Snapshot(snapshot::Arguments),
+    /// Watch a job while it is recorded
+    Top(top::Arguments),
+    /// Open a trace's timeline in Perfetto's UI
+    View(view::Arguments),
     /// Compare two runs, and fail if the second is slower, does more or broke off
     Diff(diff::Arguments),
     /// Check the driver, the runtimes and this machine, and say how to fix what does not work
@@ -61,6 +73,10 @@ fn main() -> ExitCode {
         Command::Attach(arguments) => attach::run(&arguments),
         Command::Run(arguments) => return run::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
+        Command::Explain(arguments) => explain::run(&arguments),
+        Command::Snapshot(arguments) => snapshot::run(&arguments),
+        Command::Top(arguments) => top::run(&arguments),
+        Command::View(arguments) => view::run(&arguments),
         Command::Diff(arguments) => return diff::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),

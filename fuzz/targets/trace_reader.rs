@@ -139,6 +139,9 @@ fn lay_open(segments: &[(u8, &[u8])], form: u8) -> Vec<u8> {
             let mut body = Choices(rest.bytes(fields[1] as usize));
             let mut piece = [&[form], bytemuck::bytes_of(&fields)].concat();
             if form == OPEN_BLOCK && !body.0.is_empty() {
+                // The digest's length shares a field with the type, and the seed has none.
+                body.bytes(fields[0] as usize >> 16);
+                piece[3..5].fill(0);
                 let plain_bytes = take_number(&mut body);
                 let (plain, length) = (body.bytes(plain_bytes), take_number(&mut body));
                 let packed = lz4_flex::block::decompress(body.0, length).unwrap();

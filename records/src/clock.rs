@@ -161,6 +161,12 @@ impl Timeline {
         }
     }
 
+    /// A converter for one thread's ticks, which mostly lie near the one before.
+    #[doc(hidden)]
+    pub fn cursor(&self) -> Cursor<'_> {
+        Cursor { timeline: self, from: ClockSample::default(), ticks: 0, slope: 0 }
+    }
+
     /// The last point at or before `tick`, or else the first.
     #[cold]
     fn search(&self, tick: u64) -> &(ClockSample, u64) {
@@ -204,6 +210,41 @@ impl Timeline {
     }
 }
 
+/// Converts as its [`Timeline`] does. It keeps the current line, and so shares no write with others.
+#[doc(hidden)]
+pub struct Cursor<'a> {
+    timeline: &'a Timeline,
+    /// The line begins here, and holds for this many ticks.
+    from: ClockSample,
+    ticks: u64,
+    slope: u64,
+}
+
+impl Cursor<'_> {
+    /// As [`Timeline::to_ns`].
+    #[inline(always)]
+    pub fn to_ns(&mut self, tick: u64) -> u64 {
+        let later = tick.wrapping_sub(self.from.tick);
+        if later >= self.ticks {
+            return self.move_to(tick);
+        }
+        let scaled = (u128::from(later) * u128::from(self.slope)) >> 32;
+        self.from.boottime_ns.saturating_add(scaled as u64)
+    }
+
+    #[cold]
+    fn move_to(&mut self, tick: u64) -> u64 {
+        let points = &self.timeline.points;
+        let next = points.partition_point(|point| point.0.tick <= tick);
+        if let Some(&(from, slope)) = points[..next].last() {
+            self.from = from;
+            self.ticks = points.get(next).map_or(u64::MAX, |next| next.0.tick) - from.tick;
+            self.slope = slope;
+        }
+        self.timeline.to_ns(tick)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -223,6 +264,10 @@ mod tests {
         assert_eq!(times, [4500, 5000, 5500, 6000, 7000, 8000, 11000]);
         let out_of_order = [4000, 0, 9000, 2000, 3000].map(|tick| timeline.to_ns(tick));
         assert_eq!(out_of_order, [7000, 4500, 11000, 5500, 6000]);
+        let mut cursor = timeline.cursor();
+        for tick in [2000, 2999, 3000, 3001, 0, 9000, 9001, 4999, 1000, 999] {
+            assert_eq!(cursor.to_ns(tick), timeline.to_ns(tick));
+        }
     }
 
     #[test]

@@ -36,7 +36,10 @@ impl Times {
         self.end_ns.saturating_sub(self.start_ns)
     }
 
-    fn within(start_ns: u64, end_ns: u64, earliest: u64, latest: u64) -> Self {
+    /// A device's times, moved if need be to lie between the last two.
+    #[doc(hidden)]
+    #[inline]
+    pub fn within(start_ns: u64, end_ns: u64, earliest: u64, latest: u64) -> Self {
         let latest = latest.max(earliest);
         let length = start_ns.abs_diff(end_ns).min(latest - earliest);
         let start = start_ns.min(end_ns).clamp(earliest, latest - length);

@@ -199,11 +199,16 @@ impl Synthetic<'_> {
 
     /// A call of `hipLaunchKernel`, `hipMalloc`, `hipMemcpy` or `hipStreamSynchronize`. Returns its id.
     pub fn call(&mut self, name: &str, start_ns: u64, end_ns: u64) -> u64 {
+        self.failed_call(name, 0, start_ns, end_ns)
+    }
+
+    /// The same, with this result.
+    pub fn failed_call(&mut self, name: &str, result: i64, start_ns: u64, end_ns: u64) -> u64 {
         let operation = FUNCTIONS.iter().position(|known| *known == name).unwrap() as u16;
         self.ids += 1;
         let head =
             Head { correlation: self.ids, ..host_head(Kind::HIP_API, operation, start_ns, end_ns) };
-        self.add(PROGRAM, head, &[bytemuck::bytes_of(&wire::ApiCall::default())]);
+        self.add(PROGRAM, head, &[bytemuck::bytes_of(&wire::ApiCall { result, parent: 0 })]);
         self.ids
     }
 
@@ -243,10 +248,16 @@ impl Synthetic<'_> {
 
     /// An allocation on GPU 0, or with negative bytes a free.
     pub fn allocate(&mut self, bytes: i64, at_ns: u64) {
+        self.allocate_at(1 << 40, bytes, at_ns);
+    }
+
+    /// The same at an address, in the innermost open range.
+    pub fn allocate_at(&mut self, address: u64, bytes: i64, at_ns: u64) {
+        let range = self.launch().range;
         let operation = if bytes < 0 { allocation::FREE } else { allocation::ALLOCATE };
         let bytes = bytes.unsigned_abs();
         let agent = agent_of(0).into();
-        let fields = wire::Allocation { address: 1 << 40, bytes, agent, ..Default::default() };
+        let fields = wire::Allocation { address, bytes, range, agent, ..Default::default() };
         let head = host_head(Kind::MEMORY_ALLOCATION, operation, at_ns, at_ns);
         self.add(PROGRAM, head, &[bytemuck::bytes_of(&fields)]);
     }

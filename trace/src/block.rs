@@ -1,8 +1,9 @@
 //! The frame around everything in a segment: a block, which is checked and decoded alone.
 
 use crate::codec::{self, Encoder};
+use crate::digest::DigestEncoder;
 use crate::varint::{Input, Put};
-use crate::{ProcessInfo, definitions};
+use crate::{ProcessInfo, Wait, definitions};
 use bytemuck::{Pod, Zeroable};
 use ringtrace_buffers::Slot;
 use ringtrace_records::catalog::Catalog;
@@ -27,38 +28,40 @@ const DEFINITIONS_BYTES: usize = 256 << 10;
 
 /// The types of block. A reader skips those that it does not know.
 pub(crate) mod block_type {
-    pub(crate) const PROCESS: u32 = 1;
+    pub(crate) const PROCESS: u16 = 1;
     /// `position` counts the records that could not be written or were deleted, and `dropped`
     /// those that all rings had dropped. It is rewritten in place, which a full disk allows.
     /// The writer knows the segments before number `count` to be gone, and has counted theirs.
-    pub(crate) const LOSS: u32 = 2;
-    pub(crate) const CLOCK: u32 = 3;
+    pub(crate) const LOSS: u16 = 2;
+    pub(crate) const CLOCK: u16 = 3;
     /// `count` entries of the catalog, from the one at `position`.
-    pub(crate) const DEFINITIONS: u32 = 4;
-    pub(crate) const RECORDS: u32 = 5;
+    pub(crate) const DEFINITIONS: u16 = 4;
+    pub(crate) const RECORDS: u16 = 5;
     /// The process exited normally.
-    pub(crate) const EXITED: u32 = 6;
+    pub(crate) const EXITED: u16 = 6;
     /// The process died, and its rings were recovered. `count` of them were missing.
-    pub(crate) const RECOVERED: u32 = 7;
+    pub(crate) const RECOVERED: u16 = 7;
     /// When windows opened and closed.
-    pub(crate) const WINDOWS: u32 = 15;
+    pub(crate) const WINDOWS: u16 = 15;
     /// From here on no window is open if `count` is 1, and one is if it is 0.
-    pub(crate) const DORMANT: u32 = 16;
+    pub(crate) const DORMANT: u16 = 16;
     /// This segment holds a flight recorder's names, and its oldest others may have been deleted.
     /// It began at `first_ns`, which is `position` on `CLOCK_REALTIME`.
-    pub(crate) const ROLLING: u32 = 17;
+    pub(crate) const ROLLING: u16 = 17;
     /// Records repeated from earlier segments, to be read only if those have all been deleted.
-    pub(crate) const IN_FLIGHT: u32 = 18;
+    pub(crate) const IN_FLIGHT: u16 = 18;
     /// The thread whose id is `ring` was held up by us from `first_ns` to `last_ns`.
-    pub(crate) const WAIT: u32 = 19;
+    pub(crate) const WAIT: u16 = 19;
     /// The process called `_exit`, and all that it had recorded until then precedes this.
-    pub(crate) const SUDDEN_EXIT: u32 = 20;
+    pub(crate) const SUDDEN_EXIT: u16 = 20;
     /// Follows the block of a flight recorder whose files were deleted, with the times of its
     /// `ROLLING`. `count` is 1 unless it ended cleanly, and `dropped` counts others that are unlisted.
-    pub(crate) const DELETED: u32 = 21;
+    pub(crate) const DELETED: u16 = 21;
     /// Unless `count` is 0, the segment is on that lap of overwriting itself. Its blocks lie from
     /// the offset `position` to `dropped`, and then from `first_ns` to `last_ns`.
-    pub(crate) const LAPS: u32 = 22;
+    pub(crate) const LAPS: u16 = 22;
+    /// These segments are a copy of a part of the process's time.
+    pub(crate) const SNAPSHOT: u16 = 23;
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -68,7 +71,9 @@ pub(crate) struct Header {
     /// Of the rest of the header, so that its lengths can be trusted without reading the body.
     header_crc: u32,
     body_crc: u32,
-    pub(crate) block_type: u32,
+    pub(crate) block_type: u16,
+    /// The body begins with a [digest](crate::digest) of this length.
+    pub(crate) digest_bytes: u16,
     pub(crate) body_bytes: u32,
     pub(crate) count: u32,
     pub(crate) ring: u32,
@@ -84,7 +89,7 @@ pub(crate) struct Header {
 const _: () = assert!(HEADER_BYTES == 64);
 
 impl Header {
-    pub(crate) fn of(block_type: u32) -> Self {
+    pub(crate) fn of(block_type: u16) -> Self {
         Self { block_type, ..Self::default() }
     }
 
@@ -101,7 +106,10 @@ impl Header {
 
     /// Checks a body, unpacks its compressed part into `unpacked`, and returns its plain part.
     pub(crate) fn open<'a>(&self, body: &'a [u8], unpacked: &mut Vec<u8>) -> Option<&'a [u8]> {
-        let mut input = (crc32fast::hash(body) == self.body_crc).then_some(Input(body))?;
+        if crc32fast::hash(body) != self.body_crc {
+            return None;
+        }
+        let mut input = Input(body.get(self.digest_bytes.into()..)?);
         let plain = input.bytes()?;
         let length = input.small().filter(|length| *length <= MAX_BODY.min(body.len() * 255))?;
         unpacked.resize(length, 0);
@@ -114,6 +122,7 @@ impl Header {
 pub(crate) struct Output {
     pub(crate) bytes: Vec<u8>,
     encoder: Encoder,
+    digest: DigestEncoder,
 }
 
 impl Output {
@@ -125,6 +134,11 @@ impl Output {
     /// A block whose header says all.
     pub(crate) fn mark(&mut self, header: Header) {
         push(&mut self.bytes, header, None);
+    }
+
+    pub(crate) fn wait(&mut self, wait: Wait) {
+        let Wait { start_ns: first_ns, end_ns: last_ns, thread: ring } = wait;
+        self.mark(Header { ring, first_ns, last_ns, ..Header::of(block_type::WAIT) });
     }
 
     pub(crate) fn process(&mut self, info: &ProcessInfo) {
@@ -182,7 +196,7 @@ impl Output {
 
     fn slots(
         &mut self,
-        block_type: u32,
+        block_type: u16,
         ring: u32,
         mut position: u64,
         dropped: u64,
@@ -191,7 +205,7 @@ impl Output {
     ) -> u64 {
         let mut records = 0;
         loop {
-            let codec::Encoded { count, slots: taken, ticks, nanoseconds } =
+            let codec::Encoded { count, slots: taken, kinds, ticks, nanoseconds } =
                 self.encoder.encode(slots);
             let ticks = ticks.ends().map(|(a, b)| (timeline.to_ns(a), timeline.to_ns(b)));
             let ranges = ticks.into_iter().chain(nanoseconds.ends());
@@ -207,7 +221,9 @@ impl Output {
                 last_ns,
                 ..Header::of(block_type)
             };
-            push(&mut self.bytes, header, Some((&self.encoder.times, &self.encoder.fields)));
+            self.digest.encode(&slots[..taken], kinds, (first_ns, last_ns), timeline);
+            let body = (&self.encoder.times[..], &self.encoder.fields[..]);
+            push_with_digest(&mut self.bytes, header, &self.digest.bytes, Some(body));
             records += u64::from(count);
             position = position.wrapping_add(taken as u64);
             slots = &slots[taken..];
@@ -219,10 +235,21 @@ impl Output {
 }
 
 /// Appends a block. A body has a part that is stored plain, and one that is compressed.
-fn push(out: &mut Vec<u8>, mut header: Header, body: Option<(&[u8], &[u8])>) {
+fn push(out: &mut Vec<u8>, header: Header, body: Option<(&[u8], &[u8])>) {
+    push_with_digest(out, header, &[], body);
+}
+
+fn push_with_digest(
+    out: &mut Vec<u8>,
+    mut header: Header,
+    digest: &[u8],
+    body: Option<(&[u8], &[u8])>,
+) {
     let start = out.len();
     let body_start = start + HEADER_BYTES;
     out.resize(body_start, 0);
+    out.extend_from_slice(digest);
+    header.digest_bytes = digest.len() as u16;
     if let Some((plain, packed)) = body {
         out.bytes(plain);
         out.number(packed.len() as u64);

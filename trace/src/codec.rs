@@ -5,7 +5,7 @@
 //! payload is coded against the last record of the same shape. Times are noise to a compressor, so
 //! they go to a stream of their own.
 
-use crate::varint::{Input, Put};
+use crate::varint::Put;
 use ringtrace_buffers::{Header, MAX_RECORD_SLOTS, Slot};
 use ringtrace_records::wire::flag;
 
@@ -13,24 +13,24 @@ use ringtrace_records::wire::flag;
 pub(crate) const MAX_BLOCK_SLOTS: usize = 8192;
 
 /// Offsets in a record, in words.
-const CORRELATION: usize = 2;
-const EXTERNAL: usize = 3;
-const START: usize = 4;
-const END: usize = 5;
-const PAYLOAD: usize = 6;
+pub(crate) const CORRELATION: usize = 2;
+pub(crate) const EXTERNAL: usize = 3;
+pub(crate) const START: usize = 4;
+pub(crate) const END: usize = 5;
+pub(crate) const PAYLOAD: usize = 6;
 const SLOT_WORDS: usize = 8;
 
 /// Bits of a record's control byte. The last two say that a payload word of the first slot changed.
-const NEW_SHAPE: u8 = 1;
-const CORRELATION_JUMPS: u8 = 1 << 1;
-const EXTERNAL_CHANGES: u8 = 1 << 2;
-const FIRST_WORD_CHANGES: u8 = 1 << 3;
-const SECOND_WORD_CHANGES: u8 = 1 << 4;
+pub(crate) const NEW_SHAPE: u8 = 1;
+pub(crate) const CORRELATION_JUMPS: u8 = 1 << 1;
+pub(crate) const EXTERNAL_CHANGES: u8 = 1 << 2;
+pub(crate) const FIRST_WORD_CHANGES: u8 = 1 << 3;
+pub(crate) const SECOND_WORD_CHANGES: u8 = 1 << 4;
 
 /// What the payload of a new shape is coded against.
 static ZEROS: [Slot; MAX_RECORD_SLOTS] = [Slot([0; SLOT_WORDS]); MAX_RECORD_SLOTS];
 
-/// What both sides remember within a block.
+/// What the encoder remembers within a block.
 struct History {
     /// By a hash of the shape, the slot at which its last record began.
     shapes: [u16; 256],
@@ -48,7 +48,7 @@ impl History {
 
 /// 0 if the record's times are ticks, and 1 if they are nanoseconds.
 #[inline(always)]
-fn unit(header: Header) -> usize {
+pub(crate) fn unit(header: Header) -> usize {
     usize::from(header.flags & (flag::DEVICE_TIMED | flag::NANOSECONDS) != 0)
 }
 
@@ -65,6 +65,8 @@ impl Extent {
 pub(crate) struct Encoded {
     pub(crate) count: u32,
     pub(crate) slots: usize,
+    /// A bit for each kind among the records, modulo 64.
+    pub(crate) kinds: u64,
     pub(crate) ticks: Extent,
     pub(crate) nanoseconds: Extent,
 }
@@ -89,6 +91,7 @@ impl Encoder {
         let mut extents = [Extent(u64::MAX, 0); 2];
         let mut at = 0;
         let mut count = 0;
+        let mut kinds = 0;
         while let Some(first) = slots.get(at) {
             let header = first.header();
             let words = &first.0;
@@ -117,6 +120,9 @@ impl Encoder {
                 | bit(words[PAYLOAD + 1] != base[0].0[PAYLOAD + 1], SECOND_WORD_CHANGES);
             fields.extend_from_slice(&[shape as u8, control]);
             if control != 0 {
+                if !known {
+                    kinds |= 1 << (header.kind % 64);
+                }
                 let mut put = |bit: u8, word: usize, base: u64| {
                     if control & bit != 0 {
                         fields.delta(words[word], base);
@@ -154,7 +160,7 @@ impl Encoder {
         }
         self.fields = fields;
         self.times = times;
-        Encoded { count, slots: at, ticks: extents[0], nanoseconds: extents[1] }
+        Encoded { count, slots: at, kinds, ticks: extents[0], nanoseconds: extents[1] }
     }
 }
 
@@ -217,71 +223,15 @@ fn encode_slot(slot: &Slot, base: &Slot, fields: &mut Vec<u8>) {
     }
 }
 
-/// Replaces `out` with `count` records. `None` unless the streams hold exactly those.
-pub(crate) fn decode(fields: &[u8], times: &[u8], count: u32, out: &mut Vec<Slot>) -> Option<()> {
-    let mut fields = Input(fields);
-    let mut times = Input(times);
-    let mut history = History::new();
-    out.clear();
-    for _ in 0..count {
-        let shape = fields.byte()?;
-        let control = fields.byte()?;
-        let here = out.len();
-        let last = std::mem::replace(&mut history.shapes[usize::from(shape)], here as u16);
-        let last = (control & NEW_SHAPE == 0).then_some(usize::from(last));
-        // Changed where it will lie: a copy after the changes would wait for each of them.
-        out.push(last.map_or(Some(Slot::default()), |last| out.get(last).copied())?);
-        let first = &mut out[here];
-        let words = &mut first.0;
-        words[CORRELATION] = history.correlation.wrapping_add(1);
-        words[EXTERNAL] = history.external;
-        if control != 0 {
-            for (bit, word) in [
-                (NEW_SHAPE, 0),
-                (NEW_SHAPE, 1),
-                (CORRELATION_JUMPS, CORRELATION),
-                (EXTERNAL_CHANGES, EXTERNAL),
-                (FIRST_WORD_CHANGES, PAYLOAD),
-                (SECOND_WORD_CHANGES, PAYLOAD + 1),
-            ] {
-                if control & bit != 0 {
-                    words[word] = fields.delta(words[word])?;
-                }
-            }
-        }
-        history.correlation = words[CORRELATION];
-        history.external = words[EXTERNAL];
-
-        let header = first.header();
-        let length = usize::from(header.slots);
-        let fits = (1..=MAX_RECORD_SLOTS).contains(&length) && here + length <= MAX_BLOCK_SLOTS;
-        if !fits || header.kind == 0 {
-            return None;
-        }
-        let end = &mut history.ends[unit(header)];
-        first.0[START] = times.delta(*end)?;
-        *end = first.0[START].wrapping_add(times.number()?);
-        first.0[END] = *end;
-
-        for later in 1..length {
-            out.push(last.map_or(Slot::default(), |last| out[last + later]));
-            let slot = &mut out[here + later];
-            let mut mask = fields.byte()?;
-            while mask != 0 {
-                let word = &mut slot.0[mask.trailing_zeros() as usize];
-                *word = fields.delta(*word)?;
-                mask &= mask - 1;
-            }
-        }
-    }
-    (fields.0.is_empty() && times.0.is_empty()).then_some(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use proptest::collection::vec;
     use proptest::prelude::*;
+
+    fn decode(fields: &[u8], times: &[u8], count: u32, out: &mut Vec<Slot>) -> Option<()> {
+        crate::decoder::Decoder::default().collect(fields, times, count, out)
+    }
 
     /// Few shapes and few values, so that records resemble earlier ones, among arbitrary ones.
     fn record() -> impl Strategy<Value = Vec<Slot>> {

@@ -1,6 +1,6 @@
 //! Turning a process's batches into blocks, which needs no file.
 
-use crate::block::{Header, Output, block_type};
+use crate::block::Output;
 use ringtrace_buffers::Slot;
 use ringtrace_records::clock::{ClockSample, Timeline};
 use std::collections::BTreeMap;
@@ -66,11 +66,7 @@ impl BlockEncoder {
 
     /// Adds a wait.
     pub fn add_wait(&mut self, wait: Wait) {
-        let mut header = Header::of(block_type::WAIT);
-        header.ring = wait.thread;
-        header.first_ns = wait.start_ns;
-        header.last_ns = wait.end_ns;
-        self.output.mark(header);
+        self.output.wait(wait);
     }
 
     /// What has been added since the last [`clear`](Self::clear).

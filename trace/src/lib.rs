@@ -22,11 +22,14 @@ mod category;
 pub mod code_objects;
 mod codec;
 mod dead_rings;
+mod decoder;
 mod definitions;
+mod digest;
 mod encoder;
 mod info;
 mod names;
 pub mod os;
+pub mod raw;
 mod reader;
 mod ring_folder;
 mod rolling;
@@ -42,8 +45,9 @@ pub use dead_rings::compact_rings;
 pub use encoder::{BlockEncoder, RingRange, Wait};
 pub use info::{ProcessInfo, job_from_environment, random_id, rank_from_environment};
 pub use reader::{
-    Block, Blocks, Damage, Deletion, Error, Expired, Process, ProcessFiles, Recovery, Status,
-    Trace, Unfinished, UnfinishedKernel, sweep_rings,
+    Balances, Block, Blocks, Chunk, ChunkReader, Damage, Deletion, Detail, Error, Expired,
+    Followed, Follower, Process, ProcessFiles, Recovery, SaveError, Status, Trace, Unfinished,
+    UnfinishedKernel, Update, Visitor, sweep_rings,
 };
 pub use ring_folder::RingFolder;
 pub use ringtrace_records::view::View;

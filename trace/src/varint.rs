@@ -59,17 +59,25 @@ impl<'a> Input<'a> {
 
     #[inline(always)]
     pub(crate) fn number(&mut self) -> Option<u64> {
-        let mut value = 0;
-        let mut shift = 0;
-        while shift < 64 {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(value);
-            }
-            shift += 7;
+        if let [byte @ ..0x80, ref rest @ ..] = *self.0 {
+            self.0 = rest;
+            return Some(byte.into());
         }
-        None
+        // The lengths of times are noise, so up to eight bytes are taken without a branch on it.
+        if let Some(&bytes) = self.0.first_chunk() {
+            let word = u64::from_le_bytes(bytes);
+            let last_bytes = !word & 0x8080_8080_8080_8080;
+            if last_bytes != 0 {
+                self.0 = &self.0[last_bytes.trailing_zeros() as usize / 8 + 1..];
+                let word = word & (last_bytes ^ (last_bytes - 1));
+                let pairs = word & 0x007f_007f_007f_007f | (word & 0x7f00_7f00_7f00_7f00) >> 1;
+                let fours = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+                return Some(fours & 0x0fff_ffff | (fours >> 32) << 28);
+            }
+        }
+        let (value, length) = long_number(self.0)?;
+        self.0 = self.0.get(length..)?;
+        Some(value)
     }
 
     #[inline(always)]
@@ -104,4 +112,17 @@ impl<'a> Input<'a> {
     pub(crate) fn optional(&mut self) -> Option<Option<u32>> {
         self.number()?.checked_sub(1).map(u32::try_from).transpose().ok()
     }
+}
+
+/// The number that `bytes` begin with, and its length.
+#[cold]
+fn long_number(bytes: &[u8]) -> Option<(u64, usize)> {
+    let mut value = 0;
+    for (index, &byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 {
+            return Some((value, index + 1));
+        }
+    }
+    None
 }

@@ -268,7 +268,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn mark(&mut self, block_type: u32) -> io::Result<()> {
+    fn mark(&mut self, block_type: u16) -> io::Result<()> {
         self.append(|out| {
             out.mark(Header::of(block_type));
             0

@@ -3,15 +3,16 @@
 use super::gaps::Gap;
 use super::gpu_row::{Activity, GpuRow};
 use super::interval_union::IntervalUnion;
-use super::intervals::Interval;
 use super::longest::Longest;
 use super::memory::{HeldMemory, PeakMemory};
+use super::occupancy::{LAUNCH_NS, Occupancy, Purpose};
 use super::recorded::{self, ProcessRecording, Recorded, Stretch};
-use crate::filter::Selected;
+use crate::filter::{Selected, Selection};
+use crate::intervals::{self, Interval};
 use ringtrace_trace::catalog::Agent;
 use std::collections::BTreeSet;
 
-/// The idle gaps that a report lists.
+/// The idle gaps that a report lists after start-up, and as many in it.
 pub(super) const MAX_GAPS: usize = 10;
 
 #[derive(Default)]
@@ -19,23 +20,24 @@ struct Device {
     agent: Agent,
     /// Those that ran kernels on it, as indices into the overview's processes.
     processes: Vec<usize>,
-    all: IntervalUnion,
-    compute: IntervalUnion,
-    collectives: IntervalUnion,
-    copies: IntervalUnion,
+    occupancy: Occupancy,
     stretches: Vec<Stretch>,
     dropped: Vec<Interval>,
+    /// The most kernels that one process ran on it, and where that process's start-up ended.
+    most_kernels: u64,
+    steady_from_ns: Option<u64>,
     memory: Option<PeakMemory>,
-    /// Of the process that is being read.
+    /// These two are of the process that is being read.
     held: HeldMemory,
+    kernels: u64,
 }
 
 /// What [`Devices`] come to.
 #[derive(Default)]
 pub(super) struct HostRows {
     pub(super) gpus: Vec<GpuRow>,
-    /// Each names an index into `gpus`.
-    pub(super) gaps: Longest<Gap, MAX_GAPS>,
+    /// Those after start-up, and those in it. Each names an index into `gpus`.
+    pub(super) gaps: [Longest<Gap, MAX_GAPS>; 2],
     /// Of the host's memory that the runtime handed out.
     pub(super) peak_bytes: Option<u64>,
 }
@@ -43,87 +45,130 @@ pub(super) struct HostRows {
 /// Times are on the one clock.
 pub(super) struct Devices {
     chosen_ns: Interval,
+    /// The time in which the peak of memory is sought.
+    peak_ns: Interval,
+    by_steps: bool,
     devices: Vec<Device>,
 }
 
 impl Devices {
-    pub(super) fn within(chosen_ns: Interval) -> Self {
-        Self { chosen_ns, devices: Vec::new() }
+    pub(super) fn of(selection: &Selection<'_>) -> Self {
+        let (chosen_ns, peak_ns) = (selection.chosen_ns(), selection.narrowed_ns);
+        Self { chosen_ns, peak_ns, by_steps: false, devices: Vec::new() }
     }
 
     /// Takes what a process held as each of its windows opened. Between them, nothing counts.
     pub(super) fn start_process(&mut self, selected: &Selected<'_>) {
-        let chosen_ns = self.chosen_ns;
+        self.by_steps = selected.steps.is_some();
         let mut closed_ns = 0;
         for window in selected.process.windows().unwrap_or_default() {
             for &(agent, bytes) in &window.memory {
                 let Some(agent) = selected.process.catalog().agent(agent) else { continue };
-                let device = self.device(agent);
-                device.memory.get_or_insert_with(|| PeakMemory::within(chosen_ns));
-                device.held.carry_in(closed_ns, selected.job_ns(window.memory_ns), bytes);
+                let (held, _) = self.memory_of(agent);
+                held.carry_in(closed_ns, selected.job_ns(window.memory_ns), bytes);
             }
             closed_ns = selected.job_ns(window.end_ns.unwrap_or(u64::MAX));
         }
     }
 
     /// The part of a time that is chosen.
-    #[inline]
-    pub(super) fn clamp(&self, (start_ns, end_ns): Interval) -> Interval {
-        let (first, last) = self.chosen_ns;
-        (start_ns.clamp(first, last), end_ns.clamp(first, last))
+    #[inline(always)]
+    pub(super) fn clamp(&self, times: Interval) -> Interval {
+        intervals::within(times, self.chosen_ns)
     }
 
-    #[inline]
+    /// `device` is from [`index_of`](Self::index_of), and `times` are [clamped](Self::clamp).
+    #[inline(always)]
     pub(super) fn add_kernel(
         &mut self,
-        agent: &Agent,
-        process: usize,
-        (start_ns, end_ns): Interval,
-        is_collective: bool,
+        device: usize,
+        purpose: Purpose,
+        submitted_ns: u64,
+        times: Interval,
     ) {
-        let device = self.device(agent);
-        if device.processes.last() != Some(&process) {
-            device.processes.push(process);
-        }
-        device.all.add(start_ns, end_ns);
-        let own = if is_collective { &mut device.collectives } else { &mut device.compute };
-        own.add(start_ns, end_ns);
+        let ready_ns = self.ready_ns(submitted_ns);
+        let device = &mut self.devices[device];
+        device.kernels += 1;
+        device.occupancy.add_kernel(purpose, ready_ns, times);
     }
 
     /// A copy to or from an agent.
-    pub(super) fn add_copy(&mut self, agent: &Agent, (start_ns, end_ns): Interval) {
+    pub(super) fn add_copy(&mut self, agent: &Agent, submitted_ns: u64, times: Interval) {
         if agent.gpu_index.is_some() {
-            self.device(agent).copies.add(start_ns, end_ns);
+            let (ready_ns, times) = (self.ready_ns(submitted_ns), self.clamp(times));
+            let device = self.index_of(agent);
+            self.devices[device].occupancy.add_copy(ready_ns, times);
         }
     }
 
-    pub(super) fn change_memory(&mut self, agent: &Agent, at_ns: u64, bytes: i64) {
-        let chosen_ns = self.chosen_ns;
-        let Device { held, memory, .. } = self.device(agent);
-        held.change(at_ns, bytes, memory.get_or_insert_with(|| PeakMemory::within(chosen_ns)));
+    #[inline(always)]
+    fn ready_ns(&self, submitted_ns: u64) -> u64 {
+        submitted_ns.saturating_add(LAUNCH_NS).max(self.chosen_ns.0)
     }
 
-    /// A process's memory ends with it.
-    pub(super) fn end_process(&mut self, process: usize, at_ns: u64, recording: &ProcessRecording) {
+    pub(super) fn change_memory(&mut self, agent: &Agent, at_ns: u64, bytes: i64) {
+        let (held, peak) = self.memory_of(agent);
+        held.change(at_ns, bytes, peak);
+    }
+
+    fn memory_of(&mut self, agent: &Agent) -> (&mut HeldMemory, &mut PeakMemory) {
+        let device = self.index_of(agent);
+        let Device { held, memory, .. } = &mut self.devices[device];
+        (held, memory.get_or_insert_with(|| PeakMemory::within(self.peak_ns)))
+    }
+
+    /// Brings [`pending_work`](Self::pending_work) up to date, and gives a moment before which no
+    /// more is expected, and which is still remembered in full.
+    pub(super) fn complete_until_ns(&mut self) -> u64 {
+        let mut until_ns = 0;
+        for device in self.devices.iter_mut().filter(|device| device.kernels != 0) {
+            device.occupancy.pending.sort_in();
+            until_ns = until_ns.max(device.occupancy.pending.recent_from_ns());
+        }
+        until_ns
+    }
+
+    /// For each GPU of the process that is being read: its index, and when it had work.
+    pub(super) fn pending_work(&self) -> impl Iterator<Item = (usize, &IntervalUnion)> {
+        let used = self.devices.iter().enumerate().filter(|(_, device)| device.kernels != 0);
+        used.map(|(index, device)| (index, &device.occupancy.pending))
+    }
+
+    /// A process's memory ends with it, at `at_ns`.
+    pub(super) fn end_process(
+        &mut self,
+        process: usize,
+        at_ns: u64,
+        steady_from_ns: Option<u64>,
+        recording: &ProcessRecording,
+    ) {
         for device in &mut self.devices {
             if let Some(memory) = &mut device.memory {
                 std::mem::take(&mut device.held).finish(at_ns, memory);
             }
-            if device.processes.last() == Some(&process) {
-                device.stretches.extend(recording.stretches(device.agent.node));
-                device.dropped.extend(recording.dropped());
+            let kernels = std::mem::take(&mut device.kernels);
+            if kernels == 0 {
+                continue;
+            }
+            device.processes.push(process);
+            device.stretches.extend(recording.stretches(device.agent.node));
+            device.dropped.extend(recording.dropped());
+            if kernels > device.most_kernels {
+                device.most_kernels = kernels;
+                device.steady_from_ns = steady_from_ns;
             }
         }
     }
 
     pub(super) fn finish(mut self, host: &str) -> HostRows {
-        self.devices.sort_by_key(|device| device.agent.node);
+        let mut devices = std::mem::take(&mut self.devices);
+        devices.sort_by_key(|device| device.agent.node);
         // Processes that each see one GPU all call it number 0.
-        let indices = || self.devices.iter().filter_map(|device| device.agent.gpu_index);
+        let indices = || devices.iter().filter_map(|device| device.agent.gpu_index);
         let indices_differ = indices().collect::<BTreeSet<_>>().len() == indices().count();
-        let on_any_gpu = recorded::on_any_gpu(self.devices.iter().flat_map(|it| &it.stretches));
+        let on_any_gpu = recorded::on_any_gpu(devices.iter().flat_map(|it| &it.stretches));
         let mut rows = HostRows::default();
-        for device in self.devices {
+        for device in devices {
             let name = match device.agent.gpu_index {
                 None => {
                     rows.peak_bytes = device.memory.map(|memory| memory.finish().0);
@@ -132,59 +177,81 @@ impl Devices {
                 Some(index) if indices_differ => format!("GPU {index}"),
                 Some(_) => format!("Agent {}", device.agent.node),
             };
-            device.finish(name, host, &on_any_gpu, &mut rows);
+            self.add_gpu(device, name, host, &on_any_gpu, &mut rows);
         }
         rows
     }
 
     /// All CPUs are one device.
-    #[inline]
-    fn device(&mut self, agent: &Agent) -> &mut Device {
+    pub(super) fn index_of(&mut self, agent: &Agent) -> usize {
         let key = |agent: &Agent| agent.gpu_index.map(|_| agent.node);
         let index = self.devices.iter().position(|device| key(&device.agent) == key(agent));
-        let index = index.unwrap_or_else(|| {
+        index.unwrap_or_else(|| {
             self.devices.push(Device { agent: agent.clone(), ..Device::default() });
             self.devices.len() - 1
-        });
-        &mut self.devices[index]
+        })
     }
-}
 
-impl Device {
-    fn finish(self, name: String, host: &str, on_any_gpu: &[Interval], rows: &mut HostRows) {
-        let peak = self.memory.map(PeakMemory::finish);
-        let [all, compute, collectives, copies] =
-            [self.all, self.compute, self.collectives, self.copies].map(IntervalUnion::finish);
-        let kernels_ns = all.extent().unwrap_or_default();
-        let recorded = Recorded::new(&self.stretches, self.dropped, on_any_gpu, kernels_ns);
+    fn add_gpu(
+        &self,
+        mut device: Device,
+        name: String,
+        host: &str,
+        on_any_gpu: &[Interval],
+        rows: &mut HostRows,
+    ) {
+        let peak = device.memory.map(PeakMemory::finish);
+        let is_estimate = device.occupancy.finish();
+        let Occupancy { kernels, collectives, copies, .. } = &device.occupancy;
+        let kernels_ns = kernels.extent().unwrap_or_default();
+        let recorded = Recorded::new(&device.stretches, device.dropped, on_any_gpu, kernels_ns);
 
-        let mut gaps = Longest::<Interval, MAX_GAPS>::default();
-        for gap in all.gaps().filter(|&gap| recorded.covers(gap)) {
-            gaps.add(gap.1 - gap.0 - copies.total_within(gap), gap);
-        }
-        for &times in gaps.sorted() {
-            let gap = Gap::new(rows.gpus.len(), self.agent.node, times, copies.part(times));
-            if gap.duration_ns != 0 {
-                rows.gaps.add(gap.duration_ns, gap);
+        let mut gaps: [Longest<Interval, MAX_GAPS>; 2] = Default::default();
+        for gap in kernels.gaps() {
+            // A step's first gap began before the step did.
+            let tail = recorded.tail_of(gap);
+            if tail == gap || (self.by_steps && tail.0 < tail.1) {
+                let is_start_up = Some(gap.1) <= device.steady_from_ns;
+                gaps[usize::from(is_start_up)]
+                    .add(tail.1 - tail.0 - copies.total_within(tail), tail);
             }
         }
+        for (list, gaps) in gaps.iter().enumerate() {
+            for &times in gaps.sorted() {
+                let mut gap =
+                    Gap::new(rows.gpus.len(), device.agent.node, times, copies.part(times));
+                gap.is_start_up = list == 1;
+                if gap.duration_ns != 0 {
+                    rows.gaps[list].add(gap.duration_ns, gap);
+                }
+            }
+        }
+
+        let work_ns = device.occupancy.work().extent().unwrap_or_default();
+        let split_ns = match device.steady_from_ns {
+            _ if kernels.extent().is_none() => work_ns,
+            _ if self.by_steps => self.clamp(recorded.extent_ns),
+            Some(from_ns) => intervals::within((from_ns, u64::MAX), work_ns),
+            None => intervals::within(work_ns, recorded.extent_ns),
+        };
         let holes = || recorded.holes.iter().map(|&(start, end)| (start, end, 1.0));
         rows.gpus.push(GpuRow {
             name,
             host: host.into(),
-            agent: self.agent,
-            processes: self.processes,
-            busy_ns: all.total(),
+            agent: device.agent,
+            processes: device.processes,
+            busy_ns: kernels.total(),
             collective_ns: collectives.total(),
-            exposed_ns: all.total().saturating_sub(compute.total()).min(collectives.total()),
+            exposed_ns: device.occupancy.exposed_ns(),
             copy_ns: copies.total(),
+            split: device.occupancy.split(split_ns, &recorded.holes),
+            steady_from_ns: device.steady_from_ns,
             peak_bytes: peak.map(|(bytes, _)| bytes),
-            estimated: [&all, &compute, &collectives, &copies].iter().any(|it| it.estimated)
-                || peak.is_some_and(|(_, estimated)| estimated),
-            extent_ns: all.extent(),
+            estimated: is_estimate || peak.is_some_and(|(_, estimated)| estimated),
+            extent_ns: kernels.extent(),
             recorded_extent_ns: recorded.extent_ns,
             unrecorded_ns: holes().map(|(start, end, _)| end - start).sum(),
-            kernels: Activity::new(all.stretches(), kernels_ns),
+            kernels: Activity::new(kernels.stretches(), kernels_ns),
             copies: Activity::new(copies.stretches(), copies.extent().unwrap_or_default()),
             unrecorded: Activity::new(holes(), kernels_ns),
         });

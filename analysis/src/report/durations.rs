@@ -1,12 +1,10 @@
 //! Percentiles in bounded memory.
 
-use hdrhistogram::Histogram;
-
 /// Up to this many are kept as they are, since a histogram would be larger.
 const MAX_EXACT: usize = 2048;
 
-/// A third figure would make each of a trace's thousands of histograms eight times as large.
-const FIGURES: u8 = 2;
+/// Each power of two has 2 to the power of this many buckets.
+const PRECISION_BITS: u32 = 7;
 
 /// How many durations stand for all in [`Statistics::percentiles_ns`].
 const SAMPLES: u64 = 20;
@@ -19,7 +17,7 @@ pub struct Durations {
     longest_ns: u64,
     shortest_ns: u64,
     exact: Vec<u64>,
-    histogram: Option<Histogram<u64>>,
+    histogram: Option<Histogram>,
 }
 
 /// What [`Durations`] come to. All are 0 if there are none.
@@ -35,20 +33,24 @@ pub struct Statistics {
 }
 
 impl Durations {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, ns: u64) {
         self.shortest_ns = if self.count == 0 { ns } else { self.shortest_ns.min(ns) };
         self.longest_ns = self.longest_ns.max(ns);
         self.total_ns = self.total_ns.saturating_add(ns);
         self.count += 1;
         match &mut self.histogram {
-            Some(histogram) => record(histogram, ns),
-            None if self.exact.len() < MAX_EXACT => self.exact.push(ns),
-            None => {
-                let histogram = self.histogram.insert(Histogram::new(FIGURES).expect("up to 5"));
-                let all = std::mem::take(&mut self.exact).into_iter().chain([ns]);
-                all.for_each(|ns| record(histogram, ns));
-            }
+            Some(histogram) => histogram.add(ns),
+            None => self.add_exact(ns),
+        }
+    }
+
+    #[inline(never)]
+    fn add_exact(&mut self, ns: u64) {
+        self.exact.push(ns);
+        if self.exact.len() > MAX_EXACT {
+            let histogram = self.histogram.insert(Histogram::default());
+            std::mem::take(&mut self.exact).into_iter().for_each(|ns| histogram.add(ns));
         }
     }
 
@@ -61,7 +63,7 @@ impl Durations {
             other.exact.into_iter().for_each(|ns| self.add(ns));
             return;
         };
-        own.add(others).expect("it grows to fit");
+        own.merge(&others);
         self.count += other.count;
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
         self.shortest_ns = self.shortest_ns.min(other.shortest_ns);
@@ -70,7 +72,7 @@ impl Durations {
 
     /// The memory that it has allocated.
     pub fn bytes(&self) -> usize {
-        let buckets = self.histogram.as_ref().map_or(0, Histogram::distinct_values);
+        let buckets = self.histogram.as_ref().map_or(0, |histogram| histogram.0.capacity());
         size_of::<u64>() * (self.exact.capacity() + buckets)
     }
 
@@ -78,14 +80,11 @@ impl Durations {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
         // The shortest duration that this share of them do not exceed.
-        let at = |part: u64, whole: u64| match &self.histogram {
-            Some(histogram) => {
-                let value = histogram.value_at_quantile(part as f64 / whole as f64);
-                histogram.median_equivalent(value).clamp(self.shortest_ns, self.longest_ns)
-            }
-            None => {
-                let rank = (self.count * part).div_ceil(whole);
-                sorted.get(rank.saturating_sub(1) as usize).copied().unwrap_or(0)
+        let at = |part: u64, whole: u64| {
+            let rank = (self.count * part).div_ceil(whole);
+            match &self.histogram {
+                Some(histogram) => histogram.at_rank(rank).clamp(self.shortest_ns, self.longest_ns),
+                None => sorted.get(rank.saturating_sub(1) as usize).copied().unwrap_or(0),
             }
         };
         let samples = self.count.min(SAMPLES);
@@ -100,9 +99,43 @@ impl Durations {
     }
 }
 
-fn record(histogram: &mut Histogram<u64>, ns: u64) {
-    if histogram.record(ns).is_err() {
-        histogram.saturating_record(ns);
+/// Counts in HdrHistogram's buckets. That library's own `record` took 6% of a whole report's time.
+#[derive(Default)]
+struct Histogram(Vec<u64>);
+
+impl Histogram {
+    #[inline(always)]
+    fn add(&mut self, ns: u64) {
+        let shift = (ns | 1 << PRECISION_BITS).ilog2() - PRECISION_BITS;
+        let bucket = ((u64::from(shift) << PRECISION_BITS) + (ns >> shift)) as usize;
+        if bucket >= self.0.len() {
+            self.grow(bucket + 1);
+        }
+        self.0[bucket] += 1;
+    }
+
+    #[cold]
+    fn grow(&mut self, buckets: usize) {
+        let buckets = buckets.next_multiple_of(1 << PRECISION_BITS).max(self.0.len());
+        self.0.reserve_exact(buckets - self.0.len());
+        self.0.resize(buckets, 0);
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.grow(other.0.len());
+        self.0.iter_mut().zip(&other.0).for_each(|(own, count)| *own += count);
+    }
+
+    /// The middle of the bucket that holds the duration of this rank, from 1.
+    fn at_rank(&self, rank: u64) -> u64 {
+        let mut reached = 0;
+        let bucket = self.0.iter().position(|count| {
+            reached += count;
+            reached >= rank
+        });
+        let bucket = bucket.unwrap_or(0) as u64;
+        let shift = (bucket >> PRECISION_BITS).saturating_sub(1);
+        ((bucket - (shift << PRECISION_BITS)) << shift) + (1 << shift) / 2
     }
 }
 

@@ -3,9 +3,9 @@
 //! The longest gaps are known only after the last kernel, so the few blocks that overlap them are
 //! read again. Only the thread that launched the kernel which ends a gap can explain it.
 
-use super::interval_union::IntervalSet;
-use super::intervals::Interval;
+use super::interval_union::IntervalUnion;
 use crate::filter::Selected;
+use crate::intervals::Interval;
 use crate::ranges::Ranges;
 use ringtrace_trace::{Error, Kind, Record, View};
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub struct Gap {
     pub end_ns: u64,
     /// Its length, less the time in which a copy ran.
     pub duration_ns: u64,
-    copies: IntervalSet,
+    copies: IntervalUnion,
     pub launch: Option<Launch>,
     /// The shortest marker range that covers half of it or more, with that range's length.
     pub range: Option<(String, u64)>,
@@ -31,6 +31,8 @@ pub struct Gap {
     pub call: Option<CallTime>,
     /// For how much of it ringtrace itself held the thread up.
     pub waited_ns: u64,
+    /// It lies in start-up.
+    pub is_start_up: bool,
 }
 
 /// That of the kernel which ends a gap.
@@ -60,7 +62,7 @@ struct ThreadWork {
 }
 
 impl Gap {
-    pub(super) fn new(gpu: usize, node: u32, times: Interval, copies: IntervalSet) -> Self {
+    pub(super) fn new(gpu: usize, node: u32, times: Interval, copies: IntervalUnion) -> Self {
         let (start_ns, end_ns) = times;
         Self {
             gpu,
@@ -73,6 +75,7 @@ impl Gap {
             range: None,
             call: None,
             waited_ns: 0,
+            is_start_up: false,
         }
     }
 

@@ -1,7 +1,8 @@
 //! The figures of one GPU.
 
 use super::interval_union::shares;
-use super::intervals::{Interval, overlap};
+use super::occupancy::Split;
+use crate::intervals::{Interval, overlap};
 use ringtrace_trace::catalog::Agent;
 
 /// The detail in which a GPU's activity is remembered.
@@ -20,6 +21,10 @@ pub struct GpuRow {
     pub exposed_ns: u64,
     /// The time in which a copy to or from it ran.
     pub copy_ns: u64,
+    /// Of its recorded time, from the end of start-up to that of its last work.
+    pub split: Split,
+    /// Where start-up ends, on the one clock, if any is set apart.
+    pub steady_from_ns: Option<u64>,
     pub peak_bytes: Option<u64>,
     /// Some records came too far out of order for these figures to be exact.
     pub estimated: bool,

@@ -6,10 +6,12 @@
 
 /// Intervals are sorted in, this many at a time.
 const BATCH: usize = 1 << 13;
+/// The latest spans, among which an interval is inserted directly.
+const NEAR_SPANS: usize = 64;
 /// With more spans than this, they are packed.
 const MAX_SPANS: usize = 1 << 16;
 /// The latest spans are never packed, since intervals that come late fall among them.
-const RECENT_SPANS: usize = 1 << 14;
+pub(super) const RECENT_SPANS: usize = 1 << 14;
 /// Packing keeps this many of the longest gaps.
 const KEPT_GAPS: usize = 1 << 12;
 /// A packed span is no longer than this part of the whole, so that a picture stays true.
@@ -49,36 +51,67 @@ impl Span {
     }
 }
 
-#[derive(Default)]
-pub(super) struct IntervalUnion {
+/// Call [`sort_in`](Self::sort_in) between adding intervals and asking about them.
+#[derive(Clone, Default)]
+pub(crate) struct IntervalUnion {
     /// In order, and apart from one another.
     spans: Vec<Span>,
+    /// The intervals that came out of order.
     batch: Vec<(u64, u64)>,
-    estimated: bool,
-}
-
-/// A [`IntervalUnion`] with all its intervals.
-#[derive(Clone)]
-pub(super) struct IntervalSet {
-    spans: Vec<Span>,
+    /// Gaps up to this length are known not to be among the longest.
+    packed_gap: u64,
     pub(super) estimated: bool,
 }
 
 impl IntervalUnion {
-    #[inline]
-    pub(super) fn add(&mut self, start: u64, end: u64) {
+    #[inline(always)]
+    pub(crate) fn add(&mut self, start: u64, end: u64) {
+        match self.spans.last_mut() {
+            Some(last) if start <= last.end => {
+                if start >= last.start && last.idle == 0 {
+                    last.end = last.end.max(end);
+                } else {
+                    self.add_late(start, end);
+                }
+            }
+            _ => {
+                self.spans.push(Span { start, end, idle: 0 });
+                if self.spans.len() > MAX_SPANS {
+                    self.sort_in();
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn add_late(&mut self, start: u64, end: u64) {
+        // One that is only a little late goes in at once, which spares a merge of all after it.
+        let near = self.spans.len().saturating_sub(NEAR_SPANS);
+        if self.spans[near].start <= start && self.spans.len() < MAX_SPANS {
+            let first = near + self.spans[near..].partition_point(|span| span.end < start);
+            let after = first + self.spans[first..].partition_point(|span| span.start <= end);
+            let touched = &self.spans[first..after];
+            if touched.iter().all(|span| span.idle == 0) {
+                let start = touched.first().map_or(start, |span| span.start.min(start));
+                let end = touched.last().map_or(end, |span| span.end.max(end));
+                self.spans.splice(first..after, [Span { start, end, idle: 0 }]);
+                return;
+            }
+        }
         self.batch.push((start, end));
         if self.batch.len() == BATCH {
             self.sort_in();
         }
     }
 
-    pub(super) fn finish(mut self) -> IntervalSet {
-        self.sort_in();
-        IntervalSet { spans: self.spans, estimated: self.estimated }
+    pub(crate) fn sort_in(&mut self) {
+        self.merge_batch();
+        if self.spans.len() > MAX_SPANS {
+            self.pack();
+        }
     }
 
-    fn sort_in(&mut self) {
+    fn merge_batch(&mut self) {
         // This sort is the quick one for runs that are already in order.
         self.batch.sort_by_key(|&(start, _)| start);
         let Some(&(earliest, _)) = self.batch.first() else { return };
@@ -101,35 +134,66 @@ impl IntervalUnion {
             append(Span { start, end, idle: 0 });
         }
         old.for_each(append);
-        if self.spans.len() > MAX_SPANS {
-            self.pack();
-        }
     }
 
     fn pack(&mut self) {
-        let longest = (self.spans[self.spans.len() - 1].end - self.spans[0].start) / PARTS;
-        let recent = self.spans.split_off(self.spans.len() - RECENT_SPANS);
-        let mut gaps: Vec<_> = self.spans.windows(2).map(|two| two[1].start - two[0].end).collect();
-        let longest_packed = *gaps.select_nth_unstable_by(KEPT_GAPS, |a, b| b.cmp(a)).1;
-        self.spans.dedup_by(|next, span| {
-            let gap = next.start - span.end;
-            let packs = gap <= longest_packed && next.end - span.start <= longest;
-            if packs {
-                (span.end, span.idle) = (next.end, span.idle + gap + next.idle);
-            }
-            packs
-        });
-        self.spans.extend(recent);
+        // The last limit usually does, and finding a new one takes longer than the packing.
+        self.pack_short_gaps();
+        let old = &self.spans[..self.spans.len() - RECENT_SPANS];
+        if old.len() > 3 * KEPT_GAPS {
+            let mut gaps: Vec<_> = old.windows(2).map(|two| two[1].start - two[0].end).collect();
+            self.packed_gap = *gaps.select_nth_unstable_by(KEPT_GAPS, |a, b| b.cmp(a)).1;
+            self.pack_short_gaps();
+        }
     }
-}
 
-impl IntervalSet {
+    fn pack_short_gaps(&mut self) {
+        let longest = (self.spans[self.spans.len() - 1].end - self.spans[0].start) / PARTS;
+        let old_count = self.spans.len() - RECENT_SPANS;
+        let old = &mut self.spans[..old_count];
+        let mut kept = 0;
+        let mut span = old[0];
+        for index in 1..old.len() {
+            let next = old[index];
+            let gap = next.start - span.end;
+            if gap <= self.packed_gap && next.end - span.start <= longest {
+                span.end = next.end;
+                span.idle += gap + next.idle;
+            } else {
+                old[kept] = span;
+                kept += 1;
+                span = next;
+            }
+        }
+        old[kept] = span;
+        self.spans.drain(kept + 1..old_count);
+    }
+
+    pub(crate) fn forget_before(&mut self, ns: u64) {
+        self.spans.drain(..self.spans.partition_point(|span| span.end < ns));
+    }
+
+    /// Where the newer half of the spans that are never packed begins, or 0 if there are fewer.
+    pub(super) fn recent_from_ns(&self) -> u64 {
+        self.spans.len().checked_sub(RECENT_SPANS / 2).map_or(0, |index| self.spans[index].start)
+    }
+
+    /// The gap that a moment lies in, or only that moment if it is covered.
+    pub(super) fn gap_around(&self, ns: u64) -> (u64, u64) {
+        let (before, after) =
+            self.spans.split_at(self.spans.partition_point(|span| span.end <= ns));
+        match after.first() {
+            Some(span) if span.start <= ns => (ns, ns),
+            next => (before.last().map_or(0, |it| it.end), next.map_or(u64::MAX, |it| it.start)),
+        }
+    }
+
     pub(super) fn total(&self) -> u64 {
         self.spans.iter().map(|span| span.end - span.start - span.idle).sum()
     }
 
     /// How much of a time it covers.
-    pub(super) fn total_within(&self, (from, to): (u64, u64)) -> u64 {
+    pub(crate) fn total_within(&self, (from, to): (u64, u64)) -> u64 {
         let covered =
             |span: &Span| span.end.min(to) - span.start.max(from) - span.idle_between(from, to);
         self.overlapping(from, to).iter().map(covered).sum()
@@ -137,7 +201,11 @@ impl IntervalSet {
 
     /// The same set, for questions about this time alone.
     pub(super) fn part(&self, (from, to): (u64, u64)) -> Self {
-        Self { spans: self.overlapping(from, to).to_vec(), estimated: self.estimated }
+        Self {
+            spans: self.overlapping(from, to).to_vec(),
+            estimated: self.estimated,
+            ..Self::default()
+        }
     }
 
     fn overlapping(&self, from: u64, to: u64) -> &[Span] {
@@ -186,13 +254,14 @@ pub(super) fn shares(
 mod tests {
     use super::*;
 
-    fn covered(intervals: impl IntoIterator<Item = (u64, u64)>) -> IntervalSet {
+    fn covered(intervals: impl IntoIterator<Item = (u64, u64)>) -> IntervalUnion {
         let mut cover = IntervalUnion::default();
         for (start, end) in intervals {
             cover.add(start, end);
             assert!(cover.spans.len() <= MAX_SPANS);
         }
-        cover.finish()
+        cover.sort_in();
+        cover
     }
 
     #[test]

@@ -1,13 +1,17 @@
 //! The report for programs: a [`Summary`] in the terms of the [`schema`].
 
+use super::calls::{CallSum, Role};
 use super::durations::Statistics;
 use super::gaps::{CallTime, Gap};
 use super::gpu_row::GpuRow;
+use super::holdings::{Failure, Holding};
 use super::kernels::{CounterSum, KernelRow, Shape};
+use super::occupancy::Split;
 use super::ranks::RankWork;
 use super::regions::{Instance, RegionRow};
 use super::slowest_rank::{Evidence, SlowestRank, Verdict};
 use super::summary::{CopyRow, Summary, UnfinishedRow};
+use super::verdict::Conclusion;
 use crate::schema;
 use crate::text::demangled;
 use ringtrace_trace::{ProcessInfo, Status};
@@ -29,7 +33,17 @@ impl From<&Summary> for schema::Report {
             duration_ns: end - start,
         };
         let Statistics { p50_ns, p99_ns, max_ns, .. } = summary.launch_delays.statistics();
+        let conclusion = Conclusion::of(summary);
         Self {
+            verdict: conclusion.bound,
+            conclusion: conclusion.sentence,
+            split: conclusion.split.map(split),
+            findings: conclusion.findings,
+            start_up_ns: summary.start_up_ns(),
+            start_unix_ns: summary.start_unix_ns,
+            calls: summary.calls.rows().into_iter().map(call).collect(),
+            held_memory: summary.holdings.iter().map(|row| holding(row, summary)).collect(),
+            failed_allocations: summary.failures.iter().map(|row| failure(row, summary)).collect(),
             complete: overview.is_complete(),
             simulated: overview.simulated,
             dropped: overview.dropped,
@@ -52,8 +66,8 @@ impl From<&Summary> for schema::Report {
             filters: summary.filters.clone(),
             unranged_gpu_ns: summary.unranged_ns,
             blocking_calls: schema::BlockingCalls {
-                copies: summary.blocking_copies,
-                synchronizations: summary.synchronizations,
+                copies: summary.calls.count(Role::BlockingCopy),
+                synchronizations: summary.calls.count(Role::Wait),
             },
             copies: summary.copies.values().map(copies).collect(),
             host_memory: summary.host_peak_bytes.iter().map(host_memory).collect(),
@@ -67,6 +81,47 @@ impl From<&Summary> for schema::Report {
             damage: overview.damage.clone(),
             notes: summary.notes(),
         }
+    }
+}
+
+fn split(split: Split) -> schema::Split {
+    let Split { kernels_ns, collectives_ns, copies_ns, host_ns, stream_ns } = split;
+    let total_ns = split.total_ns();
+    schema::Split { total_ns, kernels_ns, collectives_ns, copies_ns, host_ns, stream_ns }
+}
+
+fn call((name, sum): (&str, CallSum)) -> schema::Call {
+    let CallSum { calls, total_ns, max_ns, failed, without_result, error } = sum;
+    schema::Call { name: name.into(), calls, total_ns, max_ns, failed, without_result, error }
+}
+
+fn holding(row: &Holding, summary: &Summary) -> schema::Holding {
+    let info = summary.process(row.process);
+    schema::Holding {
+        range: row.range.clone(),
+        host: info.host.clone(),
+        pid: info.pid,
+        gpu: row.device,
+        bytes: row.bytes,
+        at_peak_bytes: row.at_peak_bytes,
+        growth: row.growth.map(|it| schema::Growth { bytes: it.bytes, steps: it.steps }),
+    }
+}
+
+fn failure(row: &Failure, summary: &Summary) -> schema::FailedAllocation {
+    let info = summary.process(row.process);
+    let held =
+        |it: &Holding| schema::Held { range: it.range.clone(), gpu: it.device, bytes: it.bytes };
+    schema::FailedAllocation {
+        name: row.function.clone(),
+        range: row.range.clone(),
+        host: info.host.clone(),
+        pid: info.pid,
+        calls: row.count,
+        at_ns: summary.since_start(row.at_ns),
+        bytes: row.asked_bytes,
+        held_bytes: row.held_bytes,
+        held: row.held.iter().map(held).collect(),
     }
 }
 
@@ -90,15 +145,15 @@ fn kernel(row: &KernelRow) -> schema::Kernel {
         doubt: sum.doubt.clone(),
     };
     let shape = |(shape, statistics): &(Shape, Statistics)| schema::Shape {
-        grid: shape.grid,
-        workgroup: shape.workgroup,
+        grid: shape.grid(),
+        workgroup: shape.workgroup(),
         times: times(statistics),
     };
     let untimed = Some(row.calls - row.times.count);
     schema::Kernel {
         name: demangled(&row.symbol),
         symbol: row.symbol.to_string(),
-        collective: row.is_collective,
+        collective: row.is_collective(),
         counters: row.counters.iter().map(|sum| (sum.name.clone(), counter(sum))).collect(),
         shapes: row.shapes.iter().map(shape).collect(),
         times: schema::Times { calls: row.calls, untimed, ..times(&row.times) },
@@ -122,6 +177,7 @@ fn gpu(row: &GpuRow, extent_ns: (u64, u64), summary: &Summary) -> schema::Gpu {
         exposed_ns: row.exposed_ns,
         peak_bytes: row.peak_bytes,
         estimated: row.estimated,
+        split: split(row.split),
     }
 }
 
@@ -135,6 +191,7 @@ fn gap(gap: &Gap, summary: &Summary) -> schema::Gap {
         duration_ns: gap.duration_ns,
         copy_ns: gap.copy_ns(),
         waited_ns: gap.waited_ns,
+        start_up: gap.is_start_up,
         queued_ns: gap.launch.map(|launch| launch.queued_ns),
         pid: gap.launch.map(|launch| summary.process(launch.process).pid),
         thread: gap.launch.map(|launch| launch.thread).filter(|&thread| thread != 0),
@@ -227,6 +284,7 @@ fn process((info, status): &(ProcessInfo, Status)) -> schema::Process {
             Status::Recovered => schema::Status::Recovered,
             Status::TailMissing => schema::Status::TailMissing,
             Status::Deleted(_) => schema::Status::Deleted,
+            Status::Snapshot => schema::Status::Snapshot,
             Status::Unreadable => schema::Status::Unreadable,
         },
     }

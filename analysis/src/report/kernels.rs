@@ -2,32 +2,52 @@
 
 use super::collectives::Collectives;
 use super::durations::{Durations, Statistics};
-use ringtrace_trace::view::{CounterValue, Dispatch};
+use super::occupancy::Purpose;
+use crate::filter::Selected;
+use ringtrace_trace::view::CounterValue;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The shapes that are told apart for one kernel, and for all beyond each one's first.
 const MAX_SHAPES: usize = 64;
 const MAX_FURTHER_SHAPES: usize = 2048;
 
+/// How the names of the kernels with which HIP copies begin.
+const HIP_COPY_KERNELS: &str = "__amd_rocclr_copy";
+
 #[derive(Default)]
 pub struct KernelRow {
-    pub symbol: Rc<str>,
+    pub symbol: Arc<str>,
     /// With those that could not be timed.
     pub calls: u64,
     pub times: Statistics,
     /// By total time, the longest first.
     pub shapes: Vec<(Shape, Statistics)>,
-    pub is_collective: bool,
+    pub(super) purpose: Purpose,
     pub counters: Vec<CounterSum>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Shape {
-    pub grid: [u32; 3],
-    pub workgroup: [u32; 3],
+pub struct Shape([u64; 3]);
+
+impl Shape {
+    /// It is packed into words, which are quicker to move and compare.
+    #[inline(always)]
+    pub(super) fn new([x, y, z]: [u32; 3], workgroup: [u16; 3]) -> Self {
+        let [a, b, c] = workgroup.map(u64::from);
+        Self([u64::from(x) | u64::from(y) << 32, z.into(), a | b << 16 | c << 32])
+    }
+
+    /// In work-items.
+    pub fn grid(&self) -> [u32; 3] {
+        [self.0[0] as u32, (self.0[0] >> 32) as u32, self.0[1] as u32]
+    }
+
+    pub fn workgroup(&self) -> [u32; 3] {
+        [0, 16, 32].map(|shift| u32::from((self.0[2] >> shift) as u16))
+    }
 }
 
 #[derive(Default)]
@@ -38,6 +58,16 @@ pub struct CounterSum {
     pub calls: u64,
     /// Why some of the values may be wrong.
     pub doubt: Option<String>,
+}
+
+impl KernelRow {
+    pub fn is_collective(&self) -> bool {
+        self.purpose == Purpose::Collective
+    }
+
+    pub(super) fn computes(&self) -> bool {
+        self.purpose == Purpose::Compute
+    }
 }
 
 impl CounterSum {
@@ -58,7 +88,7 @@ struct Tally {
 pub(super) struct Kernels {
     collectives: Collectives,
     tallies: Vec<Tally>,
-    rows_by_symbol: HashMap<Rc<str>, usize>,
+    rows_by_symbol: HashMap<Arc<str>, usize>,
     /// For the process that is being read.
     rows_by_id: Vec<Option<usize>>,
     /// The indices of the shapes beyond each row's first.
@@ -80,21 +110,25 @@ impl Kernels {
         self.rows_by_id.clear();
     }
 
-    /// Returns whether it is a collective.
-    #[inline]
-    pub(super) fn add(&mut self, dispatch: &Dispatch<'_>) -> bool {
-        let row = self.row_of(dispatch);
-        if let Some(times) = dispatch.times {
-            let shape = Shape { grid: dispatch.grid, workgroup: dispatch.workgroup.map(u32::from) };
-            self.durations_of(row, shape).add(times.duration_ns());
+    /// `timed` is its shape and its duration, if it has one.
+    #[inline(always)]
+    pub(super) fn add(
+        &mut self,
+        selected: &Selected<'_>,
+        id: u32,
+        timed: Option<(Shape, u64)>,
+    ) -> Purpose {
+        let row = self.row_of(selected, id);
+        if let Some((shape, ns)) = timed {
+            self.durations_of(row, shape).add(ns);
         }
         let row = &mut self.tallies[row].row;
         row.calls += 1;
-        row.is_collective
+        row.purpose
     }
 
-    pub(super) fn add_counter(&mut self, value: &CounterValue<'_>) {
-        let row = self.row_of(&value.dispatch);
+    pub(super) fn add_counter(&mut self, selected: &Selected<'_>, value: &CounterValue<'_>) {
+        let row = self.row_of(selected, value.dispatch.kernel.map_or(0, |kernel| kernel.id));
         let counters = &mut self.tallies[row].row.counters;
         let index = counters.iter().position(|sum| sum.name == value.name).unwrap_or_else(|| {
             counters.push(CounterSum { name: value.name.into(), ..CounterSum::default() });
@@ -109,21 +143,21 @@ impl Kernels {
     }
 
     /// The one copy of a symbol, and whether it is a collective's.
-    pub(super) fn shared(&mut self, symbol: &str) -> (Rc<str>, bool) {
+    pub(super) fn shared(&mut self, symbol: &str) -> (Arc<str>, bool) {
         let row = self.row_named(symbol);
         let row = &self.tallies[row].row;
-        (Rc::clone(&row.symbol), row.is_collective)
+        (Arc::clone(&row.symbol), row.is_collective())
     }
 
     /// By total time, the longest first.
     pub(super) fn into_rows(self) -> Vec<KernelRow> {
         let mut rows: Vec<_> = self.tallies.into_iter().map(Tally::finish).collect();
         rows.retain(|row| row.calls != 0 || !row.counters.is_empty());
-        rows.sort_by_key(|row| (Reverse(row.times.total_ns), Rc::clone(&row.symbol)));
+        rows.sort_by_key(|row| (Reverse(row.times.total_ns), Arc::clone(&row.symbol)));
         rows
     }
 
-    #[inline]
+    #[inline(always)]
     fn durations_of(&mut self, row: usize, shape: Shape) -> &mut Durations {
         let tally = &self.tallies[row];
         if tally.shapes.get(tally.latest_shape).is_none_or(|(latest, _)| *latest != shape) {
@@ -156,17 +190,16 @@ impl Kernels {
         Some(index)
     }
 
-    #[inline]
-    fn row_of(&mut self, dispatch: &Dispatch<'_>) -> usize {
-        let id = dispatch.kernel.map_or(0, |kernel| kernel.id as usize);
-        match self.rows_by_id.get(id) {
+    #[inline(always)]
+    fn row_of(&mut self, selected: &Selected<'_>, id: u32) -> usize {
+        match self.rows_by_id.get(id as usize) {
             Some(&Some(row)) => row,
-            _ => self.meet(id, dispatch.name),
+            _ => self.add_id(id as usize, selected.symbol(id)),
         }
     }
 
     #[cold]
-    fn meet(&mut self, id: usize, symbol: &str) -> usize {
+    fn add_id(&mut self, id: usize, symbol: &str) -> usize {
         let row = self.row_named(symbol);
         self.rows_by_id.resize(self.rows_by_id.len().max(id + 1), None);
         self.rows_by_id[id] = Some(row);
@@ -177,10 +210,16 @@ impl Kernels {
         if let Some(&row) = self.rows_by_symbol.get(symbol) {
             return row;
         }
-        let is_collective = self.collectives.includes(symbol);
-        let symbol = Rc::<str>::from(symbol);
-        self.rows_by_symbol.insert(Rc::clone(&symbol), self.tallies.len());
-        let row = KernelRow { symbol, is_collective, ..KernelRow::default() };
+        let purpose = if self.collectives.includes(symbol) {
+            Purpose::Collective
+        } else if symbol.starts_with(HIP_COPY_KERNELS) {
+            Purpose::Copy
+        } else {
+            Purpose::Compute
+        };
+        let symbol = Arc::<str>::from(symbol);
+        self.rows_by_symbol.insert(Arc::clone(&symbol), self.tallies.len());
+        let row = KernelRow { symbol, purpose, ..KernelRow::default() };
         self.tallies.push(Tally { row, ..Tally::default() });
         self.tallies.len() - 1
     }

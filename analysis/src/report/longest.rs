@@ -1,7 +1,7 @@
 //! The few longest of very many.
 
 /// Keeps the `MAX` items of the greatest length; of equal ones, the first.
-pub(super) struct Longest<T, const MAX: usize> {
+pub(crate) struct Longest<T, const MAX: usize> {
     items: Vec<(u64, T)>,
     /// What an item must exceed, once there are enough.
     to_beat: Option<u64>,
@@ -16,12 +16,12 @@ impl<T, const MAX: usize> Default for Longest<T, MAX> {
 impl<T, const MAX: usize> Longest<T, MAX> {
     /// Whether an item of this length is worth making.
     #[inline]
-    pub(super) fn wants(&self, length: u64) -> bool {
+    pub(crate) fn wants(&self, length: u64) -> bool {
         self.to_beat.is_none_or(|least| length > least)
     }
 
     #[inline]
-    pub(super) fn add(&mut self, length: u64, item: T) {
+    pub(crate) fn add(&mut self, length: u64, item: T) {
         if self.wants(length) {
             self.items.push((length, item));
             if self.items.len() == 2 * MAX {
@@ -33,7 +33,7 @@ impl<T, const MAX: usize> Longest<T, MAX> {
     }
 
     /// The longest first.
-    pub(super) fn sorted(&self) -> Vec<&T> {
+    pub(crate) fn sorted(&self) -> Vec<&T> {
         let mut items: Vec<_> = self.items.iter().collect();
         items.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
         items.into_iter().take(MAX).map(|(_, item)| item).collect()

@@ -2,31 +2,46 @@
 
 #![allow(missing_docs)]
 
+mod calls;
 mod collectives;
 mod devices;
 mod durations;
+mod findings;
 mod gaps;
 mod gpu_row;
 mod helper_threads;
+mod holdings;
 mod interval_union;
-mod intervals;
 mod json;
 mod kernels;
 mod longest;
 mod memory;
+mod occupancy;
 mod pass;
-mod range_names;
 mod range_times;
 mod ranks;
 mod recorded;
 mod regions;
 mod replays;
 mod slowest_rank;
+mod stalls;
+mod start_up;
 mod summary;
+mod verdict;
 
+pub use calls::CallSum;
+pub(crate) use calls::Role;
+pub use durations::Statistics;
+pub use findings::{device_name, in_range};
 pub use gaps::Gap;
 pub use gpu_row::{Cell, GpuRow};
-pub use kernels::{CounterSum, KernelRow};
+pub use holdings::{Failure, Holding};
+pub(crate) use interval_union::IntervalUnion;
+pub use kernels::{CounterSum, KernelRow, Shape};
+pub(crate) use longest::Longest;
+pub use occupancy::Split;
 pub use regions::RegionRow;
+pub(crate) use regions::older_half;
 pub use slowest_rank::{Evidence, SlowestRank, Verdict};
 pub use summary::Summary;
+pub use verdict::Conclusion;

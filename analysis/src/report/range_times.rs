@@ -1,9 +1,9 @@
 //! Bringing one process's ranges and kernels together, whichever is read first.
 
 use super::helper_threads::{LooseKernel, Span, Threads};
-use super::range_names::group_of;
 use super::regions::{Instance, RegionTable, older_half};
 use crate::filter::Selected;
+use crate::range_names::group_of;
 use crate::ranges::{Range, Ranges};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;

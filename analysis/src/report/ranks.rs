@@ -35,7 +35,7 @@ impl Sum {
 }
 
 impl RankWork {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, start_ns: u64, end_ns: u64, is_collective: bool) {
         self.kernels += 1;
         let (first, last) = self.extent_ns.unwrap_or((start_ns, end_ns));

@@ -2,9 +2,12 @@
 //!
 //! A window holds the kernels that are launched in it, and those may run much later, behind ones
 //! that it lacks. So on a GPU it lasts from the first of its kernels to the last.
+//!
+//! The steps that `--range` chooses are windows too. Since the kernels around them are known, one
+//! lasts from its own start, or from the end of those before it, to at least its own end.
 
-use super::intervals::{self, Interval};
 use crate::filter::Selected;
+use crate::intervals::{self, Interval};
 use rustc_hash::FxHashMap;
 
 /// A process's kernels of one window on one GPU, on the one clock.
@@ -29,6 +32,8 @@ pub(super) struct ProcessRecording {
     /// By the GPU's node and the number of edges before the launch. A kernel that is launched as
     /// a window closes may come after an even number.
     kernels: FxHashMap<(u32, usize), Interval>,
+    /// With steps: by the same key, the last end of the kernels that are not chosen.
+    unchosen: Option<FxHashMap<(u32, usize), u64>>,
     /// Where its kernels' records were dropped.
     dropped: Vec<Interval>,
 }
@@ -40,9 +45,14 @@ impl ProcessRecording {
             let edges = windows.iter().flat_map(|it| [it.start_ns, it.end_ns.unwrap_or(u64::MAX)]);
             edges.map(|ns| selected.job_ns(ns)).collect()
         });
+        let steps = selected.steps.map(|steps| {
+            let edges = steps.iter().flat_map(|&(start, end)| [start, end.saturating_add(1)]);
+            edges.map(|ns| selected.job_ns(ns)).collect()
+        });
         let first_window = process.windows().and_then(<[_]>::first);
         Self {
-            edges: edges.or_else(|| process.is_trimmed().then(|| vec![0, u64::MAX])),
+            unchosen: steps.is_some().then(FxHashMap::default),
+            edges: steps.or(edges).or_else(|| process.is_trimmed().then(|| vec![0, u64::MAX])),
             has_beginning: !process.is_trimmed() && first_window.is_some_and(|it| it.start_ns == 0),
             kernels: FxHashMap::default(),
             dropped: Vec::new(),
@@ -58,6 +68,15 @@ impl ProcessRecording {
         }
     }
 
+    /// A kernel that the filter leaves out.
+    pub(super) fn add_unchosen(&mut self, node: u32, submitted_ns: u64, end_ns: u64) {
+        if let (Some(edges), Some(unchosen)) = (&self.edges, &mut self.unchosen) {
+            let before = edges.partition_point(|&edge| edge <= submitted_ns);
+            let latest_ns = unchosen.entry((node, before)).or_default();
+            *latest_ns = end_ns.max(*latest_ns);
+        }
+    }
+
     pub(super) fn add_dropped(&mut self, times: Interval) {
         self.dropped.push(times);
     }
@@ -66,12 +85,24 @@ impl ProcessRecording {
     pub(super) fn stretches(&self, node: u32) -> Vec<Stretch> {
         let Some(edges) = &self.edges else { return vec![Stretch::ALWAYS] };
         let own = self.kernels.iter().filter(|((own, _), _)| *own == node);
-        own.map(|(&(_, before), &(start_ns, end_ns))| Stretch {
-            start_ns: if before == 1 && self.has_beginning { 0 } else { start_ns },
-            end_ns,
-            closed_ns: if before % 2 == 1 { edges[before] } else { end_ns },
-        })
-        .collect()
+        let stretch = |(&(_, before), &(start_ns, end_ns)): (&(u32, usize), &Interval)| {
+            if before % 2 == 0 {
+                return Stretch { start_ns, end_ns, closed_ns: end_ns };
+            }
+            let (opened_ns, closed_ns) = (edges[before - 1], edges[before]);
+            let Some(unchosen) = &self.unchosen else {
+                let start_ns = if before == 1 && self.has_beginning { 0 } else { start_ns };
+                return Stretch { start_ns, end_ns, closed_ns };
+            };
+            let free_ns =
+                unchosen.get(&(node, before - 1)).map_or(opened_ns, |&ns| ns.max(opened_ns));
+            Stretch {
+                start_ns: start_ns.min(free_ns),
+                end_ns: end_ns.max(closed_ns - 1),
+                closed_ns,
+            }
+        };
+        own.map(stretch).collect()
     }
 
     pub(super) fn dropped(&self) -> &[Interval] {
@@ -118,9 +149,9 @@ impl Recorded {
         }
     }
 
-    /// Whether all of a time between two of its kernels was recorded.
-    pub(super) fn covers(&self, (start_ns, end_ns): Interval) -> bool {
-        let next = self.holes.partition_point(|hole| hole.1 <= start_ns);
-        self.holes.get(next).is_none_or(|hole| hole.0 >= end_ns)
+    /// The part of a time between two of its kernels that comes after any hole in it.
+    pub(super) fn tail_of(&self, (start_ns, end_ns): Interval) -> Interval {
+        let earlier = &self.holes[..self.holes.partition_point(|hole| hole.0 < end_ns)];
+        (earlier.last().map_or(start_ns, |hole| hole.1.clamp(start_ns, end_ns)), end_ns)
     }
 }

@@ -4,7 +4,7 @@ use super::durations::{Durations, Statistics};
 use super::longest::Longest;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The rows that a report lists. The smallest beyond these share one.
 pub(super) const MAX_ROWS: usize = 4096;
@@ -17,7 +17,7 @@ const SLOWEST: usize = 5;
 pub struct RegionRow {
     /// The name that they all have, or else the group's.
     pub name: String,
-    pub group: Rc<str>,
+    pub group: Arc<str>,
     pub times: Statistics,
     /// Its kernels' durations together, with those of the ranges inside it.
     pub gpu_ns: u64,
@@ -76,7 +76,7 @@ impl Tally {
         }
     }
 
-    fn finish(self, group: Rc<str>) -> RegionRow {
+    fn finish(self, group: Arc<str>) -> RegionRow {
         RegionRow {
             name: self.name.unwrap_or_else(|| group.to_string()),
             group,
@@ -90,7 +90,7 @@ impl Tally {
 
 #[derive(Default)]
 pub(super) struct RegionTable {
-    tallies: FxHashMap<Rc<str>, Box<Tally>>,
+    tallies: FxHashMap<Arc<str>, Box<Tally>>,
     bytes: usize,
     others: Option<Tally>,
 }
@@ -122,7 +122,7 @@ impl RegionTable {
         let named = self.tallies.into_iter().map(|(group, tally)| tally.finish(group));
         let others = self.others.map(|others| others.finish(OTHER_NAMES.into()));
         let mut rows: Vec<_> = named.chain(others).collect();
-        rows.sort_by_key(|row| (Reverse(row.times.total_ns), Rc::clone(&row.group)));
+        rows.sort_by_key(|row| (Reverse(row.times.total_ns), Arc::clone(&row.group)));
         rows
     }
 
@@ -145,7 +145,7 @@ impl RegionTable {
 
 /// Takes out the half of a map that has the lowest `time`.
 #[cold]
-pub(super) fn older_half<K: Copy + Eq + std::hash::Hash, V: Copy>(
+pub(crate) fn older_half<K: Copy + Eq + std::hash::Hash, V: Copy>(
     map: &mut FxHashMap<K, V>,
     time: impl Fn(K, V) -> u64,
 ) -> Vec<(K, V)> {

@@ -1,7 +1,7 @@
 //! Graph replays. Each lasts from the start of its first work to the end of its last.
 
 use super::regions::{Instance, RegionTable, older_half};
-use ringtrace_trace::view::Times;
+use crate::intervals::Interval;
 use rustc_hash::FxHashMap;
 
 /// With this many replays, the older half is taken to be over.
@@ -27,8 +27,14 @@ impl Replays {
     }
 
     /// `times` are on the one clock.
-    pub(super) fn add(&mut self, key: (u32, u64), times: Times, gpu_ns: u64, to: &mut RegionTable) {
-        let Times { start_ns, end_ns, .. } = times;
+    pub(super) fn add(
+        &mut self,
+        key: (u32, u64),
+        times: Interval,
+        gpu_ns: u64,
+        to: &mut RegionTable,
+    ) {
+        let (start_ns, end_ns) = times;
         let replay = self.open.entry(key).or_insert(Replay { start_ns, end_ns, gpu_ns: 0 });
         replay.start_ns = replay.start_ns.min(start_ns);
         replay.end_ns = replay.end_ns.max(end_ns);

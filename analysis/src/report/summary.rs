@@ -1,26 +1,29 @@
 //! The figures of a report.
 
+use super::calls::Calls;
 use super::collectives::Collectives;
 use super::devices::{Devices, MAX_GAPS};
 use super::durations::Durations;
 use super::gaps::Gap;
 use super::gpu_row::GpuRow;
-use super::intervals::Interval;
+use super::holdings::{Failure, Holding};
 use super::kernels::{KernelRow, Kernels};
 use super::pass::{HostPass, Tables};
 use super::ranks::RankWork;
 use super::regions::{OTHER_NAMES, RegionRow, RegionTable};
+use super::stalls::{Cause, StallSum};
 use crate::filter::Filter;
+use crate::intervals::Interval;
 use crate::observer::Observer;
 use crate::overview::Overview;
 use crate::text::counted;
 use anyhow::Result;
 use regex_lite::Regex;
-use ringtrace_trace::{Category, ProcessInfo, UnfinishedKernel};
+use ringtrace_trace::{Category, Kind, ProcessInfo, Status, UnfinishedKernel};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Lists are by total time, the longest first. Moments are on the one clock.
 #[derive(Default)]
@@ -31,6 +34,8 @@ pub struct Summary {
     pub graphs: Vec<RegionRow>,
     /// The start of the whole trace.
     pub start_ns: u64,
+    /// The same on `CLOCK_REALTIME`, unless no clock sample survives.
+    pub start_unix_ns: Option<i64>,
     /// The part of it that was chosen.
     pub span_ns: (u64, u64),
     /// The set of times in which any process had a window open. Empty if none records in windows.
@@ -52,15 +57,19 @@ pub struct Summary {
     pub repaired: u64,
     /// The time of the kernels that are in no range's GPU time.
     pub unranged_ns: u64,
-    /// HIP's calls that wait for the GPU.
-    pub blocking_copies: u64,
-    pub synchronizations: u64,
+    pub calls: Calls,
+    /// By cause and function, after start-up.
+    pub(super) stalls: BTreeMap<(Cause, String), StallSum>,
+    pub(super) short_kernels: u64,
+    /// By the bytes that they hold at the end.
+    pub holdings: Vec<Holding>,
+    pub failures: Vec<Failure>,
     /// By the kind's number.
-    pub records: Vec<u64>,
+    records: Vec<u64>,
     /// As [`Filter::options`].
     pub filters: Vec<String>,
     by_time: bool,
-    by_kernel: bool,
+    pub(super) by_kernel: bool,
 }
 
 #[derive(Default)]
@@ -84,7 +93,7 @@ impl CopyRow {
 }
 
 pub struct UnfinishedRow {
-    pub symbol: Rc<str>,
+    pub symbol: Arc<str>,
     pub kernel: UnfinishedKernel,
     /// On the one clock, which the kernel's own time is not.
     pub submitted_ns: u64,
@@ -103,6 +112,7 @@ impl Summary {
         let selection = filter.select(&trace, observer)?;
         let mut summary = Self {
             start_ns: selection.start_ns,
+            start_unix_ns: selection.clock.unix_ns(selection.start_ns),
             span_ns: selection.span_ns,
             records: vec![0; 1 << 16],
             filters: filter.options(),
@@ -116,20 +126,39 @@ impl Summary {
             graphs: RegionTable::default(),
         };
         // A host at a time, so that only its GPUs' kernels are remembered.
-        for files in selection.hosts() {
-            let mut pass =
-                HostPass::new(&mut summary, &mut tables, Devices::within(selection.chosen_ns()));
-            for files in &files {
-                pass.add(&selection.load(files)?)?;
+        for (host, members) in selection.hosts() {
+            let mut pass = HostPass::new(&mut summary, &mut tables, Devices::of(&selection));
+            for &member in &members {
+                pass.add(&selection.load(member)?)?;
             }
-            pass.finish(&files[0].info().host, |index| selection.load(files[index]))?;
+            pass.finish(host, |index| selection.load(members[index]))?;
             summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
-            summary.gaps.truncate(MAX_GAPS);
+            let mut counts = [0; 2];
+            summary.gaps.retain(|gap| {
+                let count = &mut counts[usize::from(gap.is_start_up)];
+                *count += 1;
+                *count <= MAX_GAPS
+            });
         }
         summary.kernels = tables.kernels.into_rows();
         summary.ranges = tables.ranges.into_rows();
         summary.graphs = tables.graphs.into_rows();
+        summary.holdings.sort_by_key(|holding| Reverse(holding.bytes));
         Ok(summary)
+    }
+
+    pub(super) fn count_records(&mut self, kind: Kind, count: u64) {
+        self.records[usize::from(kind.0)] += count;
+    }
+
+    /// A moment on `CLOCK_REALTIME`.
+    pub fn unix_ns(&self, ns: u64) -> Option<i64> {
+        self.start_unix_ns?.checked_add_unsigned(self.since_start(ns))
+    }
+
+    /// How long after the trace's start the last GPU's start-up ended, if any is set apart.
+    pub fn start_up_ns(&self) -> Option<u64> {
+        self.gpus.iter().filter_map(|gpu| gpu.steady_from_ns).max().map(|ns| self.since_start(ns))
     }
 
     /// The process with this index in the overview.
@@ -145,7 +174,8 @@ impl Summary {
 
     /// Whether it is of only a part of the run's time.
     pub fn is_partial(&self) -> bool {
-        !self.windows.is_empty() || self.overview.is_trimmed || self.by_time
+        let is_snapshot = self.overview.processes.iter().any(|(_, it)| *it == Status::Snapshot);
+        !self.windows.is_empty() || self.overview.is_trimmed || self.by_time || is_snapshot
     }
 
     /// From the first kernel on any GPU to the last. Busy shares are of its recorded part.

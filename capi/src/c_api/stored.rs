@@ -28,6 +28,8 @@ pub enum ringtrace_ending_t {
     RINGTRACE_ENDING_DELETED = 4,
     /// Some of its files cannot be read.
     RINGTRACE_ENDING_UNREADABLE = 5,
+    /// The trace is a snapshot, which has only a part of its time.
+    RINGTRACE_ENDING_SNAPSHOT = 6,
 }
 
 /// One process of a trace. It and its texts are lent for one callback.
@@ -76,6 +78,7 @@ fn ending(process: &Process) -> ringtrace_ending_t {
         Ending::Recovered => RINGTRACE_ENDING_RECOVERED,
         Ending::TailMissing => RINGTRACE_ENDING_TAIL_MISSING,
         Ending::Deleted => RINGTRACE_ENDING_DELETED,
+        Ending::Snapshot => RINGTRACE_ENDING_SNAPSHOT,
         _ => RINGTRACE_ENDING_UNREADABLE,
     }
 }

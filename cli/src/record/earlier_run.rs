@@ -74,6 +74,7 @@ pub(super) fn holds_only_a_run(folder: &Path) -> bool {
         let extension = name.rsplit('.').next().unwrap_or_default();
         is_export
             || name == "code-objects"
+            || name == ringtrace_analysis::snapshot::FOLDER
             || ["rtrace", "room", "partial", LAUNCH_EXTENSION].contains(&extension)
     };
     let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();

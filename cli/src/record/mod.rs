@@ -6,6 +6,7 @@ mod folder;
 mod rings;
 mod rocprofv3;
 mod signals;
+mod spikes;
 mod terminal;
 mod unavailable;
 mod windows;
@@ -119,6 +120,14 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
         Ok(prepared) => prepared,
         Err(error) => return cannot_prepare(&error),
     };
+    let watcher = arguments.windows.watcher(&launch.folder, &launch.id);
+    let watch = match watcher.map(spikes::Watch::start).transpose() {
+        Ok(watch) => watch,
+        Err(error) => {
+            launch.withdraw();
+            return cannot_prepare(&error);
+        }
+    };
     let recovery = rings::recover_meanwhile(&launch.folder);
     let status = match run_passes(arguments, commands) {
         Ok(status) => status,
@@ -130,6 +139,9 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
     drop(recovery);
     if let Err(error) = summarise(&launch, arguments) {
         say(format_args!("{error:#}"));
+    }
+    if let Some(watch) = watch {
+        watch.finish();
     }
     arguments.rocprofv3.conclude(&launch, &arguments.output);
     rings::sweep();

@@ -1,8 +1,14 @@
 //! The options of `record` that choose which part of a run is kept.
 
+use super::spikes::parse_trigger;
+use ringtrace_analysis::snapshot::{Trigger, Watcher};
 use ringtrace_launch::{parse_duration, parse_max_size, variable};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
+
+/// The least that [`parse_max_size`] takes.
+const MIN_RECORDER_BYTES: u64 = 1_000_000;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -23,6 +29,11 @@ pub(super) struct Arguments {
     /// Keep the folder under this size, such as 500M, by deleting the oldest records
     #[arg(long, value_name = "SIZE", value_parser = parse_max_size, env = variable::MAX_SIZE)]
     max_size: Option<u64>,
+
+    /// Save the seconds around each range, graph replay or kernel that takes longer, such as
+    /// 'decode_step>50ms'. It needs --max-size, and may be repeated
+    #[arg(long, value_name = "NAME>TIME", value_parser = parse_trigger)]
+    keep_when: Vec<Trigger>,
 }
 
 /// Only what the recorder itself takes.
@@ -39,18 +50,34 @@ impl Arguments {
             !self.paused || self.delay.or(self.duration).is_none(),
             "--paused cannot go with --delay or --duration: give the duration to `ringtrace attach`"
         );
+        anyhow::ensure!(
+            self.keep_when.is_empty() || self.max_size.is_some(),
+            "--keep-when works with the flight recorder: add --max-size, such as --max-size 500M"
+        );
         Ok(())
+    }
+
+    /// The part of `--max-size` that is for snapshots.
+    fn snapshot_bytes(&self) -> u64 {
+        if self.keep_when.is_empty() { 0 } else { self.max_size.unwrap_or(0) / 4 }
+    }
+
+    /// `None` without `--keep-when`.
+    pub(super) fn watcher(&self, folder: &Path, launch: &str) -> Option<Watcher> {
+        let watcher = || Watcher::new(folder, launch, &self.keep_when, self.snapshot_bytes());
+        (!self.keep_when.is_empty()).then(watcher)
     }
 
     pub(super) fn pass_to(&self, command: &mut Command) {
         let seconds = |time: Duration| time.as_secs_f64().to_string();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let for_recorder = |bytes: u64| (bytes - self.snapshot_bytes()).max(MIN_RECORDER_BYTES);
         let settings = [
             (variable::PAUSED, self.paused.then(|| "1".into())),
             (variable::DELAY, self.delay.map(seconds)),
             (variable::DURATION, self.duration.map(seconds)),
             (variable::STARTED, self.delay.or(self.duration).map(|_| now.as_nanos().to_string())),
-            (variable::MAX_SIZE, self.max_size.map(|bytes| bytes.to_string())),
+            (variable::MAX_SIZE, self.max_size.map(|bytes| for_recorder(bytes).to_string())),
         ];
         for (name, value) in settings {
             match value {

@@ -1,7 +1,10 @@
 //! `ringtrace report`. `docs/report.md` is its manual.
 
-mod findings;
-mod pictures;
+mod calls;
+mod headlines;
+mod kernels;
+mod memory;
+pub(crate) mod pictures;
 mod screen;
 
 use crate::filter::FilterArguments;
@@ -12,7 +15,7 @@ use regex_lite::Regex;
 use ringtrace_analysis::Filter;
 use ringtrace_analysis::report::Summary;
 use ringtrace_analysis::schema::Report;
-use screen::Screen;
+use screen::{Layout, Part};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -34,8 +37,33 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
 
+    /// Show only the verdict, every finding, and the split of each GPU's time
+    #[arg(long, group = "part")]
+    verdict: bool,
+
+    /// Show only HIP's calls, with their failures
+    #[arg(long, group = "part")]
+    calls: bool,
+
+    /// Show only who holds memory, what grows, and the allocations that failed
+    #[arg(long, group = "part")]
+    memory: bool,
+
+    /// Give each shape of a kernel its own row
+    #[arg(long, value_name = "KEY", value_parser = ["grid"])]
+    by: Option<String>,
+
     #[command(flatten)]
     options: Options,
+}
+
+impl Arguments {
+    fn layout(&self) -> Layout {
+        let parts =
+            [(self.verdict, Part::Verdict), (self.calls, Part::Calls), (self.memory, Part::Memory)];
+        let part = parts.into_iter().find(|(is_chosen, _)| *is_chosen).map(|(_, part)| part);
+        Layout { part, top: self.top.map(|top| top as usize), by_grid: self.by.is_some() }
+    }
 }
 
 /// What the figures depend on.
@@ -63,8 +91,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         writeln!(out, "{}", crate::text::json(&Report::from(summary)))?;
     } else {
         let terminal = &Terminal::of(&io::stdout(), arguments.full_names);
-        let top = arguments.top.map(|top| top as usize);
-        Screen { summary, terminal, top, out: &mut out }.write()?;
+        out.write_all(&screen::draw(summary, terminal, arguments.layout())?)?;
     }
     Ok(out.flush()?)
 }
@@ -73,7 +100,5 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 pub(crate) fn show_on_stderr(folder: &Path, filter: &Filter) -> Result<()> {
     let summary = &Summary::of(folder, filter, None, &Progress::new("reading"))?;
     let terminal = &Terminal::of(&io::stderr(), false);
-    let mut text = Vec::new();
-    Screen { summary, terminal, top: None, out: &mut text }.write()?;
-    Ok(io::stderr().write_all(&text)?)
+    Ok(io::stderr().write_all(&screen::draw(summary, terminal, Layout::default())?)?)
 }

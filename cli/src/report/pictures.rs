@@ -5,7 +5,7 @@ use ringtrace_analysis::report::Cell;
 const BAR_COLUMNS: usize = 10;
 
 /// A share from 0 to 1, in eighths of a column.
-pub(super) fn bar(share: f64) -> String {
+pub(crate) fn bar(share: f64) -> String {
     let eighths = (share.clamp(0.0, 1.0) * 8.0 * BAR_COLUMNS as f64).round() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
@@ -20,15 +20,17 @@ pub(super) fn glyph(cell: &Cell) -> char {
         '░'
     } else if cell.copies > cell.kernels {
         '='
-    } else if cell.kernels <= 0.0 {
-        '·'
     } else {
-        ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][((busy * 8.0).round() as usize).clamp(1, 8) - 1]
+        level(busy)
     }
 }
 
-pub(super) fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
+/// As high as a share from 0 to 1. Any work at all shows.
+pub(crate) fn level(share: f32) -> char {
+    if share <= 0.0 {
+        return '·';
+    }
+    ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][((share * 8.0).round() as usize).clamp(1, 8) - 1]
 }
 
 #[cfg(test)]

@@ -1,121 +1,174 @@
-//! The report for people: its tables. The sentences around them are in `findings`.
+//! The report for people: its layout, and the tables of GPUs, gaps, ranges and copies.
 
-use super::findings;
-use super::pictures::{bar, glyph, percent};
+use super::headlines;
+use super::pictures::glyph;
 use crate::overview::{label, short_label};
 use crate::terminal::{Style, Table, Terminal};
-use crate::text::{counted, demangled, demangled_briefly, duration, grouped, moment, size};
-use ringtrace_analysis::report::{CounterSum, Gap, GpuRow, KernelRow, RegionRow, Summary};
-use std::collections::BTreeSet;
+use crate::text::{
+    counted, demangled, demangled_briefly, duration, grouped, moment, percent, size,
+};
+use ringtrace_analysis::report::{Conclusion, Gap, GpuRow, RegionRow, Summary};
 use std::io::{self, Write};
 
-/// The rows of each table, unless `--top` says otherwise. With eight GPUs they fill one screen.
-const KERNELS: usize = 10;
+/// The lines of one screen.
+const LINES: usize = 50;
+
+/// The rows of each table, unless `--top` says otherwise.
 const GPUS: usize = 8;
-const RANGES: usize = 6;
 const GRAPHS: usize = 3;
 const GAPS: usize = 3;
 const UNFINISHED: usize = 10;
 
-/// A narrower terminal has room only for the median and the longest call.
-const COLUMNS_FOR_P99: usize = 72;
+/// The rows that give way until the report fits one screen.
+#[derive(Clone, Copy)]
+struct Rows {
+    findings: usize,
+    ranges: usize,
+    calls: usize,
+    start_up_gaps: usize,
+}
+
+/// From the roomiest to the tightest.
+const CHOICES: [Rows; 4] = [
+    Rows { findings: 4, ranges: 6, calls: 5, start_up_gaps: 1 },
+    Rows { findings: 3, ranges: 6, calls: 3, start_up_gaps: 1 },
+    Rows { findings: 3, ranges: 6, calls: 0, start_up_gaps: 0 },
+    Rows { findings: 2, ranges: 4, calls: 0, start_up_gaps: 0 },
+];
 
 /// The width of a GPU's picture.
 const PICTURE_COLUMNS: (usize, usize) = (20, 72);
 
+/// A part of the report that a flag shows alone, and in full.
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    Verdict,
+    Calls,
+    Memory,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Layout {
+    pub(super) part: Option<Part>,
+    pub(super) top: Option<usize>,
+    pub(super) by_grid: bool,
+}
+
+pub(super) fn draw(summary: &Summary, terminal: &Terminal, layout: Layout) -> io::Result<Vec<u8>> {
+    let conclusion = &Conclusion::of(summary);
+    let mut text = Vec::new();
+    for rows in CHOICES {
+        text = Screen { summary, conclusion, terminal, layout, rows, out: Vec::new() }.write()?;
+        let lines = text.iter().filter(|&&byte| byte == b'\n').count();
+        if lines <= LINES || layout.part.is_some() || layout.top.is_some() {
+            break;
+        }
+    }
+    Ok(text)
+}
+
 pub(super) struct Screen<'a> {
     pub(super) summary: &'a Summary,
+    conclusion: &'a Conclusion,
     pub(super) terminal: &'a Terminal,
-    pub(super) top: Option<usize>,
-    pub(super) out: &'a mut dyn Write,
+    pub(super) layout: Layout,
+    rows: Rows,
+    pub(super) out: Vec<u8>,
 }
 
 impl Screen<'_> {
-    pub(super) fn write(mut self) -> io::Result<()> {
-        let (summary, terminal) = (self.summary, self.terminal);
+    fn write(mut self) -> io::Result<Vec<u8>> {
+        let summary = self.summary;
         let notes = summary.notes().into_iter().chain(summary.overview.warnings.iter().cloned());
         let notes: Vec<_> = notes.collect();
         if !summary.overview.processes.is_empty() {
-            writeln!(self.out, "{}", terminal.paint(Style::Bold, &findings::heading(summary)))?;
-            for (label, text) in findings::of(summary) {
-                terminal.write_sentence(self.out, (Style::Bold, label), &text)?;
+            self.write_heading()?;
+            match self.layout.part {
+                None => self.write_all_parts()?,
+                Some(Part::Verdict) => {
+                    self.write_headlines(usize::MAX)?;
+                    if self.conclusion.split.is_some() {
+                        self.write_splits()?;
+                    }
+                }
+                Some(Part::Calls) if summary.calls.rows().is_empty() => {
+                    writeln!(self.out, "\nNo HIP call was recorded.")?;
+                }
+                Some(Part::Calls) => self.write_calls(usize::MAX)?,
+                Some(Part::Memory) => self.write_memory()?,
             }
-            self.write_kernels()?;
-            self.write_gpus()?;
-            self.write_gaps()?;
-            self.write_regions()?;
-            self.write_copies()?;
-            self.write_unfinished()?;
             if !notes.is_empty() {
                 writeln!(self.out)?;
             }
         }
-        notes
-            .iter()
-            .try_for_each(|it| terminal.write_sentence(self.out, (Style::Yellow, "note:"), it))
+        for note in &notes {
+            self.terminal.write_sentence(&mut self.out, (Style::Yellow, "note:"), note)?;
+        }
+        Ok(self.out)
+    }
+
+    fn write_all_parts(&mut self) -> io::Result<()> {
+        self.write_headlines(self.rows.findings)?;
+        self.write_kernels()?;
+        self.write_gpus()?;
+        self.write_gaps()?;
+        self.write_regions()?;
+        self.write_calls(self.rows.calls)?;
+        self.write_copies()?;
+        self.write_unfinished()
+    }
+
+    fn write_heading(&mut self) -> io::Result<()> {
+        let heading = headlines::heading(self.summary);
+        let began =
+            headlines::began(self.summary).map(|time| format!("at {time}")).unwrap_or_default();
+        let fits = heading.chars().count() + began.len() + 2 <= self.terminal.columns;
+        let heading = self.terminal.paint(Style::Bold, &heading);
+        match began.as_str() {
+            "" => writeln!(self.out, "{heading}"),
+            _ if fits => writeln!(self.out, "{heading}, {began}"),
+            _ => writeln!(self.out, "{heading}\n{began}"),
+        }
+    }
+
+    fn write_headlines(&mut self, max_findings: usize) -> io::Result<()> {
+        for (label, text) in headlines::of(self.summary, self.conclusion, max_findings) {
+            self.terminal.write_sentence(&mut self.out, (Style::Bold, label), &text)?;
+        }
+        Ok(())
     }
 
     /// The first rows, and the rest.
-    fn split<'r, R>(&self, rows: &'r [R], usual: usize) -> (&'r [R], &'r [R]) {
-        rows.split_at(rows.len().min(self.top.unwrap_or(usual)))
+    pub(super) fn split<'r, R>(&self, rows: &'r [R], usual: usize) -> (&'r [R], &'r [R]) {
+        rows.split_at(rows.len().min(self.layout.top.unwrap_or(usual)))
     }
 
-    fn write_table<R>(&mut self, table: Table<'_, R>) -> io::Result<()> {
+    pub(super) fn write_table<R>(&mut self, table: Table<'_, R>) -> io::Result<()> {
         writeln!(self.out)?;
-        table.write(self.terminal, self.out)
+        table.write(self.terminal, &mut self.out)
     }
 
-    fn write_rest(&mut self, rest: &str) -> io::Result<()> {
-        writeln!(
-            self.out,
-            "{}",
-            self.terminal.paint(Style::Dim, &format!("and {rest}; --top N shows more"))
-        )
+    pub(super) fn write_rest(&mut self, rest: &str) -> io::Result<()> {
+        let text = format!("and {rest}; --top N shows more");
+        writeln!(self.out, "{}", self.terminal.paint(Style::Dim, &text))
     }
 
-    fn kernel_name(&self, symbol: &str) -> String {
+    pub(super) fn kernel_name(&self, symbol: &str) -> String {
         if self.terminal.full_names { demangled(symbol) } else { demangled_briefly(symbol) }
     }
 
-    fn write_kernels(&mut self) -> io::Result<()> {
-        let rows = &self.summary.kernels;
-        if rows.is_empty() {
-            return writeln!(self.out, "\nNo finished kernel was recorded.");
+    fn write_splits(&mut self) -> io::Result<()> {
+        let summary = self.summary;
+        let rows: Vec<_> = summary.gpus.iter().filter(|gpu| gpu.split.total_ns() != 0).collect();
+        let mut table = Table::new(&rows, "GPU", |gpu| gpu_name(summary, gpu))
+            .text("Rank", Style::Plain, |gpu| ranks_of(summary, gpu))
+            .figure("Time", |gpu| duration(gpu.split.total_ns()));
+        for (part, title) in
+            ["Kernels", "Collectives", "Copies", "Host", "Stream"].iter().enumerate()
+        {
+            table = table.figure(title, |gpu| percent(gpu.split.share(gpu.split.parts()[part].1)));
         }
-        let all_ns: f64 = rows.iter().map(|row| row.times.total_ns as f64).sum();
-        let share = |row: &KernelRow| row.times.total_ns as f64 / all_ns.max(1.0);
-        let (shown, rest) = self.split(rows, KERNELS);
-        let is_narrow = self.terminal.columns < COLUMNS_FOR_P99;
-        let mut table = Table::new(shown, "Kernel", |row| self.kernel_name(&row.symbol))
-            .figure("Calls", |row| grouped(row.calls))
-            .figure("Total", |row| duration(row.times.total_ns))
-            .figure("Share", |row| percent(share(row)))
-            .text("", Style::Cyan, |row| bar(share(row)))
-            .if_room()
-            .figure("p50", |row| duration(row.times.p50_ns))
-            .figure("p99", |row| if is_narrow { String::new() } else { duration(row.times.p99_ns) })
-            .figure("Longest", |row| duration(row.times.max_ns));
-
-        // Each counter's mean for a call. Those that do not fit go on in further tables.
-        let counters = shown.iter().flat_map(|row| &row.counters);
-        for name in counters.map(|sum| &sum.name).collect::<BTreeSet<_>>() {
-            let cell = |row: &KernelRow| {
-                let sum = row.counters.iter().find(|sum| sum.name == *name);
-                sum.map_or("-".into(), |sum| counter_mean(sum, row.calls))
-            };
-            let width = shown.iter().map(|row| cell(row).len()).fold(name.len(), usize::max);
-            if table.spare_columns(self.terminal) < width {
-                self.write_table(table)?;
-                table = Table::new(shown, "Kernel", |row| self.kernel_name(&row.symbol));
-            }
-            table = table.figure(name, cell);
-        }
-        self.write_table(table)?;
-        if !rest.is_empty() {
-            let rest_ns = rest.iter().map(|row| row.times.total_ns).fold(0, u64::saturating_add);
-            self.write_rest(&format!("{} more, with {}", rest.len(), duration(rest_ns)))?;
-        }
-        Ok(())
+        self.write_table(table)
     }
 
     fn write_gpus(&mut self) -> io::Result<()> {
@@ -168,16 +221,23 @@ impl Screen<'_> {
     }
 
     fn write_gaps(&mut self) -> io::Result<()> {
-        let (summary, (shown, _)) = (self.summary, self.split(&self.summary.gaps, GAPS));
+        let summary = self.summary;
+        let (start_up, steady): (Vec<_>, Vec<_>) =
+            summary.gaps.iter().partition(|it| it.is_start_up);
+        let shown = [self.split(&steady, GAPS).0, self.split(&start_up, self.rows.start_up_gaps).0]
+            .concat();
         if shown.is_empty() {
             return Ok(());
         }
-        let table =
-            Table::new(shown, "Longest idle", |gap| gpu_name(summary, &summary.gpus[gap.gpu]))
-                .figure("For", |gap| duration(gap.duration_ns))
-                .figure("At", |gap| moment(summary.since_start(gap.start_ns)));
+        let name = |gap: &&Gap| {
+            gpu_name(summary, &summary.gpus[gap.gpu])
+                + if gap.is_start_up { ", start-up" } else { "" }
+        };
+        let table = Table::new(&shown, "Longest idle", name)
+            .figure("For", |gap| duration(gap.duration_ns))
+            .figure("At", |gap| moment(summary.since_start(gap.start_ns)));
         let columns = table.spare_columns(self.terminal).max(20);
-        let doing = |gap: &Gap| self.terminal.name(&self.host_work(gap, columns / 2), columns);
+        let doing = |gap: &&Gap| self.terminal.name(&self.host_work(gap, columns / 2), columns);
         let table = table.text("The host was", Style::Plain, doing);
         self.write_table(table)
     }
@@ -207,7 +267,7 @@ impl Screen<'_> {
 
     fn write_regions(&mut self) -> io::Result<()> {
         let summary = self.summary;
-        let (ranges, other_ranges) = self.split(&summary.ranges, RANGES);
+        let (ranges, other_ranges) = self.split(&summary.ranges, self.rows.ranges);
         let (graphs, other_graphs) = self.split(&summary.graphs, GRAPHS);
         let title = match (ranges, graphs) {
             ([], []) => return Ok(()),
@@ -316,30 +376,5 @@ fn gpu_name(summary: &Summary, gpu: &GpuRow) -> String {
 
 fn ranks_of(summary: &Summary, gpu: &GpuRow) -> String {
     let infos = gpu.processes.iter().map(|&process| &summary.overview.processes[process].0);
-    findings::runs_of(&infos.filter_map(|info| info.rank).collect())
-}
-
-/// With the calls that it covers, unless those are all the kernel's.
-fn counter_mean(sum: &CounterSum, calls: u64) -> String {
-    let mut mean = counter_value(sum.mean());
-    if sum.doubt.is_some() {
-        mean.push('?');
-    }
-    match calls {
-        _ if calls == sum.calls => mean,
-        _ if calls > sum.calls => format!("{mean} ({} of {})", grouped(sum.calls), grouped(calls)),
-        _ => format!("{mean} ({})", counted(sum.calls, "call")),
-    }
-}
-
-fn counter_value(mean: f64) -> String {
-    match mean {
-        _ if (1000.0..1e10).contains(&mean)
-            || ((0.0..1000.0).contains(&mean) && mean.fract() == 0.0) =>
-        {
-            grouped(mean.round() as u64)
-        }
-        0.01..1000.0 => format!("{mean:.2}"),
-        _ => format!("{mean:.2e}"),
-    }
+    headlines::runs_of(&infos.filter_map(|info| info.rank).collect())
 }

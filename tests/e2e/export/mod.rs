@@ -85,7 +85,7 @@ fn export_filtered(recording: &Recording, format: &str, filter: &[&str]) -> Path
 }
 
 /// Whether the tests that [`ask`] can run. If not, it says so.
-fn has_readers() -> bool {
+pub(crate) fn has_readers() -> bool {
     let found = checkout().join(".tools/readers/installed").exists();
     if !found {
         skip("it needs DuckDB and Perfetto: run scripts/install readers");

@@ -80,7 +80,7 @@ fn launch_delay_bandwidth_and_peak_memory() {
         json!([["host_to_device", 2, 40_000, 20_000_000_000u64]])
     );
     assert_eq!(report["gpus"][0]["peak_bytes"], 850);
-    assert_says(&text(&trace, &[]), &["20.0 GB/s", "850 B on a GPU", "p50 50 ns"]);
+    assert_says(&text(&trace, &[]), &["20.0 GB/s", "850 B on a GPU"]);
 }
 
 #[test]

@@ -4,11 +4,16 @@ mod diff;
 mod figures;
 mod gaps;
 mod hosts;
+mod looking;
+mod memory;
 mod ranges;
 mod regressions;
 mod screen;
 mod slowest_rank;
+mod spikes;
+mod steady_state;
 mod training;
+mod verdict;
 mod windows;
 
 use crate::command::assert_says;

@@ -25,18 +25,22 @@ fn trace() -> TempDir {
     folder
 }
 
-/// What a command shows on a terminal of this width. `meanwhile` is given its PID.
-fn on_a_terminal(columns: u16, mut command: Command, meanwhile: impl FnOnce(u32)) -> String {
+/// A terminal of this width and 50 rows: our end, and the program's.
+pub(super) fn open_terminal(columns: u16) -> (File, File) {
     let size = libc::winsize { ws_row: 50, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
     let (mut ours, mut theirs) = (0, 0);
     // SAFETY: the pointers are valid or null, and the two new descriptors are ours alone.
-    let (mut ours, theirs) = unsafe {
+    let (ours, theirs) = unsafe {
         assert_eq!(libc::openpty(&mut ours, &mut theirs, null_mut(), null(), &size), 0);
         (File::from_raw_fd(ours), File::from_raw_fd(theirs))
     };
     // Unlike the original, a clone is closed in the programs that other tests start.
-    let terminal = theirs.try_clone().unwrap();
-    drop(theirs);
+    (ours, theirs.try_clone().unwrap())
+}
+
+/// What a command shows on a terminal of this width. `meanwhile` is given its PID.
+fn on_a_terminal(columns: u16, mut command: Command, meanwhile: impl FnOnce(u32)) -> String {
+    let (mut ours, terminal) = open_terminal(columns);
     command.env_remove("COLUMNS").env("TERM", "xterm");
     let mut child = command.stdout(terminal.try_clone().unwrap()).stderr(terminal).spawn().unwrap();
     drop(command);

@@ -2,7 +2,7 @@
 
 use super::*;
 use ringtrace_records::kind::KINDS;
-use ringtrace_records::operations::{migration, scratch};
+use ringtrace_records::operations::{code_object, migration, scratch};
 use ringtrace_trace::WindowChange;
 
 impl Synthetic<'_> {
@@ -43,6 +43,12 @@ impl Synthetic<'_> {
             wire::Scratch { bytes: bytes.unsigned_abs(), queue: agent.into(), agent, flags };
         let head = host_head(Kind::SCRATCH_MEMORY, operation, at_ns, at_ns);
         self.add(PROGRAM, head, &[bytemuck::bytes_of(&fields)]);
+    }
+
+    /// The load of a code object that the catalog lacks.
+    pub fn load_code_object(&mut self, at_ns: u64) {
+        let head = host_head(Kind::CODE_OBJECT, code_object::LOAD, at_ns, at_ns);
+        self.add(PROGRAM, head, &[bytemuck::bytes_of(&wire::CodeObjectLoad::default())]);
     }
 
     /// A prefetch of pages to GPU 0.

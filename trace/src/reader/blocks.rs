@@ -1,9 +1,9 @@
 //! The second pass: records, a block at a time.
 
-use super::scan::{Found, Scanner, Source};
+use super::chunks::{Chunk, Cursor, Detail};
 use super::{Error, Process};
-use crate::block::{Header, block_type};
-use crate::codec;
+use crate::block::Header;
+use crate::decoder::Decoder;
 use ringtrace_buffers::Slot;
 use ringtrace_records::Records;
 use std::collections::BTreeMap;
@@ -18,8 +18,9 @@ const BLOCKS_AHEAD: usize = 8;
 /// A cursor over a process's blocks of records. It holds a few blocks in memory, at most.
 pub struct Blocks<'a> {
     process: &'a Process,
-    sources: std::slice::Iter<'a, Source>,
-    scanner: Option<Scanner>,
+    chunks: std::slice::Iter<'a, Chunk>,
+    cursor: Cursor<'a>,
+    decoder: Decoder,
     wanted_ns: RangeInclusive<u64>,
     drops_by_ring: BTreeMap<u32, u64>,
     slots: Vec<Slot>,
@@ -54,8 +55,9 @@ impl<'a> Blocks<'a> {
     pub(super) fn new(process: &'a Process) -> Self {
         Self {
             process,
-            sources: process.sources.iter(),
-            scanner: None,
+            chunks: process.chunks().iter(),
+            cursor: Cursor::new(process),
+            decoder: Decoder::default(),
             wanted_ns: 0..=u64::MAX,
             drops_by_ring: BTreeMap::new(),
             slots: Vec::new(),
@@ -80,7 +82,7 @@ impl<'a> Blocks<'a> {
         mut visit: impl FnMut(Block<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         if self.process.record_count() >= WORTH_A_THREAD {
-            self.visit_from_afar(&mut visit)?;
+            self.visit_decoding_ahead(&mut visit)?;
         }
         // All of them, if no thread could be had.
         while let Some(block) = self.next_block()? {
@@ -89,7 +91,7 @@ impl<'a> Blocks<'a> {
         Ok(())
     }
 
-    fn visit_from_afar<E: From<Error>>(
+    fn visit_decoding_ahead<E: From<Error>>(
         &mut self,
         visit: &mut impl FnMut(Block<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -121,29 +123,23 @@ impl<'a> Blocks<'a> {
     }
 
     fn decode_next(&mut self) -> Result<Option<(Header, u64)>, Error> {
+        let is_wanted = |(first_ns, last_ns): (u64, u64)| {
+            last_ns >= *self.wanted_ns.start() && first_ns <= *self.wanted_ns.end()
+        };
         loop {
-            let Some(scanner) = &mut self.scanner else {
-                let Some(source) = self.sources.next() else { return Ok(None) };
-                self.scanner = Scanner::open(source)?;
-                if self.scanner.is_none() {
-                    self.process.damage_list().add(source.missing());
-                }
+            let Some((header, scanner)) = self.cursor.next_block()? else {
+                let Some(chunk) = self.chunks.find(|chunk| is_wanted(chunk.times_ns)) else {
+                    return Ok(None);
+                };
+                self.cursor.seek(chunk, Detail::Whole)?;
                 continue;
             };
-            let header = match scanner.next()? {
-                Some(Found::Block(header)) if header.block_type == block_type::RECORDS => header,
-                Some(_) => continue,
-                None => {
-                    self.scanner = None;
-                    continue;
-                }
-            };
             let before = self.drops_by_ring.insert(header.ring, header.dropped).unwrap_or(0);
-            if header.last_ns < *self.wanted_ns.start() || header.first_ns > *self.wanted_ns.end() {
+            if !is_wanted((header.first_ns, header.last_ns)) {
                 continue;
             }
             let decoded = scanner.body(&header)?.and_then(|body| {
-                codec::decode(body.unpacked, body.plain, header.count, &mut self.slots)
+                self.decoder.collect(body.unpacked, body.plain, header.count, &mut self.slots)
             });
             match decoded {
                 Some(()) => return Ok(Some((header, header.dropped.saturating_sub(before)))),

@@ -1,5 +1,6 @@
 //! The first pass over a process's segments: everything but the records themselves.
 
+use super::chunks::Chunk;
 use super::scan::{Found, Scanner, Source};
 use super::waits::WaitList;
 use super::{Damage, Error};
@@ -47,6 +48,7 @@ impl DamageList {
 #[derive(Default)]
 pub(super) struct Index {
     pub(super) sources: Vec<Source>,
+    pub(super) chunks: Vec<Chunk>,
     pub(super) rings: BTreeMap<u32, Ring>,
     pub(super) records: u64,
     /// Of its own records, and of those that are repeated from before a flight recorder's cut.
@@ -62,6 +64,7 @@ pub(super) struct Index {
     pub(super) waits: WaitList,
     pub(super) exited: bool,
     pub(super) exited_suddenly: bool,
+    pub(super) is_snapshot: bool,
     pub(super) is_dormant: bool,
     pub(super) is_trimmed: bool,
     pub(super) windows: WindowList,
@@ -72,7 +75,7 @@ pub(super) struct Index {
     pub(super) cut: Option<Damage>,
     /// By their index in the catalog; `None` for a type that we do not know.
     definitions: BTreeMap<u64, Option<Definition>>,
-    catalog_bytes: usize,
+    pub(super) catalog_bytes: usize,
     samples: Vec<ClockSample>,
     /// The least time between kept samples.
     sample_gap_ns: u64,
@@ -99,6 +102,7 @@ impl Index {
 
     fn add_blocks(&mut self, source: &Source) -> Result<bool, Error> {
         let Some(mut scanner) = Scanner::open(source)? else { return Ok(false) };
+        self.sources.push(scanner.source().clone());
         while let Some(found) = scanner.next()? {
             match found {
                 Found::Block(header) => self.add_block(&header, &mut scanner)?,
@@ -106,16 +110,19 @@ impl Index {
                 Found::Cut(damage) => self.cut = Some(damage),
             }
         }
-        self.sources.push(scanner.source().clone());
         Ok(true)
     }
 
     fn add_block(&mut self, header: &Header, scanner: &mut Scanner) -> Result<(), Error> {
         let mut sound = true;
         match header.block_type {
-            block_type::RECORDS => self.add_records(header),
+            block_type::RECORDS => {
+                self.add_records(header);
+                self.add_to_chunk(header, scanner)?;
+            }
             block_type::EXITED => self.exited = true,
             block_type::SUDDEN_EXIT => self.exited_suddenly = true,
+            block_type::SNAPSHOT => self.is_snapshot = true,
             block_type::DORMANT => self.is_dormant = header.count != 0,
             block_type::RECOVERED => self.recovered = Some(header.count),
             block_type::WAIT => {
@@ -158,6 +165,17 @@ impl Index {
             let (first, last) = range.unwrap_or((u64::MAX, 0));
             *range = Some((first.min(header.first_ns), last.max(header.last_ns)));
         }
+    }
+
+    fn add_to_chunk(&mut self, header: &Header, scanner: &mut Scanner) -> Result<(), Error> {
+        let source = self.sources.len() - 1;
+        let offsets = scanner.found();
+        if self.chunks.last().is_none_or(|last| !last.takes(source, offsets.start)) {
+            self.chunks.push(Chunk::new(source, offsets.start, scanner.takes_repeats()));
+        }
+        let last = self.chunks.len() - 1;
+        self.chunks[last].add(header, scanner.digest(header)?, offsets.end);
+        Ok(())
     }
 
     fn add_sample(&mut self, sample: ClockSample) {

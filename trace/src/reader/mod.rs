@@ -1,20 +1,28 @@
 //! Reading a trace. A process is first indexed, which reads its names, clock samples and block
 //! headers; its records are then streamed a block at a time.
 
+mod balances;
 mod blocks;
+mod chunks;
 mod deleted;
+mod follow;
 mod index;
 mod process;
 mod recover;
 mod rolling;
 mod scan;
+mod snapshot;
 mod sweep;
 mod unfinished;
 mod waits;
 
+pub use balances::Balances;
 pub use blocks::{Block, Blocks};
+pub use chunks::{Chunk, ChunkReader, Detail, Visitor};
 pub use deleted::Deletion;
+pub use follow::{Followed, Follower, Update};
 pub use process::{Process, Status};
+pub use snapshot::SaveError;
 pub use sweep::{Expired, Recovery, sweep_rings};
 pub use unfinished::{Unfinished, UnfinishedKernel};
 

@@ -3,14 +3,14 @@
 use super::index::{DamageList, Index};
 use super::scan::Source;
 use super::waits::WaitList;
-use super::{Blocks, Damage, Deletion, Error, ProcessFiles};
+use super::{Blocks, Chunk, ChunkReader, Damage, Deletion, Error, ProcessFiles};
 use super::{deleted, recover};
 use crate::dead_rings::Life;
 use crate::windows::{Window, WindowList};
 use crate::{ProcessInfo, Wait};
 use ringtrace_records::catalog::{Catalog, Definition, Runtime};
 use ringtrace_records::clock::Timeline;
-use ringtrace_records::{Kind, Record};
+use ringtrace_records::{Kind, Record, Records, Slot};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// How a process's part of the trace ends.
@@ -27,6 +27,8 @@ pub enum Status {
     TailMissing,
     /// It has ended, and a flight recorder has deleted all its records to make room.
     Deleted(Deletion),
+    /// This is a copy of a part of its time, which does not say how it ended.
+    Snapshot,
     /// How it ended is not known, since some of its files cannot be read: see [`Process::damage`].
     Unreadable,
 }
@@ -48,6 +50,8 @@ pub struct Process {
     time_range: Option<(u64, u64)>,
     origin_ns: Option<u64>,
     pub(super) sources: Vec<Source>,
+    chunks: Vec<Chunk>,
+    catalog_bytes: usize,
     damage: Mutex<DamageList>,
 }
 
@@ -72,6 +76,7 @@ impl Process {
             rings.remove_unless_owed(files);
         }
         let status = match (index.exited, index.recovered, life) {
+            _ if index.is_snapshot => Status::Snapshot,
             (true, ..) => Status::Exited,
             (_, Some(0), _) => Status::Recovered,
             (_, None, Life::Alive) => Status::Running,
@@ -115,6 +120,8 @@ impl Process {
             time_range: index.time_range(),
             origin_ns: index.origin_ns,
             sources: index.sources,
+            chunks: index.chunks,
+            catalog_bytes: index.catalog_bytes,
             damage: Mutex::new(index.damage),
         })
     }
@@ -241,6 +248,32 @@ impl Process {
     /// order in which they ended; there is no order between threads.
     pub fn blocks(&self) -> Blocks<'_> {
         Blocks::new(self)
+    }
+
+    /// The same blocks in [chunks](Chunk), for [`Process::chunk_reader`].
+    pub fn chunks(&self) -> &[Chunk] {
+        &self.chunks
+    }
+
+    /// A reader of its chunks. Each thread needs its own.
+    pub fn chunk_reader(&self) -> ChunkReader<'_> {
+        ChunkReader::new(self)
+    }
+
+    /// The records in whole slots that a [`ChunkReader`] has given.
+    pub fn records<'a>(&'a self, slots: &'a [Slot]) -> Records<'a> {
+        ringtrace_records::records(slots, &self.catalog, &self.timeline)
+    }
+
+    /// About the memory that it takes. `None` if it also holds files, or copies of them.
+    pub fn footprint(&self) -> Option<usize> {
+        let is_held = |source: &Source| source.held.is_some() || source.memory.is_some();
+        if self.sources.iter().any(is_held) {
+            return None;
+        }
+        let listed = self.windows().map_or(0, <[_]>::len) + self.waits.listed.len();
+        let entries = listed + self.chunks.len() + self.timeline.samples().len();
+        Some(self.catalog_bytes + size_of::<Chunk>() * entries)
     }
 
     /// Calls `visit` with each record of each of its [blocks](Process::blocks).

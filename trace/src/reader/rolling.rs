@@ -100,7 +100,7 @@ fn split_laps(segment: &Source) -> Option<(u32, Vec<Source>)> {
 }
 
 /// A block that follows the process's, and at most one other.
-fn find_in_head(segment: &Source, block_type: u32) -> Option<Header> {
+pub(super) fn find_in_head(segment: &Source, block_type: u16) -> Option<Header> {
     let mut scanner = Scanner::open(segment).ok()??;
     (0..3).find_map(|_| match scanner.next() {
         Ok(Some(Found::Block(header))) if header.block_type == block_type => Some(header),

@@ -1,16 +1,23 @@
 //! Finding the blocks of a segment, around any damage, in time linear in its length.
 
+use super::chunks::{CHUNK_BYTES, Chunk};
 use super::{Damage, Error};
 use crate::block::{FORMAT_VERSION, HEADER_BYTES, Header, MAGIC, PREAMBLE_BYTES, SYNC, block_type};
+use crate::digest::Digest;
 use crate::os;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// How much is read at a time.
-const WINDOW: usize = 8 << 10;
+/// How much is read at a time while only headers are wanted. After a block of records as large as
+/// `LARGE_BODY`, a short read for each header costs less than reading the bodies between them.
+const FIRST_READ: usize = 8 << 10;
+const LONG_READ: usize = 64 << 10;
+const SHORT_READ: usize = 512;
+const LARGE_BODY: u32 = 4 << 10;
 
 /// Where a segment's bytes are.
 #[derive(Clone, Debug)]
@@ -79,6 +86,9 @@ pub(super) struct Scanner {
     next_at: u64,
     /// Repeated records count as records, until the first of the segment's own.
     takes_repeats: bool,
+    /// The least that a read fetches, and whether it suits itself to the blocks.
+    read_bytes: usize,
+    wants_bodies: bool,
     window: Vec<u8>,
     window_at: u64,
     unpacked: Vec<u8>,
@@ -106,6 +116,8 @@ impl Scanner {
             found_at: 0,
             next_at: source.start,
             takes_repeats: source.is_oldest,
+            read_bytes: FIRST_READ,
+            wants_bodies: false,
             window: Vec::new(),
             window_at: 0,
             unpacked: Vec::new(),
@@ -115,6 +127,25 @@ impl Scanner {
     /// The source, limited to the length that it had when it was opened.
     pub(super) fn source(&self) -> &Source {
         &self.source
+    }
+
+    /// Goes to a chunk of this source, whose end is then the end.
+    pub(super) fn seek(&mut self, chunk: &Chunk, wants_bodies: bool) {
+        self.next_at = chunk.offsets.start;
+        self.source.length = chunk.offsets.end;
+        self.takes_repeats = chunk.takes_repeats;
+        self.wants_bodies = wants_bodies;
+        self.read_bytes = if wants_bodies { 2 * CHUNK_BYTES as usize } else { SHORT_READ };
+        self.window_at = u64::MAX;
+    }
+
+    /// The offsets of the thing just found.
+    pub(super) fn found(&self) -> Range<u64> {
+        self.found_at..self.next_at
+    }
+
+    pub(super) fn takes_repeats(&self) -> bool {
+        self.takes_repeats
     }
 
     pub(super) fn next(&mut self) -> Result<Option<Found>, Error> {
@@ -143,6 +174,10 @@ impl Scanner {
                 if header.block_type == block_type::IN_FLIGHT && self.takes_repeats {
                     header.block_type = block_type::RECORDS;
                 }
+                if header.block_type == block_type::RECORDS && !self.wants_bodies {
+                    let is_large = header.body_bytes >= LARGE_BODY;
+                    self.read_bytes = if is_large { SHORT_READ } else { LONG_READ };
+                }
                 self.next_at = end;
                 Found::Block(header)
             }
@@ -164,6 +199,13 @@ impl Scanner {
         let stored = self.window[(at - self.window_at) as usize..].get(..length);
         let plain = stored.and_then(|stored| header.open(stored, &mut self.unpacked));
         Ok(plain.map(|plain| Body { plain, unpacked: &self.unpacked }))
+    }
+
+    /// The digest of the block just found, unless it has none or that is damaged.
+    pub(super) fn digest(&mut self, header: &Header) -> Result<Option<Digest<'_>>, Error> {
+        let length = u32::from(header.digest_bytes).min(header.body_bytes) as usize;
+        let bytes = self.read(self.found_at + HEADER_BYTES as u64, length)?;
+        Ok(bytes.get(..length).and_then(Digest::parse))
     }
 
     /// Describes the thing just found as damaged.
@@ -198,7 +240,7 @@ impl Scanner {
     fn read(&mut self, at: u64, least: usize) -> Result<&[u8], Error> {
         if at < self.window_at || at + least as u64 > self.window_at + self.window.len() as u64 {
             let left = self.source.length.saturating_sub(at);
-            self.window.resize(left.min(least.max(WINDOW) as u64) as usize, 0);
+            self.window.resize(left.min(least.max(self.read_bytes) as u64) as usize, 0);
             self.window_at = at;
             self.fill().map_err(Error::io(&self.source.path))?;
         }
@@ -211,7 +253,9 @@ impl Scanner {
             let (at, free) = (self.window_at + filled as u64, &mut self.window[filled..]);
             let read = match (&self.file, &self.source.memory) {
                 (Some(file), _) => file.read_at(free, at),
-                (_, Some(bytes)) => io::Read::read(&mut &bytes[at as usize..], free),
+                (_, Some(bytes)) => {
+                    io::Read::read(&mut bytes.get(at as usize..).unwrap_or_default(), free)
+                }
                 _ => Ok(0),
             };
             match read {

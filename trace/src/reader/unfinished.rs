@@ -93,6 +93,11 @@ impl Unfinished {
         self.forgotten
     }
 
+    /// The kernels so far, in no order.
+    pub fn kernels(&self) -> impl Iterator<Item = &UnfinishedKernel> {
+        self.waiting.values().flatten()
+    }
+
     /// The kernels, in the order of their launch.
     pub fn into_list(self) -> Vec<UnfinishedKernel> {
         let mut list: Vec<_> = self.waiting.into_values().flatten().collect();

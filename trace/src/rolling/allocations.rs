@@ -35,7 +35,7 @@ impl LiveAllocations {
         *self = Self { since: tick, ..Self::default() };
     }
 
-    pub(super) fn add(&mut self, slots: &[Slot]) {
+    pub(crate) fn add(&mut self, slots: &[Slot]) {
         let is_allocation = |it: &&[Slot]| Kind(it[0].header().kind) == Kind::MEMORY_ALLOCATION;
         for record in Records::new(slots).filter(is_allocation).filter_map(<[Slot]>::first_chunk) {
             self.add_one(*record);
@@ -79,7 +79,7 @@ impl LiveAllocations {
         });
     }
 
-    pub(super) fn add_slots_to(&self, slots: &mut Vec<Slot>) {
+    pub(crate) fn add_slots_to(&self, slots: &mut Vec<Slot>) {
         for &(balance, record) in self.listed.values() {
             for _ in 0..balance.abs() {
                 slots.extend(record);

@@ -39,7 +39,7 @@ pub(crate) fn read(folder: &Path) -> Vec<Entry> {
 }
 
 /// The pairs of a process block and one of `mark_type` with which a file begins.
-fn read_entries(path: &Path, mark_type: u32) -> Vec<Entry> {
+fn read_entries(path: &Path, mark_type: u16) -> Vec<Entry> {
     let mut bytes = Vec::new();
     let file = os::open_regular(path, libc::O_NOFOLLOW);
     drop(file.and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)));

@@ -16,10 +16,11 @@ pub use quota::DiskQuota;
 pub(crate) use quota::{is_claimed, is_refusal};
 
 use crate::block::{Header, Output, block_type};
+use crate::decoder::Decoder;
 use crate::segment_file::SegmentFile;
-use crate::{ProcessInfo, codec, names};
-use allocations::LiveAllocations;
-use in_flight::InFlight;
+use crate::{ProcessInfo, names};
+pub(crate) use allocations::LiveAllocations;
+pub(crate) use in_flight::InFlight;
 use ringtrace_buffers::Slot;
 use ringtrace_records::catalog::Catalog;
 use ringtrace_records::clock::{self, ClockSample, Timeline};
@@ -37,6 +38,7 @@ pub(crate) struct Rolling<'a> {
     definitions: usize,
     /// Scratch space for decoding a block.
     unpacked: Vec<u8>,
+    decoder: Decoder,
     slots: Vec<Slot>,
 }
 
@@ -50,6 +52,7 @@ impl<'a> Rolling<'a> {
             names: None,
             definitions: 0,
             unpacked: Vec::new(),
+            decoder: Decoder::default(),
             slots: Vec::new(),
         }
     }
@@ -57,7 +60,7 @@ impl<'a> Rolling<'a> {
     /// Takes note of a block of records.
     pub(crate) fn add_records(&mut self, header: &Header, body: &[u8]) {
         if let Some(times) = header.open(body, &mut self.unpacked)
-            && codec::decode(&self.unpacked, times, header.count, &mut self.slots).is_some()
+            && self.decoder.collect(&self.unpacked, times, header.count, &mut self.slots).is_some()
         {
             self.in_flight.add(&self.slots);
             self.allocations.add(&self.slots);

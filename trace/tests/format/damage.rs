@@ -58,6 +58,18 @@ fn a_trace_cut_at_any_byte_gives_every_block_before_the_cut() {
 }
 
 #[test]
+fn a_file_that_is_cut_after_it_was_indexed_gives_the_blocks_before_and_damage() {
+    let sample = Sample::new();
+    for length in 0..sample.ends[2] {
+        let process = sample.read(&sample.bytes).unwrap();
+        fs::File::options().write(true).open(&sample.path).unwrap().set_len(length as u64).unwrap();
+        let whole = sample.ends.iter().filter(|&&end| end <= length).count() as u64;
+        assert_eq!(ids(&process), (0..10 * whole).collect::<Vec<_>>(), "cut at {length}");
+        assert!(!process.damage().is_empty(), "cut at {length}");
+    }
+}
+
+#[test]
 fn a_change_to_any_byte_is_reported_and_costs_at_most_its_block() {
     let sample = Sample::new();
     let version = 8..12;

@@ -4,6 +4,7 @@ mod memory;
 mod overlap;
 mod packets;
 mod protobuf;
+mod replays;
 mod tracks;
 
 use super::columns::Cell;
@@ -14,6 +15,7 @@ use crate::overview::{Overview, program};
 use anyhow::Result;
 use memory::{Change, MemoryChanges};
 use packets::{Arrow, Packets, Pool, Slice};
+use replays::Replays;
 use ringtrace_trace::operations::scratch;
 use ringtrace_trace::{Record, Status, View};
 use std::collections::HashSet;
@@ -36,6 +38,7 @@ struct Timeline {
     last_arrow: u64,
     /// These are of the current process.
     tracks: Tracks,
+    replays: Replays,
     span_ns: (u64, u64),
     shift_ns: u64,
     memory_known_from_ns: u64,
@@ -50,6 +53,7 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
         pids: HashSet::new(),
         last_arrow: 0,
         tracks: Tracks::default(),
+        replays: Replays::default(),
         span_ns: (0, 0),
         shift_ns: 0,
         memory_known_from_ns: 0,
@@ -117,13 +121,26 @@ impl Sink for Timeline {
             arrow,
         };
         self.packets.slice(&slice);
+        let (graph, times) = match event.view {
+            View::Dispatch(kernel) => (kernel.graph, kernel.times),
+            View::Copy(copy) => (copy.graph, copy.times),
+            _ => return Ok(()),
+        };
+        if graph != 0 && times.is_some() {
+            self.replays.add(
+                (graph, event.correlation),
+                times_ns,
+                &mut self.tracks,
+                &mut self.packets,
+            )?;
+        }
         Ok(())
     }
 
-    /// What was allocated before the chosen time is still in use during it.
+    /// What was allocated before the chosen time, or between chosen steps, is in use all the same.
     fn pass_over(&mut self, record: &Record<'_>) -> Result<()> {
         if let Some(kind @ (EventKind::Alloc | EventKind::Scratch)) = EventKind::of(record.kind())
-            && record.times().end_ns.saturating_add(self.shift_ns) < self.first_ns
+            && record.times().start_ns.saturating_add(self.shift_ns) <= self.last_ns
         {
             let nobody = Default::default();
             let mut event = Event::blank(&nobody, false);
@@ -137,8 +154,9 @@ impl Sink for Timeline {
     }
 
     fn end(&mut self, selected: &Selected<'_>) -> Result<()> {
+        self.replays.finish(&mut self.tracks, &mut self.packets)?;
         let note = match selected.process.status() {
-            Status::Exited | Status::Deleted(_) => return Ok(()),
+            Status::Exited | Status::Deleted(_) | Status::Snapshot => return Ok(()),
             Status::Unreadable => "some of its files cannot be read",
             Status::Running => "still running",
             Status::Recovered => "cut short",

@@ -25,6 +25,7 @@ pub(super) struct Tracks {
     /// Each has its calls, and a track for its pushed ranges.
     threads: FxHashMap<u32, Thread>,
     rows: FxHashMap<Row, ParallelTracks>,
+    replays: ParallelTracks,
     counters: FxHashMap<(u32, String), u64>,
     memory: Option<u64>,
 }
@@ -77,6 +78,11 @@ impl Tracks {
         let parent = self.parent(out, matches!(event.kind, EventKind::Alloc | EventKind::Scratch));
         let new = || out.new_track(Descriptor::Slices { parent, name: &row.name(agent) });
         self.rows.entry(row).or_default().take(ns, new)
+    }
+
+    pub(super) fn of_replay(&mut self, out: &mut Packets, ns: (u64, u64)) -> u64 {
+        let track = Descriptor::Slices { parent: self.process, name: "graph replays" };
+        self.replays.take(ns, || out.new_track(track))
     }
 
     pub(super) fn of_counter(

@@ -1,10 +1,16 @@
 //! The sentences at the top of the report.
 
-use super::pictures::percent;
 use crate::overview::label;
-use crate::text::{counted, duration, grouped, moment, size};
-use ringtrace_analysis::report::{Evidence, SlowestRank, Summary, Verdict};
+use crate::text::{counted, duration, grouped, moment, percent, size};
+use ringtrace_analysis::moment::wall_clock;
+use ringtrace_analysis::report::{Conclusion, Evidence, SlowestRank, Split, Summary, Verdict};
+use ringtrace_analysis::schema::Finding;
 use std::collections::BTreeSet;
+
+/// When the chosen part begins by the wall clock.
+pub(super) fn began(summary: &Summary) -> Option<String> {
+    summary.unix_ns(summary.span_ns.0).map(wall_clock)
+}
 
 /// Whose trace it is, and how long.
 pub(super) fn heading(summary: &Summary) -> String {
@@ -27,24 +33,83 @@ pub(super) fn heading(summary: &Summary) -> String {
         format!("{}{ranks} on {place}", counted(infos().count() as u64, "process"))
     };
     let (first, last) = summary.span_ns;
-    match summary.since_start(first) {
-        0 => format!("{who}, {}", duration(last - first)),
-        from => format!("{who}, {} from {}", duration(last - first), moment(from)),
+    let mut heading = format!("{who}, {}", duration(last - first));
+    if summary.since_start(first) != 0 {
+        heading += &format!(" from {}", moment(summary.since_start(first)));
     }
+    heading
 }
 
-/// Each with its label.
-pub(super) fn of(summary: &Summary) -> impl Iterator<Item = (&'static str, String)> {
-    let findings = [
-        ("Records:     ", Some(records(summary))),
-        ("Windows:     ", windows(summary)),
+/// Each with its label. Up to `max_findings` findings are spelt out.
+pub(super) fn of(
+    summary: &Summary,
+    conclusion: &Conclusion,
+    max_findings: usize,
+) -> Vec<(&'static str, String)> {
+    let mut lines = vec![("Verdict:     ", conclusion.sentence.clone())];
+    let Some(split) = conclusion.split else {
+        lines.extend(conclusion.findings.iter().map(|it| ("Finding:     ", finding(it, None))));
+        return with_facts(lines, summary);
+    };
+    lines.push(("GPU time:    ", shares(&split, summary)));
+    let shown = conclusion.findings.iter().take(max_findings);
+    lines.extend(shown.map(|it| ("Finding:     ", finding(it, Some(&split)))));
+    let more = conclusion.findings.len().saturating_sub(max_findings);
+    if let Some((_, last)) = lines.last_mut().filter(|_| more != 0) {
+        *last += &format!(" And {more} more: see --verdict.");
+    }
+    with_facts(lines, summary)
+}
+
+fn with_facts(
+    mut lines: Vec<(&'static str, String)>,
+    summary: &Summary,
+) -> Vec<(&'static str, String)> {
+    let facts = [
+        ("Failed calls:", failed_calls(summary)),
         ("Slowest rank:", SlowestRank::of(&summary.ranks).map(|slowest| slowest_rank(&slowest))),
         ("Unfinished:  ", unfinished_collective(summary)),
         ("Collectives: ", collectives(summary)),
-        ("Launch delay:", launch_delay(summary)),
         ("Peak memory: ", peak_memory(summary)),
+        ("Records:     ", Some(records(summary))),
+        ("Recording windows:", windows(summary)),
     ];
-    findings.into_iter().filter_map(|(label, text)| Some((label, text?)))
+    lines.extend(facts.into_iter().filter_map(|(label, text)| Some((label, text?))));
+    lines
+}
+
+fn shares(split: &Split, summary: &Summary) -> String {
+    let parts = split.parts().into_iter().filter(|(_, ns)| *ns != 0);
+    let parts: Vec<_> =
+        parts.map(|(name, ns)| format!("{} {name}", percent(split.share(ns)))).collect();
+    match summary.start_up_ns() {
+        Some(ns) if ns != 0 => format!("{}; after {} of start-up", parts.join(", "), duration(ns)),
+        _ => parts.join(", "),
+    }
+}
+
+fn finding(Finding { at_stake_ns, text, remedy, .. }: &Finding, split: Option<&Split>) -> String {
+    match at_stake_ns.zip(split) {
+        Some((ns, split)) => {
+            format!("{text}: {} ({}) at stake. {remedy}.", duration(ns), percent(split.share(ns)))
+        }
+        None => format!("{text}. {remedy}."),
+    }
+}
+
+fn failed_calls(summary: &Summary) -> Option<String> {
+    const MAX_LISTED: usize = 3;
+    let mut rows = summary.calls.rows();
+    rows.retain(|(_, sum)| sum.failed != 0);
+    rows.sort_by_key(|(_, sum)| std::cmp::Reverse(sum.failed));
+    let listed = rows.iter().take(MAX_LISTED);
+    let mut listed: Vec<_> = listed
+        .map(|(name, sum)| format!("{} of {} {name}", grouped(sum.failed), grouped(sum.calls)))
+        .collect();
+    if rows.len() > MAX_LISTED {
+        listed.push("more in --calls".into());
+    }
+    (!listed.is_empty()).then(|| listed.join(", "))
 }
 
 fn records(summary: &Summary) -> String {
@@ -119,14 +184,7 @@ fn collectives(summary: &Summary) -> Option<String> {
         .then(|| format!("{total}, of which {exposed} ({share}) is exposed: no compute hides it"))
 }
 
-fn launch_delay(summary: &Summary) -> Option<String> {
-    let delays = summary.launch_delays.statistics();
-    let [p50, p99, longest] = [delays.p50_ns, delays.p99_ns, delays.max_ns].map(duration);
-    (delays.count != 0)
-        .then(|| format!("p50 {p50}, p99 {p99}, longest {longest} from launch to start"))
-}
-
-fn peak_memory(summary: &Summary) -> Option<String> {
+pub(super) fn peak_memory(summary: &Summary) -> Option<String> {
     let on_gpu = summary.gpus.iter().filter_map(|gpu| gpu.peak_bytes).max();
     let on_host = summary.host_peak_bytes.iter().map(|(_, bytes)| *bytes).max();
     let peaks = [(on_gpu, "on a GPU"), (on_host, "pinned on a host")];

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 const WILDCARD: char = '#';
 
 /// Such as `step #` for `step 17`, and `request #` for a request with a UUID.
-pub(super) fn group_of(name: &str) -> Cow<'_, str> {
+pub(crate) fn group_of(name: &str) -> Cow<'_, str> {
     if !name.bytes().any(|byte| byte.is_ascii_digit()) {
         return name.into();
     }

@@ -1,14 +1,26 @@
 //! Sets of times, as lists of starts and ends that are in order and apart.
 
-pub(super) type Interval = (u64, u64);
+pub(crate) type Interval = (u64, u64);
 
 /// The length of what two intervals share.
-pub(super) fn overlap(a: Interval, b: Interval) -> u64 {
+pub(crate) fn overlap(a: Interval, b: Interval) -> u64 {
     a.1.min(b.1).saturating_sub(a.0.max(b.0))
 }
 
+/// The part of `times` that lies within `bounds`, which is empty if there is none.
+#[inline(always)]
+pub(crate) fn within(times: Interval, (first, last): Interval) -> Interval {
+    let start = times.0.max(first).min(last);
+    (start, times.1.min(last).max(start))
+}
+
+/// From the earlier start to the later end.
+pub(crate) fn hull(a: Interval, b: Interval) -> Interval {
+    (a.0.min(b.0), a.1.max(b.1))
+}
+
 /// The set that intervals in any order cover.
-pub(super) fn union(mut intervals: Vec<Interval>) -> Vec<Interval> {
+pub(crate) fn union(mut intervals: Vec<Interval>) -> Vec<Interval> {
     intervals.sort();
     intervals.dedup_by(|next, before| {
         let touches = next.0 <= before.1;
@@ -21,13 +33,13 @@ pub(super) fn union(mut intervals: Vec<Interval>) -> Vec<Interval> {
 }
 
 /// The member of a set that holds a moment.
-pub(super) fn around(set: &[Interval], ns: u64) -> Option<Interval> {
+pub(crate) fn around(set: &[Interval], ns: u64) -> Option<Interval> {
     let after = set.partition_point(|&(start, _)| start <= ns);
     set[..after].last().copied().filter(|&(_, end)| ns <= end)
 }
 
 /// What lies between the members of a set.
-pub(super) fn holes(set: &[Interval]) -> impl Iterator<Item = Interval> {
+pub(crate) fn holes(set: &[Interval]) -> impl Iterator<Item = Interval> {
     set.windows(2).map(|two| (two[0].1, two[1].0))
 }
 

@@ -1,0 +1,170 @@
+//! The verdict, the findings and the table of calls.
+
+use super::*;
+use ringtrace_tests::{Recording, Runtime, SoftGpu};
+
+const US: u64 = 1000;
+
+/// A run of `report_causes.hip` on ROCm 7.2, with its GPU's ledger.
+pub(super) fn planted(cause: &str, steps: u32, options: &[&str]) -> Option<(Recording, SoftGpu)> {
+    let program = Runtime::rocm7()?.program("report_causes.hip");
+    let gpu = SoftGpu::new().workgroup_ns(1000).with_ledger();
+    Some((Recording::of(&gpu, options, program, &[cause, &steps.to_string()]).0, gpu))
+}
+
+fn split(report: &Value) -> Value {
+    let keys = ["kernels_ns", "collectives_ns", "copies_ns", "host_ns", "stream_ns", "total_ns"];
+    keys.iter().map(|key| report["split"][key].clone()).collect()
+}
+
+#[test]
+fn each_moment_counts_once_and_all_add_up() {
+    let trace = trace_of(|process| {
+        let queued = |delay_ns| Launch { delay_ns, ..Launch::default() };
+        process.kernel("gemm", T, T + 10 * MS);
+        process.kernel("ncclKernel", T + 8 * MS, T + 14 * MS);
+        process.copy_in(1000, T + 13 * MS, T + 17 * MS);
+        process.kernel("__amd_rocclr_copyBuffer", T + 17 * MS, T + 18 * MS);
+        // Launched at 25 ms, and then it waits for another stream.
+        process.kernel_as(queued(5 * MS), "norm", T + 30 * MS, T + 31 * MS);
+    });
+    let found = report(&trace, &[]);
+    let launch_ns = 20 * US;
+    assert_eq!(
+        split(&found),
+        json!([11 * MS, 4 * MS, 4 * MS, 7 * MS + launch_ns, 5 * MS - launch_ns, 31 * MS])
+    );
+    assert_eq!(
+        json!([found["verdict"], found["gpus"][0]["split"]]),
+        json!(["kernels", found["split"]])
+    );
+    assert_says(&text(&trace, &["--verdict"]), &["35.5%        12.9%   12.9%  22.6%   16.1%"]);
+}
+
+/// Steps of 1 ms, each of which `step` fills. Start-up ends with the first.
+fn steps(count: u64, step: impl Fn(&mut Synthetic<'_>, u64, u64)) -> TempDir {
+    trace_of(|process| {
+        process.kernel("fill", MS, 2 * MS);
+        process.call("hipMalloc", 2 * MS, T);
+        (0..count).for_each(|number| step(process, number, T + number * MS));
+    })
+}
+
+#[test]
+fn a_wait_has_at_stake_what_it_kept_the_host_from_doing() {
+    // So many that the oldest kernels are packed before the last is read.
+    const STEPS: u64 = 70_001;
+    let trace = steps(STEPS, |process, _, at| {
+        process.kernel("gemm", at, at + 200 * US);
+        process.call("hipStreamSynchronize", at, at + 210 * US);
+    });
+    let found = report(&trace, &[]);
+    assert_eq!(json!([found["verdict"], found["start_up_ns"]]), json!(["host", T - MS]));
+    assert_eq!(
+        rows(&found["findings"], &["kind", "at_stake_ns"]),
+        json!([["waits", (STEPS - 1) * 210 * US]])
+    );
+    let said = "Host-bound: the GPU waits for a launch 80% of the time; 70,000 hipStreamSynchronize \
+                calls drained the GPU";
+    assert_eq!(found["conclusion"], said);
+    let gaps = rows(&found["gaps"], &["start_up", "duration_ns"]);
+    assert_eq!(json!([gaps[0], gaps[10]]), json!([[true, T - 2 * MS], [false, 800 * US]]));
+    assert_eq!(found["split"]["host_ns"], (STEPS - 1) * 800 * US);
+}
+
+#[test]
+fn a_wait_costs_nothing_while_other_work_is_queued() {
+    let trace = steps(100, |process, _, at| {
+        process.kernel_as(Launch { delay_ns: 5 * MS, ..process.launch() }, "gemm", at, at + MS);
+        process.call("hipStreamSynchronize", at, at + 900 * US);
+    });
+    let found = report(&trace, &[]);
+    assert_eq!(json!([found["verdict"], found["findings"]]), json!(["kernels", []]));
+}
+
+#[test]
+fn findings_come_by_the_time_at_stake_and_leave_start_up_out() {
+    let trace = steps(100, |process, number, at| {
+        process.kernel("gemm", at, at + 100 * US);
+        process.call("hipMalloc", at + 100 * US, at + 600 * US);
+        process.call("hipMemcpy", at + 600 * US, at + 800 * US);
+        if number == 99 {
+            process.load_code_object(at + 5 * MS);
+            process.kernel("late", at + 11 * MS, at + 12 * MS);
+        }
+    });
+    assert_eq!(
+        rows(&report(&trace, &[])["findings"], &["kind", "at_stake_ns"]),
+        json!([["allocations", 50 * MS], ["copies", 20 * MS], ["module_loads", 10_900 * US]])
+    );
+    assert_says(
+        &text(&trace, &[]),
+        &["100 hipMalloc calls in the loop", "Allocate once and reuse"],
+    );
+}
+
+#[test]
+fn there_is_no_verdict_on_a_part_of_the_kernels_or_on_untimed_ones() {
+    let trace = steps(10, |process, _, at| process.kernel("gemm", at, at + 1));
+    assert_eq!(report(&trace, &["--kernel", "gemm"])["verdict"], Value::Null);
+    let trace = steps(10, |process, _, at| process.untimed_kernel("gemm", at));
+    assert_eq!(report(&trace, &[])["conclusion"], "Unknown: too many kernels could not be timed");
+}
+
+#[test]
+fn calls_are_listed_by_time_with_their_failures() {
+    let trace = trace_of(|process| {
+        process.call("hipLaunchKernel", T, T + 10);
+        process.call("hipMemcpy", T + 10, T + 110);
+        process.failed_call("hipMemcpy", 1, T + 200, T + 205);
+        process.failed_call("hipStreamSynchronize", 600, T + 300, T + 301);
+    });
+    assert_eq!(
+        rows(&report(&trace, &[])["calls"], &["name", "calls", "total_ns", "failed", "error"]),
+        json!([
+            ["hipMemcpy", 2, 105, 1, 1],
+            ["hipLaunchKernel", 1, 10, 0, null],
+            ["hipStreamSynchronize", 1, 1, 0, null],
+        ])
+    );
+    assert_says(&text(&trace, &[]), &["Failed calls: 1 of 2 hipMemcpy"]);
+    assert_says(&text(&trace, &["--calls"]), &["1 (such as error 1)", "hipStreamSynchronize"]);
+}
+
+#[test]
+fn each_planted_cause_comes_first() {
+    for (cause, steps, verdict, first) in [
+        ("launches", 5000, "host", json!("short_kernels")),
+        ("waits", 50, "host", json!("waits")),
+        ("copies", 10, "copies", json!("copies")),
+        ("healthy", 50, "kernels", Value::Null),
+    ] {
+        let Some((recording, _)) = planted(cause, steps, &[]) else { return };
+        let (found, screen) = (recording.report(), recording.report_text());
+        println!("{screen}");
+        assert_eq!(
+            json!([found["verdict"], found["findings"][0]["kind"]]),
+            json!([verdict, first]),
+            "{cause}"
+        );
+    }
+}
+
+#[test]
+fn the_split_agrees_with_the_ledger() {
+    let Some((recording, gpu)) = planted("waits", 50, &[]) else { return };
+    let (found, ledger) = (recording.report(), gpu.ledger());
+    let from_ns = found["start_ns"].as_u64().unwrap() + found["start_up_ns"].as_u64().unwrap();
+    let times = ledger.named("gemm").map(|kernel| (kernel.start.ns, kernel.end.unwrap().ns));
+    let times: Vec<_> = times.filter(|(_, end)| *end > from_ns).collect();
+    assert!(times.len() >= 45);
+    let total_ns = times[times.len() - 1].1 - times[0].0;
+    let busy_ns: u64 = times.iter().map(|(start, end)| end - start).sum();
+    let part = |key: &str| found["split"][key].as_u64().unwrap();
+    let idle_ns = part("host_ns") + part("stream_ns");
+    for (ours, exact) in
+        [(part("total_ns"), total_ns), (part("kernels_ns"), busy_ns), (idle_ns, total_ns - busy_ns)]
+    {
+        assert!(ours.abs_diff(exact) <= exact / 100, "{ours} is not {exact}: {:#}", found["split"]);
+    }
+}
