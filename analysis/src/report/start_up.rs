@@ -51,6 +51,7 @@ pub(super) struct Steady {
     pub(super) from_ns: Option<u64>,
     /// The first [epoch](StartUp::epoch_of).
     pub(super) epoch: usize,
+    pub(super) kernels: u64,
     pub(super) short_kernels: u64,
 }
 
@@ -97,10 +98,20 @@ impl StartUp {
     pub(super) fn finish(&self, has_start_up: bool) -> Steady {
         let last = self.last_new_kernel().max(self.last_long_pause()).filter(|_| has_start_up);
         let Some(index) = last else {
-            return Steady { from_ns: None, epoch: 0, short_kernels: self.short };
+            return Steady {
+                from_ns: None,
+                epoch: 0,
+                kernels: self.kernels,
+                short_kernels: self.short,
+            };
         };
-        let Candidate { start_ns, short, .. } = self.candidates[index];
-        Steady { from_ns: Some(start_ns), epoch: index + 1, short_kernels: self.short - short }
+        let Candidate { start_ns, kernels, short, .. } = self.candidates[index];
+        Steady {
+            from_ns: Some(start_ns),
+            epoch: index + 1,
+            kernels: self.kernels - kernels,
+            short_kernels: self.short - short,
+        }
     }
 
     fn last_new_kernel(&self) -> Option<usize> {

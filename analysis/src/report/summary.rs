@@ -60,6 +60,8 @@ pub struct Summary {
     pub calls: Calls,
     /// By cause and function, after start-up.
     pub(super) stalls: BTreeMap<(Cause, String), StallSum>,
+    /// The timed kernels after start-up, and the short ones among them.
+    pub(super) steady_kernels: u64,
     pub(super) short_kernels: u64,
     /// By the bytes that they hold at the end.
     pub holdings: Vec<Holding>,

@@ -62,7 +62,7 @@ impl Conclusion {
             Bound::Host => format!(
                 "Host-bound: the GPU waits for a launch {} of the time{}",
                 percent(split.host_ns),
-                host_cause(summary, &findings, split.host_ns)
+                host_cause(summary, &findings, &split)
             ),
         };
         if split.stream_ns > ns {
@@ -102,13 +102,13 @@ fn largest_kernel(summary: &Summary) -> String {
     )
 }
 
-/// The largest finding about the host, or else where the longest wait was.
-fn host_cause(summary: &Summary, findings: &[Finding], host_ns: u64) -> String {
+/// The largest finding about the host, or else where the longest wait was, or else the pace.
+fn host_cause(summary: &Summary, findings: &[Finding], split: &Split) -> String {
     let is_of_host =
         |it: &&Finding| it.at_stake_ns.is_some() && it.kind != FindingKind::Collectives;
     // A finding that explains little of the wait must not pass for its cause.
     if let Some(finding) =
-        findings.iter().find(is_of_host).filter(|it| it.at_stake_ns >= Some(host_ns / 10))
+        findings.iter().find(is_of_host).filter(|it| it.at_stake_ns >= Some(split.host_ns / 10))
     {
         let mut letters = finding.text.chars();
         let first = letters.next().map(|letter| letter.to_ascii_lowercase());
@@ -120,6 +120,11 @@ fn host_cause(summary: &Summary, findings: &[Finding], host_ns: u64) -> String {
             let place = findings::in_range(gap.range.as_ref().map(|(name, _)| name.as_str()));
             format!("; its longest wait, {}, was {place}", duration(gap.duration_ns))
         }
-        _ => String::new(),
+        _ if summary.steady_kernels == 0 => String::new(),
+        _ => {
+            let [work, pace] = [split.kernels_ns, split.total_ns()]
+                .map(|ns| duration(ns / summary.steady_kernels));
+            format!("; on average, the host launches {work} of work every {pace}")
+        }
     }
 }

@@ -168,3 +168,11 @@ fn the_split_agrees_with_the_ledger() {
         assert!(ours.abs_diff(exact) <= exact / 100, "{ours} is not {exact}: {:#}", found["split"]);
     }
 }
+
+#[test]
+fn a_host_that_is_slow_by_itself_is_told_by_its_pace() {
+    let trace = steps(1001, |process, _, at| process.kernel("gemm", at, at + 100 * US));
+    let found = report(&trace, &[]);
+    assert_says(found["conclusion"].as_str().unwrap(), &["launches 100 µs of work every 999 µs"]);
+    assert_eq!(found["findings"], json!([]));
+}

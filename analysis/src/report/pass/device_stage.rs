@@ -220,6 +220,7 @@ impl<'a> DeviceStage<'a> {
         let drops = std::mem::take(&mut self.drops).finish(0, (0, 0));
         self.add_drops(drops);
         let steady = self.start_up.finish(self.selected.has_start_up());
+        summary.steady_kernels += steady.kernels;
         summary.short_kernels += steady.short_kernels;
         for (cause, operation, sum) in
             self.stalls.finish(self.devices, &self.start_up, steady.epoch)
