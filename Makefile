@@ -27,7 +27,7 @@ test:
 test-full:
 	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes hip7_headers triton packaging prometheus frameworks llama
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --no-fail-fast
-	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi:: frameworks::
+	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi:: frameworks:: prometheus::
 	@$(MAKE) --no-print-directory loom
 	scripts/weaken-orderings.sh
 	@$(MAKE) --no-print-directory fuzz

@@ -23,7 +23,8 @@ pub use control::threads::spawn_untraced;
 pub use error::Error;
 pub use hot_path::call::{ActiveCall, Call, Phase};
 pub use hot_path::emit::{
-    Origin, Scope, emit, origin, own_origin, pop_external, push_external, unrecorded, update_scope,
+    Origin, Scope, can_emit, emit, origin, own_origin, pop_external, push_external, unrecorded,
+    update_scope,
 };
 pub use hot_path::ffi_guard::{catch_panic, in_callback, run_untraced};
 pub use hot_path::fork::on_fork_child;

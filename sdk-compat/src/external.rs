@@ -6,7 +6,7 @@ use crate::abi::{Data, Status, request_kind, status};
 use crate::boundary::{Outcome, entry, list, lock, offer, required, status_of, this_thread};
 use crate::context::{self, Context};
 use crate::domain::{Numbering, Traced};
-use crate::{registration, unsupported};
+use crate::{hip_objects, registration, unsupported};
 use ringtrace::{ExternalCorrelation, Record};
 use std::collections::HashMap;
 use std::ffi::c_int;
@@ -66,10 +66,12 @@ impl Context {
         let is_kernel = kind == request_kind::KERNEL_DISPATCH;
         let operation = if is_kernel { crate::abi::dispatch::ENQUEUE } else { traced.operation };
         let request = self.external.request.get().filter(|_| self.external.is_requested(traced));
-        // SAFETY: it is the client's function, with its own data.
-        let is_answered = request.is_some_and(|request| unsafe {
-            (request.callback)(thread, self.id, kind, operation, correlation, &mut id, request.data)
-                == 0
+        let is_answered = request.is_some_and(|&Request { callback, data, .. }| {
+            // SAFETY: it is the client's function, with its own data.
+            let mut ask = || unsafe {
+                callback(thread, self.id, kind, operation, correlation, &mut id, data) == 0
+            };
+            if is_kernel { hip_objects::inside_callbacks(thread, correlation, ask) } else { ask() }
         });
         match kind {
             _ if is_answered => id,

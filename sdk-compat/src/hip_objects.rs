@@ -2,14 +2,15 @@
 //! uses it, and as it is destroyed. They follow from the HIP calls' own callbacks.
 
 use crate::abi::{Correlation, StreamData, callback_kind, hip_graph, hip_stream, phase, sized};
-use crate::context::Context;
+use crate::boundary::lock;
+use crate::context::{self, Context};
 use crate::services::{CallbackService, Subject};
 use ringtrace::{Call, Error, Kind, OperationInfo, Phase};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 /// `hipStreamLegacy` and `hipStreamPerThread`.
 const LEGACY: u64 = 1;
@@ -17,6 +18,57 @@ const PER_THREAD: u64 = 2;
 
 static STREAM_IDS: Ids = Ids::new();
 static GRAPH_IDS: Ids = Ids::new();
+
+/// The latest calls that used an object, by [`Object`] and by the low bits of their correlation ids.
+static RECENT_USES: [[Mutex<Use>; RECENT_CALLS]; 2] =
+    [const { [const { Mutex::new(Use { correlation: 0, handle: 0, id: 0 }) }; RECENT_CALLS] }; 2];
+const RECENT_CALLS: usize = 4096;
+
+thread_local! {
+    /// The correlation id of the call whose `Use` callbacks this thread is between, or 0.
+    static CURRENT_USE: Cell<u64> = const { Cell::new(0) };
+}
+
+#[derive(Clone, Copy)]
+struct Use {
+    correlation: u64,
+    handle: u64,
+    id: u64,
+}
+
+/// Runs `request`, which asks a client about the work of the call `correlation`, between the
+/// callbacks of that call's stream and graph.
+///
+/// Clients keep the stream in a thread-local stack. But streams share HSA queues, so a packet may be
+/// seen first by another thread that rings the doorbell. The callbacks are then repeated on that one.
+pub(crate) fn inside_callbacks<R>(thread: u64, correlation: u64, request: impl FnOnce() -> R) -> R {
+    if correlation == 0 || correlation == CURRENT_USE.get() {
+        return request();
+    }
+    let mut entered = Vec::new();
+    for object in [Object::Stream, Object::Graph] {
+        let used = *lock(object.recent_use(correlation));
+        if used.correlation != correlation {
+            continue;
+        }
+        for context in context::all().filter(|context| context.is_running()) {
+            let Some(service) = context.callback_for(object.kind()) else { continue };
+            let notify = move |phase, user_data: &mut u64| {
+                let subject = object.subject(context, thread, (correlation, 0));
+                let data = StreamData { stream_id: used.id, stream_value: used.handle, ..sized() };
+                service.call(subject, (Action::Use as u32, phase), data, user_data);
+            };
+            let mut user_data = 0;
+            notify(phase::ENTER, &mut user_data);
+            entered.push((notify, user_data));
+        }
+    }
+    let answer = request();
+    for (notify, mut user_data) in entered.into_iter().rev() {
+        notify(phase::EXIT, &mut user_data);
+    }
+    answer
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Object {
@@ -68,6 +120,21 @@ impl Object {
         }
     }
 
+    fn recent_use(self, correlation: u64) -> &'static Mutex<Use> {
+        &RECENT_USES[self as usize][correlation as usize % RECENT_CALLS]
+    }
+
+    /// `call` has the correlation ids of the call and of its parent.
+    fn subject(self, context: &Context, thread: u64, call: (u64, u64)) -> Subject {
+        // As in the SDK, only a graph's callbacks have their call's id.
+        let (internal, ancestor) = match self {
+            Self::Stream => (0, 0),
+            Self::Graph => call,
+        };
+        let external = context.external.pushed(thread);
+        Subject { thread, correlation: Correlation { internal, external, ancestor } }
+    }
+
     /// The default stream's is 0.
     fn id_of(self, handle: u64) -> u64 {
         thread_local!(static OWN_STREAM: Cell<u64> = const { Cell::new(0) });
@@ -114,8 +181,16 @@ impl Object {
     ) {
         let has_failed = call.result.is_some_and(|result| result != 0);
         let (handle, id, phase) = match (action, call.phase) {
-            (Action::Use, Phase::Enter) => (argument, self.id_of(argument), phase::ENTER),
-            (Action::Use, Phase::Exit) => (argument, self.id_of(argument), phase::EXIT),
+            (Action::Use, Phase::Enter) => {
+                let (correlation, id) = (call.correlation, self.id_of(argument));
+                *lock(self.recent_use(correlation)) = Use { correlation, handle: argument, id };
+                CURRENT_USE.set(correlation);
+                (argument, id, phase::ENTER)
+            }
+            (Action::Use, Phase::Exit) => {
+                CURRENT_USE.set(0);
+                (argument, self.id_of(argument), phase::EXIT)
+            }
             (Action::Destroy, Phase::Enter) => {
                 // By the exit, another thread's new object may have the same handle.
                 call.user_data = self.id_of(argument);
@@ -137,21 +212,9 @@ impl Object {
                 (handle, self.ids().create(handle, call.correlation), phase::NONE)
             }
         };
-        let thread = u64::from(call.thread);
-        // As in the SDK, only a graph's callbacks have their call's id.
-        let (internal, ancestor) = match self {
-            Self::Stream => (0, 0),
-            Self::Graph => (call.correlation, call.parent),
-        };
-        let correlation =
-            Correlation { internal, external: context.external.pushed(thread), ancestor };
+        let subject = self.subject(context, call.thread.into(), (call.correlation, call.parent));
         let data = StreamData { stream_id: id, stream_value: handle, ..sized() };
-        service.call(
-            Subject { thread, correlation },
-            (action as u32, phase),
-            data,
-            &mut call.user_data,
-        );
+        service.call(subject, (action as u32, phase), data, &mut call.user_data);
     }
 }
 

@@ -99,7 +99,7 @@ on_each_runtime! {
     }
 
     fn errno_exceptions_and_results_pass_through_a_traced_call(runtime) {
-        let program = runtime.program("hsa_manners.cpp");
+        let program = runtime.program("hsa_pass_through.cpp");
         run(&mut SoftGpu::new().command(&program)).succeeded();
         let (recording, _) = Recording::of(&SoftGpu::new(), &["--trace", "all", "--ring-kib", "8"], program, &[]);
         assert_eq!(count_of(&recording, "hsa_signal_load_relaxed"), 20_000);

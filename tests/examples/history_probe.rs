@@ -1,5 +1,5 @@
 //! A tracer that gets its kernels only at the exit, long after their modules were unloaded, and
-//! prints the kernel object and the ELF's length of each.
+//! prints the kernel object and byte 15 of the ELF of each.
 
 use ringtrace::code_objects::History;
 use ringtrace::{Buffer, BufferOptions, Context, Error, Kind, View, clock};
@@ -12,7 +12,7 @@ fn start() -> Result<(), Error> {
             let [(loaded, symbol)] = &history.loads_of(&kernel)[..] else { panic!("{kernel:?}") };
             let elf = loaded.elf().unwrap();
             assert!(loaded.code_object.matches(&elf));
-            println!("launched {} {}", symbol.kernel_object, elf.len());
+            println!("launched {} {}", symbol.kernel_object, elf[15]);
             if kernel.index == 7 {
                 history.forget_unloaded(clock::boottime_ns());
                 println!("remembered {}", history.loads_of(&kernel).len());

@@ -16,7 +16,7 @@ static int on_stored(const ringtrace_stored_process_t *process, ringtrace_batch_
         CHECK(ringtrace_record_dispatch(record, &kernel));
         CHECK(ringtrace_agent_info(kernel.agent, &agent));
         bool has_elf = ringtrace_stored_elf_acquire(process, kernel.kernel, &elf) == RINGTRACE_OK;
-        printf("stored %s %s %zu\n", kernel.name, agent.name, has_elf ? elf->length : 0);
+        printf("stored %" PRIu64 " %s %s %d\n", kernel.index, kernel.name, agent.name, has_elf ? elf->bytes[15] : -1);
         ringtrace_elf_release(elf);
     }
     return 0;

@@ -152,8 +152,8 @@ static void pinned(void) {
 }
 
 /* What one callback has had, by the load's number. */
-enum { LOADERS = 3, MOST_LOADS = 1 << 15 };
-static uint8_t had[MOST_LOADS];
+enum { LOADERS = 3, MAX_LOADS = 1 << 15 };
+static uint8_t had[MAX_LOADS];
 static int loads_left, loaders_running;
 static uint64_t held_load[LOADERS];
 static pthread_rwlock_t between_steps = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -190,7 +190,7 @@ static void *churn(void *held) {
 /* Adds a callback amid loads and unloads, then halts them: it must know exactly what is loaded. */
 static void racing(void) {
     loads_left = atoi(getenv("LOADS"));
-    REQUIRE(loads_left + 20 < MOST_LOADS);
+    REQUIRE(loads_left + 20 < MAX_LOADS);
     CHECK(add(note_own, NULL));
     for (int i = 0; i < 20; i++) load();
     pthread_t loaders[LOADERS];
@@ -201,7 +201,7 @@ static void racing(void) {
         memset(had, 0, sizeof had);
         CHECK(add(tally, NULL));
         pthread_rwlock_wrlock(&between_steps);
-        for (uint64_t number = 1; number < MOST_LOADS; number++) {
+        for (uint64_t number = 1; number < MAX_LOADS; number++) {
             bool is_loaded = number <= 20;
             for (int i = 0; i < LOADERS; i++) is_loaded |= held_load[i] == number;
             REQUIRE((had[number] == 1) == is_loaded);

@@ -99,6 +99,17 @@ static void streams() {
     say_kernels();
 }
 
+// All four streams have one HSA queue, so one thread's doorbell often releases another's packet.
+static void shared_queue() {
+    setenv("GPU_MAX_HW_QUEUES", "1", 1);
+    become_client(follow<ON_HIP_STREAM>);
+    for (int number = 1; number <= 4; number++) CHECK(hipStreamCreate(&made[number]));
+    on_four_threads([](int number) {
+        for (int n = 0; n < 2000; n++) step<<<number, 1, 0, made[number]>>>();
+    });
+    say_kernels();
+}
+
 static void graphs() {
     become_client(follow<ON_HIP_GRAPH>);
     hipGraph_t graph;
@@ -193,6 +204,7 @@ static void event_arguments() {
 
 int main(int, char **arguments) {
     static const scenario_t scenarios[] = {SCENARIO(streams),      SCENARIO(graphs),          SCENARIO(dense_ids),
-                                           SCENARIO(late_kernels), SCENARIO(event_arguments), {nullptr, nullptr}};
+                                           SCENARIO(late_kernels), SCENARIO(event_arguments), SCENARIO(shared_queue),
+                                           {nullptr, nullptr}};
     run_scenario(scenarios, arguments[1]);
 }

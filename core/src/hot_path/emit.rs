@@ -26,6 +26,11 @@ pub(crate) fn count_unrecorded() {
     UNRECORDED.fetch_add(1, Relaxed);
 }
 
+/// False in a signal handler that has interrupted a write, where a record would count as lost.
+pub fn can_emit() -> bool {
+    thread::current().is_some_and(|thread| !thread.is_writing())
+}
+
 /// Writes a record to each buffer that has wanted it since `began`. Its payload is `fields`, then
 /// as much of `tail` as fits. It never unwinds.
 #[inline]

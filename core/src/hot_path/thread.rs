@@ -175,6 +175,11 @@ impl Thread {
         }
     }
 
+    /// Whether a write is under way, which only a signal handler that interrupted it can find.
+    pub(super) fn is_writing(&self) -> bool {
+        self.cache.try_borrow_mut().is_err()
+    }
+
     pub(crate) fn become_flusher(&self) {
         self.untraced.set(true);
         self.cache.borrow_mut().rings.never_wait();

@@ -1,6 +1,6 @@
 //! Recording threads' names. Nothing tells us when one changes, so they are read at cold moments.
 
-use super::emit::emit;
+use super::emit::{can_emit, emit};
 use super::interest::{Interest, interest};
 use super::thread::Thread;
 use crate::operations::thread_name::{END, SEEN};
@@ -11,7 +11,7 @@ use std::fs;
 
 /// Records the name of each of the process's threads but ours.
 pub(crate) fn record_running() {
-    let Some(wanted) = interest(Kind::THREAD_NAME, SEEN) else { return };
+    let Some(wanted) = interest(Kind::THREAD_NAME, SEEN).filter(|_| can_emit()) else { return };
     let _errno = KeepErrno::save();
     for entry in fs::read_dir("/proc/self/task").into_iter().flatten().flatten() {
         if let Some(id) = entry.file_name().to_str().and_then(|id| id.parse().ok())

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use ringtrace_tests::{
-    Running, Runtime, Server, SoftGpu, checkout, example, is_full_or_skipped, run, skippable, spawn,
+    Running, Runtime, Server, SoftGpu, checkout, example, run, skippable, spawn,
 };
 use serde_json::Value;
 
@@ -82,10 +82,8 @@ fn it_serves_each_kernels_histogram_while_the_program_runs() {
 }
 
 #[test]
+#[ignore = "needs `scripts/install prometheus`: `make test-full` runs this"]
 fn prometheus_itself_scrapes_it() {
-    if !is_full_or_skipped() {
-        return;
-    }
     skippable(|| {
         let Some(runtime) = Runtime::rocm7() else { return };
         let program = checkout().join(".tools/prometheus/usr/bin/prometheus");

@@ -1,17 +1,25 @@
 //! Reading a trace through the crate `ringtrace`, and finding a dispatch's code after its unload.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use ringtrace::View;
 use ringtrace::stored::{Ending, Process, Trace};
 use ringtrace_tests::{Recording, Runtime, SoftGpu, checkout, code_object, example, run};
+use tempfile::TempDir;
 
 /// Has a program load two modules in turn, eight times in all, and unload each after one launch.
-fn load_in_turn(command: &mut Command) -> [Vec<u8>; 2] {
-    let modules: [PathBuf; 2] = ["kernels.hip", "other_kernels.hip"].map(code_object);
-    command.arg("in_turn").env("FIRST", &modules[0]).env("SECOND", &modules[1]);
-    modules.map(|path| std::fs::read(path).unwrap())
+/// They differ only in byte 15, which is padding. Returns the two, and the folder that holds them.
+fn load_in_turn(command: &mut Command) -> ([Vec<u8>; 2], TempDir) {
+    let folder = TempDir::new().unwrap();
+    command.arg("in_turn");
+    let modules = [("FIRST", 0), ("SECOND", 1)].map(|(name, mark)| {
+        let mut elf = std::fs::read(code_object("kernels.hip")).unwrap();
+        elf[15] = mark;
+        std::fs::write(folder.path().join(name), &elf).unwrap();
+        command.env(name, folder.path().join(name));
+        elf
+    });
+    (modules, folder)
 }
 
 /// Each kernel's name, and its ELF if that can be read.
@@ -36,7 +44,7 @@ fn a_stored_dispatch_leads_to_its_elf() {
     let recording = Recording::new();
     let mut command =
         recording.command(&SoftGpu::new(), &[], runtime.program("code_object_loads.c"));
-    let modules = load_in_turn(&mut command);
+    let (modules, _folder) = load_in_turn(&mut command);
     run(command.env("RANK", "3").env("WORLD_SIZE", "4")).succeeded();
 
     let trace = Trace::open(recording.folder()).unwrap();
@@ -72,12 +80,11 @@ fn the_first_releases_trace_is_read_and_an_empty_folder_is_refused() {
 fn a_live_dispatch_leads_to_its_kernel_object_and_elf_after_the_unload() {
     let Some(runtime) = Runtime::rocm7() else { return };
     let mut command = SoftGpu::new().command(runtime.program("code_object_loads.c"));
-    let modules = load_in_turn(&mut command);
+    let (modules, _folder) = load_in_turn(&mut command);
     let finished =
         run(command.env("HSA_TOOLS_LIB", example("ringtrace-tests", "history_probe"))).succeeded();
     let launches = finished.numbers("alpha").into_iter().zip(modules.iter().cycle());
-    let expected: Vec<_> =
-        launches.map(|(object, elf)| format!("{object} {}", elf.len())).collect();
+    let expected: Vec<_> = launches.map(|(object, elf)| format!("{object} {}", elf[15])).collect();
     assert_eq!(crate::sdk::lines(&finished, "launched"), expected, "{finished}");
     assert_eq!(finished.numbers("remembered"), [0]);
 }
@@ -89,17 +96,18 @@ fn c_reads_each_trace_with_its_own_names_and_finds_an_unloaded_kernel() {
     let recording = Recording::new();
     let gpu = SoftGpu::new();
     let mut command = recording.command(&gpu, &[], runtime.program("code_object_loads.c"));
-    let sizes = load_in_turn(&mut command).map(|elf| elf.len());
+    let (modules, _folder) = load_in_turn(&mut command);
     run(&mut command).succeeded();
 
     let folders = [recording.folder(), "absent".into(), checkout().join("trace/tests/version-1")];
     let read = run(Command::new(&program).args(folders)).succeeded();
-    let stored = crate::sdk::lines(&read, "stored");
+    let mut stored = crate::sdk::lines(&read, "stored");
+    stored[..8].sort();
     let agent = recording.process().catalog().agents().last().unwrap().name.clone();
     let expected: Vec<_> =
-        (0..8).map(|turn| format!("alpha {agent} {}", sizes[turn % 2])).collect();
+        (0..8).map(|turn| format!("{turn} alpha {agent} {}", turn % 2)).collect();
     assert_eq!(stored[..8], expected);
-    assert!(stored[8..].contains(&"_Z5gammaPi gfx90a 0"), "{read}");
+    assert!(stored[8..].iter().any(|line| line.ends_with(" _Z5gammaPi gfx90a -1")), "{read}");
     assert_eq!(
         crate::sdk::lines(&read, "process")[1..],
         ["example ended 0 damage ''", "example ended 2 damage ''"]
@@ -107,5 +115,5 @@ fn c_reads_each_trace_with_its_own_names_and_finds_an_unloaded_kernel() {
     assert!(crate::sdk::lines(&read, "error")[0].starts_with("cannot read absent"), "{read}");
 
     let live = run(gpu.command(&program).env("HSA_TOOLS_LIB", super::libringtrace())).succeeded();
-    assert_eq!(crate::sdk::lines(&live, "live"), [format!("beta {}", sizes[0])]);
+    assert_eq!(crate::sdk::lines(&live, "live"), [format!("beta {}", modules[0].len())]);
 }

@@ -79,13 +79,18 @@ fn jaxs_own_profiler_names_each_kernels_module_and_stream() {
     assert!(!finished.stderr.contains("ringtrace: "), "{finished}");
 
     let mut profiled = BTreeMap::<_, usize>::new();
+    let mut streams = BTreeSet::new();
     for line in crate::sdk::lines(&finished, "kernel") {
         let [name, module, "Stream", stream] = line.split(' ').collect::<Vec<_>>()[..] else {
             panic!("{finished}")
         };
-        assert!(!stream.starts_with("#0"), "JAX does not use the default stream: {line}");
+        streams.insert(format!("Stream {stream}"));
         *profiled.entry((module, name)).or_default() += 1;
     }
+    // JAX computes on one stream and uploads on another. Its profiler numbers them anew.
+    let uploads = crate::sdk::lines(&finished, "upload");
+    assert_eq!((streams.len(), uploads.len()), (1, 10), "{finished}");
+    assert!(uploads.iter().all(|&stream| !streams.contains(stream)), "{finished}");
     let modules: BTreeSet<_> = profiled.keys().map(|(module, _)| *module).collect();
     assert_eq!(modules, ["jit_squash", "jit_total"].into(), "{finished}");
     for ((_, name), count) in profiled {

@@ -39,6 +39,9 @@ on_each_runtime! {
             } else {
                 let mut ids = std::collections::HashSet::new();
                 let each = |record: ringtrace_trace::Record| {
+                    if record.kind() == Kind::THREAD_NAME {
+                        return;
+                    }
                     assert_eq!((record.operation_name(), record.thread()), ("hsa_system_get_info", process.info().pid));
                     assert!(ids.insert(record.correlation()));
                 };

@@ -9,7 +9,7 @@ use std::process::Stdio;
 const CALLS: u64 = 300_000;
 
 /// Those of `start_work` and of a module's load, which are dropped along with the numbered ones.
-const MOST_OTHER_RECORDS: u64 = 200;
+const MAX_OTHER_RECORDS: u64 = 200;
 
 /// With a spill so small that a stall soon reaches the rings.
 fn record(runtime: &Runtime, options: &[&str], scenario: &str) -> (Recording, Finished) {
@@ -27,7 +27,7 @@ fn assert_loss_is_counted(recording: &Recording, made: u64) {
     let process = recording.process();
     let (kept, dropped) = (numbered_count(&process), process.dropped());
     assert!(
-        dropped != 0 && (made..made + MOST_OTHER_RECORDS).contains(&(kept + dropped)),
+        dropped != 0 && (made..made + MAX_OTHER_RECORDS).contains(&(kept + dropped)),
         "{kept} + {dropped}"
     );
     assert_eq!(process.damage(), []);

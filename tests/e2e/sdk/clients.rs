@@ -26,6 +26,14 @@ fn each_kernel_is_launched_inside_the_callbacks_of_its_stream() {
 }
 
 #[test]
+fn kernels_keep_their_streams_when_threads_share_a_queue() {
+    check("sdk_clients.hip", "shared_queue", |finished| {
+        let threads = [1, 2, 3, 4].map(|thread| format!("2000 of {thread} under {thread}"));
+        assert_eq!(lines(finished, "kernels"), threads);
+    });
+}
+
+#[test]
 fn a_graphs_kernels_are_launched_inside_its_callbacks() {
     check("sdk_clients.hip", "graphs", |finished| {
         let events = ["CREATE 1", "DESTROY 1", "CREATE 2", "DESTROY 2"];

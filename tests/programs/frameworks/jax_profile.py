@@ -1,4 +1,4 @@
-"""Profiles a few steps with `jax.profiler`, and prints each kernel's module and track."""
+"""Profiles a few steps with `jax.profiler`, and prints the track of each kernel and copy."""
 
 import gzip
 import json
@@ -21,16 +21,22 @@ def total(values):
 
 
 assert jax.default_backend() == "gpu"
-values = jax.device_put(np.ones(4096, np.float32))
-total(squash(values)).block_until_ready()
+batch = np.ones(1 << 20, np.float32)
+total(squash(jax.device_put(batch))).block_until_ready()
 with jax.profiler.trace(sys.argv[1], create_perfetto_trace=True):
     for _ in range(10):
-        total(squash(values)).block_until_ready()
+        total(squash(jax.device_put(batch))).block_until_ready()
 
 [path] = Path(sys.argv[1]).glob("**/perfetto_trace.json.gz")
 events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
-tracks = {(it["pid"], it["tid"]): it["args"]["name"] for it in events if it.get("name") == "thread_name"}
+tracks = {
+    (it["pid"], it["tid"]): it["args"]["name"] for it in events if it.get("name") == "thread_name"
+}
 for event in events:
     details = event.get("args", {})
     if "kernel_details" in details:
-        print("kernel", event["name"], details.get("hlo_module"), tracks[event["pid"], event["tid"]])
+        print(
+            "kernel", event["name"], details.get("hlo_module"), tracks[event["pid"], event["tid"]]
+        )
+    elif event.get("name") == "MemcpyH2D" and "memcpy_details" in details:
+        print("upload", tracks[event["pid"], event["tid"]])

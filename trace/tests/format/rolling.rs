@@ -46,7 +46,7 @@ fn the_newest_records_are_kept_without_a_gap_and_a_reader_keeps_what_it_opened()
 }
 
 #[test]
-fn code_objects_take_at_most_half_of_the_room() {
+fn code_objects_take_at_most_half_of_the_quota() {
     let folder = tempfile::tempdir().unwrap();
     let quota = DiskQuota::new(folder.path(), &ProcessInfo::current(), LIMIT);
     let keep = |filling: u8| {

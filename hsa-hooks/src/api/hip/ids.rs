@@ -4,7 +4,9 @@
 
 use crate::handle_map::HandleMap;
 use ringtrace_core::operations::stream::{CREATE, DESTROY, SEEN};
-use ringtrace_core::{KeepErrno, Kind, before_flush, catch_panic, emit, interest, origin, wire};
+use ringtrace_core::{
+    KeepErrno, Kind, before_flush, can_emit, catch_panic, emit, interest, origin, wire,
+};
 use std::cell::Cell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -118,6 +120,7 @@ pub(super) fn list_streams_at_flushes() {
     ASKED.call_once(|| {
         before_flush(|_| {
             if interest(Kind::STREAM, SEEN).is_some()
+                && can_emit()
                 && let Some(streams) = STREAMS.by_handle.get()
             {
                 for (handle, id) in streams.entries() {
