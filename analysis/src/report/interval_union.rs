@@ -6,8 +6,6 @@
 
 /// Intervals are sorted in, this many at a time.
 const BATCH: usize = 1 << 13;
-/// The latest spans, among which an interval is inserted directly.
-const NEAR_SPANS: usize = 64;
 /// With more spans than this, they are packed.
 const MAX_SPANS: usize = 1 << 16;
 /// The latest spans are never packed, since intervals that come late fall among them.
@@ -85,19 +83,6 @@ impl IntervalUnion {
 
     #[inline(never)]
     fn add_late(&mut self, start: u64, end: u64) {
-        // One that is only a little late goes in at once, which spares a merge of all after it.
-        let near = self.spans.len().saturating_sub(NEAR_SPANS);
-        if self.spans[near].start <= start && self.spans.len() < MAX_SPANS {
-            let first = near + self.spans[near..].partition_point(|span| span.end < start);
-            let after = first + self.spans[first..].partition_point(|span| span.start <= end);
-            let touched = &self.spans[first..after];
-            if touched.iter().all(|span| span.idle == 0) {
-                let start = touched.first().map_or(start, |span| span.start.min(start));
-                let end = touched.last().map_or(end, |span| span.end.max(end));
-                self.spans.splice(first..after, [Span { start, end, idle: 0 }]);
-                return;
-            }
-        }
         self.batch.push((start, end));
         if self.batch.len() == BATCH {
             self.sort_in();
