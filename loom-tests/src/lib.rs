@@ -7,6 +7,7 @@ mod event;
 mod flusher;
 mod gate;
 mod grace;
+mod interest;
 mod off_switch;
 #[allow(dead_code, reason = "the models use only a part")]
 #[path = "../../hsa-hooks/src/protocols/mod.rs"]

@@ -2,33 +2,24 @@
 
 use crate::support::{explore, explore_all};
 use loom::cell::Cell;
-use loom::sync::atomic::AtomicU64;
 use loom::thread;
-use ringtrace_buffers::{OffSwitch, Readers};
+use ringtrace_buffers::{InterestWord, OffSwitch, Readers};
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 #[derive(Default)]
 struct Table {
     switch: OffSwitch,
-    word: AtomicU64,
+    word: InterestWord,
 }
 
 impl Table {
-    /// As in `core`, a word that is right already is not written.
-    fn set(&self, value: u64) {
-        if self.word.load(Relaxed) != value {
-            self.word.store(value, Release);
-        }
-    }
-
     fn publish(&self, value: u64) {
-        self.switch.publish(|| self.set(value), || self.set(0));
+        self.switch.publish(|| self.word.set(value), || self.word.set(0));
     }
 
     fn switch_off_meanwhile(self: &Rc<Self>) -> thread::JoinHandle<bool> {
         let table = Rc::clone(self);
-        thread::spawn(move || table.switch.switch_off(|| table.set(0)))
+        thread::spawn(move || table.switch.switch_off(|| table.word.set(0)))
     }
 }
 
@@ -39,7 +30,7 @@ fn a_publisher_does_not_switch_tracing_on_again() {
         let switcher = table.switch_off_meanwhile();
         table.publish(1);
         assert!(switcher.join().unwrap());
-        assert_eq!(table.word.load(Relaxed), 0);
+        assert_eq!(table.word.get(), 0);
     });
 }
 
@@ -53,7 +44,7 @@ fn no_hook_writes_to_a_buffer_that_is_destroyed_while_tracing_goes_off() {
         let switcher = table.switch_off_meanwhile();
         let (reader, theirs, seen) = (readers.join(), Rc::clone(&table), Rc::clone(&is_destroyed));
         let hook = thread::spawn(move || {
-            reader.enter(|_| assert!(theirs.word.load(Acquire) == 0 || !seen.get()));
+            reader.enter(|_| assert!(theirs.word.get() == 0 || !seen.get()));
             reader
         });
         table.publish(0);

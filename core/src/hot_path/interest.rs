@@ -1,14 +1,15 @@
 //! One word for each operation that says whether anybody wants it: all that a hook reads when
 //! nobody does.
 
-use super::shared;
+use super::shared::GENERATION;
 use crate::Kind;
 use crate::clock::{TickSource, tick_source};
 use crate::operations::{dispatch, submit};
+use ringtrace_buffers::{InterestWord, Partner};
 use ringtrace_records::kind::{MAX_KINDS, MAX_OPERATIONS};
 use std::num::NonZeroU64;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 const RECORDS: u64 = 1;
 const CALLBACKS: u64 = 2;
@@ -24,8 +25,8 @@ const GENERATION_AT: u32 = SOLE_BUFFER_AT + SOLE_BUFFER_IDS.ilog2();
 
 /// Zero, or an [`Interest`]. Written under the configuration lock, and cleared without it when
 /// tracing goes off. Only the pages of kinds in use are ever touched.
-static TABLE: [[AtomicU64; MAX_OPERATIONS]; MAX_KINDS] =
-    [const { [const { AtomicU64::new(0) }; MAX_OPERATIONS] }; MAX_KINDS];
+static TABLE: [[InterestWord; MAX_OPERATIONS]; MAX_KINDS] =
+    [const { [const { InterestWord::new() }; MAX_OPERATIONS] }; MAX_KINDS];
 
 /// A bit for each built-in kind of which any operation is wanted. Written as the table is.
 static KINDS: AtomicU64 = AtomicU64::new(0);
@@ -90,8 +91,8 @@ impl Interest {
 #[inline]
 pub fn interest(kind: Kind, operation: u16) -> Option<Interest> {
     let word = TABLE.get(usize::from(kind.0))?.get(usize::from(operation))?;
-    // Pairs with the release in `set`: a snapshot at least this new is visible.
-    Interest::from_bits(word.load(Acquire))
+    // A snapshot at least as new as the word is then visible.
+    Interest::from_bits(word.get())
 }
 
 /// Who wants a kernel's submission, and who its end. Whoever gets the first and wants the second
@@ -100,15 +101,17 @@ pub fn interest(kind: Kind, operation: u16) -> Option<Interest> {
 pub fn kernel_interest() -> (Option<Interest>, Option<Interest>) {
     // The table is written by rising kind, so the second word is at least as new as the first.
     const { assert!(Kind::KERNEL_DISPATCH.0 < Kind::KERNEL_SUBMIT.0) };
-    let submission = interest(Kind::KERNEL_SUBMIT, submit::SUBMIT);
-    let end = interest(Kind::KERNEL_DISPATCH, dispatch::COMPLETE);
-    match submission.map(Interest::generation) {
-        // It may be newer. The snapshot knows who wanted it before.
-        Some(older) if older != shared::generation() => {
-            (submission, Interest::new(older, true, false))
-        }
-        _ => (submission, end),
-    }
+    let word = |kind: Kind, operation: u16| &TABLE[usize::from(kind.0)][usize::from(operation)];
+    let end = word(Kind::KERNEL_DISPATCH, dispatch::COMPLETE);
+    let (submission, end) =
+        word(Kind::KERNEL_SUBMIT, submit::SUBMIT)
+            .get_pair(end, &GENERATION, |bits| bits >> GENERATION_AT);
+    let end = match end {
+        Partner::Agrees(bits) => Interest::from_bits(bits),
+        // The snapshot knows who wanted it before.
+        Partner::MayBeNewer(older) => Interest::new(older, true, false),
+    };
+    (Interest::from_bits(submission), end)
 }
 
 /// Whether any running context wants any operation of these built-in kinds, in one load.
@@ -123,10 +126,5 @@ pub(crate) fn set_kinds(wanted: impl Iterator<Item = Kind>) {
 }
 
 pub(crate) fn set(kind: Kind, operation: usize, interest: Option<Interest>) {
-    let (word, bits) =
-        (&TABLE[usize::from(kind.0)][operation], interest.map_or(0, Interest::to_bits));
-    if word.load(Relaxed) != bits {
-        // Pairs with the acquire in `interest`.
-        word.store(bits, Release);
-    }
+    TABLE[usize::from(kind.0)][operation].set(interest.map_or(0, Interest::to_bits));
 }

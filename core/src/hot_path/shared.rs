@@ -7,22 +7,22 @@ use super::snapshot::Snapshot;
 use super::{ffi_guard, fork};
 use crate::clock::Timeline;
 use arc_swap::ArcSwap;
+use ringtrace_buffers::InterestWord;
 use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Arc, Mutex, Once};
 
 /// Null, or a leaked box.
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(ptr::null_mut());
 
 /// That of the current snapshot. Written under the configuration lock.
-static GENERATION: AtomicU64 = AtomicU64::new(0);
+pub(super) static GENERATION: InterestWord = InterestWord::new();
 
 /// The number of the current snapshot. Each new one has the next.
 #[inline]
 pub(crate) fn generation() -> u64 {
-    // Pairs with the release in `Shared::swap_snapshot`.
-    GENERATION.load(Acquire)
+    GENERATION.get()
 }
 
 pub(crate) struct Shared {
@@ -76,8 +76,7 @@ impl Shared {
         self.clear_inherited_interests();
         let snapshot = Arc::new(snapshot);
         let previous = self.snapshot.swap(Arc::clone(&snapshot));
-        // Pairs with the acquire in `generation`.
-        GENERATION.store(snapshot.generation, Release);
+        GENERATION.set(snapshot.generation);
         ffi_guard::announce(&snapshot);
         previous
     }
