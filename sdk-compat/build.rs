@@ -3,8 +3,6 @@
 fn main() {
     // It must not be unloaded under its own threads and hooks.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,librocprofiler-sdk.so.1,-z,nodelete");
-    // Keeps a thread's first hook off the loader's lock, as `capi/build.rs` explains.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=__cxa_thread_atexit_impl");
     // For `ringtrace::preloaded_library!`.
     for function in ["malloc", "calloc", "realloc", "posix_memalign", "free"] {
         println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap={function}");

@@ -48,6 +48,8 @@ pub struct Report {
     pub unranged_gpu_ns: u64,
     pub blocking_calls: BlockingCalls,
     pub copies: Vec<Copies>,
+    #[serde(default)]
+    pub tool_records: Vec<ToolRecords>,
     pub host_memory: Vec<HostMemory>,
     pub ranks: Vec<Rank>,
     pub slowest_rank: Option<SlowestRank>,
@@ -367,4 +369,23 @@ pub enum Status {
     /// Also any status that a later release adds.
     #[serde(other)]
     Unreadable,
+}
+
+/// The records of one operation of a kind that a tracer registered.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ToolRecords {
+    pub kind: String,
+    pub operation: String,
+    pub records: u64,
+    pub total_ns: u64,
+    pub max_ns: u64,
+    pub fields: BTreeMap<String, FieldSummary>,
+}
+
+/// Of the finite values of a field that is a number.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FieldSummary {
+    pub min: f64,
+    pub mean: Option<f64>,
+    pub max: f64,
 }

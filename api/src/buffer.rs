@@ -1,5 +1,8 @@
 //! The handle of a buffer.
 
+use crate::sharing::abi::Nanoseconds;
+use crate::sharing::service::{Options, Stats};
+use crate::sharing::{callbacks, other_host, service};
 use crate::{Batch, BufferOptions, BufferStats, Error};
 use ringtrace_core::control;
 use std::time::Duration;
@@ -29,7 +32,13 @@ impl Buffer {
         options: BufferOptions,
         callback: impl FnMut(&Batch<'_>) + Send + 'static,
     ) -> Result<Self, Error> {
-        control::create_buffer(options, callback).map(Self)
+        let made = match other_host() {
+            Some(host) => {
+                host.create_buffer(&Options::of(&options), callbacks::wrap_consumer(callback))
+            }
+            None => control::create_buffer(options, callback),
+        };
+        made.map(Self)
     }
 
     /// Returns once every record written before the call has been delivered, with those of the
@@ -38,18 +47,18 @@ impl Buffer {
     /// Fails with [`Error::TimedOut`] if that takes longer than `timeout`, and with
     /// [`Error::InCallback`] inside any callback.
     pub fn flush(self, timeout: Duration) -> Result<(), Error> {
-        control::flush_buffer(self.0, timeout)
+        service().flush_buffer(self.0, timeout.into())
     }
 
     /// Changes the [interval](BufferOptions::interval), such as to let the flusher sleep while the
     /// buffer's contexts are stopped. It does not wait, so it may be called inside a callback.
     pub fn set_interval(self, interval: Option<Duration>) -> Result<(), Error> {
-        control::set_buffer_interval(self.0, interval)
+        service().set_buffer_interval(self.0, interval.map(Nanoseconds::from).into())
     }
 
     /// What the buffer has lost so far.
     pub fn stats(self) -> Result<BufferStats, Error> {
-        control::buffer_stats(self.0)
+        service().buffer_stats(self.0).map(Stats::get)
     }
 
     /// Delivers what is left, drops the callback, and removes the routes of stopped contexts
@@ -58,7 +67,7 @@ impl Buffer {
     /// Fails with [`Error::ConfigurationLocked`] while a running context routes here, and with
     /// [`Error::InCallback`] inside any callback.
     pub fn destroy(self) -> Result<(), Error> {
-        control::destroy_buffer(self.0)
+        service().destroy_buffer(self.0)
     }
 
     /// The handle as a number, never 0, for passing through C.

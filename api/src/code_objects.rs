@@ -19,25 +19,45 @@ mod history;
 pub use history::History;
 
 use crate::Error;
+use crate::sharing::{callbacks, other_host, untraced_by_host};
 use ringtrace_hsa_hooks::code_objects::Registry;
 pub use ringtrace_hsa_hooks::code_objects::{Change, Executable, KernelSymbol, LoadedCodeObject};
-use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// This copy's registry. That of a guest follows the host's from its first use in each process.
+fn registry() -> &'static Registry {
+    static FOLLOWS_IN: AtomicU32 = AtomicU32::new(0);
+    static BEGINNING: Mutex<()> = Mutex::new(());
+    // The acquires pair with the release below: the executables that exist have been listed.
+    if let Some(host) = other_host()
+        && FOLLOWS_IN.load(Acquire) != std::process::id()
+    {
+        let _beginning = BEGINNING.lock().unwrap_or_else(PoisonError::into_inner);
+        if FOLLOWS_IN.load(Acquire) != std::process::id() {
+            let _ = host.watch_executables(callbacks::registry_mirror());
+            FOLLOWS_IN.store(std::process::id(), Release);
+        }
+    }
+    Registry::get()
+}
 
 /// Calls `visit` with each live executable, oldest first. An executable is not destroyed while it
 /// is being visited. No lock is held in `visit`, and the runtime calls that it makes are untraced.
 pub fn for_each(visit: impl FnMut(&Executable)) {
-    Registry::get().for_each(visit);
+    untraced_by_host(|| registry().for_each(visit));
 }
 
 /// The loaded code object with this `hsa_loaded_code_object_t`. It is found from its executable's
 /// freeze until the last [`Change::Destroyed`] callback has returned.
 pub fn find(handle: u64) -> Option<Arc<LoadedCodeObject>> {
-    Registry::get().find(handle)
+    registry().find(handle)
 }
 
 /// The kernel that packets now name by `kernel_object`, and the code object that holds it.
 pub fn find_kernel(kernel_object: u64) -> Option<(Arc<LoadedCodeObject>, KernelSymbol)> {
-    Registry::get().find_kernel(kernel_object)
+    registry().find_kernel(kernel_object)
 }
 
 /// Adds a callback, which gets [`Change::Created`] exactly once for each executable: now for those
@@ -51,7 +71,8 @@ pub fn find_kernel(kernel_object: u64) -> Option<(Arc<LoadedCodeObject>, KernelS
 /// No lock is held in the callback, and the runtime calls that it makes are untraced. It is not
 /// called after it has panicked, once the process is exiting, or in a forked child.
 pub fn watch(callback: impl Fn(Change, &Executable) + Send + Sync + 'static) -> Watcher {
-    Watcher(Registry::get().add(Arc::new(callback), None).expect("it has no key to be taken"))
+    let added = untraced_by_host(|| registry().add(Arc::new(callback), None));
+    Watcher(added.expect("it has no key to be taken"))
 }
 
 /// [`watch`] for C, which knows a callback by a key: its function and its data.
@@ -60,13 +81,16 @@ pub fn watch_keyed(
     key: [usize; 2],
     callback: impl Fn(Change, &Executable) + Send + Sync + 'static,
 ) -> Result<(), Error> {
-    Registry::get().add(Arc::new(callback), Some(key)).map(drop).ok_or(Error::AlreadyConfigured)
+    let added = untraced_by_host(|| registry().add(Arc::new(callback), Some(key)));
+    added.map(drop).ok_or(Error::AlreadyConfigured)
 }
 
 /// [`Watcher::remove`] for such a callback.
 #[doc(hidden)]
 pub fn remove_keyed(key: [usize; 2]) {
-    Registry::get().callback_of(key).into_iter().for_each(|id| Watcher(id).remove());
+    if let Some(id) = registry().callback_of(key) {
+        Watcher(id).remove();
+    }
 }
 
 /// A callback that [`watch`] added. The handle is a number: dropping it does nothing.
@@ -78,6 +102,11 @@ impl Watcher {
     ///
     /// Inside a callback it does not wait: other threads may still be in the removed one.
     pub fn remove(self) {
-        Registry::get().remove(self.0);
+        let remove = || registry().remove(self.0);
+        if other_host().is_some_and(|host| host.in_callback() == Ok(true)) {
+            ringtrace_core::run_as_callback(remove);
+        } else {
+            remove();
+        }
     }
 }

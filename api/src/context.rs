@@ -1,5 +1,7 @@
 //! The handle of a context.
 
+use crate::sharing::abi::{Closure, Slice};
+use crate::sharing::{callbacks, other_host, service};
 use crate::{Buffer, Call, Dispatch, Error, Kind, Profile, Record, Work};
 use ringtrace_core::control;
 use std::time::Duration;
@@ -19,13 +21,13 @@ impl Context {
     #[must_use]
     #[allow(clippy::new_without_default, reason = "each call makes another context")]
     pub fn new() -> Self {
-        crate::catalog();
-        Self(control::create_context())
+        // No context has the number 0.
+        Self(service().create_context().unwrap_or(0))
     }
 
     /// Sends every record of `kind` to `buffer`. A context routes a kind once.
     pub fn route(self, kind: Kind, buffer: Buffer) -> Result<(), Error> {
-        control::route(self.0, kind, None, buffer.0)
+        service().route(self.0, kind.0, None.into(), buffer.0)
     }
 
     /// Sends only the records of these operations of `kind` to `buffer`.
@@ -46,7 +48,13 @@ impl Context {
         operations: &[u16],
         buffer: Buffer,
     ) -> Result<(), Error> {
-        control::route(self.0, kind, Some(operations), buffer.0)
+        service().route(self.0, kind.0, Some(Slice::from(operations)).into(), buffer.0)
+    }
+
+    /// Sends the records of every tracer's [own kinds](crate::CustomKind) to `buffer`, also of kinds
+    /// that are registered while the context runs. Kinds that it routes already stay as they are.
+    pub fn route_custom_kinds(self, buffer: Buffer) -> Result<(), Error> {
+        service().route_custom_kinds(self.0, buffer.0)
     }
 
     /// Calls `callback` on the program's own thread, on entry to and exit from every call of
@@ -69,7 +77,7 @@ impl Context {
         kind: Kind,
         callback: impl Fn(&mut Call<'_>) + Send + Sync + 'static,
     ) -> Result<(), Error> {
-        control::add_callback(self.0, kind, None, Box::new(callback))
+        self.add_callback(kind, None, callback)
     }
 
     /// Like [`Context::on_call`], for only these operations of `kind`.
@@ -79,7 +87,22 @@ impl Context {
         operations: &[u16],
         callback: impl Fn(&mut Call<'_>) + Send + Sync + 'static,
     ) -> Result<(), Error> {
-        control::add_callback(self.0, kind, Some(operations), Box::new(callback))
+        self.add_callback(kind, Some(operations), callback)
+    }
+
+    fn add_callback(
+        self,
+        kind: Kind,
+        operations: Option<&[u16]>,
+        callback: impl Fn(&mut Call<'_>) + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        match other_host() {
+            Some(host) => {
+                let operations = operations.map(Slice::from).into();
+                host.add_callback(self.0, kind.0, operations, callbacks::wrap_call(callback))
+            }
+            None => control::add_callback(self.0, kind, operations, Box::new(callback)),
+        }
     }
 
     /// Calls `choose` as each kernel is launched, to learn what the hardware is to measure. It gets
@@ -114,7 +137,10 @@ impl Context {
         let raw = move |record: &Record<'_>, kernel: &Dispatch<'_>| {
             choose(record, kernel).map(Profile::to_raw)
         };
-        control::add_chooser(self.0, Box::new(raw))
+        match other_host() {
+            Some(host) => host.add_chooser(self.0, callbacks::wrap_chooser(raw)),
+            None => control::add_chooser(self.0, Box::new(raw)),
+        }
     }
 
     /// Calls `callback` as each kernel, copy, allocation, free or change of scratch memory begins
@@ -132,7 +158,17 @@ impl Context {
         self,
         callback: impl Fn(&mut Work) + Send + Sync + 'static,
     ) -> Result<(), Error> {
-        control::add_work_callback(self.0, Box::new(callback))
+        match other_host() {
+            Some(host) => {
+                host.add_work_callback(self.0, callbacks::wrap_work(move |_, work| callback(work)))
+            }
+            None => control::add_work_callback(self.0, Box::new(callback)),
+        }
+    }
+
+    /// Removes the callback of [`Context::on_work`], as [`Context::remove_callback`] does others.
+    pub fn remove_work_callback(self) -> Result<(), Error> {
+        service().remove_work_callback(self.0)
     }
 
     /// Removes the callback for `kind`, if there is one, even while the context runs. When this
@@ -141,7 +177,7 @@ impl Context {
     /// Inside a callback it does not wait: other threads may still be in the removed one until a
     /// later flush, stop or removal returns outside any callback.
     pub fn remove_callback(self, kind: Kind) -> Result<(), Error> {
-        control::remove_callback(self.0, kind)
+        service().remove_callback(self.0, kind.0)
     }
 
     /// Calls `callback` whenever the [catalog](crate::catalog) may have grown, before any record
@@ -150,30 +186,49 @@ impl Context {
     /// It runs on whichever thread made the entries, at cold moments such as a module's load.
     /// [`Catalog::definitions`](crate::Catalog::definitions) gives what is new.
     pub fn on_definitions(self, callback: impl Fn() + Send + Sync + 'static) -> Result<(), Error> {
-        control::add_watcher(self.0, Box::new(callback))
+        service().add_watcher(self.0, Closure::new(move |_: &mut ()| callback()))
+    }
+
+    /// Removes the callback of [`Context::on_definitions`], as [`Context::remove_callback`] does
+    /// others.
+    pub fn remove_definitions_callback(self) -> Result<(), Error> {
+        service().remove_watcher(self.0)
     }
 
     /// Exempts the context from the stop at the process's exit, so that it also sees the calls of
     /// static destructors. Its callbacks must then use no data that such destructors destroy.
     pub fn keep_running_at_exit(self) -> Result<(), Error> {
-        control::outlive_exit(self.0)
+        service().outlive_exit(self.0)
     }
 
     /// Has the calls and kernels that begin while the context runs recorded even if they finish
     /// after its stop. Its buffers may then get records until it is destroyed, so this includes
     /// [`Context::keep_running_at_exit`].
     pub fn keep_late_work(self) -> Result<(), Error> {
-        control::keep_late_work(self.0)
+        service().keep_late_work(self.0)
     }
 
     /// Starts the context, unless it runs. It gets the work that begins from now on.
+    ///
+    /// If it wants anything of the GPU runtime, this calls [`hook_runtime`](crate::hook_runtime), and
+    /// fails if that does. It warns of an [`on_work`](Context::on_work) callback if no context routes
+    /// work, and of a route of [`Kind::COUNTER`] if no context [chooses](Context::on_dispatch) kernels.
     pub fn start(self) -> Result<(), Error> {
-        control::start(self.0)
+        if service().review(self.0)? {
+            crate::hook_runtime()?;
+        }
+        self.start_unchecked()
+    }
+
+    /// For our own libraries, which the runtime loads itself, and whose markers are of use without it.
+    #[doc(hidden)]
+    pub fn start_unchecked(self) -> Result<(), Error> {
+        service().start(self.0)
     }
 
     /// Whether the context runs.
     pub fn is_running(self) -> Result<bool, Error> {
-        control::is_running(self.0)
+        service().is_running(self.0)
     }
 
     /// Stops the context, unless it is stopped. Kernels that have finished are recorded first.
@@ -184,19 +239,19 @@ impl Context {
     /// synchronous callbacks that are under way, so hold no lock that they take. Inside a callback
     /// it does not wait.
     pub fn stop(self) -> Result<(), Error> {
-        control::stop(self.0)
+        service().stop(self.0)
     }
 
     /// [Flushes](Buffer::flush) every buffer that the context routes to.
     pub fn flush(self, timeout: Duration) -> Result<(), Error> {
-        control::flush_context(self.0, timeout)
+        service().flush_context(self.0, timeout.into())
     }
 
     /// Stops the context and drops its callbacks. Its buffers stay, with their records.
     ///
     /// Fails with [`Error::InCallback`] inside any callback.
     pub fn destroy(self) -> Result<(), Error> {
-        control::destroy_context(self.0)
+        service().destroy_context(self.0)
     }
 
     /// The handle as a number, never 0, for passing through C.

@@ -1,7 +1,8 @@
 //! Kinds of a tracer's own, written on the same path as the built-in ones.
 
-use crate::{Error, Kind, Pod, Record, Zeroable};
-use ringtrace_core::wire::Head;
+use crate::sharing::{other_host, service};
+use crate::{Definition, Error, FieldInfo, Kind, KindInfo, OperationInfo, Pod, Record, Zeroable};
+use ringtrace_core::wire::{Head, MAX_PAYLOAD, flag};
 use ringtrace_core::{Interest, clock, control, emit, interest, own_origin};
 use std::marker::PhantomData;
 
@@ -46,6 +47,17 @@ impl<T: Pod> CustomKind<T> {
         Ok(Self { raw: RawKind::register(name, operations, size_of::<T>())?, payload: PhantomData })
     }
 
+    /// The same for a kind whose fields have names and types, which the report and the exports
+    /// show. [`fields!`](crate::fields!) describes those of a struct.
+    pub fn register_with_fields(
+        name: &str,
+        operations: &[&str],
+        fields: &[FieldInfo],
+    ) -> Result<Self, Error> {
+        let raw = RawKind::register_with_fields(name, operations, size_of::<T>(), fields)?;
+        Ok(Self { raw, payload: PhantomData })
+    }
+
     /// The kind, for routing it.
     pub fn kind(&self) -> Kind {
         self.raw.kind
@@ -58,17 +70,29 @@ impl<T: Pod> CustomKind<T> {
         Ok(())
     }
 
+    /// The same for a record with text, or with times of the caller's.
+    pub fn write_with(
+        &self,
+        operation: u16,
+        payload: &T,
+        details: Details<'_>,
+    ) -> Result<(), Error> {
+        self.raw.write_with(operation, bytemuck::bytes_of(payload), details)
+    }
+
     /// Begins a record that ends, and is written, when the result is dropped.
     #[inline]
     pub fn span(&self, operation: u16, payload: T) -> Result<Span<T>, Error> {
-        Ok(Span { raw: self.raw.begin(operation)?, payload })
+        Ok(Span { kind: self.raw, raw: self.raw.begin(operation)?, payload })
     }
 
     /// The payload of `record`, if it is of this kind.
     #[inline]
     pub fn read(&self, record: &Record<'_>) -> Option<T> {
-        let ours = record.kind() == self.kind();
-        ours.then(|| bytemuck::try_pod_read_unaligned(record.payload()).ok())?
+        if record.kind() != self.kind() {
+            return None;
+        }
+        record.payload().get(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
     }
 }
 
@@ -78,7 +102,40 @@ impl<T: Pod> CustomKind<T> {
 pub struct Span<T: Pod> {
     /// What the record will carry.
     pub payload: T,
+    kind: RawKind,
     raw: RawSpan,
+}
+
+impl<T: Pod> Span<T> {
+    /// Ends it now, with text or with times of the caller's. If those are refused, it is written
+    /// without them.
+    pub fn end_with(mut self, details: Details<'_>) -> Result<(), Error> {
+        self.kind.end_with(self.raw, bytemuck::bytes_of(&self.payload), details)?;
+        self.raw = RawSpan::default();
+        Ok(())
+    }
+}
+
+/// What a record of a tracer's kind may have besides its payload.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Details<'a> {
+    text: &'a [u8],
+    times_ns: Option<(u64, u64)>,
+}
+
+impl<'a> Details<'a> {
+    /// Text for the kind's [trailing text](FieldInfo::trailing_text). With the payload it may have
+    /// up to 8,144 bytes.
+    pub fn text(self, text: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { text: text.as_ref(), ..self }
+    }
+
+    /// When it happened, in nanoseconds of [`CLOCK_BOOTTIME`](crate::clock::boottime_ns). It must be
+    /// over by the time that it is written.
+    pub fn times(self, start_ns: u64, end_ns: u64) -> Self {
+        Self { times_ns: Some((start_ns, end_ns)), ..self }
+    }
 }
 
 impl<T: Pod> Drop for Span<T> {
@@ -94,6 +151,7 @@ pub struct RawKind {
     kind: Kind,
     operations: u16,
     payload_bytes: u32,
+    has_text: bool,
 }
 
 impl RawKind {
@@ -103,8 +161,23 @@ impl RawKind {
     /// A process has at most 192 such kinds, each with up to 1,024 operations, names of up to 255
     /// bytes and a payload of up to 8,144.
     pub fn register(name: &str, operations: &[&str], payload_bytes: usize) -> Result<Self, Error> {
-        crate::catalog();
-        Self::find(control::register_kind(name, operations, payload_bytes)?)
+        Self::register_with_fields(name, operations, payload_bytes, &[])
+    }
+
+    /// The same for a kind with up to 64 named fields.
+    pub fn register_with_fields(
+        name: &str,
+        operations: &[&str],
+        payload_bytes: usize,
+        fields: &[FieldInfo],
+    ) -> Result<Self, Error> {
+        let operations = operations.iter().map(|name| OperationInfo::named(name)).collect();
+        let mut info = KindInfo::new(Kind::default(), name, operations);
+        info.payload_bytes = payload_bytes.try_into().unwrap_or(u32::MAX);
+        info.fields = fields.into();
+        control::check_kind(&info)?;
+        let encoded = ringtrace_trace::encode_definitions([&Definition::Kind(info)].into_iter());
+        Self::find(Kind(service().register_kind(encoded[..].into())?))
     }
 
     /// A kind that has been registered.
@@ -120,6 +193,7 @@ impl RawKind {
             kind,
             operations: info.operations.len() as u16,
             payload_bytes: info.payload_bytes,
+            has_text: info.fields.iter().any(FieldInfo::is_trailing_text),
         })
     }
 
@@ -136,43 +210,114 @@ impl RawKind {
         Ok(())
     }
 
+    /// The same for a record with text, or with times of the caller's.
+    pub fn write_with(
+        &self,
+        operation: u16,
+        payload: &[u8],
+        details: Details<'_>,
+    ) -> Result<(), Error> {
+        self.check_details(payload, details)?;
+        self.begin(operation)?.emit_with(None, payload, details);
+        Ok(())
+    }
+
     /// Begins a record, which [`RawKind::end`] writes.
     #[inline]
     pub fn begin(&self, operation: u16) -> Result<RawSpan, Error> {
         if operation >= self.operations {
             return Err(Error::OperationNotFound);
         }
-        let mut span = RawSpan { kind: self.kind.0, operation, ..RawSpan::zeroed() };
-        // Asked again afterwards: in a forked child, the first use restarts the tracers.
-        if interest(self.kind, operation).is_some() {
-            let origin = own_origin();
-            span.interest = interest(self.kind, operation).map_or(0, Interest::to_bits);
-            (span.thread, span.correlation) = (origin.thread, origin.correlation);
-            (span.external, span.start) = (origin.external, origin.tick);
+        match other_host() {
+            Some(host) => host.begin_span(self.kind.0, operation),
+            None => Ok(begin_here(self.kind, operation)),
         }
-        Ok(span)
     }
 
     /// Ends a record that [`RawKind::begin`] began, and writes it.
     #[inline]
     pub fn end(&self, span: RawSpan, payload: &[u8]) -> Result<(), Error> {
         self.check_size(payload)?;
-        if span.kind() != self.kind || span.operation >= self.operations {
-            return Err(Error::InvalidArgument("the span was not begun by this kind"));
-        }
+        self.check_span(span)?;
         span.emit(Some(clock::now), payload);
         Ok(())
     }
 
+    /// The same with text, or with times of the caller's.
+    pub fn end_with(
+        &self,
+        span: RawSpan,
+        payload: &[u8],
+        details: Details<'_>,
+    ) -> Result<(), Error> {
+        self.check_details(payload, details)?;
+        self.check_span(span)?;
+        span.emit_with(Some(clock::now), payload, details);
+        Ok(())
+    }
+
+    #[inline]
     fn check_size(&self, payload: &[u8]) -> Result<(), Error> {
-        let problem =
-            Error::InvalidArgument("the payload must have the size that the kind registered");
-        (payload.len() == self.payload_bytes as usize).then_some(()).ok_or(problem)
+        if payload.len() != self.payload_bytes as usize {
+            return Err(Error::InvalidArgument(
+                "the payload must have the size that the kind registered",
+            ));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_span(&self, span: RawSpan) -> Result<(), Error> {
+        if span.kind() != self.kind || span.operation >= self.operations {
+            return Err(Error::InvalidArgument("the span was not begun by this kind"));
+        }
+        Ok(())
+    }
+
+    fn check_details(&self, payload: &[u8], details: Details<'_>) -> Result<(), Error> {
+        /// A time that was converted from another clock may be a little ahead of ours.
+        const MAX_AHEAD_NS: u64 = 1_000_000_000;
+        self.check_size(payload)?;
+        let problem = match details.times_ns {
+            _ if !details.text.is_empty() && !self.has_text => {
+                "the kind has no field for text: register it with one"
+            }
+            _ if payload.len() + details.text.len() > MAX_PAYLOAD => {
+                "a record's payload and text may have at most 8144 bytes together"
+            }
+            Some((start, end)) if start == 0 || end < start => {
+                "a record's start must not be 0, nor after its end"
+            }
+            Some((_, end)) if end > clock::boottime_ns() + MAX_AHEAD_NS => {
+                "a record's end is in the future: its times must be nanoseconds of CLOCK_BOOTTIME"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::InvalidArgument(problem))
+    }
+}
+
+/// Begins a record in this copy's own service.
+#[inline]
+pub(crate) fn begin_here(kind: Kind, operation: u16) -> RawSpan {
+    let blank = RawSpan { kind: kind.0, operation, ..RawSpan::default() };
+    if interest(kind, operation).is_none() {
+        return blank;
+    }
+    let origin = own_origin();
+    RawSpan {
+        // Asked again: in a forked child, the first use restarts the tracers.
+        interest: interest(kind, operation).map_or(0, Interest::to_bits),
+        correlation: origin.correlation,
+        external: origin.external,
+        start: origin.tick,
+        thread: origin.thread,
+        ..blank
     }
 }
 
 /// A record that has begun, as plain data that can pass through C. It may grow, to 64 bytes.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 #[must_use = "a span is written only when it is ended"]
 pub struct RawSpan {
@@ -195,17 +340,56 @@ impl RawSpan {
     /// Ends at the tick that `end` reads, or else where it began.
     #[inline]
     fn emit(&self, end: Option<fn() -> u64>, payload: &[u8]) {
+        if let Some(began) = Interest::from_bits(self.interest) {
+            send(began, self.head(end), payload);
+        }
+    }
+
+    fn emit_with(&self, end: Option<fn() -> u64>, payload: &[u8], details: Details<'_>) {
+        /// Most records are short, and need not clear room for the longest.
+        const SHORT: usize = 256;
         let Some(began) = Interest::from_bits(self.interest) else { return };
+        let mut head = self.head(end);
+        if let Some((start_ns, end_ns)) = details.times_ns {
+            head.header.flags = flag::NANOSECONDS;
+            head.start = start_ns;
+            head.end = end_ns;
+        }
+        if payload.len() + details.text.len() <= SHORT {
+            send_joined::<SHORT>(began, head, payload, details.text);
+        } else {
+            send_joined::<MAX_PAYLOAD>(began, head, payload, details.text);
+        }
+    }
+
+    #[inline]
+    fn head(&self, end: Option<fn() -> u64>) -> Head {
         let Self { thread, correlation, external, start, .. } = *self;
         let end = end.map_or(start, |now| now());
-        let head = Head {
+        Head {
             thread,
             correlation,
             external,
             start,
             end,
             ..Head::new(self.kind(), self.operation, 0)
-        };
-        emit(began, head, &(), payload);
+        }
+    }
+}
+
+#[inline(never)]
+fn send_joined<const ROOM: usize>(began: Interest, head: Head, payload: &[u8], text: &[u8]) {
+    let mut joined = [0; ROOM];
+    let length = payload.len() + text.len();
+    joined[..payload.len()].copy_from_slice(payload);
+    joined[payload.len()..length].copy_from_slice(text);
+    send(began, head, &joined[..length]);
+}
+
+#[inline]
+fn send(began: Interest, head: Head, payload: &[u8]) {
+    match other_host() {
+        Some(host) => _ = host.emit(began.to_bits(), &{ head }, payload.into()),
+        None => emit(began, head, &(), payload),
     }
 }

@@ -1,6 +1,7 @@
 //! A tracer's own ids, attached to the work that a thread does.
 
 use crate::Error;
+use crate::sharing::service;
 use std::marker::PhantomData;
 
 /// Gives an id of the tracer's to every record that this thread makes, and to the kernels and
@@ -15,29 +16,30 @@ use std::marker::PhantomData;
 #[derive(Debug)]
 #[must_use = "the id is popped when this is dropped"]
 pub struct ExternalCorrelation {
+    key: u64,
     this_thread: PhantomData<*const ()>,
 }
 
 impl ExternalCorrelation {
-    /// Pushes `id`, and pops it when the result is dropped.
+    /// Pushes `id`, and takes it off the stack when the result is dropped. Results may be dropped
+    /// in any order: the innermost id that is left is the one that records get.
     pub fn scope(id: u64) -> Result<Self, Error> {
-        Self::push(id).map(|()| Self { this_thread: PhantomData })
+        service().push_external(id).map(|key| Self { key, this_thread: PhantomData })
     }
 
     /// Pushes `id` on this thread's stack, which all contexts share. It is at most 65,536 deep.
     pub fn push(id: u64) -> Result<(), Error> {
-        ringtrace_core::push_external(id)
+        service().push_external(id).map(drop)
     }
 
     /// Pops and returns this thread's innermost id.
     pub fn pop() -> Result<u64, Error> {
-        ringtrace_core::pop_external()
+        service().pop_external()
     }
 }
 
 impl Drop for ExternalCorrelation {
     fn drop(&mut self) {
-        // Fails only if the id was popped by hand, or pushed before a fork.
-        let _ = Self::pop();
+        let _ = service().remove_external(self.key);
     }
 }

@@ -24,7 +24,8 @@
 //! # Ok::<(), ringtrace::Error>(())
 //! ```
 //!
-//! To see a GPU runtime, the tracer must be a library that the runtime loads: see [`tool!`].
+//! A tracer is either a library that the runtime loads, made with [`tool!`], or a part of the
+//! program, which calls [`hook_runtime`] or starts a context before its first HIP call.
 //! A tracer's own kinds ([`CustomKind`]) need no runtime.
 
 mod buffer;
@@ -32,6 +33,9 @@ pub mod code_objects;
 mod context;
 mod custom;
 mod external;
+mod fields;
+mod profile;
+mod sharing;
 pub mod stored;
 #[doc(hidden)]
 pub mod tool;
@@ -39,8 +43,9 @@ pub mod tool;
 pub use buffer::Buffer;
 pub use bytemuck::{Pod, Zeroable};
 pub use context::Context;
-pub use custom::{CustomKind, RawKind, RawSpan, Span};
+pub use custom::{CustomKind, Details, RawKind, RawSpan, Span};
 pub use external::ExternalCorrelation;
+pub use profile::Profile;
 pub use ringtrace_core::catalog::{
     Agent, ArgumentType, Catalog, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo,
     Queue, Runtime, Unavailable,
@@ -51,11 +56,14 @@ pub use ringtrace_core::kind::Class;
 pub use ringtrace_core::view::*;
 pub use ringtrace_core::{
     Batch, BufferOptions, BufferStats, Call, Error, Kind, OnFull, Phase, Record, Records, Work,
-    operations, unrecorded,
+    operations,
 };
 #[doc(hidden)]
 pub use ringtrace_hsa_hooks::memory_in_use;
-pub use ringtrace_hsa_hooks::profiling::{Profile, ProfileError, ThreadTraceOptions};
+pub use ringtrace_hsa_hooks::profiling::{ProfileError, ThreadTraceOptions};
+
+use sharing::abi::Closure;
+use sharing::service;
 
 /// The clock of every time that we show, and the raw ticks behind it.
 pub mod clock {
@@ -69,14 +77,49 @@ pub mod clock {
 /// assert!(names.contains(&"KERNEL_DISPATCH"));
 /// ```
 pub fn catalog() -> &'static Catalog {
-    ringtrace_hsa_hooks::declare_kinds();
+    // Its first call fills the catalog in.
+    service();
     ringtrace_core::live_catalog()
+}
+
+/// Sees to it that the GPU runtime is hooked, now or when it starts. A program that traces itself
+/// calls this before its first HIP or HSA call, and may then start contexts at any time. It starts
+/// no runtime, and succeeds if there is none.
+///
+/// Fails with [`Error::NotHooked`] if the runtime has started without ringtrace, and offers no way
+/// to join it.
+///
+/// ```
+/// ringtrace::hook_runtime()?;
+/// # Ok::<(), ringtrace::Error>(())
+/// ```
+pub fn hook_runtime() -> Result<(), Error> {
+    service().hook_runtime()
+}
+
+/// The runtimes that have been hooked so far, such as `HSA` and `HIP`.
+///
+/// ```
+/// let sees_kernels = ringtrace::hooked_runtimes().any(|runtime| runtime.name == "HSA");
+/// assert!(!sees_kernels, "this program has started no runtime");
+/// ```
+pub fn hooked_runtimes() -> impl Iterator<Item = &'static Runtime> {
+    catalog().definitions(0).filter_map(|definition| match definition {
+        Definition::Runtime(runtime) => Some(runtime),
+        _ => None,
+    })
+}
+
+/// How many records reached no buffer because their hook interrupted another on the same thread,
+/// as in a signal handler.
+pub fn unrecorded() -> u64 {
+    service().unrecorded().unwrap_or(0)
 }
 
 /// Calls `finish` when this process exits normally, after every context has been stopped and
 /// every buffer flushed. The last one given runs first. A forked child inherits none.
 pub fn at_exit(finish: impl FnOnce() + Send + 'static) {
-    ringtrace_core::at_exit(Box::new(finish));
+    let _ = service().at_exit(Closure::once(finish));
 }
 
 /// Calls `restart` in each forked child, when it first traces something or uses this crate.
@@ -84,11 +127,11 @@ pub fn at_exit(finish: impl FnOnce() + Send + 'static) {
 /// A child has none of its parent's contexts and buffers, so this is where to make new ones.
 /// Kinds keep their numbers.
 pub fn on_fork_child(restart: fn()) {
-    ringtrace_core::on_fork_child(restart);
+    let _ = service().on_fork_child(Closure::new(move |_: &mut ()| restart()));
 }
 
 /// Starts a thread for a tracer's own work. None of the program's signals lands on it, and its
-/// runtime calls are not traced. A panic on it switches tracing off.
+/// runtime calls are not traced. A panic ends only that thread, with a warning.
 ///
 /// ```
 /// let (done, wait) = std::sync::mpsc::channel();
@@ -97,10 +140,17 @@ pub fn on_fork_child(restart: fn()) {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn spawn_untraced(name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    ringtrace_core::spawn_untraced(name, run)
+    let warning = format!("the tracer's thread {name:?} panicked, and has ended");
+    tool::spawn_essential(name, move || {
+        if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)) {
+            // Its destructor could panic too.
+            std::mem::forget(panic);
+            warn(&warning);
+        }
+    })
 }
 
 /// Says `text` once in this process: on stderr, and in the [`catalog`], so that traces keep it.
 pub fn warn(text: &str) {
-    ringtrace_core::warn(text);
+    let _ = service().warn(text.into());
 }

@@ -1,14 +1,18 @@
 //! What [`tool!`](crate::tool!) expands to. Not for direct use.
 
-pub use ringtrace_core::{
-    allocator, bypass_thread_sanitizer, limit_correlation_blocks, on_lost_record,
-};
-pub use ringtrace_hsa_hooks::{
-    omit_copies_by_kernels, on_load, on_unload, register_api_table, roctx, roctx_functions,
-    set_api_table,
-};
+pub use crate::fields::describe_field;
+use crate::sharing::abi::{Borrowed, Closure};
+pub use crate::sharing::election::{RECORDER_RANK, TOOL_NOTE, TOOL_RANK};
+use crate::sharing::service::{HsaTable, LibraryTables};
+use crate::sharing::{callbacks, other_host, service};
+use ringtrace_core::Work;
+pub use ringtrace_core::{allocator, at_thread_exit, bypass_thread_sanitizer};
+use ringtrace_hsa_hooks::{OwnHooks, TableReceiver};
+pub use ringtrace_hsa_hooks::{register_api_table, roctx, roctx_functions, set_api_table};
 use std::cell::Cell;
+use std::ffi::{CStr, c_void};
 use std::fmt::Display;
+use std::io;
 use std::panic::catch_unwind;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -16,7 +20,7 @@ use std::time::{Duration, Instant};
 
 /// The longest that a thread waits for another to start the tool. That one may need the dynamic
 /// loader's lock, which this one may hold.
-const START_PATIENCE: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(5);
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -40,13 +44,16 @@ fn start_or_wait(start: fn()) {
     }
     if !CLAIMED.swap(true, Relaxed) {
         ringtrace_core::catch_panic(|| {
-            ringtrace_core::pin_library();
+            // The recorder must run in the host, and not in a second `libringtrace.so`.
+            if let Some(host) = other_host() {
+                let _ = host.start_recorder();
+            }
             crate::on_fork_child(start);
             start();
         });
     } else {
         let since = Instant::now();
-        while !STARTED.load(Acquire) && since.elapsed() < START_PATIENCE {
+        while !STARTED.load(Acquire) && since.elapsed() < START_TIMEOUT {
             std::thread::sleep(Duration::from_micros(200));
         }
     }
@@ -58,9 +65,88 @@ fn start_or_wait(start: fn()) {
 pub fn report<E: Display>(name: &str, start: fn() -> Result<(), E>) {
     match catch_unwind(|| start().map_err(|error| error.to_string())) {
         Ok(Ok(())) => {}
-        Ok(Err(error)) => ringtrace_core::warn(&format!("{name} could not start: {error}")),
-        Err(_) => ringtrace_core::warn(&format!("{name} panicked while starting")),
+        Ok(Err(error)) => crate::warn(&format!("{name} could not start: {error}")),
+        Err(_) => crate::warn(&format!("{name} panicked while starting")),
     }
+}
+
+/// What a tool's `OnLoad` does.
+///
+/// # Safety
+/// `root` is null or the runtime's `HsaApiTable`, and the runtime is up.
+pub unsafe fn on_load(root: *mut c_void, start: fn()) {
+    let _errno = ringtrace_core::KeepErrno::save();
+    ringtrace_core::catch_panic(|| {
+        // SAFETY: `root` is null or the table of a runtime that is up.
+        let _ = service().on_load(unsafe { HsaTable::new(root) });
+        // The host has done this for its own exports.
+        if other_host().is_some() {
+            roctx::exports::look_ahead();
+        }
+        start();
+    });
+}
+
+/// What a tool's `OnUnload` does.
+pub fn on_unload() {
+    ringtrace_core::catch_panic(|| service().on_unload());
+}
+
+/// The host's hooks, with the function that starts this copy's tool.
+pub struct HostHooks(pub fn());
+
+impl TableReceiver for HostHooks {
+    unsafe fn take(&self, name: &CStr, version: u64, tables: &[*mut c_void]) {
+        // SAFETY: `tables` are those of the library called `name`, and there is at least one.
+        let library = unsafe { LibraryTables::new(name, version, tables) };
+        if service().take_tables(library) == Ok(true) {
+            self.0();
+        }
+    }
+
+    unsafe fn wrap_around(&self, root: *mut c_void, pass_on: &mut dyn FnMut()) {
+        // SAFETY: `root` is the table of a runtime that is up.
+        unsafe {
+            match other_host() {
+                Some(host) => {
+                    _ = host
+                        .wrap_around(HsaTable::new(root), Borrowed::new(&mut |_: &[u8]| pass_on()))
+                }
+                None => OwnHooks(self.0).wrap_around(root, pass_on),
+            }
+        }
+    }
+}
+
+/// What a tool's `__gmon_start__` does, which each library calls from `caller` as it is loaded.
+pub fn library_loaded(caller: usize, start: fn()) {
+    roctx::library_loaded(caller, start, |roctx| {
+        other_host().is_some_and(|host| host.roctx_library_loaded(roctx).is_ok())
+    });
+}
+
+/// Starts a thread as [`spawn_untraced`](crate::spawn_untraced) does. It is one of ours, so a panic
+/// on it switches tracing off.
+pub fn spawn_essential(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    if name.contains('\0') {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "a thread's name may hold no NUL"));
+    }
+    match service().spawn(name.into(), Closure::once(run)).map_err(io::Error::other)? {
+        0 => Ok(()),
+        number => Err(io::Error::from_raw_os_error(number)),
+    }
+}
+
+/// Has `notify` told of each record that will never come, with the id of the buffer that will lack
+/// it, or `None` if all will.
+pub fn on_lost_record(notify: fn(Option<u64>, &Work)) {
+    let _ =
+        service().on_lost_record(callbacks::wrap_work(move |buffer, work| notify(buffer, work)));
+}
+
+/// Has threads take at most `ids` correlation ids at a time, which makes the ids denser.
+pub fn limit_correlation_blocks(ids: u64) {
+    let _ = service().limit_correlation_blocks(ids);
 }
 
 /// Makes this `cdylib` a tool that the ROCm runtime loads.
@@ -90,13 +176,28 @@ pub fn report<E: Display>(name: &str, start: fn() -> Result<(), E>) {
 /// builds hand over HIP's table.
 #[macro_export]
 macro_rules! tool {
-    ($start:expr) => {
+    (@rank $rank:expr, $start:expr) => {
         const _: () = {
             use ::core::ffi::{c_char, c_int, c_void};
+
+            // Hidden, so that only this library's own thread-locals get it.
+            mod __ringtrace_thread_exit {
+                ::core::arch::global_asm!(
+                    ".globl __cxa_thread_atexit_impl",
+                    ".hidden __cxa_thread_atexit_impl",
+                    ".type __cxa_thread_atexit_impl, @function",
+                    "__cxa_thread_atexit_impl: jmp {}",
+                    sym $crate::tool::at_thread_exit,
+                );
+            }
 
             // Items have no hygiene, so a plainer name could hide the tool's own function.
             fn __ringtrace_start() {
                 $crate::tool::start_once(|| $crate::tool::report(::core::module_path!(), $start));
+            }
+
+            extern "C" fn __ringtrace_start_for_others() {
+                __ringtrace_start();
             }
 
             $crate::tool::roctx_functions!($crate::export_markers, __ringtrace_start);
@@ -112,6 +213,7 @@ macro_rules! tool {
                 _: u64,
                 _: *const c_void,
             ) -> bool {
+                $crate::leave_note!($crate::tool::TOOL_NOTE, __ringtrace_start_for_others, $rank);
                 // SAFETY: the runtime passes its table.
                 unsafe { $crate::tool::on_load(table, __ringtrace_start) };
                 // After a refusal, ROCr 5.2 would use our handle although it had closed it.
@@ -132,11 +234,11 @@ macro_rules! tool {
                 count: u64,
                 id: *mut c_void,
             ) -> c_int {
-                let start = __ringtrace_start;
+                let hooks = &$crate::tool::HostHooks(__ringtrace_start);
                 // SAFETY: these are a ROCm library's arguments to rocprofiler-register.
                 unsafe {
                     $crate::tool::register_api_table(
-                        name, import, version, tables, count, id, start,
+                        name, import, version, tables, count, id, hooks,
                     )
                 }
             }
@@ -157,11 +259,14 @@ macro_rules! tool {
                         instance,
                         tables,
                         count,
-                        __ringtrace_start,
+                        &$crate::tool::HostHooks(__ringtrace_start),
                     )
                 }
             }
         };
+    };
+    ($start:expr) => {
+        $crate::tool!(@rank $crate::tool::TOOL_RANK, $start);
     };
 }
 
@@ -227,7 +332,7 @@ macro_rules! export_markers {
         }
 
         extern "C" fn __ringtrace_library_loaded(caller: usize) {
-            $crate::tool::roctx::library_loaded(caller, $start);
+            $crate::tool::library_loaded(caller, $start);
         }
 
         /// Each library calls this as it is loaded. Our return address tells which.

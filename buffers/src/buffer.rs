@@ -6,7 +6,7 @@ use crate::layout;
 use crate::ring::{Consumer, Producer, Storage, ring};
 use crate::sync::{AtomicU64, Queue};
 use crate::waits::Waits;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,7 +37,7 @@ pub struct Config {
     /// What happens when a ring is full.
     pub policy: Policy,
     /// A folder for the rings' files, `N.ring`. A ring that cannot have one is anonymous, and
-    /// leaves an empty `N.unkept`.
+    /// leaves an empty `N.unkept`. The numbers go on from those of the rings that are there already.
     pub folder: Option<PathBuf>,
 }
 
@@ -75,6 +75,8 @@ pub struct Buffer {
     /// [`Config::interval`] as it is now, or `u64::MAX` for none.
     interval_ns: AtomicU64,
     last_ring_id: AtomicU64,
+    /// The files of its rings, in no order.
+    files: Queue<PathBuf>,
     rings_made: AtomicU64,
     rings_without_file: AtomicU64,
 }
@@ -83,10 +85,21 @@ fn to_ns(interval: Option<Duration>) -> u64 {
     interval.and_then(|interval| interval.as_nanos().try_into().ok()).unwrap_or(u64::MAX)
 }
 
+/// The highest number of a ring that an earlier process has left in `folder`, or 0.
+fn last_ring_in(folder: &Path) -> u64 {
+    let number = |entry: std::fs::DirEntry| {
+        entry.file_type().ok().filter(std::fs::FileType::is_file)?;
+        entry.file_name().to_str()?.strip_suffix(".ring")?.parse::<u32>().ok()
+    };
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(number).max().map_or(0, u64::from)
+}
+
 impl Buffer {
     pub(crate) fn new(id: u64, config: Config, wakes: Arc<Wakes>) -> Self {
         // Here, rather than in whichever of the program's threads writes first.
         layout::check_capacity(config.capacity);
+        let last_ring_id = config.folder.as_deref().map_or(0, last_ring_in);
         Self {
             id,
             interval_ns: AtomicU64::new(to_ns(config.interval)),
@@ -97,7 +110,8 @@ impl Buffer {
             drains: Handshake::default(),
             ringless_drops: AtomicU64::new(0),
             waits: Waits::new(),
-            last_ring_id: AtomicU64::new(0),
+            last_ring_id: AtomicU64::new(last_ring_id),
+            files: Queue::new(),
             rings_made: AtomicU64::new(0),
             rings_without_file: AtomicU64::new(0),
         }
@@ -147,6 +161,13 @@ impl Buffer {
         self.wait_for(CLOSED, deadline)
     }
 
+    /// Deletes the files of the rings that it has now. The rings themselves go on working.
+    pub fn remove_files(&self) {
+        while let Some(path) = self.files.pop() {
+            drop(std::fs::remove_file(path));
+        }
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.drains.requested() >= CLOSED
     }
@@ -187,6 +208,9 @@ impl Buffer {
             (None, None) => Storage::anonymous(id, *capacity).ok()?,
         };
         self.rings_made.fetch_add(1, Relaxed);
+        if let Some(path) = storage.path() {
+            self.files.push(path.to_owned());
+        }
         if lacks_file {
             self.rings_without_file.fetch_add(1, Relaxed);
             A_RING_LACKS_ITS_FILE.store(true, Relaxed);

@@ -159,7 +159,7 @@ impl Consumer {
     /// # Safety
     /// The producer is not writing.
     pub(crate) unsafe fn discard(self) {
-        // SAFETY: we hold no slots, and the caller speaks for the producer.
+        // SAFETY: we hold no slots, and the producer has written its last.
         unsafe { self.storage.discard() }
     }
 }

@@ -124,8 +124,8 @@ impl Storage {
     #[inline]
     pub(crate) unsafe fn slots(&self, range: Range<usize>) -> &[Slot] {
         self.shared.shadow.read(range.clone());
-        // SAFETY: the caller's promise; any bytes are a valid `Slot`.
-        unsafe { &*self.place(range) }
+        // SAFETY: the range is in the mapping and nobody writes it meanwhile. Any bytes are a `Slot`.
+        unsafe { &*self.pointer_to(range) }
     }
 
     /// # Safety
@@ -134,8 +134,8 @@ impl Storage {
     #[allow(clippy::mut_from_ref, reason = "the ring's protocol makes the access exclusive")]
     pub(crate) unsafe fn slots_mut(&self, range: Range<usize>) -> &mut [Slot] {
         self.shared.shadow.write(range.clone());
-        // SAFETY: the caller's promise; any bytes are a valid `Slot`.
-        unsafe { &mut *self.place(range) }
+        // SAFETY: the range is in the mapping and nobody else touches it. Any bytes are a `Slot`.
+        unsafe { &mut *self.pointer_to(range) }
     }
 
     /// Starts fetching a slot for writing. It may lie past the end.
@@ -147,9 +147,9 @@ impl Storage {
     /// # Safety
     /// `range` lies within the capacity.
     #[inline]
-    unsafe fn place(&self, range: Range<usize>) -> *mut [Slot] {
+    unsafe fn pointer_to(&self, range: Range<usize>) -> *mut [Slot] {
         debug_assert!(range.start <= range.end && range.end <= self.capacity);
-        // SAFETY: the caller's promise.
+        // SAFETY: the range lies within the capacity, so its start lies within the mapping.
         let first = unsafe { self.base.add(SLOTS_AT + range.start * SLOT_BYTES) }.as_ptr();
         std::ptr::slice_from_raw_parts_mut(first.cast(), range.end - range.start)
     }
@@ -166,7 +166,7 @@ impl Storage {
         } else {
             UncheckedAdvice::DontNeed
         };
-        // SAFETY: the slots turn to zeros, and by the caller's promise nobody is looking.
+        // SAFETY: the slots turn to zeros, and no reference to them is alive.
         drop(unsafe {
             self.shared.map.unchecked_advise_range(
                 advice,
@@ -174,9 +174,14 @@ impl Storage {
                 self.shared.map.len() - SLOTS_AT,
             )
         });
-        if let Some(path) = self.shared.file.as_ref().or(self.shared.marker.get()) {
+        if let Some(path) = self.path() {
             drop(fs::remove_file(path));
         }
+    }
+
+    /// The file that it made: its own, or the marker that says that it has none.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.shared.file.as_ref().or(self.shared.marker.get()).map(PathBuf::as_path)
     }
 }
 

@@ -77,6 +77,36 @@
 // A thread whose ring is full drops the record and counts it. The program never waits.
 #define RINGTRACE_DISCARD 1
 
+// A kind of record. It has `id` and `name`; `bytes` is the payload of a tracer's own.
+#define RINGTRACE_DEFINITION_KIND 1
+
+// A CPU or a GPU. It has `id` and `name`, and ringtrace_agent_info gives the rest.
+#define RINGTRACE_DEFINITION_AGENT 2
+
+// A queue. It has `id`, `agent`, `hsa_queue_id` and `packets`.
+#define RINGTRACE_DEFINITION_QUEUE 3
+
+// A kernel. It has `id`, `name`, `code_object` and registers; `bytes` are those of its arguments.
+#define RINGTRACE_DEFINITION_KERNEL 4
+
+// A runtime that was hooked. It has a `name`, such as HSA, and a `text` that says how.
+#define RINGTRACE_DEFINITION_RUNTIME 5
+
+// A warning. It has `text`.
+#define RINGTRACE_DEFINITION_WARNING 6
+
+// An ELF file of GPU code. It has `id`, `bytes` and `hash`; `name` is its file's URI, if it has one.
+#define RINGTRACE_DEFINITION_CODE_OBJECT 7
+
+// A counter. It has `id`, `name`, `expression`, `doubt` and instances; `text` says what it counts.
+#define RINGTRACE_DEFINITION_COUNTER 8
+
+// A kind that will have no records. `id` is the kind, and `text` says why.
+#define RINGTRACE_DEFINITION_UNAVAILABLE 9
+
+// As the type of an argument: a structure that is passed by value, and is shown as its address.
+#define RINGTRACE_ARGUMENT_STRUCTURE 100
+
 // An unsigned integer of 1, 2, 4 or 8 bytes.
 #define RINGTRACE_FIELD_UNSIGNED 1
 
@@ -123,6 +153,8 @@ typedef enum ringtrace_status_t {
     RINGTRACE_ERROR_INTERNAL = 11,
     // The counters or the thread trace cannot be had; ringtrace_last_error says why.
     RINGTRACE_ERROR_CANNOT_PROFILE = 12,
+    // The GPU runtime cannot be traced in this process; ringtrace_last_error says what to do.
+    RINGTRACE_ERROR_NOT_HOOKED = 13,
 } ringtrace_status_t;
 
 // What has happened to an executable. Later versions may add changes.
@@ -204,7 +236,49 @@ typedef struct ringtrace_buffer_stats_t {
     uint64_t late;
     // Rings made: the most threads that have written to the buffer at one time.
     uint64_t rings;
+    // Rings that could not have a file in the buffer's folder, and would not outlive a kill.
+    uint64_t rings_without_file;
 } ringtrace_buffer_stats_t;
+
+// An entry of the catalog. What its type does not have is 0 or empty.
+typedef struct ringtrace_definition_t {
+    // The sizeof this struct.
+    size_t size;
+    // A RINGTRACE_DEFINITION_*, or 0 for one that this header lacks.
+    uint32_t defines;
+    // Its number in records.
+    uint32_t id;
+    // Its name.
+    const char *name;
+    // Words for people.
+    const char *text;
+    // A size.
+    uint64_t bytes;
+    // The XXH3-128 hash of a code object, low half first.
+    uint64_t hash[2];
+    // The `id` field of a queue's hsa_queue_t.
+    uint64_t hsa_queue_id;
+    // How many packets a queue holds.
+    uint32_t packets;
+    // The agent that a queue feeds.
+    uint32_t agent;
+    // The code object that a kernel is in.
+    uint32_t code_object;
+    // Vector registers that a work-item asks for, without the accumulators.
+    uint32_t vgprs;
+    // Accumulation registers that a work-item asks for.
+    uint32_t accum_vgprs;
+    // Scalar registers that a wave asks for.
+    uint32_t sgprs;
+    // How a counter is derived.
+    const char *expression;
+    // Why its values may be wrong.
+    const char *doubt;
+    // The length of the next array.
+    size_t instance_count;
+    // Where each of its values comes from.
+    const char *const *instance_names;
+} ringtrace_definition_t;
 
 // Routes and callbacks that start and stop together. Contexts are independent, and one can be made
 // at any time. Nothing can be added to one while it runs.
@@ -213,11 +287,69 @@ typedef struct ringtrace_context_t {
     uint64_t handle;
 } ringtrace_context_t;
 
+// Gets the `data` that it was given with.
+typedef void (*ringtrace_handler_t)(void *data);
+
 // What a record is about: a RINGTRACE_KIND_*, or one from ringtrace_kind_register.
 typedef uint16_t ringtrace_kind_t;
 
+// A field of a kind's payloads. This struct never grows, so it has no `size`.
+typedef struct ringtrace_field_t {
+    // Its name.
+    const char *name;
+    // A RINGTRACE_FIELD_*.
+    uint32_t holds;
+    // Its offsetof. For text that follows the payload, the payload's size.
+    size_t offset;
+    // Its sizeof. For such text, 0.
+    size_t bytes;
+} ringtrace_field_t;
+
 // An operation of a kind, from 0; for an API, a function.
 typedef uint16_t ringtrace_operation_t;
+
+// An argument of a function, as callbacks get it.
+typedef struct ringtrace_argument_t {
+    // The sizeof this struct.
+    size_t size;
+    // Its name.
+    const char *name;
+    // RINGTRACE_ARGUMENT_STRUCTURE or a RINGTRACE_FIELD_*. A float is shown as its bits, a pointer
+    // is an address, and text is null or a C string.
+    uint32_t holds;
+    // The size of its C type.
+    uint32_t bytes;
+    // The alignment of its C type.
+    uint32_t alignment;
+} ringtrace_argument_t;
+
+// One moment on all three clocks.
+typedef struct ringtrace_clock_sample_t {
+    // The sizeof this struct.
+    size_t size;
+    // The raw tick.
+    uint64_t tick;
+    // CLOCK_BOOTTIME.
+    uint64_t boottime_ns;
+    // CLOCK_REALTIME.
+    uint64_t realtime_ns;
+    // A tick is a cycle of the processor's time-stamp counter, and not a nanosecond of CLOCK_BOOTTIME.
+    bool ticks_are_tsc;
+} ringtrace_clock_sample_t;
+
+// What a record may have besides its payload.
+typedef struct ringtrace_details_t {
+    // The sizeof this struct.
+    size_t size;
+    // For a kind with a text field of no size. With the payload it may have up to 8,144 bytes.
+    const char *text;
+    // Its length.
+    size_t text_bytes;
+    // Unless both are 0, when it happened, by ringtrace_now_ns. It must be over when it is written.
+    uint64_t start_ns;
+    // Its end.
+    uint64_t end_ns;
+} ringtrace_details_t;
 
 // A record that has begun. Any thread may end it, and it keeps the ids of the one that began it.
 typedef struct ringtrace_span_t {
@@ -227,9 +359,6 @@ typedef struct ringtrace_span_t {
 
 // Gets a kind or an operation. It returns 0 for the next, and anything else to stop.
 typedef int (*ringtrace_name_callback_t)(uint16_t number, const char *name, void *data);
-
-// Gets the `data` that it was given with.
-typedef void (*ringtrace_handler_t)(void *data);
 
 // What every record has. The ringtrace_record_* functions give the rest of it. A copy of this
 // struct is good for as long as its batch.
@@ -260,6 +389,22 @@ typedef struct ringtrace_record_t {
     // the times were moved to fit.
     bool repaired;
 } ringtrace_record_t;
+
+// A batch as it lies in its ring, for a consumer that stores records to be read elsewhere.
+typedef struct ringtrace_raw_batch_t {
+    // The sizeof this struct.
+    size_t size;
+    // The ring's number within the buffer; 0 for drops by threads that got no ring.
+    uint64_t ring;
+    // How many 64-byte slots that ring had delivered before this batch.
+    uint64_t position;
+    // The slots, aligned to 64.
+    const void *slots;
+    // Their size.
+    size_t slot_bytes;
+    // How many samples ringtrace_batch_clock_sample has.
+    size_t clock_sample_count;
+} ringtrace_raw_batch_t;
 
 // A kernel, as one load has it.
 typedef struct ringtrace_kernel_symbol_t {
@@ -351,6 +496,25 @@ typedef struct ringtrace_elf_t {
     size_t length;
 } ringtrace_elf_t;
 
+// A kernel, copy, allocation, free or change of scratch memory that is about to begin.
+typedef struct ringtrace_work_t {
+    // The sizeof this struct in the library.
+    size_t size;
+    // The kind of the record that it will get.
+    ringtrace_kind_t kind;
+    // That record's operation.
+    ringtrace_operation_t operation;
+    // The thread that asked for it, or 0 if that is unknown.
+    uint32_t thread;
+    // Its record's correlation id.
+    uint64_t correlation;
+    // Its record's external correlation id. The callback may put another here.
+    uint64_t external_correlation;
+} ringtrace_work_t;
+
+// Runs on the thread that submits the work, on several at once. It must launch nothing itself.
+typedef void (*ringtrace_work_callback_t)(struct ringtrace_work_t *work, void *data);
+
 // One process of a trace. It and its texts are lent for one callback.
 typedef struct ringtrace_stored_process_t {
     // The sizeof this struct in the library.
@@ -411,6 +575,8 @@ typedef struct ringtrace_call_t {
     const char *const *argument_names;
     // Zero on entry. What the callback leaves here then, it finds here on exit.
     uint64_t user_data;
+    // The correlation id of the traced call that it was made in, or 0.
+    uint64_t parent;
 } ringtrace_call_t;
 
 // Runs on the program's own threads, on several at once. Its runtime calls are not traced.
@@ -745,6 +911,20 @@ enum ringtrace_status_t ringtrace_buffer_create(const struct ringtrace_buffer_op
                                                 void *data,
                                                 struct ringtrace_buffer_t *buffer);
 
+// The same for a buffer that keeps each ring in a file of `folder`, `N.ring`, where its records
+// outlive a killed process. The folder should be this buffer's alone, absolute and on a tmpfs.
+// Nothing may write to the files or truncate them while the buffer lives. A normal exit deletes them.
+enum ringtrace_status_t ringtrace_buffer_create_in_folder(const char *folder,
+                                                          const struct ringtrace_buffer_options_t *options,
+                                                          ringtrace_batch_callback_t callback,
+                                                          void *data,
+                                                          struct ringtrace_buffer_t *buffer);
+
+// Changes the longest that a buffer's records wait: at least 1 ms, or RINGTRACE_FOREVER. It does
+// not wait, so it may be called inside a callback.
+enum ringtrace_status_t ringtrace_buffer_set_interval(struct ringtrace_buffer_t buffer,
+                                                      uint64_t interval_ns);
+
 // Returns once every record written before the call has been delivered, with those of the kernels
 // that had finished by then. It is refused inside any callback.
 enum ringtrace_status_t ringtrace_buffer_flush(struct ringtrace_buffer_t buffer,
@@ -759,6 +939,39 @@ enum ringtrace_status_t ringtrace_buffer_stats(struct ringtrace_buffer_t buffer,
 // here.
 enum ringtrace_status_t ringtrace_buffer_destroy(struct ringtrace_buffer_t buffer);
 
+// How many entries the catalog has. They are added and never changed or removed.
+size_t ringtrace_definition_count(void);
+
+// Fills `definition` with entry number `index`, from 0, in the order of their making.
+enum ringtrace_status_t ringtrace_definition_get(size_t index,
+                                                 struct ringtrace_definition_t *definition);
+
+// Calls `callback` whenever the catalog may have grown, before any record refers to the new
+// entries. It runs on whichever thread made them.
+enum ringtrace_status_t ringtrace_context_on_definitions(struct ringtrace_context_t context,
+                                                         ringtrace_handler_t callback,
+                                                         void *data);
+
+// Removes that callback, as ringtrace_context_remove_callback does others.
+enum ringtrace_status_t ringtrace_context_remove_definitions_callback(struct ringtrace_context_t context);
+
+// Gives field number `index`, from 0, of a kind that names its fields.
+enum ringtrace_status_t ringtrace_kind_field(ringtrace_kind_t kind,
+                                             size_t index,
+                                             struct ringtrace_field_t *field);
+
+// Fills `argument` with argument number `index`, from 0, of an API's function.
+enum ringtrace_status_t ringtrace_operation_argument(ringtrace_kind_t kind,
+                                                     ringtrace_operation_t operation,
+                                                     size_t index,
+                                                     struct ringtrace_argument_t *argument);
+
+// CLOCK_BOOTTIME now, in nanoseconds: the clock of every time in a record.
+uint64_t ringtrace_now_ns(void);
+
+// Reads all three clocks.
+enum ringtrace_status_t ringtrace_clock_sample(struct ringtrace_clock_sample_t *sample);
+
 // Makes a stopped context.
 enum ringtrace_status_t ringtrace_context_create(struct ringtrace_context_t *context);
 
@@ -770,7 +983,21 @@ enum ringtrace_status_t ringtrace_context_route(struct ringtrace_context_t conte
                                                 size_t operation_count,
                                                 struct ringtrace_buffer_t buffer);
 
-// Starts a context, unless it runs. It gets the work that begins from now on.
+// Sends the records of every tracer's own kinds to `buffer`, also of kinds that are registered while
+// the context runs. Kinds that it routes already stay as they are.
+enum ringtrace_status_t ringtrace_context_route_custom_kinds(struct ringtrace_context_t context,
+                                                             struct ringtrace_buffer_t buffer);
+
+// Exempts a context from the stop at the process's exit, so that it also sees the calls of static
+// destructors. Its callbacks must then use no data that such destructors destroy.
+enum ringtrace_status_t ringtrace_context_keep_running_at_exit(struct ringtrace_context_t context);
+
+// Has the calls and kernels that begin while a context runs recorded even if they finish after its
+// stop. This includes ringtrace_context_keep_running_at_exit.
+enum ringtrace_status_t ringtrace_context_keep_late_work(struct ringtrace_context_t context);
+
+// Starts a context, unless it runs. It gets the work that begins from now on. If it wants anything
+// of the GPU runtime, this calls ringtrace_hook_runtime, and fails if that does.
 enum ringtrace_status_t ringtrace_context_start(struct ringtrace_context_t context);
 
 // Says whether a context runs.
@@ -802,6 +1029,22 @@ enum ringtrace_status_t ringtrace_kind_register(const char *name,
                                                 size_t payload_bytes,
                                                 ringtrace_kind_t *kind);
 
+// The same for a kind with up to 64 named fields, which the report and the exports show.
+enum ringtrace_status_t ringtrace_kind_register_with_fields(const char *name,
+                                                            const char *const *operation_names,
+                                                            size_t operation_count,
+                                                            size_t payload_bytes,
+                                                            const struct ringtrace_field_t *fields,
+                                                            size_t field_count,
+                                                            ringtrace_kind_t *kind);
+
+// As ringtrace_write, for a record with text, or with times of the caller's.
+enum ringtrace_status_t ringtrace_write_with(ringtrace_kind_t kind,
+                                             ringtrace_operation_t operation,
+                                             const void *payload,
+                                             size_t payload_bytes,
+                                             const struct ringtrace_details_t *details);
+
 // Writes a record of this instant, of a registered kind, if any running context wants it.
 enum ringtrace_status_t ringtrace_write(ringtrace_kind_t kind,
                                         ringtrace_operation_t operation,
@@ -817,6 +1060,12 @@ enum ringtrace_status_t ringtrace_span_begin(ringtrace_kind_t kind,
 enum ringtrace_status_t ringtrace_span_end(struct ringtrace_span_t *span,
                                            const void *payload,
                                            size_t payload_bytes);
+
+// The same with text, or with times of the caller's.
+enum ringtrace_status_t ringtrace_span_end_with(struct ringtrace_span_t *span,
+                                                const void *payload,
+                                                size_t payload_bytes,
+                                                const struct ringtrace_details_t *details);
 
 // Gives `id` to every record that this thread makes, and to the kernels and copies that it
 // launches, until the pop. All contexts share the thread's stack, which is at most 65,536 deep.
@@ -852,6 +1101,28 @@ enum ringtrace_status_t ringtrace_at_exit(ringtrace_handler_t finish, void *data
 // child has none of its parent's contexts and buffers, so this is where to make new ones.
 enum ringtrace_status_t ringtrace_on_fork_child(ringtrace_handler_t restart, void *data);
 
+// Sees to it that the GPU runtime is hooked, now or when it starts. A program that traces itself
+// calls this before its first HIP or HSA call, and may then start contexts at any time. It starts no
+// runtime, and succeeds if there is none. It gives RINGTRACE_ERROR_NOT_HOOKED if the runtime has
+// started without the library, and offers no way to join it.
+enum ringtrace_status_t ringtrace_hook_runtime(void);
+
+// Whether the runtime called `name`, such as HSA or HIP, has been hooked so far.
+bool ringtrace_runtime_is_hooked(const char *name);
+
+// Starts a thread for a tracer's own work. None of the program's signals lands on it, and its
+// runtime calls are not traced.
+enum ringtrace_status_t ringtrace_spawn_untraced(const char *name,
+                                                 ringtrace_handler_t run,
+                                                 void *data);
+
+// Says `message` once in this process: on stderr, and in the catalog, so that traces keep it.
+enum ringtrace_status_t ringtrace_warn(const char *message);
+
+// How many records reached no buffer because their hook interrupted another on the same thread, as
+// in a signal handler.
+uint64_t ringtrace_unrecorded(void);
+
 // The batch's next record, or null at its end. The next call overwrites it.
 const struct ringtrace_record_t *ringtrace_batch_next(struct ringtrace_batch_t *batch);
 
@@ -861,6 +1132,15 @@ size_t ringtrace_batch_count(const struct ringtrace_batch_t *batch);
 // How many records this batch's ring has dropped since its previous batch. A batch may hold no
 // records, and only report drops.
 uint64_t ringtrace_batch_dropped(const struct ringtrace_batch_t *batch);
+
+// Fills `raw` with the whole of a batch, whatever ringtrace_batch_next has given.
+enum ringtrace_status_t ringtrace_batch_raw(const struct ringtrace_batch_t *batch,
+                                            struct ringtrace_raw_batch_t *raw);
+
+// Gives one of the samples from which the ticks in a batch's slots are converted, oldest first.
+enum ringtrace_status_t ringtrace_batch_clock_sample(const struct ringtrace_batch_t *batch,
+                                                     size_t index,
+                                                     struct ringtrace_clock_sample_t *sample);
 
 // Calls `visit` with each live executable, oldest first. One is not destroyed while it is being
 // visited. No lock is held in `visit`, and its runtime calls are not traced.
@@ -886,6 +1166,12 @@ enum ringtrace_status_t ringtrace_executables_remove_callback(ringtrace_executab
 enum ringtrace_status_t ringtrace_kernel_find(uint64_t kernel_object,
                                               struct ringtrace_kernel_symbol_t *kernel);
 
+// Calls `visit` once, with an executable that lists only the load of this hsa_loaded_code_object_t.
+// That is found from its executable's freeze until the last DESTROYED has returned.
+enum ringtrace_status_t ringtrace_code_object_find(uint64_t loaded_code_object,
+                                                   ringtrace_executable_visitor_t visit,
+                                                   void *data);
+
 // Gives the ELF of an hsa_loaded_code_object_t, from its executable's freeze until the last
 // DESTROYED has returned. It stays valid, whatever is destroyed, until ringtrace_elf_release.
 // A file-backed one is read now, which fails if its file has changed or gone.
@@ -894,6 +1180,14 @@ enum ringtrace_status_t ringtrace_elf_acquire(uint64_t loaded_code_object,
 
 // Gives back what ringtrace_elf_acquire gave. Null is allowed.
 void ringtrace_elf_release(const struct ringtrace_elf_t *elf);
+
+// Calls `callback` as each piece of work begins that any running context will get a record of.
+enum ringtrace_status_t ringtrace_context_on_work(struct ringtrace_context_t context,
+                                                  ringtrace_work_callback_t callback,
+                                                  void *data);
+
+// Removes that callback, as ringtrace_context_remove_callback does others.
+enum ringtrace_status_t ringtrace_context_remove_work_callback(struct ringtrace_context_t context);
 
 // Starts keeping loads. Call it before you start the context whose dispatches it is for.
 enum ringtrace_status_t ringtrace_history_create(struct ringtrace_history_t **history);

@@ -3,4 +3,4 @@
 pub mod c_api;
 
 ringtrace::preloaded_library!();
-ringtrace::tool!(ringtrace_recorder::start);
+ringtrace::tool!(@rank ringtrace::tool::RECORDER_RANK, ringtrace_recorder::start);

@@ -34,4 +34,7 @@ pub enum Error {
     /// The system or one of our tables has no more room; the text says of what.
     #[error("out of resources: {0}")]
     OutOfResources(&'static str),
+    /// The GPU runtime cannot be traced in this process; the text says why, and what to do.
+    #[error("the runtime is not hooked: {0}")]
+    NotHooked(&'static str),
 }

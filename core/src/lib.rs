@@ -23,22 +23,26 @@ pub use control::threads::spawn_untraced;
 pub use error::Error;
 pub use hot_path::call::{ActiveCall, Call, Phase};
 pub use hot_path::emit::{
-    Origin, Scope, can_emit, emit, origin, own_origin, pop_external, push_external, unrecorded,
-    update_scope,
+    Origin, Scope, can_emit, emit, origin, own_origin, unrecorded, update_scope,
 };
-pub use hot_path::ffi_guard::{catch_panic, in_callback, run_untraced};
+pub use hot_path::external::{pop_external, push_external, remove_external};
+pub use hot_path::ffi_guard::{catch_panic, in_callback, run_as_callback, run_untraced};
 pub use hot_path::fork::on_fork_child;
 pub use hot_path::interest::{Interest, any_interest, interest, kernel_interest};
 pub use hot_path::marker::Marker;
-pub use hot_path::names::{declare, define, live_catalog, unavailable, warn};
+pub use hot_path::names::{declare, define, live_catalog, mirror_catalog, unavailable, warn};
 pub use hot_path::plain_call::PlainCall;
 pub use hot_path::profile;
 pub use hot_path::thread::limit_correlation_blocks;
-pub use hot_path::work::{Work, any_work_callback, on_lost_record, work_failed};
+pub use hot_path::work::{
+    Work, any_work_callback, kernel_copies_are_wanted, on_lost_record, work_failed,
+};
 pub use process::pin_library;
 pub use process::sanitizers::bypass_thread_sanitizer;
+pub use process::thread_exit::at_thread_exit;
 pub use ringtrace_buffers::os::{KeepErrno, prefetch};
 pub use ringtrace_buffers::{Event, Slot};
 pub use ringtrace_records::{
-    Kind, Record, Records, catalog, clock, field, kind, operations, view, wire,
+    Kind, Record, Records, catalog, clock, field, kind, operations, parts_of, submission, view,
+    wire,
 };

@@ -3,7 +3,7 @@
 //!
 //! The modules form layers, and each imports only from those below it:
 //!
-//! 1. `register` and `install` take the runtime's tables.
+//! 1. `bootstrap`, `register` and `install` get the runtime's tables.
 //! 2. `api` wraps each function of HSA, HIP and ROCTx.
 //! 3. `shutdown`, `profiling` and `memory`.
 //! 4. `dispatch` times kernels and copies.
@@ -14,6 +14,7 @@
 
 mod agents;
 mod api;
+mod bootstrap;
 pub mod code_objects;
 mod dispatch;
 mod handle_map;
@@ -31,8 +32,8 @@ mod rocm5;
 mod shutdown;
 
 pub use api::{declare_kinds, roctx};
-pub use dispatch::copies::kernels::omit_copies_by_kernels;
+pub use bootstrap::hook_runtime;
 pub use install::on_load;
 pub use memory::allocations::memory_in_use;
-pub use register::{register_api_table, set_api_table};
+pub use register::{OwnHooks, TableReceiver, register_api_table, set_api_table};
 pub use shutdown::on_unload;

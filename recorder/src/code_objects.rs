@@ -4,7 +4,8 @@
 //! launched. Another thread does the writing, so that a freeze can give up on a stuck disk.
 
 use ringtrace::code_objects::{self, Change, LoadedCodeObject};
-use ringtrace::{clock, spawn_untraced, warn};
+use ringtrace::tool::spawn_essential;
+use ringtrace::{clock, warn};
 use ringtrace_trace::{DiskQuota, code_objects as store};
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
@@ -87,7 +88,7 @@ impl Keeper {
         queue.waiting.push_back(Arc::clone(loaded));
         let needs_writer = queue.waiting.len() == 1;
         drop(queue);
-        if needs_writer && spawn_untraced("ringtrace-keep", || self.write_all()).is_err() {
+        if needs_writer && spawn_essential("ringtrace-keep", || self.write_all()).is_err() {
             self.write_all();
         }
     }

@@ -13,6 +13,7 @@ mod windows;
 use output::Output;
 use ringtrace::operations::marker::{PAUSE, RESUME};
 use ringtrace::{Buffer, BufferOptions, Context, Error, Kind};
+use ringtrace_trace::Category;
 use settings::Settings;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -55,7 +56,10 @@ fn subscribe(
         .interval(Some(INTERVAL))
         .own_thread(true);
     if let Some(folder) = output.ring_folder() {
-        options = options.ring_folder(folder);
+        // SAFETY: the folder is private to this user and this process. Readers only copy from it, and
+        // it is changed only once this process has ended.
+        options = unsafe { options.ring_folder(folder) };
+        options.keeps_files = true;
     }
     let buffer = Buffer::new(options, |batch| output.write(batch))?;
     let context = Context::new();
@@ -70,9 +74,12 @@ fn subscribe(
             always.route_operations(kind, &[PAUSE, RESUME], buffer)?;
         }
     }
+    if settings.categories.contains(&Category::TOOL) {
+        context.route_custom_kinds(buffer)?;
+    }
     let windows = Windows::manage(context, always, buffer, output)?;
     always.on_definitions(|| output.keep_definitions())?;
     always.keep_running_at_exit()?;
-    always.start()?;
+    always.start_unchecked()?;
     Ok((context, windows))
 }

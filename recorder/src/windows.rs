@@ -3,7 +3,8 @@
 use crate::output::Output;
 use crate::settings::setting;
 use ringtrace::operations::marker::{PAUSE, RESUME};
-use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, spawn_untraced, warn};
+use ringtrace::tool::spawn_essential;
+use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, warn};
 use ringtrace_launch::attach::{self, AttachServer};
 use ringtrace_launch::{parse_duration, variable};
 use std::path::Path;
@@ -117,7 +118,7 @@ impl Windows {
         let mut server = AttachServer::open(folder)?;
         self.set(ATTACHED, server.is_attached());
         server.greet();
-        spawn_untraced("ringtrace-serve", move || {
+        spawn_essential("ringtrace-serve", move || {
             loop {
                 let was_attached = server.is_attached();
                 let closing = server.wait();
@@ -142,7 +143,7 @@ impl Windows {
         let changes = [(Some(from), false), (until, true)].into_iter();
         let changes: Vec<_> =
             changes.filter_map(|(at, off)| Some((at.filter(|&at| at > now)?, off))).collect();
-        spawn_untraced("ringtrace-timer", move || {
+        spawn_essential("ringtrace-timer", move || {
             for (at, is_off) in changes {
                 std::thread::sleep(Duration::from_nanos(at.saturating_sub(clock::boottime_ns())));
                 self.set(OFF_SCHEDULE, is_off);
@@ -176,7 +177,7 @@ impl Windows {
         // A window's times lie around all that begins in it.
         if open {
             let tick = ringtrace_trace::clock::now();
-            self.context.start()?;
+            self.context.start_unchecked()?;
             self.output.window_changes.opened(tick);
         } else {
             self.context.stop()?;

@@ -26,6 +26,21 @@ impl Kind {
         matches!(self.class(), Class::Call | Class::Marker)
     }
 
+    /// Whether it has records only once the HSA runtime is hooked.
+    #[doc(hidden)]
+    pub const fn needs_runtime(self) -> bool {
+        !matches!(self.class(), Class::Marker | Class::Event | Class::Other)
+    }
+
+    /// Whether its records are pieces of work, which tracers can be shown as they begin.
+    #[doc(hidden)]
+    pub const fn is_work(self) -> bool {
+        matches!(
+            self.class(),
+            Class::Kernel | Class::Submit | Class::Copy | Class::Allocation | Class::Scratch
+        )
+    }
+
     /// Whether a context that was running at a launch gets these records even if it has stopped.
     #[doc(hidden)]
     pub const fn outlasts_stop(self) -> bool {

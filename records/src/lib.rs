@@ -16,7 +16,7 @@ pub mod warnings;
 pub mod wire;
 
 pub use kind::Kind;
-pub use record::{Record, Records, launch_of, records, submission};
+pub use record::{Record, Records, launch_of, parts_of, records, submission};
 pub use ringtrace_buffers::Slot;
 pub use table::operations;
 pub use warnings::SWITCHED_OFF_WARNINGS;

@@ -185,6 +185,11 @@ pub fn submission<'a>(
     (record, crate::view::Dispatch::read(&record))
 }
 
+/// What a record is made of, besides its payload and its catalog.
+pub fn parts_of<'a>(record: &Record<'a>) -> (&'a Head, &'a Timeline) {
+    (record.head, record.timeline)
+}
+
 /// A kernel's fields as they lie, and when it was launched. It spares the view's look-ups.
 #[inline]
 pub fn launch_of(record: &Record<'_>) -> (wire::Dispatch, u64) {

@@ -126,7 +126,7 @@ impl Channel {
         }
         let correlation = lost.correlation;
         let is_call = lost.kind.is_api();
-        let ticket = lost.external_correlation;
+        let ticket = lost.ticket.into();
         self.external.take(if is_call { Key::Call { correlation } } else { Key::Work { ticket } });
         if self.context.retirement_buffer().is_none() {
             return;

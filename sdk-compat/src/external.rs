@@ -134,9 +134,10 @@ pub(crate) enum Key {
     Work { ticket: u64 },
 }
 
-pub(crate) fn new_ticket() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Relaxed)
+pub(crate) fn new_ticket() -> u32 {
+    static ISSUED: AtomicU64 = AtomicU64::new(0);
+    // Never 0. One comes round again only after four billion others.
+    (ISSUED.fetch_add(1, Relaxed) % u64::from(u32::MAX)) as u32 + 1
 }
 
 /// The ids of records that are still to come.

@@ -40,7 +40,7 @@ pub(crate) fn follow(context: &'static Context) -> Result<(), Error> {
     let part = ringtrace::Context::new();
     part.on_operations(Kind::MARKER_API, &calls, move |call| ranges.on_call(call))?;
     part.keep_running_at_exit()?;
-    part.start()
+    part.start_unchecked()
 }
 
 /// One context's open ranges. No lock is held while its client is called.

@@ -43,27 +43,28 @@ fn new_part() -> Result<ringtrace::Context, Error> {
 }
 
 fn watch_work() -> Result<(), Error> {
-    // The SDK shows only their kernels, and its clients would count the time twice.
-    ringtrace::tool::omit_copies_by_kernels();
     let part = new_part()?;
     part.on_work(begin_work)?;
     ringtrace::tool::on_lost_record(forget_record);
-    part.start()
+    part.start_unchecked()
 }
 
 /// Has each context that will get a record of the work choose its external id.
 fn begin_work(work: &mut Work) {
-    work.external_correlation = 0;
+    // The SDK shows only their kernels, and its clients would count the time twice.
+    if work.by_kernel {
+        return;
+    }
     let Some(traced) = translate(work.kind, work.operation) else { return };
     for context in context::all().filter(|context| context.is_running()) {
         let mut chosen = None;
         for channel in context.channels().filter(|channel| channel.wants(traced)) {
             let choose = || context.choose_external(traced, work.thread.into(), work.correlation);
             let id = *chosen.get_or_insert_with(choose);
-            if id != 0 && work.external_correlation == 0 {
-                work.external_correlation = external::new_ticket();
+            if id != 0 && work.ticket == 0 {
+                work.ticket = external::new_ticket();
             }
-            channel.external.keep(Key::Work { ticket: work.external_correlation }, id);
+            channel.external.keep(Key::Work { ticket: work.ticket.into() }, id);
             if context.retirement_buffer().is_some() {
                 context.ledger.hold(work.correlation);
             }
@@ -73,6 +74,9 @@ fn begin_work(work: &mut Work) {
 
 /// Undoes what was kept for a record that one buffer dropped, or that none gets as its work failed.
 fn forget_record(buffer: Option<u64>, lost: &Work) {
+    if lost.by_kernel {
+        return;
+    }
     let Some(traced) = translate(lost.kind, lost.operation) else { return };
     let lacks_it = |channel: &&Channel| match buffer {
         Some(id) => channel.rings.get().is_some_and(|rings| rings.to_raw() == id),
@@ -135,7 +139,8 @@ fn open(
 ) -> Result<ringtrace::Buffer, Error> {
     // Callbacks are due as soon as their records are written.
     let for_callbacks = || BufferOptions::default().watermark(1).patience(crate::buffer::PATIENCE);
-    let options = channel.buffer.map_or_else(for_callbacks, Buffer::options);
+    let mut options = channel.buffer.map_or_else(for_callbacks, Buffer::options);
+    options.serves_sdk = true;
     let mut outbox = Outbox::default();
     let create =
         || ringtrace::Buffer::new(options, move |batch| channel.receive(batch, &mut outbox));

@@ -1,5 +1,6 @@
 /* The C API with no runtime. It is built as C99 and as C++. */
 #include <ringtrace.h>
+#include <stddef.h>
 #include <sys/wait.h>
 
 #include "check.h"
@@ -51,7 +52,7 @@ static void try_to_wait(ringtrace_batch_t *batch, void *called) {
 
 static void statuses(void) {
     REQUIRE(strcmp(ringtrace_last_error(), "") == 0);
-    for (int one = -1; one <= RINGTRACE_ERROR_CANNOT_PROFILE; one++)
+    for (int one = -1; one <= RINGTRACE_ERROR_NOT_HOOKED; one++)
         for (int other = -1; other < one; other++)
             REQUIRE(strcmp(ringtrace_status_string(one), ringtrace_status_string(other)) != 0);
     REQUIRE(strcmp(ringtrace_status_string(1000), "unknown status") == 0);
@@ -163,7 +164,7 @@ static void sizes(void) {
     struct {
         ringtrace_buffer_stats_t known;
         uint64_t future;
-    } stats = {{offsetof(ringtrace_buffer_stats_t, late), 7, 7, 7}, 7};
+    } stats = {{offsetof(ringtrace_buffer_stats_t, late), 7, 7, 7, 7}, 7};
     CHECK(ringtrace_buffer_stats(buffer, &stats.known));
     REQUIRE(stats.known.dropped == 0 && stats.known.late == 7);
     stats.known.size = sizeof stats;
@@ -281,10 +282,123 @@ static void fork_and_exit(void) {
     CHECK(write_load(0, 2));
 }
 
+typedef struct {
+    int16_t change;
+    char unit[6];
+    double level;
+} reading_t;
+
+static void print_fields(ringtrace_batch_t *batch, void *data) {
+    const ringtrace_record_t *record;
+    (void)data;
+    while ((record = ringtrace_batch_next(batch))) {
+        ringtrace_value_t it[4];
+        size_t index;
+        for (index = 0; index < 4; index++) {
+            it[index].size = sizeof it[index];
+            CHECK(ringtrace_record_field(record, index, &it[index]));
+        }
+        INVALID(ringtrace_record_field(record, 4, it), "no field");
+        printf("%s=%d %.*s %.1f '%.*s' %s\n", it[0].name, (int)it[0].signed_value, (int)it[1].text_bytes,
+               it[1].text, it[2].float_value, (int)it[3].text_bytes, it[3].text,
+               record->start_ns == 100 && record->end_ns == 300 ? "given" : "read");
+    }
+}
+
+static void fields(void) {
+    ringtrace_field_t described[] = {{"change", RINGTRACE_FIELD_SIGNED, offsetof(reading_t, change), 2},
+                                     {"unit", RINGTRACE_FIELD_TEXT, offsetof(reading_t, unit), 6},
+                                     {"level", RINGTRACE_FIELD_FLOAT, offsetof(reading_t, level), 8},
+                                     {"note", RINGTRACE_FIELD_TEXT, sizeof(reading_t), 0}};
+    reading_t reading = {-2, "volt", 1.5};
+    ringtrace_kind_t kind;
+    ringtrace_field_t third;
+    ringtrace_span_t span;
+    SIZED(ringtrace_details_t, details);
+    SIZED(ringtrace_argument_t, argument);
+    CHECK(ringtrace_context_create(&context));
+    CHECK(ringtrace_buffer_create(NULL, print_fields, NULL, &buffer));
+    CHECK(ringtrace_context_route_custom_kinds(context, buffer));
+    CHECK(ringtrace_context_keep_late_work(context));
+    CHECK(ringtrace_context_start(context));
+    INVALID(ringtrace_kind_register_with_fields("READING", OPERATIONS, 2, 8, described, 4, &kind), "inside");
+    CHECK(ringtrace_kind_register_with_fields("READING", OPERATIONS, 2, sizeof reading, described, 4, &kind));
+    CHECK(ringtrace_kind_field(kind, 2, &third));
+    REQUIRE(strcmp(third.name, "level") == 0 && third.offset == 8);
+    CHECK(ringtrace_operation_argument(RINGTRACE_KIND_MARKER_API, 0, 0, &argument));
+    REQUIRE(strcmp(argument.name, "message") == 0 && argument.holds == RINGTRACE_FIELD_TEXT);
+
+    CHECK(ringtrace_span_begin(kind, 0, &span));
+    details.start_ns = 100;
+    details.end_ns = ringtrace_now_ns() * 2 + 2000000000;
+    INVALID(ringtrace_write_with(kind, 0, &reading, sizeof reading, &details), "future");
+    details.end_ns = 300;
+    CHECK(ringtrace_write_with(kind, 0, &reading, sizeof reading, &details));
+    CHECK(ringtrace_context_stop(context));
+    details.start_ns = details.end_ns = 0;
+    details.text = "after the stop";
+    details.text_bytes = 5;
+    CHECK(ringtrace_span_end_with(&span, &reading, sizeof reading, &details));
+    CHECK(ringtrace_context_flush(context, RINGTRACE_FOREVER));
+}
+
+static void print_raw(ringtrace_batch_t *batch, void *data) {
+    SIZED(ringtrace_raw_batch_t, raw);
+    SIZED(ringtrace_clock_sample_t, oldest);
+    SIZED(ringtrace_clock_sample_t, now);
+    CHECK(ringtrace_batch_raw(batch, &raw));
+    CHECK(ringtrace_batch_clock_sample(batch, 0, &oldest));
+    INVALID(ringtrace_batch_clock_sample(batch, raw.clock_sample_count, &now), "no sample");
+    CHECK(ringtrace_clock_sample(&now));
+    REQUIRE(oldest.tick < now.tick && access((const char *)data, F_OK) == 0);
+    printf("ring %d at %d has %d bytes\n", (int)raw.ring, (int)raw.position, (int)raw.slot_bytes);
+}
+
+static char folder[] = "/dev/shm/ringtrace-test-XXXXXX", ring_file[64];
+
+/* The exit has deleted the ring's file by now. */
+static void remove_folder(void *data) { CHECK(rmdir((const char *)data)); }
+
+static void stored_rings(void) {
+    SIZED(ringtrace_buffer_stats_t, stats);
+    REQUIRE(mkdtemp(folder));
+    sprintf(ring_file, "%s/1.ring", folder);
+    CHECK(ringtrace_at_exit(remove_folder, folder));
+    CHECK(ringtrace_buffer_create_in_folder(folder, NULL, print_raw, ring_file, &buffer));
+    INVALID(ringtrace_buffer_set_interval(buffer, 1), "1 ms");
+    CHECK(ringtrace_buffer_set_interval(buffer, RINGTRACE_FOREVER));
+    CHECK(ringtrace_context_create(&context));
+    CHECK(ringtrace_context_route(context, loads(), NULL, 0, buffer));
+    CHECK(ringtrace_context_keep_running_at_exit(context));
+    CHECK(ringtrace_context_start(context));
+    CHECK(write_load(0, 1));
+    CHECK(ringtrace_buffer_stats(buffer, &stats));
+    REQUIRE(stats.rings == 1 && stats.rings_without_file == 0 && ringtrace_unrecorded() == 0);
+}
+
+static void warn_and_tell(void *pipe_ends) {
+    CHECK(ringtrace_warn("from the thread"));
+    REQUIRE(write(((int *)pipe_ends)[1], "!", 1) == 1);
+}
+
+static void own_thread(void) {
+    int ends[2];
+    char done;
+    SIZED(ringtrace_definition_t, last);
+    /* The warning is looked for in the catalog instead. */
+    CHECK(close(STDERR_FILENO) || pipe(ends));
+    CHECK(ringtrace_spawn_untraced("mine", warn_and_tell, ends));
+    REQUIRE(read(ends[0], &done, 1) == 1);
+    CHECK(ringtrace_definition_get(ringtrace_definition_count() - 1, &last));
+    REQUIRE(last.defines == RINGTRACE_DEFINITION_WARNING);
+    puts(last.text);
+}
+
 int main(int argc, char **argv) {
     static const scenario_t scenarios[] = {
         SCENARIO(statuses),    SCENARIO(nulls), SCENARIO(sizes),         SCENARIO(names),
-        SCENARIO(own_records), SCENARIO(drops), SCENARIO(fork_and_exit), {NULL, NULL}};
+        SCENARIO(own_records), SCENARIO(drops), SCENARIO(fork_and_exit),
+        SCENARIO(fields),      SCENARIO(stored_rings), SCENARIO(own_thread), {NULL, NULL}};
     run_scenario(scenarios, argc > 1 ? argv[1] : NULL);
     return 0;
 }

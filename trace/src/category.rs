@@ -21,6 +21,9 @@ pub struct Category {
 pub struct UnknownCategory(String);
 
 impl Category {
+    /// The kinds that tracers register, which have no numbers until they do.
+    pub const TOOL: Self = Self { name: "tool", kinds: &[], is_default: true };
+
     /// Every category.
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Category>> = LazyLock::new(|| {
@@ -34,6 +37,7 @@ impl Category {
                     all.push(Category { name, kinds, is_default });
                 }
             }
+            all.push(Category::TOOL);
             all
         });
         &ALL

@@ -22,6 +22,21 @@ const MAX_OPERATIONS: usize = 1024;
 const MAX_ARGUMENTS: usize = 64;
 const MAX_INSTANCES: usize = 1024;
 
+/// These entries as bytes, for another copy of ringtrace in this process.
+pub fn encode_definitions<'a>(definitions: impl Iterator<Item = &'a Definition>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for definition in definitions {
+        encode(definition, &mut bytes);
+    }
+    bytes
+}
+
+/// The reverse, with `None` for each entry of a type that we do not know.
+pub fn decode_definitions(bytes: &[u8]) -> Vec<Option<Definition>> {
+    let mut input = Input(bytes);
+    std::iter::from_fn(|| decode(&mut input)).collect()
+}
+
 pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
     let mut fields = Vec::new();
     let mut numbers = |values: &[u32]| values.iter().for_each(|&value| fields.number(value.into()));

@@ -42,6 +42,7 @@ mod writer;
 
 pub use category::{Category, UnknownCategory};
 pub use dead_rings::compact_rings;
+pub use definitions::{decode_definitions, encode_definitions};
 pub use encoder::{BlockEncoder, RingRange, Wait};
 pub use info::{ProcessInfo, job_from_environment, random_id, rank_from_environment};
 pub use reader::{

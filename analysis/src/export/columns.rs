@@ -20,6 +20,18 @@ pub(super) enum Cell<'a> {
 }
 
 impl Cell<'_> {
+    /// A number that is not finite is null.
+    fn to_json(&self) -> serde_json::Value {
+        match *self {
+            Self::Null => serde_json::Value::Null,
+            Self::Unsigned(number) | Self::Address(number) => number.into(),
+            Self::Signed(number) => number.into(),
+            Self::Real(number) => number.into(),
+            Self::Text(ref text) => text.as_ref().into(),
+            Self::Agent(node) => node.into(),
+        }
+    }
+
     /// For formats with no unsigned type. The bits are kept.
     pub(super) fn integer(&self) -> Option<i64> {
         match *self {
@@ -254,6 +266,10 @@ columns! {
         it.code_object.and_then(|object| object.file.as_deref()).map_or(Cell::Null, text)
     }));
     RECORDS = integer("records", "Records", |it| number(it.amount));
+    FIELDS = textual("fields", "Fields", |it| {
+        let fields = it.record.iter().flat_map(|record| record.fields());
+        object(fields.map(|(name, value)| (name, Cell::from(value).to_json())))
+    });
     PAYLOAD = textual("payload", "Payload", |it| {
         let payload = it.record.map_or(&[][..], |record| record.payload());
         text(payload.iter().fold("0x".to_owned(), |hex, byte| hex + &format!("{byte:02x}")))

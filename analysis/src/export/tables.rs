@@ -203,7 +203,7 @@ const FIXED: [Table; 12] = [
     Table {
         kind: EventKind::Other, name: "other", domain: "OTHER",
         csv_file: "other_trace", stats_file: None,
-        columns: [&[], &[NAME, THREAD, CORRELATION, EXTERNAL, START, END, PAYLOAD, PID]],
+        columns: [&[], &[NAME, THREAD, CORRELATION, EXTERNAL, START, END, PAYLOAD, PID, FIELDS]],
         details: &[CORRELATION, EXTERNAL, THREAD, PAYLOAD],
     },
 ];

@@ -70,6 +70,7 @@ impl From<&Summary> for schema::Report {
                 synchronizations: summary.calls.count(Role::Wait),
             },
             copies: summary.copies.values().map(copies).collect(),
+            tool_records: summary.tool_records.clone(),
             host_memory: summary.host_peak_bytes.iter().map(host_memory).collect(),
             ranks: summary.ranks.iter().map(|(&number, work)| rank(number, work)).collect(),
             slowest_rank: SlowestRank::of(&summary.ranks).map(slowest_rank),

@@ -27,6 +27,7 @@ mod slowest_rank;
 mod stalls;
 mod start_up;
 mod summary;
+mod tool_records;
 mod verdict;
 
 pub use calls::CallSum;

@@ -50,6 +50,7 @@ pub struct Summary {
     pub launch_delays: Durations,
     /// By direction.
     pub copies: BTreeMap<u16, CopyRow>,
+    pub tool_records: Vec<crate::schema::ToolRecords>,
     pub unfinished: Vec<UnfinishedRow>,
     /// With those that are not listed.
     pub unfinished_count: u64,
@@ -127,11 +128,14 @@ impl Summary {
             ranges: RegionTable::default(),
             graphs: RegionTable::default(),
         };
+        let mut tool_records = super::tool_records::ToolRecordSums::default();
         // A host at a time, so that only its GPUs' kernels are remembered.
         for (host, members) in selection.hosts() {
             let mut pass = HostPass::new(&mut summary, &mut tables, Devices::of(&selection));
             for &member in &members {
-                pass.add(&selection.load(member)?)?;
+                let selected = selection.load(member)?;
+                pass.add(&selected)?;
+                tool_records.add(&selected)?;
             }
             pass.finish(host, |index| selection.load(members[index]))?;
             summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
@@ -145,6 +149,7 @@ impl Summary {
         summary.kernels = tables.kernels.into_rows();
         summary.ranges = tables.ranges.into_rows();
         summary.graphs = tables.graphs.into_rows();
+        summary.tool_records = tool_records.into_rows();
         summary.holdings.sort_by_key(|holding| Reverse(holding.bytes));
         Ok(summary)
     }
@@ -168,10 +173,11 @@ impl Summary {
         &self.overview.processes[index].0
     }
 
-    /// Each `--trace` name, with its count of records.
+    /// Each `--trace` name of built-in kinds, with its count of records.
     pub fn records(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let count = |category: Category| self.records[usize::from(category.kinds[0].0)];
-        Category::all().iter().copied().map(move |category| (category.name, count(category)))
+        let built_in = Category::all().iter().copied().filter(|it| *it != Category::TOOL);
+        built_in.map(move |category| (category.name, count(category)))
     }
 
     /// Whether it is of only a part of the run's time.

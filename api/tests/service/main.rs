@@ -5,6 +5,7 @@ mod callbacks;
 mod contexts;
 mod errors;
 mod inside_callbacks;
+mod misuse;
 mod model;
 mod own_kinds;
 mod process;

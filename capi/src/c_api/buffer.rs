@@ -5,7 +5,8 @@ use super::record::ringtrace_batch_t;
 use super::status::{boundary, ringtrace_status_t};
 use bytemuck::{Pod, Zeroable};
 use ringtrace::{Buffer, BufferOptions, Error, OnFull};
-use std::ffi::c_void;
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 /// As a timeout or an interval: no limit.
@@ -57,6 +58,8 @@ pub struct ringtrace_buffer_stats_t {
     pub late: u64,
     /// Rings made: the most threads that have written to the buffer at one time.
     pub rings: u64,
+    /// Rings that could not have a file in the buffer's folder, and would not outlive a kill.
+    pub rings_without_file: u64,
 }
 
 /// Gets one batch at a time, on a thread of the library's. Its runtime calls are not traced.
@@ -97,16 +100,71 @@ pub unsafe extern "C" fn ringtrace_buffer_create(
     data: *mut c_void,
     buffer: *mut ringtrace_buffer_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers, and a callback that is good until the buffer is destroyed.
-    boundary(|| unsafe {
-        let (callback, data, buffer) = (required(callback)?, UserData(data), output(buffer)?);
-        let options = if options.is_null() { Zeroable::zeroed() } else { read_sized(options)? };
-        let made = Buffer::new(options_from(options)?, move |batch| {
-            callback(&mut ringtrace_batch_t::new(batch), data.get());
-        })?;
-        buffer.write(ringtrace_buffer_t { handle: made.to_raw() });
-        Ok(())
+    // SAFETY: both functions ask the same of these arguments.
+    boundary(|| unsafe { create(options, None, callback, data, buffer) })
+}
+
+/// The same for a buffer that keeps each ring in a file of `folder`, `N.ring`, where its records
+/// outlive a killed process. The folder should be this buffer's alone, absolute and on a tmpfs.
+/// Nothing may write to the files or truncate them while the buffer lives. A normal exit deletes them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_buffer_create_in_folder(
+    folder: *const c_char,
+    options: *const ringtrace_buffer_options_t,
+    callback: ringtrace_batch_callback_t,
+    data: *mut c_void,
+    buffer: *mut ringtrace_buffer_t,
+) -> ringtrace_status_t {
+    boundary(|| {
+        required((!folder.is_null()).then_some(()))?;
+        // SAFETY: `folder` is a C string whose files nothing else changes, and the other arguments
+        // are as `create` asks.
+        unsafe {
+            let folder = OsStr::from_bytes(CStr::from_ptr(folder).to_bytes());
+            create(options, Some(folder), callback, data, buffer)
+        }
     })
+}
+
+/// # Safety
+/// `options` is null or has the bytes that its size says, and `buffer` is null or may be written.
+/// `callback` takes `data` until the buffer is destroyed. Nothing else changes the files in `folder`.
+unsafe fn create(
+    options: *const ringtrace_buffer_options_t,
+    folder: Option<&OsStr>,
+    callback: ringtrace_batch_callback_t,
+    data: *mut c_void,
+    buffer: *mut ringtrace_buffer_t,
+) -> Result<(), Error> {
+    let (callback, data) = (required(callback)?, UserData(data));
+    // SAFETY: `buffer` is null or may be written.
+    let buffer = unsafe { output(buffer) }?;
+    let mut given = Zeroable::zeroed();
+    if !options.is_null() {
+        // SAFETY: `options` has the bytes that its size says.
+        given = unsafe { read_sized(options) }?;
+    }
+    let mut options = options_from(given)?;
+    if let Some(folder) = folder {
+        // SAFETY: nothing else changes the files in `folder`.
+        options = unsafe { options.ring_folder(folder) };
+    }
+    // SAFETY: `callback` takes `data` until the buffer is destroyed, which drops this closure.
+    let made = Buffer::new(options, move |batch| unsafe {
+        callback(&mut ringtrace_batch_t::new(batch), data.get());
+    })?;
+    buffer.write(ringtrace_buffer_t { handle: made.to_raw() });
+    Ok(())
+}
+
+/// Changes the longest that a buffer's records wait: at least 1 ms, or RINGTRACE_FOREVER. It does
+/// not wait, so it may be called inside a callback.
+#[unsafe(no_mangle)]
+pub extern "C" fn ringtrace_buffer_set_interval(
+    buffer: ringtrace_buffer_t,
+    interval_ns: u64,
+) -> ringtrace_status_t {
+    boundary(|| Buffer::from_raw(buffer.handle).set_interval(Some(duration(interval_ns))))
 }
 
 /// Returns once every record written before the call has been delivered, with those of the kernels
@@ -126,10 +184,15 @@ pub unsafe extern "C" fn ringtrace_buffer_stats(
     stats: *mut ringtrace_buffer_stats_t,
 ) -> ringtrace_status_t {
     boundary(|| {
-        let ringtrace::BufferStats { dropped, late, rings, .. } =
+        let ringtrace::BufferStats { dropped, late, rings, rings_without_file, .. } =
             Buffer::from_raw(buffer.handle).stats()?;
-        // SAFETY: the caller's pointer.
-        unsafe { write_sized(stats, ringtrace_buffer_stats_t { size: 0, dropped, late, rings }) }
+        // SAFETY: `stats` is null or has the bytes that its size says.
+        unsafe {
+            write_sized(
+                stats,
+                ringtrace_buffer_stats_t { size: 0, dropped, late, rings, rings_without_file },
+            )
+        }
     })
 }
 

@@ -50,6 +50,8 @@ pub struct ringtrace_call_t {
     pub argument_names: *const *const c_char,
     /// Zero on entry. What the callback leaves here then, it finds here on exit.
     pub user_data: u64,
+    /// The correlation id of the traced call that it was made in, or 0.
+    pub parent: u64,
 }
 
 /// Runs on the program's own threads, on several at once. Its runtime calls are not traced.
@@ -95,6 +97,7 @@ fn describe(call: &Call<'_>) -> Option<ringtrace_call_t> {
         arguments: call.arguments.as_ptr(),
         argument_names: names.arguments.as_ptr().cast(),
         user_data: call.user_data,
+        parent: call.parent,
     })
 }
 
@@ -119,7 +122,7 @@ pub unsafe extern "C" fn ringtrace_context_on_call(
                 call.user_data = theirs.user_data;
             }
         };
-        // SAFETY: the caller's array.
+        // SAFETY: `operations` is null or has its count.
         match unsafe { selection(operations, operation_count) }? {
             Some(chosen) => context.get().on_operations(Kind(kind), chosen, forward),
             None => context.get().on_call(Kind(kind), forward),
@@ -158,6 +161,7 @@ pub unsafe extern "C" fn ringtrace_record_api_call(
             has_result: call.result.is_some(),
         })
     };
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `call` is null or has the bytes that its
+    // size says.
     unsafe { fill_view(record, call, view) }
 }

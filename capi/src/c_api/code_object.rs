@@ -62,6 +62,7 @@ pub unsafe extern "C" fn ringtrace_record_code_object(
     record: *const ringtrace_record_t,
     load: *mut ringtrace_code_object_load_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `load` is null or has the bytes that its
+    // size says.
     unsafe { fill_view(record, load, view) }
 }

@@ -30,7 +30,7 @@ pub(super) unsafe fn selection<'a>(
     operations: *const u16,
     count: usize,
 ) -> Result<Option<&'a [u16]>, Error> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `operations` is null or has its count.
     (!operations.is_null() || count != 0).then(|| unsafe { array(operations, count) }).transpose()
 }
 
@@ -40,7 +40,7 @@ pub unsafe extern "C" fn ringtrace_context_create(
     context: *mut ringtrace_context_t,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: the caller's pointer.
+        // SAFETY: `context` is null or may be written.
         unsafe { output(context) }?.write(ringtrace_context_t { handle: Context::new().to_raw() });
         Ok(())
     })
@@ -57,14 +57,43 @@ pub unsafe extern "C" fn ringtrace_context_route(
     buffer: ringtrace_buffer_t,
 ) -> ringtrace_status_t {
     let (context, kind, buffer) = (context.get(), Kind(kind), Buffer::from_raw(buffer.handle));
-    // SAFETY: the caller's array.
+    // SAFETY: `operations` is null or has its count.
     boundary(|| match unsafe { selection(operations, operation_count) }? {
         Some(chosen) => context.route_operations(kind, chosen, buffer),
         None => context.route(kind, buffer),
     })
 }
 
-/// Starts a context, unless it runs. It gets the work that begins from now on.
+/// Sends the records of every tracer's own kinds to `buffer`, also of kinds that are registered while
+/// the context runs. Kinds that it routes already stay as they are.
+#[unsafe(no_mangle)]
+pub extern "C" fn ringtrace_context_route_custom_kinds(
+    context: ringtrace_context_t,
+    buffer: ringtrace_buffer_t,
+) -> ringtrace_status_t {
+    boundary(|| context.get().route_custom_kinds(Buffer::from_raw(buffer.handle)))
+}
+
+/// Exempts a context from the stop at the process's exit, so that it also sees the calls of static
+/// destructors. Its callbacks must then use no data that such destructors destroy.
+#[unsafe(no_mangle)]
+pub extern "C" fn ringtrace_context_keep_running_at_exit(
+    context: ringtrace_context_t,
+) -> ringtrace_status_t {
+    boundary(|| context.get().keep_running_at_exit())
+}
+
+/// Has the calls and kernels that begin while a context runs recorded even if they finish after its
+/// stop. This includes ringtrace_context_keep_running_at_exit.
+#[unsafe(no_mangle)]
+pub extern "C" fn ringtrace_context_keep_late_work(
+    context: ringtrace_context_t,
+) -> ringtrace_status_t {
+    boundary(|| context.get().keep_late_work())
+}
+
+/// Starts a context, unless it runs. It gets the work that begins from now on. If it wants anything
+/// of the GPU runtime, this calls ringtrace_hook_runtime, and fails if that does.
 #[unsafe(no_mangle)]
 pub extern "C" fn ringtrace_context_start(context: ringtrace_context_t) -> ringtrace_status_t {
     boundary(|| context.get().start())
@@ -77,7 +106,7 @@ pub unsafe extern "C" fn ringtrace_context_is_running(
     running: *mut bool,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: the caller's pointer.
+        // SAFETY: `running` is null or may be written.
         unsafe { output(running) }?.write(context.get().is_running()?);
         Ok(())
     })

@@ -1,9 +1,12 @@
 //! A tracer's own kinds, spans and correlation ids.
 
+use super::field::ringtrace_field_t;
 use super::kinds::{ringtrace_kind_t, ringtrace_operation_t};
-use super::pointers::{array, output, required, text};
+use super::pointers::{array, output, read_sized, required, text};
 use super::status::{boundary, ringtrace_status_t};
-use ringtrace::{Error, ExternalCorrelation, Kind, RawKind, RawSpan};
+use ringtrace::{
+    Details, Error, ExternalCorrelation, FieldInfo, FieldType, Kind, RawKind, RawSpan,
+};
 use std::ffi::{c_char, c_void};
 
 /// A record that has begun. Any thread may end it, and it keeps the ids of the one that began it.
@@ -26,13 +29,99 @@ pub unsafe extern "C" fn ringtrace_kind_register(
     payload_bytes: usize,
     kind: *mut ringtrace_kind_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: both functions ask the same of these arguments, and there are no fields.
+    unsafe {
+        ringtrace_kind_register_with_fields(
+            name,
+            operation_names,
+            operation_count,
+            payload_bytes,
+            std::ptr::null(),
+            0,
+            kind,
+        )
+    }
+}
+
+/// The same for a kind with up to 64 named fields, which the report and the exports show.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_kind_register_with_fields(
+    name: *const c_char,
+    operation_names: *const *const c_char,
+    operation_count: usize,
+    payload_bytes: usize,
+    fields: *const ringtrace_field_t,
+    field_count: usize,
+    kind: *mut ringtrace_kind_t,
+) -> ringtrace_status_t {
+    // SAFETY: each array is null or has its count, each name is null or a C string, and `kind` is
+    // null or may be written.
     boundary(|| unsafe {
         let (name, kind) = (text(name)?, output(kind)?);
         let operations = array(operation_names, operation_count)?.iter().map(|&name| text(name));
         let operations = operations.collect::<Result<Vec<_>, _>>()?;
-        kind.write(RawKind::register(name, &operations, payload_bytes)?.kind().0);
+        let mut described = Vec::new();
+        for field in array(fields, field_count)? {
+            let unknown = Error::InvalidArgument("a field's `holds` must be a RINGTRACE_FIELD_*");
+            let holds = FieldType::from_raw(field.holds).ok_or(unknown)?;
+            described.push(FieldInfo::new(text(field.name)?, holds, field.offset, field.bytes));
+        }
+        let made = RawKind::register_with_fields(name, &operations, payload_bytes, &described)?;
+        kind.write(made.kind().0);
         Ok(())
+    })
+}
+
+/// What a record may have besides its payload.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ringtrace_details_t {
+    /// The sizeof this struct.
+    pub size: usize,
+    /// For a kind with a text field of no size. With the payload it may have up to 8,144 bytes.
+    pub text: *const c_char,
+    /// Its length.
+    pub text_bytes: usize,
+    /// Unless both are 0, when it happened, by ringtrace_now_ns. It must be over when it is written.
+    pub start_ns: u64,
+    /// Its end.
+    pub end_ns: u64,
+}
+
+// SAFETY: every field may be zero.
+unsafe impl bytemuck::Zeroable for ringtrace_details_t {}
+// SAFETY: it has no padding, and any bytes make a raw pointer. They are only copied from C's own.
+unsafe impl bytemuck::Pod for ringtrace_details_t {}
+
+/// # Safety
+/// `details` is null or has the bytes that its size says, and its text outlives the result.
+unsafe fn read_details<'a>(details: *const ringtrace_details_t) -> Result<Details<'a>, Error> {
+    // SAFETY: `details` is null or has the bytes that its size says, and its text has its length.
+    let (given, text) = unsafe {
+        let given = read_sized(details)?;
+        (given, array(given.text.cast::<u8>(), given.text_bytes)?)
+    };
+    let details = Details::default().text(text);
+    Ok(match (given.start_ns, given.end_ns) {
+        (0, 0) => details,
+        (start_ns, end_ns) => details.times(start_ns, end_ns),
+    })
+}
+
+/// As ringtrace_write, for a record with text, or with times of the caller's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_write_with(
+    kind: ringtrace_kind_t,
+    operation: ringtrace_operation_t,
+    payload: *const c_void,
+    payload_bytes: usize,
+    details: *const ringtrace_details_t,
+) -> ringtrace_status_t {
+    boundary(|| {
+        // SAFETY: `payload` is null or has its bytes, and `details` is as `read_details` asks.
+        let (payload, details) =
+            unsafe { (array(payload.cast(), payload_bytes)?, read_details(details)?) };
+        RawKind::find(Kind(kind))?.write_with(operation, payload, details)
     })
 }
 
@@ -45,7 +134,7 @@ pub unsafe extern "C" fn ringtrace_write(
     payload_bytes: usize,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: the caller's array.
+        // SAFETY: `payload` is null or has its count.
         let payload = unsafe { array(payload.cast(), payload_bytes) }?;
         RawKind::find(Kind(kind))?.write(operation, payload)
     })
@@ -59,7 +148,7 @@ pub unsafe extern "C" fn ringtrace_span_begin(
     span: *mut ringtrace_span_t,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: the caller's pointer.
+        // SAFETY: `span` is null or may be written.
         let span = unsafe { output(span) }?;
         let begun = RawKind::find(Kind(kind))?.begin(operation)?;
         let span = span.write(ringtrace_span_t { internal: [0; 8] });
@@ -76,15 +165,45 @@ pub unsafe extern "C" fn ringtrace_span_end(
     payload_bytes: usize,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: the caller's pointers.
+        // SAFETY: `span` is null or ours to change, and `payload` is null or has its bytes.
         let (span, payload) =
             unsafe { (required(span.as_mut())?, array(payload.cast(), payload_bytes)?) };
-        let begun = *raw_span(span);
-        let unknown = Error::InvalidArgument("the span has not begun, or has already ended");
-        RawKind::find(begun.kind()).or(Err(unknown))?.end(begun, payload)?;
-        span.internal = [0; 8];
-        Ok(())
+        end(span, |kind, begun| kind.end(begun, payload))
     })
+}
+
+/// The same with text, or with times of the caller's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_span_end_with(
+    span: *mut ringtrace_span_t,
+    payload: *const c_void,
+    payload_bytes: usize,
+    details: *const ringtrace_details_t,
+) -> ringtrace_status_t {
+    boundary(|| {
+        // SAFETY: `span` is null or ours to change, `payload` is null or has its bytes, and `details`
+        // is as `read_details` asks.
+        let (span, payload, details) = unsafe {
+            (
+                required(span.as_mut())?,
+                array(payload.cast(), payload_bytes)?,
+                read_details(details)?,
+            )
+        };
+        end(span, |kind, begun| kind.end_with(begun, payload, details))
+    })
+}
+
+#[inline]
+fn end(
+    span: &mut ringtrace_span_t,
+    write: impl FnOnce(RawKind, RawSpan) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let begun = *raw_span(span);
+    let unknown = Error::InvalidArgument("the span has not begun, or has already ended");
+    write(RawKind::find(begun.kind()).or(Err(unknown))?, begun)?;
+    span.internal = [0; 8];
+    Ok(())
 }
 
 #[inline]
@@ -105,7 +224,7 @@ pub extern "C" fn ringtrace_external_push(id: u64) -> ringtrace_status_t {
 pub unsafe extern "C" fn ringtrace_external_pop(id: *mut u64) -> ringtrace_status_t {
     boundary(|| {
         let popped = ExternalCorrelation::pop()?;
-        // SAFETY: the caller's pointer.
+        // SAFETY: `id` is null or may be written.
         if let Ok(id) = unsafe { output(id) } {
             id.write(popped);
         }

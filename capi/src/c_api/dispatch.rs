@@ -127,7 +127,8 @@ pub unsafe extern "C" fn ringtrace_record_dispatch(
     record: *const ringtrace_record_t,
     dispatch: *mut ringtrace_dispatch_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `dispatch` is null or has the bytes that its
+    // size says.
     unsafe { fill_view(record, dispatch, view) }
 }
 
@@ -153,7 +154,7 @@ pub unsafe extern "C" fn ringtrace_agent_info(
             wavefront_size: it.wavefront_size,
             simulated: it.simulated,
         };
-        // SAFETY: the caller's pointer.
+        // SAFETY: `agent` is null or has the bytes that its size says.
         unsafe { write_sized(agent, info) }
     })
 }

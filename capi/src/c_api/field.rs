@@ -19,6 +19,19 @@ pub const RINGTRACE_FIELD_AGENT: u32 = 5;
 /// An array of char that ends at its first NUL or, if it has no size, text that follows the payload.
 pub const RINGTRACE_FIELD_TEXT: u32 = 6;
 
+/// A field of a kind's payloads. This struct never grows, so it has no `size`.
+#[repr(C)]
+pub struct ringtrace_field_t {
+    /// Its name.
+    pub name: *const c_char,
+    /// A RINGTRACE_FIELD_*.
+    pub holds: u32,
+    /// Its offsetof. For text that follows the payload, the payload's size.
+    pub offset: usize,
+    /// Its sizeof. For such text, 0.
+    pub bytes: usize,
+}
+
 /// One field of one record. Of the values, only the one for its type is set.
 #[repr(C)]
 pub struct ringtrace_value_t {

@@ -25,7 +25,7 @@ pub unsafe extern "C" fn ringtrace_iterate_kinds(
     boundary(|| {
         let callback = required(callback)?;
         for info in names::current().catalog().kinds() {
-            // SAFETY: the caller's own function and data.
+            // SAFETY: the tracer gave this function with this data, for the length of this call.
             if unsafe { callback(info.kind.0, names::current().kind(info.kind)?.name.0, data) } != 0
             {
                 break;
@@ -45,7 +45,7 @@ pub unsafe extern "C" fn ringtrace_iterate_operations(
     boundary(|| {
         let callback = required(callback)?;
         for (number, operation) in (0..).zip(&names::current().kind(Kind(kind))?.operations) {
-            // SAFETY: the caller's own function and data.
+            // SAFETY: the tracer gave this function with this data, for the length of this call.
             if unsafe { callback(number, operation.name.0, data) } != 0 {
                 break;
             }
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn ringtrace_operation_find(
     operation: *mut ringtrace_operation_t,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: the caller's pointers.
+        // SAFETY: `name` is null or a C string, and `operation` is null or may be written.
         let (name, operation) = unsafe { (text(name)?, output(operation)?) };
         let info = names::current().catalog().kind(Kind(kind)).ok_or(Error::KindNotFound)?;
         operation.write(info.operation(name).ok_or(Error::OperationNotFound)?);

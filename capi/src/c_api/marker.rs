@@ -45,6 +45,7 @@ pub unsafe extern "C" fn ringtrace_record_marker(
     record: *const ringtrace_record_t,
     marker: *mut ringtrace_marker_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `marker` is null or has the bytes that its
+    // size says.
     unsafe { fill_view(record, marker, view) }
 }

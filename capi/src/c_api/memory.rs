@@ -165,7 +165,8 @@ pub unsafe extern "C" fn ringtrace_record_copy(
     record: *const ringtrace_record_t,
     copy: *mut ringtrace_copy_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `copy` is null or has the bytes that its
+    // size says.
     unsafe { fill_view(record, copy, copy_view) }
 }
 
@@ -175,7 +176,8 @@ pub unsafe extern "C" fn ringtrace_record_allocation(
     record: *const ringtrace_record_t,
     allocation: *mut ringtrace_allocation_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `allocation` is null or has the bytes that
+    // its size says.
     unsafe { fill_view(record, allocation, allocation_view) }
 }
 
@@ -185,7 +187,8 @@ pub unsafe extern "C" fn ringtrace_record_scratch(
     record: *const ringtrace_record_t,
     scratch: *mut ringtrace_scratch_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `scratch` is null or has the bytes that its
+    // size says.
     unsafe { fill_view(record, scratch, scratch_view) }
 }
 
@@ -195,6 +198,7 @@ pub unsafe extern "C" fn ringtrace_record_migration(
     record: *const ringtrace_record_t,
     migration: *mut ringtrace_migration_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `migration` is null or has the bytes that
+    // its size says.
     unsafe { fill_view(record, migration, migration_view) }
 }

@@ -10,12 +10,15 @@
 pub mod status;
 
 pub mod buffer;
+pub mod catalog;
+pub mod clock;
 pub mod context;
 pub mod custom;
 pub mod kinds;
 pub mod process;
 pub mod record;
 pub mod registry;
+pub mod work;
 
 pub mod history;
 pub mod stored;

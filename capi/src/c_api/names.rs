@@ -17,10 +17,10 @@ impl<T> ById<T> {
 
     #[inline]
     pub(super) fn get(&self, id: u32, make: impl FnOnce() -> T) -> &T {
-        let place = id as usize + 1;
-        let (block, first) = (place.ilog2() as usize, 1 << place.ilog2());
+        let position = id as usize + 1;
+        let (block, first) = (position.ilog2() as usize, 1 << position.ilog2());
         let block = self.0[block].get_or_init(|| (0..first).map(|_| OnceLock::new()).collect());
-        block[place - first].get_or_init(make)
+        block[position - first].get_or_init(make)
     }
 }
 
@@ -76,6 +76,8 @@ pub(super) struct Names<'a> {
     pub(super) counters: ById<(Name, Vec<Name>, Name)>,
     /// By code object.
     pub(super) files: ById<Name>,
+    /// By the index of an entry in the catalog.
+    pub(super) definitions: ById<Vec<Name>>,
 }
 
 pub(super) static LIVE: Names<'static> = Names::new(None);
@@ -103,6 +105,7 @@ impl<'a> Names<'a> {
             agents: ById::new(),
             counters: ById::new(),
             files: ById::new(),
+            definitions: ById::new(),
         }
     }
 

@@ -31,7 +31,7 @@ pub(super) fn required<T>(pointer: Option<T>) -> Result<T, Error> {
 
 /// A place for a result. It is checked before the work, so that a refusal changes nothing.
 pub(super) unsafe fn output<'a, T>(place: *mut T) -> Result<&'a mut MaybeUninit<T>, Error> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `place` is null, or is aligned and ours to write.
     required(unsafe { place.cast::<MaybeUninit<T>>().as_mut() })
 }
 
@@ -45,20 +45,20 @@ pub(super) unsafe fn array<'a, T>(first: *const T, count: usize) -> Result<&'a [
         return Err(Error::InvalidArgument("a count or length is above 1048576"));
     }
     required((!first.is_null()).then_some(()))?;
-    // SAFETY: the caller's promise.
+    // SAFETY: `first` is not null, so it points to `count` values that outlive the result.
     Ok(unsafe { std::slice::from_raw_parts(first, count) })
 }
 
 pub(super) unsafe fn text<'a>(text: *const c_char) -> Result<&'a str, Error> {
     required((!text.is_null()).then_some(()))?;
-    // SAFETY: the caller's promise.
+    // SAFETY: `text` is not null, so it is a C string that outlives the result.
     unsafe { CStr::from_ptr(text) }.to_str().or(Err(Error::InvalidArgument("a name must be UTF-8")))
 }
 
 /// The `size` that a struct begins with.
 #[inline]
 unsafe fn size_of_theirs<T>(theirs: *const T) -> Result<usize, Error> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `theirs` is null, or points to a struct whose first field is its size.
     let size = *required(unsafe { theirs.cast::<usize>().as_ref() })?;
     if !(8..=4096).contains(&size) || !size.is_multiple_of(8) {
         return Err(Error::InvalidArgument("set the struct's `size` field to its sizeof"));
@@ -69,7 +69,7 @@ unsafe fn size_of_theirs<T>(theirs: *const T) -> Result<usize, Error> {
 /// Reads a size-prefixed struct. Fields that an older caller lacks are zero, and a newer caller's
 /// extra fields must be.
 pub(super) unsafe fn read_sized<T: ringtrace::Pod>(theirs: *const T) -> Result<T, Error> {
-    // SAFETY: the caller's promise. `T` has no padding, so all its bytes are initialised.
+    // SAFETY: `theirs` has as many bytes as its size says. `T` has no padding, so all its bytes are initialised.
     let bytes = unsafe { array(theirs.cast::<u8>(), size_of_theirs(theirs)?)? };
     let (known, newer) = bytes.split_at(bytes.len().min(size_of::<T>()));
     if newer.iter().any(|&byte| byte != 0) {
@@ -85,7 +85,7 @@ pub(super) unsafe fn read_sized<T: ringtrace::Pod>(theirs: *const T) -> Result<T
 /// Fills as much of a size-prefixed struct as both sides know, and sets its `size` to that.
 #[inline]
 pub(super) unsafe fn write_sized<T>(theirs: *mut T, ours: T) -> Result<(), Error> {
-    // SAFETY: the caller's promise, and no more is copied than either struct holds.
+    // SAFETY: `theirs` has as many bytes as its size says, and no more is copied than either struct holds.
     unsafe {
         let size = size_of_theirs(theirs)?.min(size_of::<T>());
         theirs.cast::<u8>().copy_from_nonoverlapping((&raw const ours).cast(), size);

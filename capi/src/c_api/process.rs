@@ -1,8 +1,9 @@
-//! A tracer's part in the process's exit and forks.
+//! A tracer's part in its process: the runtime, threads, warnings, exit and forks.
 
-use super::pointers::{UserData, required};
+use super::pointers::{UserData, required, text};
 use super::status::{boundary, ringtrace_status_t};
-use std::ffi::c_void;
+use ringtrace::Error;
+use std::ffi::{c_char, c_void};
 use std::sync::Once;
 
 /// Gets the `data` that it was given with.
@@ -17,7 +18,8 @@ pub unsafe extern "C" fn ringtrace_at_exit(
 ) -> ringtrace_status_t {
     boundary(|| {
         let (finish, data) = (required(finish)?, UserData(data));
-        // SAFETY: the caller's own function and data.
+        // SAFETY: the tracer gave this function with this data, and keeps both good for as long as
+        // we may call it.
         ringtrace::at_exit(move || unsafe { finish(data.get()) });
         Ok(())
     })
@@ -45,4 +47,58 @@ pub unsafe extern "C" fn ringtrace_on_fork_child(
         REGISTERED.call_once(|| ringtrace::on_fork_child(restart_all));
         Ok(())
     })
+}
+
+/// Sees to it that the GPU runtime is hooked, now or when it starts. A program that traces itself
+/// calls this before its first HIP or HSA call, and may then start contexts at any time. It starts no
+/// runtime, and succeeds if there is none. It gives RINGTRACE_ERROR_NOT_HOOKED if the runtime has
+/// started without the library, and offers no way to join it.
+#[unsafe(no_mangle)]
+pub extern "C" fn ringtrace_hook_runtime() -> ringtrace_status_t {
+    boundary(ringtrace::hook_runtime)
+}
+
+/// Whether the runtime called `name`, such as HSA or HIP, has been hooked so far.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_runtime_is_hooked(name: *const c_char) -> bool {
+    let mut is_hooked = false;
+    boundary(|| {
+        // SAFETY: `name` is null or a C string.
+        let name = unsafe { text(name) }?;
+        is_hooked = ringtrace::hooked_runtimes().any(|runtime| runtime.name == name);
+        Ok(())
+    });
+    is_hooked
+}
+
+/// Starts a thread for a tracer's own work. None of the program's signals lands on it, and its
+/// runtime calls are not traced.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_spawn_untraced(
+    name: *const c_char,
+    run: ringtrace_handler_t,
+    data: *mut c_void,
+) -> ringtrace_status_t {
+    boundary(|| {
+        // SAFETY: `name` is null or a C string.
+        let (name, run, data) = (unsafe { text(name) }?, required(run)?, UserData(data));
+        // SAFETY: the tracer gave this function with this data, for another thread.
+        let spawned = ringtrace::spawn_untraced(name, move || unsafe { run(data.get()) });
+        spawned
+            .or(Err(Error::OutOfResources("no thread could be started; raise the process limit")))
+    })
+}
+
+/// Says `message` once in this process: on stderr, and in the catalog, so that traces keep it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_warn(message: *const c_char) -> ringtrace_status_t {
+    // SAFETY: `message` is null or a C string.
+    boundary(|| unsafe { text(message) }.map(ringtrace::warn))
+}
+
+/// How many records reached no buffer because their hook interrupted another on the same thread, as
+/// in a signal handler.
+#[unsafe(no_mangle)]
+pub extern "C" fn ringtrace_unrecorded() -> u64 {
+    ringtrace::unrecorded()
 }

@@ -83,7 +83,8 @@ pub unsafe extern "C" fn ringtrace_record_counter(
     record: *const ringtrace_record_t,
     value: *mut ringtrace_counter_value_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `value` is null or has the bytes that its
+    // size says.
     unsafe { fill_view(record, value, counter_view) }
 }
 
@@ -93,6 +94,7 @@ pub unsafe extern "C" fn ringtrace_record_thread_trace(
     record: *const ringtrace_record_t,
     piece: *mut ringtrace_thread_trace_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `record` is null or lent by a batch, and `piece` is null or has the bytes that its
+    // size says.
     unsafe { fill_view(record, piece, thread_trace_view) }
 }

@@ -60,7 +60,8 @@ pub unsafe extern "C" fn ringtrace_profile_counters(
     definitions: *const c_char,
     profile: *mut ringtrace_profile_t,
 ) -> ringtrace_status_t {
-    // SAFETY: the caller's pointers.
+    // SAFETY: `names` is null or has its count, `it` is null or a C string, `definitions` is null
+    // or a C string, and `profile` is null or may be written.
     profile_boundary(|| unsafe {
         let names: Result<Vec<_>, _> =
             array(names, name_count)?.iter().map(|&it| text(it)).collect();
@@ -81,7 +82,7 @@ pub unsafe extern "C" fn ringtrace_profile_thread_trace(
     profile_boundary(|| {
         let mut ours = ThreadTraceOptions::default();
         if !options.is_null() {
-            // SAFETY: the caller's pointer.
+            // SAFETY: `options` is null or has the bytes that its size says.
             let theirs = unsafe { read_sized(options) }?;
             (ours.target_cu, ours.simd) = (theirs.target_cu, theirs.simd);
             if theirs.buffer_bytes != 0 {
@@ -91,7 +92,7 @@ pub unsafe extern "C" fn ringtrace_profile_thread_trace(
             let mask = u32::try_from(theirs.shader_engine_mask).or(Err(too_wide))?;
             ours.shader_engine_mask = mask.max(1);
         }
-        // SAFETY: the caller's pointer.
+        // SAFETY: `profile` is null or may be written.
         let place = unsafe { output(profile) }?;
         let made = Profile::thread_trace(ours);
         Ok(made.map(|made| _ = place.write(ringtrace_profile_t { handle: made.to_raw() })))
@@ -137,7 +138,8 @@ pub unsafe extern "C" fn ringtrace_context_on_dispatch(
     boundary(|| {
         let (callback, data) = (required(callback)?, UserData(data));
         context.get().on_dispatch(move |record, _| {
-            // SAFETY: the caller's callback, with its own data.
+            // SAFETY: the tracer gave this function with this data, and keeps both good for as long
+            // as we may call it.
             let chosen = unsafe { callback(&describe(*record), data.get()) };
             (chosen.handle != 0).then(|| Profile::from_raw(chosen.handle))
         })

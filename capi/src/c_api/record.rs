@@ -1,5 +1,6 @@
 //! Batches, and what all records have in common.
 
+use super::clock::ringtrace_clock_sample_t;
 use super::kinds::{ringtrace_kind_t, ringtrace_operation_t};
 use super::pointers::{required, write_sized};
 use super::status::{boundary, ringtrace_status_t};
@@ -12,6 +13,8 @@ use std::ptr;
 pub struct ringtrace_batch_t<'a> {
     records: Records<'a>,
     dropped: u64,
+    /// `None` if it comes from a stored trace.
+    live: Option<Batch<'a>>,
     current: Option<ringtrace_record_t>,
 }
 
@@ -48,11 +51,15 @@ pub struct ringtrace_record_t {
 
 impl<'a> ringtrace_batch_t<'a> {
     pub(super) fn new(batch: &Batch<'a>) -> Self {
-        Self::of(batch.records(), batch.dropped())
+        Self { live: Some(*batch), ..Self::of(batch.records(), batch.dropped()) }
     }
 
     pub(super) fn of(records: Records<'a>, dropped: u64) -> Self {
-        Self { records, dropped, current: None }
+        Self { records, dropped, live: None, current: None }
+    }
+
+    fn live(&self) -> Result<Batch<'a>, Error> {
+        self.live.ok_or(Error::InvalidArgument("a batch of a stored trace lies in no ring"))
     }
 }
 
@@ -148,7 +155,7 @@ pub unsafe extern "C" fn ringtrace_batch_next(
 ) -> *const ringtrace_record_t {
     let mut next = ptr::null();
     boundary(|| {
-        // SAFETY: the caller's pointer, which only its callback uses.
+        // SAFETY: `batch` is null or is lent to the callback that calls this.
         let batch = required(unsafe { batch.as_mut() })?;
         if let Some(record) = batch.records.next() {
             next = batch.current.insert(describe(record));
@@ -161,7 +168,7 @@ pub unsafe extern "C" fn ringtrace_batch_next(
 /// How many records ringtrace_batch_next has yet to give. Counting converts none of them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ringtrace_batch_count(batch: *const ringtrace_batch_t) -> usize {
-    // SAFETY: the caller's pointer.
+    // SAFETY: `batch` is null or is lent to the callback that calls this.
     unsafe { batch.as_ref() }.map_or(0, |batch| batch.records.clone().count())
 }
 
@@ -169,6 +176,61 @@ pub unsafe extern "C" fn ringtrace_batch_count(batch: *const ringtrace_batch_t) 
 /// records, and only report drops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ringtrace_batch_dropped(batch: *const ringtrace_batch_t) -> u64 {
-    // SAFETY: the caller's pointer.
+    // SAFETY: `batch` is null or is lent to the callback that calls this.
     unsafe { batch.as_ref() }.map_or(0, |batch| batch.dropped)
+}
+
+/// A batch as it lies in its ring, for a consumer that stores records to be read elsewhere.
+#[repr(C)]
+pub struct ringtrace_raw_batch_t {
+    /// The sizeof this struct.
+    pub size: usize,
+    /// The ring's number within the buffer; 0 for drops by threads that got no ring.
+    pub ring: u64,
+    /// How many 64-byte slots that ring had delivered before this batch.
+    pub position: u64,
+    /// The slots, aligned to 64.
+    pub slots: *const c_void,
+    /// Their size.
+    pub slot_bytes: usize,
+    /// How many samples ringtrace_batch_clock_sample has.
+    pub clock_sample_count: usize,
+}
+
+/// Fills `raw` with the whole of a batch, whatever ringtrace_batch_next has given.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_batch_raw(
+    batch: *const ringtrace_batch_t,
+    raw: *mut ringtrace_raw_batch_t,
+) -> ringtrace_status_t {
+    boundary(|| {
+        // SAFETY: `batch` is null or is lent to the callback that calls this.
+        let batch = required(unsafe { batch.as_ref() })?.live()?;
+        let filled = ringtrace_raw_batch_t {
+            size: 0,
+            ring: batch.ring(),
+            position: batch.position(),
+            slots: batch.bytes().as_ptr().cast(),
+            slot_bytes: batch.bytes().len(),
+            clock_sample_count: batch.clock_samples().count(),
+        };
+        // SAFETY: `raw` is null or has the bytes that its size says.
+        unsafe { write_sized(raw, filled) }
+    })
+}
+
+/// Gives one of the samples from which the ticks in a batch's slots are converted, oldest first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_batch_clock_sample(
+    batch: *const ringtrace_batch_t,
+    index: usize,
+    sample: *mut ringtrace_clock_sample_t,
+) -> ringtrace_status_t {
+    boundary(|| {
+        // SAFETY: `batch` is null or is lent to the callback that calls this.
+        let found = required(unsafe { batch.as_ref() })?.live()?.clock_samples().nth(index);
+        let found = found.ok_or(Error::InvalidArgument("the batch has no sample of this index"))?;
+        // SAFETY: `sample` is null or has the bytes that its size says.
+        unsafe { write_sized(sample, found.into()) }
+    })
 }

@@ -153,12 +153,20 @@ impl<T> FromIterator<T> for Listed<T> {
 }
 
 fn lend<R>(executable: &Executable, call: impl FnOnce(&ringtrace_executable_t) -> R) -> R {
+    lend_loads(executable.handle, &executable.code_objects, call)
+}
+
+fn lend_loads<R>(
+    handle: u64,
+    code_objects: &[Arc<LoadedCodeObject>],
+    call: impl FnOnce(&ringtrace_executable_t) -> R,
+) -> R {
     let parts = |loaded: &Arc<LoadedCodeObject>| -> (CString, Listed<_>) {
         let kernels = loaded.kernels.iter().map(|it| symbol(loaded, it)).collect();
         (CString::new(loaded.uri.as_str()).unwrap_or_default(), kernels)
     };
-    let parts: Vec<_> = executable.code_objects.iter().map(parts).collect();
-    let loads = executable.code_objects.iter().zip(&parts);
+    let parts: Vec<_> = code_objects.iter().map(parts).collect();
+    let loads = code_objects.iter().zip(&parts);
     let loads: Listed<_> = loads
         .map(|(loaded, (uri, kernels))| ringtrace_loaded_code_object_t {
             size: size_of::<ringtrace_loaded_code_object_t>(),
@@ -178,7 +186,7 @@ fn lend<R>(executable: &Executable, call: impl FnOnce(&ringtrace_executable_t) -
         .collect();
     call(&ringtrace_executable_t {
         size: size_of::<ringtrace_executable_t>(),
-        handle: executable.handle,
+        handle,
         code_object_count: loads.pointers.len(),
         code_objects: loads.pointers.as_ptr(),
     })
@@ -194,7 +202,8 @@ pub unsafe extern "C" fn ringtrace_executables_iterate(
     boundary(|| {
         let (visit, mut goes_on) = (required(visit)?, true);
         code_objects::for_each(|executable| {
-            // SAFETY: the caller's function.
+            // SAFETY: the tracer gave this function with this data, and keeps both good for as long
+            // as we may call it.
             goes_on = goes_on && lend(executable, |it| unsafe { visit(it, data) }) == 0;
         });
         Ok(())
@@ -249,8 +258,26 @@ pub unsafe extern "C" fn ringtrace_kernel_find(
     boundary(|| {
         let found = code_objects::find_kernel(kernel_object);
         let (loaded, it) = found.ok_or(Error::InvalidArgument("no kernel is at this address"))?;
-        // SAFETY: the caller's pointer.
+        // SAFETY: `kernel` is null or has the bytes that its size says.
         unsafe { write_sized(kernel, symbol(&loaded, &it)) }
+    })
+}
+
+/// Calls `visit` once, with an executable that lists only the load of this hsa_loaded_code_object_t.
+/// That is found from its executable's freeze until the last DESTROYED has returned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ringtrace_code_object_find(
+    loaded_code_object: u64,
+    visit: ringtrace_executable_visitor_t,
+    data: *mut c_void,
+) -> ringtrace_status_t {
+    boundary(|| {
+        let visit = required(visit)?;
+        let unknown = Error::InvalidArgument("no frozen executable has this loaded code object");
+        let loaded = code_objects::find(loaded_code_object).ok_or(unknown)?;
+        // SAFETY: the tracer gave this function with this data, for the length of this call.
+        lend_loads(loaded.executable, &[loaded], |it| unsafe { visit(it, data) });
+        Ok(())
     })
 }
 
@@ -263,7 +290,7 @@ pub unsafe extern "C" fn ringtrace_elf_acquire(
     elf: *mut *const ringtrace_elf_t,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: the caller's pointer.
+        // SAFETY: `elf` is null or may be written.
         let place = unsafe { output(elf) }?;
         let unknown = Error::InvalidArgument("no frozen executable has this loaded code object");
         let loaded = code_objects::find(loaded_code_object).ok_or(unknown)?;

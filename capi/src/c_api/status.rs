@@ -36,12 +36,14 @@ pub enum ringtrace_status_t {
     RINGTRACE_ERROR_INTERNAL = 11,
     /// The counters or the thread trace cannot be had; ringtrace_last_error says why.
     RINGTRACE_ERROR_CANNOT_PROFILE = 12,
+    /// The GPU runtime cannot be traced in this process; ringtrace_last_error says what to do.
+    RINGTRACE_ERROR_NOT_HOOKED = 13,
 }
 
 use ringtrace_status_t::*;
 
 /// By status.
-static TEXTS: [&CStr; RINGTRACE_ERROR_CANNOT_PROFILE as usize + 1] = [
+static TEXTS: [&CStr; RINGTRACE_ERROR_NOT_HOOKED as usize + 1] = [
     c"success",
     c"context not found",
     c"buffer not found",
@@ -55,6 +57,7 @@ static TEXTS: [&CStr; RINGTRACE_ERROR_CANNOT_PROFILE as usize + 1] = [
     c"out of resources",
     c"internal error",
     c"cannot profile",
+    c"runtime not hooked",
 ];
 
 thread_local! {
@@ -110,6 +113,7 @@ fn status_of(error: Error) -> ringtrace_status_t {
         Error::InCallback => RINGTRACE_ERROR_IN_CALLBACK,
         Error::TimedOut => RINGTRACE_ERROR_TIMED_OUT,
         Error::OutOfResources(_) => RINGTRACE_ERROR_OUT_OF_RESOURCES,
+        Error::NotHooked(_) => RINGTRACE_ERROR_NOT_HOOKED,
         _ => RINGTRACE_ERROR_INTERNAL,
     }
 }

@@ -141,7 +141,7 @@ pub unsafe extern "C" fn ringtrace_trace_read(
         let read = |trace: Trace| {
             for process in trace.processes() {
                 let goes_on = show(&process?, |process, batch| {
-                    // SAFETY: it is the caller's function, with its own data.
+                    // SAFETY: the tracer gave this function with this data, for the length of this call.
                     unsafe { callback(process, batch, data) == 0 }
                 })?;
                 if !goes_on {

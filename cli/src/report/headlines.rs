@@ -113,7 +113,8 @@ fn failed_calls(summary: &Summary) -> Option<String> {
 }
 
 fn records(summary: &Summary) -> String {
-    let counts = summary.records().filter(|(_, count)| *count != 0);
+    let of_tools = ("tool", summary.tool_records.iter().map(|row| row.records).sum());
+    let counts = summary.records().chain([of_tools]).filter(|(_, count)| *count != 0);
     let counts: Vec<_> = counts.map(|(name, count)| format!("{} {name}", grouped(count))).collect();
     let counts = if counts.is_empty() { "none".into() } else { counts.join(", ") };
     let more = if summary.overview.may_lack_more() { ", and more may be missing" } else { "" };

@@ -132,7 +132,7 @@ fn counter_mean(sum: &CounterSum, calls: u64) -> String {
     }
 }
 
-fn counter_value(mean: f64) -> String {
+pub(super) fn counter_value(mean: f64) -> String {
     match mean {
         _ if (1000.0..1e10).contains(&mean)
             || ((0.0..1000.0).contains(&mean) && mean.fract() == 0.0) =>

@@ -1,6 +1,7 @@
 //! The report for people: its layout, and the tables of GPUs, gaps, ranges and copies.
 
 use super::headlines;
+use super::kernels::counter_value;
 use super::pictures::glyph;
 use crate::overview::{label, short_label};
 use crate::terminal::{Style, Table, Terminal};
@@ -115,6 +116,7 @@ impl Screen<'_> {
         self.write_regions()?;
         self.write_calls(self.rows.calls)?;
         self.write_copies()?;
+        self.write_tool_records()?;
         self.write_unfinished()
     }
 
@@ -338,6 +340,31 @@ impl Screen<'_> {
                 row.bytes_per_second().map_or("-".into(), |it| size(it) + "/s")
             });
         self.write_table(table)
+    }
+
+    fn write_tool_records(&mut self) -> io::Result<()> {
+        const ROWS: usize = 5;
+        let (shown, rest) = self.split(&self.summary.tool_records, ROWS);
+        if shown.is_empty() {
+            return Ok(());
+        }
+        let table =
+            Table::new(shown, "Tool's record", |row| format!("{} {}", row.kind, row.operation))
+                .figure("Records", |row| grouped(row.records))
+                .figure("Total", |row| duration(row.total_ns))
+                .figure("Longest", |row| duration(row.max_ns))
+                .text("Means", Style::Plain, |row| {
+                    let means = row.fields.iter().filter_map(|(name, it)| {
+                        Some(format!("{name} {}", counter_value(it.mean?)))
+                    });
+                    means.collect::<Vec<_>>().join(", ")
+                })
+                .if_room();
+        self.write_table(table)?;
+        if rest.is_empty() {
+            return Ok(());
+        }
+        self.write_rest(&format!("{} more", rest.len()))
     }
 
     fn write_unfinished(&mut self) -> io::Result<()> {

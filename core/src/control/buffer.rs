@@ -5,7 +5,7 @@ use crate::hot_path::ffi_guard::run_callback;
 use crate::hot_path::shared::Shared;
 use crate::hot_path::sink::{Losses, Sink};
 use crate::hot_path::thread;
-use crate::{Error, live_catalog, warn};
+use crate::{Error, Slot, live_catalog, warn};
 use ringtrace_buffers::{self as buffers, Flusher, MAX_RECORD_SLOTS, Policy, SLOT_BYTES};
 use ringtrace_records::{Records, records};
 use std::path::PathBuf;
@@ -28,14 +28,30 @@ pub enum OnFull {
 /// How a buffer behaves. The default is lossless, with 1 MiB for each thread.
 #[derive(Clone, Debug)]
 #[must_use]
+#[non_exhaustive]
 pub struct BufferOptions {
-    size: usize,
-    watermark: Option<usize>,
-    interval: Option<Duration>,
-    on_full: OnFull,
-    patience: Duration,
-    pub(crate) own_thread: bool,
-    folder: Option<PathBuf>,
+    #[doc(hidden)]
+    pub size: usize,
+    #[doc(hidden)]
+    pub watermark: Option<usize>,
+    #[doc(hidden)]
+    pub interval: Option<Duration>,
+    #[doc(hidden)]
+    pub on_full: OnFull,
+    #[doc(hidden)]
+    pub patience: Duration,
+    #[doc(hidden)]
+    pub own_thread: bool,
+    /// See [`BufferOptions::ring_folder`], which says what must hold of it.
+    #[doc(hidden)]
+    pub folder: Option<PathBuf>,
+    /// For the recorder, which uses the rings' files after the exit's flush and deletes them itself.
+    #[doc(hidden)]
+    pub keeps_files: bool,
+    /// For the SDK layer. Records of work have their [ticket](crate::Work::ticket) as their external
+    /// id, and copies that kernels make are left out.
+    #[doc(hidden)]
+    pub serves_sdk: bool,
 }
 
 impl Default for BufferOptions {
@@ -48,6 +64,8 @@ impl Default for BufferOptions {
             patience: Duration::from_secs(1),
             own_thread: false,
             folder: None,
+            keeps_files: false,
+            serves_sdk: false,
         }
     }
 }
@@ -87,7 +105,14 @@ impl BufferOptions {
 
     /// Keeps each ring in a file of `folder`, `N.ring`, where its records outlive a killed
     /// process. The folder should be this buffer's alone, absolute and on a tmpfs.
-    pub fn ring_folder(self, folder: impl Into<PathBuf>) -> Self {
+    ///
+    /// A normal exit deletes the files once their records are delivered. Those that a killed process
+    /// has left are not touched: new rings take higher numbers.
+    ///
+    /// # Safety
+    /// Batches are lent from mappings of these files. So nothing may write to the files or truncate
+    /// them, in this process or any other, until the buffer is destroyed or the process has ended.
+    pub unsafe fn ring_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into()), ..self }
     }
 
@@ -128,41 +153,57 @@ pub(crate) fn check_interval(interval: Option<Duration>) -> Result<(), Error> {
 /// Records from one thread's ring, in the order of their writing, lent without a copy.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {
-    raw: buffers::Batch<'a>,
+    ring: u64,
+    position: u64,
+    slots: &'a [Slot],
+    dropped: u64,
+    waits: Option<&'a buffers::Waits>,
     timeline: &'a Timeline,
 }
 
 impl<'a> Batch<'a> {
+    /// One that another copy of ringtrace has lent.
+    #[doc(hidden)]
+    pub fn new(
+        ring: u64,
+        position: u64,
+        slots: &'a [Slot],
+        dropped: u64,
+        timeline: &'a Timeline,
+    ) -> Self {
+        Self { ring, position, slots, dropped, waits: None, timeline }
+    }
+
     /// The records. There are none in a batch that only reports drops.
     #[inline]
     pub fn records(&self) -> Records<'a> {
-        records(self.raw.slots, live_catalog(), self.timeline)
+        records(self.slots, live_catalog(), self.timeline)
     }
 
     /// How many records this ring has dropped since its previous batch.
     pub fn dropped(&self) -> u64 {
-        self.raw.dropped
+        self.dropped
     }
 
-    /// The ring's number within the buffer, from 1; 0 for drops by threads that got no ring.
+    /// The ring's number within the buffer; 0 for drops by threads that got no ring.
     pub fn ring(&self) -> u64 {
-        self.raw.ring
+        self.ring
     }
 
     /// How many 64-byte slots that ring had delivered before this batch.
     pub fn position(&self) -> u64 {
-        self.raw.position
+        self.position
     }
 
     /// The slots as they lie in the ring, aligned to 64, for a consumer that stores them.
     pub fn bytes(&self) -> &'a [u8] {
-        bytemuck::cast_slice(self.raw.slots)
+        bytemuck::cast_slice(self.slots)
     }
 
     /// The oldest wait of any thread for room in this buffer, of those not yet taken.
     #[doc(hidden)]
     pub fn take_wait(&self) -> Option<buffers::Wait> {
-        self.raw.waits.take()
+        self.waits?.take()
     }
 
     /// The samples from which the ticks in those slots are converted, oldest first.
@@ -204,11 +245,16 @@ pub(super) fn new_sink(
     flusher: &Flusher,
     id: u64,
     config: buffers::Config,
+    serves_sdk: bool,
     callback: impl FnMut(&Batch<'_>) + Send + 'static,
 ) -> Sink {
     let losses = Arc::<Losses>::default();
     let mut consumer = Consumer { shared, losses: Arc::clone(&losses), callback: Some(callback) };
-    Sink { buffer: flusher.add_buffer(id, config, move |raw| consumer.deliver(raw)), losses }
+    Sink {
+        buffer: flusher.add_buffer(id, config, move |raw| consumer.deliver(raw)),
+        losses,
+        serves_sdk,
+    }
 }
 
 /// Keeps a tracer's panics, in its callback or its destructor, from ending the flusher.
@@ -221,7 +267,9 @@ struct Consumer<F> {
 impl<F: FnMut(&Batch<'_>)> Consumer<F> {
     fn deliver(&mut self, raw: buffers::Batch<'_>) {
         self.losses.dropped.fetch_add(raw.dropped, Relaxed);
-        let batch = Batch { raw, timeline: &self.shared.fresh_timeline() };
+        let buffers::Batch { ring, position, slots, dropped, waits } = raw;
+        let timeline = &self.shared.fresh_timeline();
+        let batch = Batch { ring, position, slots, dropped, waits: Some(waits), timeline };
         if !self.losses.panicked.load(Relaxed)
             && let (Some(thread), Some(callback)) = (thread::current(), &mut self.callback)
         {

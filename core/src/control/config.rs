@@ -7,7 +7,7 @@ use crate::hot_path::snapshot::{EndedRoute, Rule, Snapshot};
 use crate::hot_path::work::WorkCallback;
 use crate::{Error, Kind};
 use ringtrace_buffers::Flusher;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -20,6 +20,8 @@ const MAX_PAST_RUNS: usize = 16;
 #[derive(Default)]
 pub(crate) struct Context {
     pub(crate) routes: Vec<Rule<Sink>>,
+    /// Where the kinds that tracers register later will be routed.
+    pub(crate) custom_sink: Option<Arc<Sink>>,
     pub(crate) callbacks: Vec<Rule<CallCallback>>,
     pub(crate) watcher: Option<Arc<DefinitionCallback>>,
     pub(crate) chooser: Option<Arc<Chooser>>,
@@ -32,6 +34,24 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// The buffers that it routes to, with repeats.
+    pub(crate) fn sinks(&self) -> impl Iterator<Item = &Arc<Sink>> {
+        self.routes.iter().map(|rule| &rule.to).chain(&self.custom_sink)
+    }
+
+    /// Gives each tracer's kind that it has no route for one to its `custom_sink`, if it has that.
+    /// Returns whether there was any.
+    pub(crate) fn route_custom_kinds(&mut self) -> bool {
+        let Some(sink) = &self.custom_sink else { return false };
+        let before = self.routes.len();
+        for info in crate::live_catalog().kinds().filter(|info| info.kind.is_custom()) {
+            if let Ok(operations) = new_selection(&self.routes, info.kind, None) {
+                self.routes.push(Rule { kind: info.kind, operations, to: Arc::clone(sink) });
+            }
+        }
+        self.routes.len() != before
+    }
+
     /// Ends every callback of a context that no snapshot has any more.
     pub(crate) fn remove_callbacks(&self) {
         for rule in &self.callbacks {
@@ -62,6 +82,8 @@ pub(crate) struct Config {
     /// By id, which is also the order of their making and of their callbacks.
     pub(crate) contexts: BTreeMap<u64, Context>,
     pub(crate) sinks: BTreeMap<u64, Arc<Sink>>,
+    /// The buffers whose rings' files a normal exit deletes.
+    pub(crate) files_to_remove: BTreeSet<u64>,
     pub(crate) shared_flusher: Option<Flusher>,
     ended: VecDeque<EndedRoute>,
 }
@@ -100,14 +122,17 @@ impl Config {
     pub(crate) fn remove_sink(&mut self, id: u64) -> Result<Arc<Sink>, Error> {
         let sink = self.sink(id)?;
         let leads_there = |rule: &Rule<Sink>| Arc::ptr_eq(&rule.to, &sink);
-        if self.running().any(|(context, _)| context.routes.iter().any(leads_there)) {
+        let uses_it = |context: &Context| context.sinks().any(|it| Arc::ptr_eq(it, &sink));
+        if self.running().any(|(context, _)| uses_it(context)) {
             return Err(Error::ConfigurationLocked);
         }
         for context in self.contexts.values_mut() {
             context.routes.retain(|rule| !leads_there(rule));
+            context.custom_sink.take_if(|it| Arc::ptr_eq(it, &sink));
         }
         self.ended.retain(|ended| !leads_there(&ended.rule));
         self.sinks.remove(&id);
+        self.files_to_remove.remove(&id);
         Ok(sink)
     }
 

@@ -40,6 +40,8 @@ fn wind_down(service: &Service) {
     let ending = config.contexts.iter().filter(|(_, context)| !context.outlives_exit);
     let ending: Vec<u64> = ending.map(|(&id, _)| id).collect();
     let sinks: Vec<_> = config.sinks.values().map(Arc::clone).collect();
+    let with_files = config.files_to_remove.iter().filter_map(|&id| config.sink(id).ok());
+    let with_files: Vec<_> = with_files.collect();
     drop(config);
     for context in ending {
         let _ = stop_without_waiting(context);
@@ -47,8 +49,17 @@ fn wind_down(service: &Service) {
     let mut config = service.config();
     config.forget_lasting_routes();
     service.retract(config);
-    if flush(&sinks, deadline) == Err(Error::TimedOut) {
-        warn("a callback was still busy 5 s into the program's exit, which goes on without it");
+    match flush(&sinks, deadline) {
+        Ok(()) => {
+            for sink in with_files {
+                sink.buffer.remove_files();
+            }
+        }
+        Err(Error::TimedOut) => {
+            warn("a callback was still busy 5 s into the program's exit, which goes on without it");
+        }
+        // The exit began inside a callback, which cannot flush.
+        Err(_) => {}
     }
     let finishers =
         std::mem::take(&mut *service.at_exit.lock().unwrap_or_else(PoisonError::into_inner));

@@ -5,26 +5,26 @@
 
 pub(crate) mod buffer;
 mod config;
+mod custom;
 pub(crate) mod exit;
 pub(crate) mod observers;
+mod review;
 mod service;
 pub(crate) mod threads;
 
-use crate::catalog::{Definition, KindInfo, OperationInfo};
+pub use custom::{check_kind, register_kind, route_custom_kinds};
+pub use review::review;
+
 use crate::hot_path::callback::Callback;
-use crate::hot_path::names::extend_catalog;
 use crate::hot_path::new_id;
 use crate::hot_path::profile::Choose;
 use crate::hot_path::sink::Sink;
 use crate::hot_path::snapshot::Rule;
-use crate::wire::MAX_PAYLOAD;
 use crate::{Call, Error, Kind, Work, in_callback, live_catalog};
 use buffer::{Batch, BufferOptions, BufferStats, check_interval, new_sink};
 use config::{Context, new_selection};
 use observers::{gather_finished_work, reconfigured};
-use ringtrace_records::kind::{FIRST_CUSTOM, MAX_KINDS, MAX_OPERATIONS};
 use service::Service;
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use threads::spawn_flusher;
@@ -124,6 +124,32 @@ fn add_sole_callback<F: ?Sized>(
     Ok(())
 }
 
+/// Removes a context's callback for work, if it has one, even while it runs.
+pub fn remove_work_callback(context: u64) -> Result<(), Error> {
+    remove_sole_callback(context, |context| &mut context.work_callback)
+}
+
+/// The same for its watcher of the catalog.
+pub fn remove_watcher(context: u64) -> Result<(), Error> {
+    remove_sole_callback(context, |context| &mut context.watcher)
+}
+
+fn remove_sole_callback<F: ?Sized>(
+    context: u64,
+    slot: fn(&mut Context) -> &mut Option<Arc<Callback<F>>>,
+) -> Result<(), Error> {
+    let service = Service::get();
+    let mut config = service.config();
+    let removed = slot(config.context(context)?).take();
+    service.retract(config);
+    // As in `remove_callback`, even if there is none.
+    service.wait_for_hooks();
+    if let Some(callback) = removed {
+        callback.remove();
+    }
+    Ok(())
+}
+
 /// Exempts a context from the stop at process exit.
 pub fn outlive_exit(context: u64) -> Result<(), Error> {
     Service::get().config().stopped_context(context)?.outlives_exit = true;
@@ -198,7 +224,8 @@ pub fn create_buffer(
     options: BufferOptions,
     callback: impl FnMut(&Batch<'_>) + Send + 'static,
 ) -> Result<u64, Error> {
-    let (own_thread, settings) = (options.own_thread, options.checked()?);
+    let BufferOptions { own_thread, keeps_files, serves_sdk, .. } = options;
+    let settings = options.checked()?;
     let service = Service::get();
     let id = new_id();
     // Outside the lock, since this may wait for the dynamic loader's.
@@ -210,7 +237,10 @@ pub fn create_buffer(
         Some(running) => running,
         None => flusher.insert(spawn_flusher()?),
     };
-    let sink = new_sink(service.shared, flusher, id, settings, callback);
+    let sink = new_sink(service.shared, flusher, id, settings, serves_sdk, callback);
+    if !keeps_files {
+        config.files_to_remove.insert(id);
+    }
     config.sinks.insert(id, Arc::new(sink));
     Ok(id)
 }
@@ -238,8 +268,7 @@ pub fn flush_buffer(buffer: u64, timeout: Duration) -> Result<(), Error> {
 /// Flushes every buffer that a context routes to.
 pub fn flush_context(context: u64, timeout: Duration) -> Result<(), Error> {
     let mut config = Service::get().config();
-    let mut sinks: Vec<_> =
-        config.context(context)?.routes.iter().map(|rule| Arc::clone(&rule.to)).collect();
+    let mut sinks: Vec<_> = config.context(context)?.sinks().cloned().collect();
     drop(config);
     sinks.sort_by_key(|sink| sink.buffer.id());
     sinks.dedup_by_key(|sink| sink.buffer.id());
@@ -270,39 +299,6 @@ pub fn destroy_buffer(buffer: u64) -> Result<(), Error> {
     // older one have ended, and only we took it out of the configuration.
     unsafe { sink.buffer.close(None) };
     Ok(())
-}
-
-/// The kind called `name`, which is made unless the very same one exists.
-pub fn register_kind(name: &str, operations: &[&str], payload_bytes: usize) -> Result<Kind, Error> {
-    let fits = |text: &str| (1..=255).contains(&text.len()) && !text.contains('\0');
-    if !fits(name) || !operations.iter().all(|name| fits(name)) {
-        return Err(Error::InvalidArgument("a name must have 1 to 255 bytes, none of them NUL"));
-    }
-    if !(1..=MAX_OPERATIONS).contains(&operations.len()) {
-        return Err(Error::InvalidArgument("a kind must have 1 to 1024 operations"));
-    }
-    if HashSet::<_>::from_iter(operations).len() != operations.len() {
-        return Err(Error::InvalidArgument("a kind's operations must have different names"));
-    }
-    if payload_bytes > MAX_PAYLOAD {
-        return Err(Error::InvalidArgument("a record's payload may have at most 8144 bytes"));
-    }
-    let operations = operations.iter().map(|name| OperationInfo::named(name)).collect();
-    let mut wanted = KindInfo::new(Kind::default(), name, operations);
-    wanted.payload_bytes = payload_bytes as u32;
-    extend_catalog(|writer| {
-        if let Some(existing) = live_catalog().kinds().find(|info| info.name == name) {
-            wanted.kind = existing.kind;
-            let same = existing.kind.is_custom() && *existing == wanted;
-            return if same { Ok(existing.kind) } else { Err(Error::AlreadyConfigured) };
-        }
-        let mut free = (FIRST_CUSTOM..MAX_KINDS as u16).map(Kind);
-        let kind = free.find(|&kind| live_catalog().kind(kind).is_none());
-        let kind = kind.ok_or(Error::OutOfResources("a process may register at most 192 kinds"))?;
-        wanted.kind = kind;
-        writer.add(Definition::Kind(wanted));
-        Ok(kind)
-    })
 }
 
 fn refuse_in_callback() -> Result<(), Error> {

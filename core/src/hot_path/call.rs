@@ -47,6 +47,23 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// The entry of a call, with no ids and no arguments.
+    #[doc(hidden)]
+    pub fn blank(kind: Kind, operation: u16) -> Self {
+        Self {
+            kind,
+            operation,
+            phase: Phase::Enter,
+            thread: 0,
+            correlation: 0,
+            parent: 0,
+            external_correlation: 0,
+            arguments: &[],
+            result: None,
+            user_data: 0,
+        }
+    }
+
     /// The function's name.
     pub fn name(&self) -> &'static str {
         self.info().map_or("", |info| &info.name)

@@ -4,9 +4,8 @@ use super::ffi_guard::catch_panic;
 use super::interest::{Interest, interest};
 use super::thread::{self, Thread};
 use super::work;
-use crate::operations::external;
-use crate::wire::{Head, MAX_PAYLOAD};
-use crate::{Error, Kind, clock};
+use crate::wire::{Head, MAX_PAYLOAD, flag};
+use crate::{Kind, clock};
 use bytemuck::Pod;
 use ringtrace_buffers::{Buffer, SLOT_BYTES, Slot, ThreadRings};
 use std::sync::Arc;
@@ -32,10 +31,14 @@ pub fn can_emit() -> bool {
 }
 
 /// Writes a record to each buffer that has wanted it since `began`. Its payload is `fields`, then
-/// as much of `tail` as fits. It never unwinds.
+/// as much of `tail` as fits. It never unwinds. Until now `head.length` is the work's
+/// [ticket](crate::Work::ticket), or 0.
 #[inline]
 pub fn emit<P: Pod>(began: Interest, head: Head, fields: &P, tail: &[u8]) {
     match thread::current() {
+        Some(thread) if head.length != 0 => {
+            emit_with_ticket(thread, began, head, bytemuck::bytes_of(&{ *fields }), tail);
+        }
         Some(thread) => emit_on(thread, began, head, fields, tail),
         None => count_unrecorded(),
     }
@@ -77,7 +80,7 @@ pub(crate) fn emit_on<P: Pod>(
     );
     if !written {
         // Copies, so that the originals can stay in registers.
-        emit_by_snapshot(thread, began, &{ head }, bytemuck::bytes_of(&{ *fields }), tail);
+        emit_by_snapshot(thread, began, &{ head }, bytemuck::bytes_of(&{ *fields }), tail, 0);
     }
 }
 
@@ -94,19 +97,43 @@ fn fill(reserved: &mut [Slot], head: &Head, fields: &[u8], tail: &[u8]) {
     rest[..tail.len()].copy_from_slice(tail);
 }
 
+#[inline(never)]
+fn emit_with_ticket(thread: &Thread, began: Interest, mut head: Head, fields: &[u8], tail: &[u8]) {
+    let ticket = head.length;
+    let tail = &tail[..tail.len().min(MAX_PAYLOAD - fields.len())];
+    let length = fields.len() + tail.len();
+    head.length = length as u32;
+    head.header.slots = (size_of::<Head>() + length).div_ceil(SLOT_BYTES) as u16;
+    emit_by_snapshot(thread, began, &head, fields, tail, ticket);
+}
+
 /// The way for several buffers, a full or missing ring, and work that outlasted a change.
 #[cold]
 #[inline(never)]
-fn emit_by_snapshot(thread: &Thread, began: Interest, head: &Head, fields: &[u8], tail: &[u8]) {
+fn emit_by_snapshot(
+    thread: &Thread,
+    began: Interest,
+    head: &Head,
+    fields: &[u8],
+    tail: &[u8],
+    ticket: u32,
+) {
     let slots = usize::from(head.header.slots);
-    let write = |rings: &mut ThreadRings, buffer: &Arc<Buffer>| {
+    let write = |rings: &mut ThreadRings, buffer: &Arc<Buffer>, serves_sdk: bool| {
+        let mut head = *head;
+        if serves_sdk && !Kind(head.header.kind).is_api() {
+            if head.header.flags & flag::BY_KERNEL != 0 {
+                return;
+            }
+            head.external = ticket.into();
+        }
         let mut is_written = false;
         rings.write(buffer, slots, |reserved| {
-            fill(reserved, head, fields, tail);
+            fill(reserved, &head, fields, tail);
             is_written = true;
         });
         if !is_written {
-            work::report_lost(Some(buffer.id()), head);
+            work::report_lost(Some(buffer.id()), &head, ticket);
         }
     };
     let (kind, operation, began) =
@@ -116,12 +143,12 @@ fn emit_by_snapshot(thread: &Thread, began: Interest, head: &Head, fields: &[u8]
             thread.with_cache(section, |cache| {
                 for target in cache.snapshot.targets(kind, operation) {
                     if target.since <= began {
-                        write(&mut cache.rings, &target.buffer);
+                        write(&mut cache.rings, &target.buffer, target.serves_sdk);
                     }
                 }
                 if cache.snapshot.generation != began {
                     for sink in cache.snapshot.route_late_record(kind, operation, began) {
-                        write(&mut cache.rings, &sink.buffer);
+                        write(&mut cache.rings, &sink.buffer, sink.serves_sdk);
                     }
                 }
             })
@@ -145,6 +172,8 @@ pub struct Origin {
     pub tick: u64,
     /// What the work is a part of.
     pub scope: Scope,
+    /// The work's [ticket](crate::Work::ticket), or 0.
+    pub ticket: u32,
 }
 
 /// The parts of the program that some work belongs to. Zero is none.
@@ -174,13 +203,14 @@ impl Origin {
     /// The head of an instant's record that comes from here.
     #[inline]
     pub fn head(&self, kind: Kind, operation: u16, flags: u16) -> Head {
-        let Self { thread, correlation, external, tick, .. } = *self;
+        let Self { thread, correlation, external, tick, ticket, .. } = *self;
         Head {
             thread,
             correlation,
             external,
             start: tick,
             end: tick,
+            length: ticket,
             ..Head::new(kind, operation, flags)
         }
     }
@@ -210,40 +240,8 @@ fn origin_with(correlation: impl FnOnce(&Thread) -> u64) -> Origin {
         external: thread.external.get(),
         scope: thread.scope.get(),
         tick: 0,
+        ticket: 0,
     };
     let origin = thread::current().map(known).unwrap_or_default();
     Origin { tick: clock::now(), ..origin }
-}
-
-/// The deepest that external correlation ids may nest.
-const MAX_EXTERNAL_DEPTH: usize = 1 << 16;
-
-const INTERRUPTED: Error =
-    Error::InvalidArgument("this call has interrupted another on its thread");
-
-/// Makes `id` the external correlation id of all that this thread does until the pop.
-pub fn push_external(id: u64) -> Result<(), Error> {
-    let thread = thread::current().ok_or(INTERRUPTED)?;
-    let mut outer = thread.outer_externals.try_borrow_mut().map_err(|_| INTERRUPTED)?;
-    if outer.len() >= MAX_EXTERNAL_DEPTH {
-        return Err(Error::OutOfResources("external ids nest at most 65536 deep; pop each push"));
-    }
-    outer.push(thread.external.replace(id));
-    record_external(external::PUSH);
-    Ok(())
-}
-
-/// Ends this thread's innermost external correlation id, and returns it.
-pub fn pop_external() -> Result<u64, Error> {
-    let thread = thread::current().ok_or(INTERRUPTED)?;
-    let outer = thread.outer_externals.try_borrow_mut().map_err(|_| INTERRUPTED)?.pop();
-    let outer = outer.ok_or(Error::InvalidArgument("this thread has pushed no external id"))?;
-    record_external(external::POP);
-    Ok(thread.external.replace(outer))
-}
-
-fn record_external(operation: u16) {
-    if let Some(wanted) = interest(Kind::EXTERNAL_CORRELATION, operation) {
-        emit(wanted, origin().head(Kind::EXTERNAL_CORRELATION, operation, 0), &(), &[]);
-    }
 }

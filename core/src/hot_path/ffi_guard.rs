@@ -79,6 +79,13 @@ pub fn run_untraced(work: impl FnOnce()) -> std::thread::Result<()> {
     result
 }
 
+/// Runs `work` as if in a callback, because another copy of ringtrace has this thread in one.
+pub fn run_as_callback(work: impl FnOnce()) {
+    if let Some(thread) = thread::current() {
+        run_callback(thread, work);
+    }
+}
+
 /// Whether this thread is inside a tracer's callback, where waiting for others could deadlock.
 pub fn in_callback() -> bool {
     thread::existing().is_some_and(|thread| thread.in_callback.get())

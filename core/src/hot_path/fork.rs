@@ -20,10 +20,10 @@ thread_local! {
         const { Cell::new(None) };
 }
 
-static RESTARTS: boxcar::Vec<fn()> = boxcar::Vec::new();
+static RESTARTS: boxcar::Vec<Box<dyn Fn() + Send + Sync>> = boxcar::Vec::new();
 
 /// Has each forked child call `restart` at its first record.
-pub fn on_fork_child(restart: fn()) {
+pub fn on_fork_child(restart: Box<dyn Fn() + Send + Sync>) {
     Shared::get();
     RESTARTS.push(restart);
 }

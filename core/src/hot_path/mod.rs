@@ -7,6 +7,7 @@
 pub(crate) mod call;
 pub(crate) mod callback;
 pub(crate) mod emit;
+pub(crate) mod external;
 pub(crate) mod ffi_guard;
 pub(crate) mod fork;
 pub(crate) mod interest;

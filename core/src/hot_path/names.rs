@@ -10,6 +10,8 @@ use ringtrace_buffers::os::KeepErrno;
 use ringtrace_records::kind::{Class, KINDS};
 use std::collections::HashMap;
 use std::hash::BuildHasher;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, PoisonError};
 
 /// Survives a fork, so that the numbers that a child inherits keep their meaning.
@@ -63,6 +65,21 @@ pub fn warn(text: &str) {
     let (_, is_new) = extend_catalog(|writer| writer.add(warning));
     if is_new {
         stderr::write_line(text);
+    }
+}
+
+/// Keeps this copy's catalog the same as that of another copy of ringtrace, which it uses as its
+/// service. `fetch` gets the number of the other's entries that have been seen, and gives the rest,
+/// with `None` for each that this release does not know.
+pub fn mirror_catalog(fetch: impl FnOnce(usize) -> Vec<Option<Definition>>) {
+    /// Changed under the writer's lock.
+    static SEEN: AtomicUsize = AtomicUsize::new(0);
+    let _writer = Shared::get().catalog_writer.lock().unwrap_or_else(PoisonError::into_inner);
+    let new = fetch(SEEN.load(Relaxed));
+    SEEN.fetch_add(new.len(), Relaxed);
+    // Both give ids in the order of adding. A built-in kind that we have already is refused.
+    for definition in new.into_iter().flatten() {
+        catalog::add(&CATALOG, definition);
     }
 }
 

@@ -16,6 +16,8 @@ pub(crate) struct Losses {
 pub(crate) struct Sink {
     pub(crate) buffer: Arc<Buffer>,
     pub(crate) losses: Arc<Losses>,
+    /// See `BufferOptions::serves_sdk`.
+    pub(crate) serves_sdk: bool,
 }
 
 impl Sink {

@@ -37,6 +37,7 @@ pub(crate) struct Target {
     pub(crate) buffer: Arc<Buffer>,
     /// The generation that started it. Work that began earlier is not its concern.
     pub(crate) since: u64,
+    pub(crate) serves_sdk: bool,
 }
 
 pub(crate) struct Listener {
@@ -84,7 +85,11 @@ impl Snapshot {
             let targets = &mut self.route_mut(rule.kind, operation).targets;
             match targets.iter_mut().find(|target| target.buffer.id() == buffer.id()) {
                 Some(target) => target.since = target.since.min(since),
-                None => targets.push(Target { buffer: Arc::clone(buffer), since }),
+                None => targets.push(Target {
+                    buffer: Arc::clone(buffer),
+                    since,
+                    serves_sdk: rule.to.serves_sdk,
+                }),
             }
         }
     }
@@ -107,12 +112,17 @@ impl Snapshot {
     /// Makes the hooks' table of interests say what this snapshot does.
     pub(crate) fn announce(&self) {
         profile::announce(!self.choosers.is_empty());
-        work::announce(!self.work_callbacks.is_empty());
+        let copies = self.routes.get(usize::from(Kind::MEMORY_COPY.0)).into_iter().flatten();
+        let kernel_copies = copies.flat_map(|route| &route.targets).any(|it| !it.serves_sdk);
+        work::announce(!self.work_callbacks.is_empty(), kernel_copies);
         for info in crate::live_catalog().kinds() {
             for operation in 0..info.operations.len() {
                 let wanted = self.route(info.kind, operation as u16).and_then(|route| {
                     let (records, callbacks) = (&route.targets, &route.callbacks);
-                    let sole_buffer = if let [only] = &records[..] { only.buffer.id() } else { 0 };
+                    let sole_buffer = match &records[..] {
+                        [only] if !only.serves_sdk || info.kind.is_api() => only.buffer.id(),
+                        _ => 0,
+                    };
                     Interest::new(self.generation, !records.is_empty(), !callbacks.is_empty())
                         .map(|interest| interest.with_sole_buffer(sole_buffer))
                 });

@@ -4,6 +4,7 @@
 //! thread-local destructors are still traced.
 
 use super::emit::Scope;
+use super::external::Externals;
 use super::ffi_guard::{catch_panic, run_callback};
 use super::marker::Ranges;
 use super::shared::{self, Shared};
@@ -57,8 +58,7 @@ pub(crate) struct Thread {
     pub(crate) external: Cell<u64>,
     pub(crate) scope: Cell<Scope>,
     pub(crate) ranges: RefCell<Ranges>,
-    /// What `external` was before each push.
-    pub(crate) outer_externals: RefCell<Vec<u64>>,
+    pub(crate) externals: RefCell<Externals>,
     /// Each enter that still awaits its exit.
     pub(crate) entered: RefCell<Vec<Entered>>,
     pub(crate) reader: Reader,
@@ -161,7 +161,7 @@ impl Thread {
             external: Cell::new(0),
             scope: Cell::default(),
             ranges: RefCell::default(),
-            outer_externals: RefCell::default(),
+            externals: RefCell::default(),
             entered: RefCell::default(),
             reader: shared.rcu.join(),
             next_id: Cell::new(0),

@@ -3,6 +3,7 @@
 
 pub(crate) mod sanitizers;
 pub(crate) mod stderr;
+pub(crate) mod thread_exit;
 pub(crate) mod thread_word;
 
 use ringtrace_buffers::os::KeepErrno;

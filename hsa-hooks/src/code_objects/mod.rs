@@ -7,6 +7,7 @@ mod elf_copies;
 mod kernels;
 mod loaded;
 mod loader;
+pub mod mirror;
 mod registry;
 
 pub use loaded::{Executable, KernelSymbol, LoadedCodeObject};

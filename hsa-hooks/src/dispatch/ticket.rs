@@ -40,7 +40,7 @@ impl Unfinished {
         let Head { thread, correlation, external, .. } = self.head;
         let wire::Dispatch { bounds, range, stream, graph, graph_node, .. } = self.fields;
         let scope = Scope { range, stream, graph, graph_node };
-        Origin { thread, correlation, external, tick: bounds.submitted, scope }
+        Origin { thread, correlation, external, tick: bounds.submitted, scope, ticket: 0 }
     }
 
     /// The head of the kernel's other record, which has the same fields.

@@ -20,19 +20,12 @@ pub(super) enum Request {
     ThreadTrace(ThreadTraceOptions),
 }
 
-/// A set of counters, or a kind of thread trace, for any GPU. It lasts as long as the process.
-///
-/// Its packets are built for a GPU when a kernel there first needs them, and then serve every
-/// kernel. If that fails, a warning says why and the kernels run unmeasured.
+/// A set of counters, or a kind of thread trace. The crate `ringtrace` documents its methods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Profile(u64);
 
 impl Profile {
-    /// Counters that fit in one pass. `definitions` adds to the built-in ones, and may be empty;
-    /// `ringtrace counters --as-definitions` prints ROCm's in that form.
-    ///
-    /// Fails if AMD's aqlprofile is not installed, `definitions` is malformed, or there are not 1
-    /// to 1,024 names. The names themselves are checked by [`Profile::prepare`].
+    /// Counters that fit in one pass.
     pub fn counters(names: &[&str], definitions: &str) -> Result<Self, Error> {
         if !(1..=MAX_COUNTERS).contains(&names.len()) {
             return Err(Error::new(format!("a set must have 1 to {MAX_COUNTERS} counters")));
@@ -43,8 +36,6 @@ impl Profile {
     }
 
     /// A trace of the instructions that a kernel's waves run.
-    ///
-    /// Fails if AMD's aqlprofile is not installed, or an option is out of range.
     pub fn thread_trace(options: ThreadTraceOptions) -> Result<Self, Error> {
         check_trace_options(options)?;
         Self::of(Request::ThreadTrace(options))
@@ -69,9 +60,7 @@ impl Profile {
         Profiling::with(prepare).flatten().unwrap_or_else(no_gpu)
     }
 
-    /// Frees its buffers on every GPU, once the kernels that use them have finished, and with the
-    /// last set of counters the driver's profiler lock. It may still be chosen, and then builds them
-    /// again.
+    /// Frees its buffers on every GPU.
     pub fn release(self) {
         Profiling::with(|profiling| lock(&profiling.packets).release(self));
     }

@@ -14,7 +14,8 @@ use crate::window_changes::WindowChanges;
 use encoding::Encoding;
 use requests::{Request, Requests};
 use ringtrace::clock::{self, ClockSample};
-use ringtrace::{Batch, Context, catalog, spawn_untraced, warn};
+use ringtrace::tool::spawn_essential;
+use ringtrace::{Batch, Context, catalog, warn};
 use ringtrace_launch::variable;
 use ringtrace_trace::{
     Category, DiskQuota, ProcessInfo, RingFolder, Spill, Wait, Writer, compact_rings,
@@ -113,7 +114,7 @@ impl Output {
     pub(crate) fn start_writing(&'static self, context: Context) -> Result<(), String> {
         let Some(writer) = locked(&self.writer).take() else { return Ok(()) };
         let thread = WriterThread::new(self, context, writer);
-        spawn_untraced("ringtrace-write", || thread.run())
+        spawn_essential("ringtrace-write", || thread.run())
             .map_err(|error| format!("cannot start the thread that writes the trace: {error}"))
     }
 

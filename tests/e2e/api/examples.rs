@@ -84,21 +84,19 @@ on_each_runtime! {
     fn the_histogram_and_the_recorder_both_see_every_kernel_in_either_order(runtime) {
         for recorder_is_first in [false, true] {
             let (recording, _) = stacked(runtime.program("api_workload.c"), recorder_is_first);
-            // The first copy lies under the second, and so sees that one's calls.
+            // There is one set of hooks, so neither sees calls that the other makes.
             let calls = recording.collect(|record| Some(record.operation_name().to_owned()));
-            assert_eq!(calls.contains(&"hsa_amd_queue_intercept_create".into()), recorder_is_first);
+            assert!(!calls.contains(&"hsa_amd_queue_intercept_create".into()));
         }
     }
 
-    fn on_hip_both_see_every_kernel_and_the_second_names_what_it_lacks(runtime) {
+    fn on_hip_both_see_every_kernel_and_the_trace_has_every_call(runtime) {
         for recorder_is_first in [false, true] {
             let program = runtime.program("api_workload.hip");
             let (recording, finished) = stacked(program, recorder_is_first);
-            let second = if recorder_is_first { "libkernel_histogram" } else { "libringtrace" };
-            let said = finished.stderr.split_once("HIP_API is not traced by ");
-            let named = said.and_then(|(_, rest)| rest.split(',').next());
-            assert!(named.is_some_and(|named| named.contains(second)), "{finished}");
-            assert_eq!(recording.report()["records"]["hip"] != 0, recorder_is_first);
+            assert!(!finished.stderr.contains("is not traced"), "{finished}");
+            let launches = recording.collect(|it| (it.operation_name() == "hipLaunchKernel").then_some(()));
+            assert_eq!(launches.len(), 1000);
         }
     }
 

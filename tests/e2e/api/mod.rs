@@ -2,6 +2,7 @@
 
 mod examples;
 mod link_flags;
+mod linking;
 mod plain_c;
 mod prometheus;
 mod runtime;

@@ -54,6 +54,21 @@ fn own_records_and_spans_arrive() {
 }
 
 #[test]
+fn own_records_have_fields_text_and_given_times() {
+    prints("fields", "change=-2 volt 1.5 '' given\nchange=-2 volt 1.5 'after' read\n");
+}
+
+#[test]
+fn rings_are_kept_in_files_and_lent_as_they_lie() {
+    prints("stored_rings", "ring 1 at 0 has 64 bytes\n");
+}
+
+#[test]
+fn a_tracers_thread_leaves_a_warning_in_the_catalog() {
+    prints("own_thread", "from the thread\n");
+}
+
+#[test]
 fn drops_are_counted() {
     prints("drops", "");
 }

@@ -25,12 +25,11 @@ fn with_two_copies(
 }
 
 on_each_runtime! {
-    fn the_copy_that_lacks_the_callback_says_who_has_it(runtime) {
+    fn two_copies_share_the_callback(runtime) {
         let (recording, finished) = with_two_copies(Route { runtime, table: false }, Some("calls"));
-        assert_eq!((lines(&finished, "Exit").len(), hip_calls(&recording).len()), (17, 0));
-        let said = warnings(&recording);
-        assert!(matches!(&said[..], [text] if names(text, "libringtrace", "libhip_probe.so")), "{said:?}");
-        assert_eq!(steps(&recording).iter().map(|it| it.stream).collect::<Vec<_>>(), [0]);
+        assert_eq!((lines(&finished, "Exit").len(), hip_calls(&recording).len()), (17, 17));
+        assert_eq!(warnings(&recording), [""; 0]);
+        assert!(matches!(&steps(&recording)[..], [step] if step.stream != 0));
     }
 
     fn a_flush_names_the_other_tool_without_the_loaders_lock(runtime) {

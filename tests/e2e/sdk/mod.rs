@@ -6,6 +6,7 @@ mod clients;
 mod control;
 mod hip;
 mod losses;
+mod recorded;
 mod records;
 
 use std::ffi::OsStr;

@@ -201,6 +201,18 @@ impl Timeline {
         if let Some(missing) = event.missing_end() {
             add("missing", Cell::Text(missing.into()));
         }
+        if let (EventKind::Other, Some(record)) = (event.kind, event.record) {
+            for (name, value) in record.fields() {
+                let value = Cell::from(value);
+                if !matches!(value, Cell::Null) {
+                    // Perfetto keeps one value for each name.
+                    let is_taken = event.kind.table().details.iter().any(|it| it.name == name);
+                    let renamed = is_taken.then(|| format!("field_{name}"));
+                    let name = packets.intern(Pool::Annotation, renamed.as_deref().unwrap_or(name));
+                    packets.annotate(name, &value);
+                }
+            }
+        }
         if let View::Call(call) = &event.view {
             for (name, value) in call.arguments() {
                 let name = packets.intern(Pool::Annotation, name);

@@ -62,12 +62,16 @@ fn register(address: Option<usize>, start: fn()) {
 /// It is for `__gmon_start__`, which each library's `_init` calls if anybody defines it. That is
 /// how we learn of one that is opened at run time before its first marker, without standing in for
 /// `dlopen` or `dlsym`, whose answers depend on who calls them.
-pub fn library_loaded(address: usize, start: fn()) {
+///
+/// If another copy of ringtrace holds the hooks, `forward` tells that one and returns true.
+pub fn library_loaded(address: usize, start: fn(), forward: fn(usize) -> bool) {
     let _errno = KeepErrno::save();
     HEARS_OF_LIBRARIES.store(true, Relaxed);
     catch_panic(|| {
         if libraries::is_roctx(address) {
-            register(Some(address), start);
+            if !forward(address) {
+                register(Some(address), start);
+            }
             look_again();
         }
     });

@@ -62,7 +62,7 @@ fn look_up() -> Functions {
 
 /// Spares the first call the loader's lock, which a library's constructor may hold while it waits
 /// for that call. It is for when a runtime starts, and is of use only if we hear of later loads.
-pub(crate) fn look_ahead() {
+pub fn look_ahead() {
     if NEXT.get().is_none() && hears_of_libraries() {
         // With no lock held, for which a thread that holds the loader's could be waiting.
         let found = look_up();

@@ -11,24 +11,14 @@ use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Interval, Ptr};
 use ringtrace_core::operations::copy;
 use ringtrace_core::wire::{Head, MemoryCopy, flag};
-use ringtrace_core::{Interest, Kind, Origin, any_interest, emit, interest, live_catalog};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use ringtrace_core::{Interest, Kind, Origin, emit, interest, live_catalog};
 
 /// How the names of those kernels begin.
 const PREFIX: &str = "__amd_rocclr_copy";
 
-/// Relaxed, since it is set before any context starts.
-static OMITTED: AtomicBool = AtomicBool::new(false);
-
-/// Leaves such copies to their kernels' records, for all of this library's tracers.
-pub fn omit_copies_by_kernels() {
-    OMITTED.store(true, Relaxed);
-}
-
 #[inline]
 pub(crate) fn are_wanted() -> bool {
-    any_interest([Kind::MEMORY_COPY]) && !OMITTED.load(Relaxed)
+    ringtrace_core::kernel_copies_are_wanted()
 }
 
 /// All of a copy's record but its kernel's times.
@@ -111,7 +101,7 @@ pub(crate) unsafe fn describe(
         _ => copy::UNKNOWN,
     };
     let began = interest(Kind::MEMORY_COPY, direction)?;
-    let origin = origin.begin_work(Kind::MEMORY_COPY, direction);
+    let origin = origin.begin_kernel_copy(direction);
     fields.source = source.map_or(0, |agent| agent.id as u16);
     fields.destination = destination.map_or(0, |agent| agent.id as u16);
     fields.bounds.submitted = origin.tick;

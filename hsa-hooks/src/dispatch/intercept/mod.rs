@@ -71,7 +71,7 @@ impl InterceptQueue {
     }
 }
 
-fn to_words(Origin { thread, correlation, external, tick, scope }: Origin) -> [u64; 6] {
+fn to_words(Origin { thread, correlation, external, tick, scope, .. }: Origin) -> [u64; 6] {
     let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
     [
         correlation,
@@ -86,5 +86,5 @@ fn to_words(Origin { thread, correlation, external, tick, scope }: Origin) -> [u
 fn from_words([correlation, external, tick, range, launcher, node]: [u64; 6]) -> Origin {
     let high = |word: u64| (word >> 32) as u32;
     let scope = Scope { range, stream: high(launcher), graph: node as u32, graph_node: high(node) };
-    Origin { thread: launcher as u32, correlation, external, tick, scope }
+    Origin { thread: launcher as u32, correlation, external, tick, scope, ticket: 0 }
 }

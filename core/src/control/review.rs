@@ -1,0 +1,42 @@
+//! Finding what would keep a context silent, before it starts.
+
+use super::config::Context;
+use super::service::Service;
+use crate::{Error, Kind, warn};
+
+/// Warns of each half of a pair whose other half no context has. Returns whether the context needs
+/// the GPU runtime to be hooked. One that runs already needs nothing.
+pub fn review(context: u64) -> Result<bool, Error> {
+    let routes = |context: &Context, such: fn(Kind) -> bool| {
+        context.routes.iter().any(|rule| such(rule.kind))
+    };
+    let mut config = Service::get().config();
+    let any_work = config.contexts.values().any(|it| routes(it, Kind::is_work));
+    let any_chooser = config.contexts.values().any(|it| it.chooser.is_some());
+    let context = config.context(context)?;
+    if context.since.is_some() {
+        return Ok(false);
+    }
+    let warnings = [
+        (
+            context.work_callback.is_some() && !any_work && !any_chooser,
+            "an on_work callback sees only work that gets a record, and no context routes any: \
+             route KERNEL_DISPATCH, MEMORY_COPY, MEMORY_ALLOCATION or SCRATCH_MEMORY",
+        ),
+        (
+            routes(context, Kind::outlasts_stop) && !any_chooser,
+            "COUNTER and THREAD_TRACE have records only of chosen kernels, and no context chooses \
+             any: add an on_dispatch callback",
+        ),
+    ];
+    let needs_runtime = routes(context, Kind::needs_runtime)
+        || context.callbacks.iter().any(|rule| rule.kind.needs_runtime())
+        || context.chooser.is_some();
+    drop(config);
+    for (applies, text) in warnings {
+        if applies {
+            warn(text);
+        }
+    }
+    Ok(needs_runtime)
+}
