@@ -155,7 +155,7 @@ fn layouts_and_numbers_are_those_of_the_sdks_headers() {
             checks.equal(&format!("ROCPROFILER_VERSION_{part}"), value as usize)
         });
     });
-    assert_eq!(counts, [16, 155, 529, 1658]);
+    assert_eq!(counts, [16, 159, 533, 1661]);
 
     if let Some(whole) = std::env::var_os("RINGTRACE_TEST_SDK_INCLUDE") {
         let folders = [whole.into(), wheel, checkout().join(".rocm/6.3.3/include")];

@@ -94,8 +94,11 @@ fn jaxs_own_profiler_names_each_kernels_module_and_stream() {
     let modules: BTreeSet<_> = profiled.keys().map(|(module, _)| *module).collect();
     assert_eq!(modules, ["jit_squash", "jit_total"].into(), "{finished}");
     for ((_, name), count) in profiled {
-        // One step comes before the profile.
-        assert_eq!((count, gpu.ledger().named(name).count()), (10, 11), "{name}");
+        // The SDK's names are those of the kernels' descriptors.
+        let name = name.trim_end_matches(".kd");
+        assert_eq!(count, 10, "{name}");
+        // One step comes before the profile, and XLA also runs some kernels as it compiles them.
+        assert!(gpu.ledger().named(name).count() > 10, "{name}");
     }
 }
 
