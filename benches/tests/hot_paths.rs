@@ -169,6 +169,13 @@ fn a_hip_launch_takes_its_known_instructions() {
     });
 }
 
+#[test]
+fn so_does_one_on_rocm_6() {
+    if ringtrace_tests::is_full_or_skipped() {
+        with_known_counts(|setup| assert_hip_instructions(setup, [1230.0, 820.0, 46.0, 46.0]));
+    }
+}
+
 /// The system calls of the subject's thread during the second of two jobs. `launcher` makes a
 /// command that starts the program named to it.
 fn system_calls(

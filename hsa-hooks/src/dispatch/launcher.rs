@@ -44,11 +44,6 @@ impl Wanted {
     }
 
     #[inline(always)]
-    pub(super) fn both_records(self) -> bool {
-        self.submission.is_some() && self.end.is_some()
-    }
-
-    #[inline(always)]
     fn kernels(self) -> bool {
         self.submission.is_some() || self.end.is_some()
     }

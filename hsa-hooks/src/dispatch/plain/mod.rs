@@ -208,22 +208,10 @@ impl Locked<'_> {
     fn inspect_packets(self, packets: Range<u64>, mode: Mode) {
         // A queue is released before it is closed, so it is open in this mode.
         let wanted = if mode == Mode::Timing { Wanted::now() } else { Wanted::NOTHING };
-        if wanted.both_records() {
-            // This copy of the loop, which `record` takes, is compiled with no question of who wants what.
-            for index in packets.clone() {
-                self.inspect_packet(index, wanted);
-            }
-        } else {
-            self.inspect_for_fewer_records(packets.clone(), wanted);
-        }
-        self.held.origins.forget_before(packets.end);
-    }
-
-    #[inline(never)]
-    fn inspect_for_fewer_records(self, packets: Range<u64>, wanted: Wanted) {
-        for index in packets {
+        for index in packets.clone() {
             self.inspect_packet(index, wanted);
         }
+        self.held.origins.forget_before(packets.end);
     }
 
     #[inline(always)]
