@@ -22,7 +22,8 @@ static GRAPH_IDS: Ids = Ids::new();
 /// The latest calls that used an object, by [`Object`] and by the low bits of their correlation ids.
 static RECENT_USES: [[Mutex<Use>; RECENT_CALLS]; 2] =
     [const { [const { Mutex::new(Use { correlation: 0, handle: 0, id: 0 }) }; RECENT_CALLS] }; 2];
-const RECENT_CALLS: usize = 4096;
+/// A whole queue of 16,384 packets can wait behind one unwritten slot, and a launch takes 3 ids.
+const RECENT_CALLS: usize = 1 << 16;
 
 thread_local! {
     /// The correlation id of the call whose `Use` callbacks this thread is between, or 0.
