@@ -378,8 +378,8 @@ impl RawSpan {
 }
 
 #[inline(never)]
-fn send_joined<const ROOM: usize>(began: Interest, head: Head, payload: &[u8], text: &[u8]) {
-    let mut joined = [0; ROOM];
+fn send_joined<const CAPACITY: usize>(began: Interest, head: Head, payload: &[u8], text: &[u8]) {
+    let mut joined = [0; CAPACITY];
     let length = payload.len() + text.len();
     joined[..payload.len()].copy_from_slice(payload);
     joined[payload.len()..length].copy_from_slice(text);

@@ -8,7 +8,7 @@
 #include "hsa_test.h"
 #include "pin.h"
 
-enum { BURST = 1000, MOST_THREADS = 2 };
+enum { BURST = 1000, MAX_THREADS = 2 };
 
 static hsa_queue_t *queue;
 static kernel_t alpha;
@@ -209,7 +209,7 @@ int main(void) {
     for (int threads; scanf("%31s %ld %d", name, &count, &threads) == 3;) {
         size_t job = 0;
         while (job < sizeof jobs / sizeof *jobs && strcmp(jobs[job].name, name) != 0) job++;
-        REQUIRE(job < sizeof jobs / sizeof *jobs && threads <= MOST_THREADS);
+        REQUIRE(job < sizeof jobs / sizeof *jobs && threads <= MAX_THREADS);
         printf("%" PRIu64 "\n", run_job(jobs[job].run, threads));
         fflush(stdout);
     }

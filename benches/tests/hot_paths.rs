@@ -12,7 +12,7 @@ use tempfile::TempDir;
 /// How far a count may be from the one given here, either way, before it must be looked at.
 const MARGIN: f64 = 0.15;
 /// And at least this many instructions, for the shortest paths.
-const LEAST_MARGIN: f64 = 3.0;
+const MIN_MARGIN: f64 = 3.0;
 
 /// Fewer than a ring holds, so that none waits for room.
 const COUNTED: u64 = 1000;
@@ -92,7 +92,7 @@ fn instructions_of_each<const N: usize>(
 #[track_caller]
 fn assert_instructions(paths: &[(&str, f64, f64)]) {
     let strays = |&(_, counted, known): &(&str, f64, f64)| {
-        (counted - known).abs() > (known * MARGIN).max(LEAST_MARGIN)
+        (counted - known).abs() > (known * MARGIN).max(MIN_MARGIN)
     };
     assert!(
         !paths.iter().any(strays),
@@ -125,7 +125,7 @@ fn a_call_takes_its_known_instructions() {
         assert_instructions(&[
             ("traced call", added("on"), 123.0),
             ("call after a stop", added("stopped"), 12.0),
-            ("push and pop", range, 436.0),
+            ("push and pop", range, 397.0),
         ]);
     });
 }

@@ -1,7 +1,7 @@
 //! Grace periods: waiting until no thread can still be using something that was taken away.
 //!
 //! A reader's sequence number is odd while it is in a section. A waiter first publishes its
-//! change, then outwaits each reader whose number is odd. The fences are asymmetric, so a section
+//! change, then waits for each reader whose number is odd. The fences are asymmetric, so a section
 //! costs two plain stores.
 
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Shadow, back_off, heavy_fence, light_fence};

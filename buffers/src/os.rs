@@ -1,4 +1,4 @@
-//! The few system calls that the protocols rest on, with the manners of a guest in a process.
+//! The few system calls that the protocols rest on. They keep the program's `errno` and signals as they are.
 
 use std::io;
 use std::mem::MaybeUninit;

@@ -33,7 +33,7 @@ fn remove_during(hooks: fn(&Reader, &Callback) -> u32) {
 }
 
 #[test]
-fn removal_outwaits_a_running_hook() {
+fn removal_waits_for_a_running_hook() {
     explore_all(|| remove_during(|reader, callback| hook(reader, callback).into()));
 }
 
@@ -80,7 +80,7 @@ fn one_of_two_removers_gets_the_callback() {
 }
 
 #[test]
-fn a_section_sees_the_change_or_is_outwaited() {
+fn a_section_sees_the_change_or_is_waited_for() {
     explore_all(|| {
         let readers = Readers::default();
         let reader = readers.join();

@@ -24,7 +24,7 @@ struct Device {
     stretches: Vec<Stretch>,
     dropped: Vec<Interval>,
     /// The most kernels that one process ran on it, and where that process's start-up ended.
-    most_kernels: u64,
+    max_kernels: u64,
     steady_from_ns: Option<u64>,
     memory: Option<PeakMemory>,
     /// These two are of the process that is being read.
@@ -153,8 +153,8 @@ impl Devices {
             device.processes.push(process);
             device.stretches.extend(recording.stretches(device.agent.node));
             device.dropped.extend(recording.dropped());
-            if kernels > device.most_kernels {
-                device.most_kernels = kernels;
+            if kernels > device.max_kernels {
+                device.max_kernels = kernels;
                 device.steady_from_ns = steady_from_ns;
             }
         }

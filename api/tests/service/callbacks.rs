@@ -141,7 +141,7 @@ isolated_tests! {
         caller.join().unwrap();
     }
 
-    fn a_flush_after_a_stop_from_a_callback_outwaits_that_callback() {
+    fn a_flush_after_a_stop_from_a_callback_waits_for_that_callback() {
         let (gate, context) = (Gate::new(), Context::new());
         let callback = move |_: &mut ringtrace::Call<'_>| {
             context.stop().unwrap();

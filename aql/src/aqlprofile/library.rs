@@ -65,7 +65,7 @@ functions! {
     hsa_ven_amd_aqlprofile_get_info: unsafe extern "C" fn(*mut OldProfile, u32, *mut Packet) -> Status,
 }
 
-/// AMD's aqlprofile, or the software GPU's stand-in for it. It is never unloaded.
+/// AMD's aqlprofile, or the software GPU's replacement for it. It is never unloaded.
 #[derive(Clone)]
 pub struct Library(Arc<Mutex<Option<Functions>>>);
 

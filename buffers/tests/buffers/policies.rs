@@ -104,7 +104,7 @@ fn a_stuck_consumer_costs_the_patience_once_until_it_moves() {
 }
 
 #[test]
-fn a_writer_outwaits_its_patience_while_the_flusher_moves() {
+fn a_writer_waits_past_its_patience_while_the_flusher_moves() {
     const SLOW_BATCHES: u64 = 60;
     let patience = SLOW_BATCHES as u32 * MOMENT * 2 / 3;
     let rig = Rig::new(config(1, Policy::Lossless { patience }));

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 /// Waits until the flusher is asleep and stays so, and returns how often it has gone to sleep.
-fn settled(rig: &Rig) -> String {
+fn idle_state(rig: &Rig) -> String {
     let sleeps = || status(&rig.task, "voluntary_ctxt_switches");
     let asleep = || status(&rig.task, "State").starts_with('S');
     eventually("the flusher stays asleep", || {
@@ -23,9 +23,9 @@ fn the_flusher_sleeps_until_the_watermark() {
     let mut rings = ThreadRings::default();
     for first in [0, 40, 80] {
         rig.write(&mut rings, [first]);
-        let before = settled(&rig);
+        let before = idle_state(&rig);
         rig.write(&mut rings, first + 1..first + 39);
-        assert_eq!(settled(&rig), before);
+        assert_eq!(idle_state(&rig), before);
         assert_eq!(rig.seen().values.len() as u64, first);
         rig.write(&mut rings, [first + 39]);
         eventually("they arrive", || rig.seen().values == Vec::from_iter(0..first + 40));
@@ -38,9 +38,9 @@ fn the_watermark_counts_from_the_last_drain() {
     let mut rings = ThreadRings::default();
     rig.write(&mut rings, 0..3);
     rig.flushed();
-    let before = settled(&rig);
+    let before = idle_state(&rig);
     rig.write(&mut rings, 3..6);
-    assert_eq!(settled(&rig), before);
+    assert_eq!(idle_state(&rig), before);
     rig.write(&mut rings, [6]);
     eventually("they arrive", || rig.seen().values.len() == 7);
 }
@@ -50,7 +50,7 @@ fn the_largest_watermark_is_never_reached() {
     let rig = Rig::new(Config { watermark: usize::MAX, ..config(8, Policy::Discard) });
     for value in 0..2 {
         rig.write(&mut ThreadRings::default(), [value]);
-        settled(&rig);
+        idle_state(&rig);
         assert_eq!(rig.seen().values.len() as u64, value);
         rig.flushed();
     }
@@ -60,14 +60,14 @@ fn the_largest_watermark_is_never_reached() {
 fn the_interval_delivers_below_the_watermark_and_starts_with_the_first_record() {
     let interval = Some(Duration::from_millis(2));
     let rig = Rig::new(Config { interval, ..config(64, Policy::Discard) });
-    settled(&rig);
+    idle_state(&rig);
     let mut threads = [(); 3].map(|()| ThreadRings::default());
     for (value, rings) in (0..).zip(&mut threads) {
         rig.write(rings, [value]);
         eventually("it arrives", || rig.seen().values.last() == Some(&value));
     }
     assert!(rig.close(after(AGES)));
-    settled(&rig);
+    idle_state(&rig);
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub(crate) struct Consumer {
 /// # Safety
 /// `batch` is the library's, and `data` is a [`Consumer`].
 pub(crate) unsafe extern "C" fn consume(batch: *mut ringtrace_batch_t, data: *mut c_void) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the batch is lent for this call, and the consumer outlives its buffer.
     unsafe {
         let consumer = &*data.cast::<Consumer>();
         let count = ringtrace_batch_count(batch);
@@ -54,7 +54,7 @@ pub(crate) unsafe extern "C" fn consume(batch: *mut ringtrace_batch_t, data: *mu
 /// `record` is of a batch that is lent.
 unsafe fn read(record: &ringtrace_record_t, view_bytes: usize) {
     assert!(record.start_ns <= record.end_ns && record.payload.addr().is_multiple_of(16));
-    // SAFETY: the caller's promise.
+    // SAFETY: a lent record's payload has `payload_bytes` bytes.
     let payload =
         unsafe { std::slice::from_raw_parts(record.payload.cast::<u8>(), record.payload_bytes) };
     if let Some(&(_, bytes)) = OWN_KINDS.iter().find(|own| own.0 == record.kind) {
@@ -63,7 +63,7 @@ unsafe fn read(record: &ringtrace_record_t, view_bytes: usize) {
 
     let view = || SizedStruct::new(view_bytes, &[]);
     let is_refused = record.kind != Kind::MARKER_API.0 || !SizedStruct::is_allowed(view_bytes);
-    // SAFETY: the caller's promise, and each struct has the size that it says.
+    // SAFETY: the record is lent, and each struct has the size that it says.
     unsafe {
         let status = marker::ringtrace_record_marker(record, view().pointer());
         expect(status, &[(is_refused, RINGTRACE_ERROR_INVALID_ARGUMENT)]);
@@ -89,7 +89,7 @@ pub(crate) struct Listener(pub(crate) AtomicU64);
 /// # Safety
 /// `call` is the library's, and `data` is a [`Listener`].
 pub(crate) unsafe extern "C" fn listen(call: *mut ringtrace_call_t, data: *mut c_void) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the call is lent for this callback, and the listener outlives its context.
     unsafe {
         let call = &mut *call;
         for &name in std::slice::from_raw_parts(call.argument_names, call.argument_count) {

@@ -163,14 +163,14 @@ impl Registry {
         lock(&self.list).callback_of(key)
     }
 
-    /// Removes a callback, if it is there. Outside a callback it outwaits the calls under way.
+    /// Removes a callback, if it is there. Outside a callback it waits for the calls under way.
     pub fn remove(&self, callback: u64) {
         let mut list = lock(&self.list);
         let removed = list.callbacks.remove(&callback);
         list.entries.values_mut().for_each(|entry| _ = entry.told.remove(&callback));
         let is_visiting = list.visits.iter().any(|visit| visit.thread == this_thread());
         if !is_visiting && !ringtrace_core::in_callback() {
-            list = self.outwait(list, |visit| visit.callback == callback);
+            list = self.wait_for_visits(list, |visit| visit.callback == callback);
         }
         drop((list, removed));
     }
@@ -209,12 +209,12 @@ impl Registry {
         lock(&self.list).entries.values_mut().filter_map(unlist).collect()
     }
 
-    /// Outwaits an executable's visitors, tells its callbacks in reverse, and forgets it.
+    /// Waits for an executable's visitors, tells its callbacks in reverse, and forgets it.
     pub(super) fn retire(&self, executable: &Arc<Executable>) {
         let mut list = lock(&self.list);
         let found = list.entries.iter().find(|(_, it)| Arc::ptr_eq(&it.executable, executable));
         let Some((&entry, _)) = found else { return };
-        list = self.outwait(list, |visit| visit.entry == entry);
+        list = self.wait_for_visits(list, |visit| visit.entry == entry);
         while let Some(callback) = list.entries.get_mut(&entry).and_then(|it| it.told.pop_last()) {
             list = self.tell(list, entry, callback, Change::Destroyed);
         }
@@ -262,7 +262,7 @@ impl Registry {
     }
 
     /// Waits for such visits by other threads. This thread's own cannot end before we return.
-    fn outwait<'a>(&self, list: Guard<'a>, such: impl Fn(&Visit) -> bool) -> Guard<'a> {
+    fn wait_for_visits<'a>(&self, list: Guard<'a>, such: impl Fn(&Visit) -> bool) -> Guard<'a> {
         let in_the_way = |visit: &Visit| visit.thread != this_thread() && such(visit);
         let waited = self.visit_ended.wait_while(list, |list| list.visits.iter().any(in_the_way));
         waited.unwrap_or_else(PoisonError::into_inner)

@@ -61,7 +61,7 @@ pub(crate) struct HeldIndex {
     /// One past the highest doorbell that the program has rung.
     rung: Cell<u64>,
     /// The slots below it are known to be free of the packets of the ring's last lap.
-    room: Cell<u64>,
+    free_until: Cell<u64>,
     /// A call further up this thread's stack is publishing.
     publishing: Cell<bool>,
     /// How often in a row we had to ring for the program.
@@ -232,10 +232,10 @@ impl HeldIndex {
         let mut end = self.published.get();
         while end < limit {
             // Until the GPU has taken the last lap's packet, the header in the slot is that one's.
-            if end >= self.room.get() {
-                self.room.set(queue.read_index() + queue.size());
+            if end >= self.free_until.get() {
+                self.free_until.set(queue.read_index() + queue.size());
             }
-            if end >= self.room.get() || !queue.is_written(end) {
+            if end >= self.free_until.get() || !queue.is_written(end) {
                 break;
             }
             end += 1;

@@ -44,7 +44,7 @@ unsafe impl Allocator for Failing {
     }
 
     unsafe fn copy(&self, to: Ptr, from: Ptr, bytes: usize) -> Status {
-        // SAFETY: the caller's promise.
+        // SAFETY: `to` and `from` are host blocks of at least `bytes` bytes.
         unsafe { HostAllocator.copy(to, from, bytes) };
         self.step("copy".into())
     }

@@ -65,7 +65,7 @@ fn a_callback_may_destroy_what_it_is_told_of_and_what_it_is_yet_to_be() {
 }
 
 #[test]
-fn a_removal_outwaits_the_call_under_way_and_drops_the_callback() {
+fn a_removal_waits_for_the_call_under_way_and_drops_the_callback() {
     let (registry, log) = new();
     let ((entered, has_entered), finished) = (channel(), Arc::new(Mutex::new(false)));
     let flag = Arc::clone(&finished);
