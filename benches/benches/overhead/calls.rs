@@ -13,8 +13,8 @@ const RECORDED_CALLS: u64 = 100_000_000;
 pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setup) {
     let mut row = Row { criterion, table };
     let mut counting = setup.counting(Kind::HsaCalls, "on");
-    row.over_floor("HSA call, 1 thread", &mut counting, "calls", 1, Target::AtMost(1.2));
-    row.over_floor("HSA call, 2 threads", &mut counting, "calls", 2, Target::AtMost(1.2));
+    row.over_floor("HSA call, 1 thread", &mut counting, "calls", 1, Target::AtMost(1.1));
+    row.over_floor("HSA call, 2 threads", &mut counting, "calls", 2, Target::AtMost(1.15));
     row.over_floor("HSA call, p99.9", &mut counting, "slow_call", 1, Target::AtMost(5.0));
     drop(counting);
     for (name, mut peer) in setup.peers("RINGTRACE_BENCH_PEERS") {
@@ -25,7 +25,7 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
     }
     let mut markers = setup.counting(Kind::Markers, "on");
     markers.time("ranges", 1, 1);
-    row.over_floor("ROCTx push and pop", &mut markers, "ranges", 1, Target::AtMost(2.0));
+    row.over_floor("ROCTx push and pop", &mut markers, "ranges", 1, Target::AtMost(1.6));
     drop(markers);
     row.recorded(setup);
     row.not_tracing(setup, "HSA call, dormant", "off");

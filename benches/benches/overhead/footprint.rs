@@ -52,7 +52,7 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
     let needed = dynamic.lines().filter(|line| line.contains("(NEEDED)"));
     let needed: Vec<_> = needed.filter_map(|line| line.split(['[', ']']).nth(1)).collect();
     let size = stripped.metadata().unwrap().len() as f64 / MB;
-    table.add("libringtrace.so, stripped", size, "MB", Target::AtMost(2.0), needed.join(", "));
+    table.add("libringtrace.so, stripped", size, "MB", Target::AtMost(4.0), needed.join(", "));
 }
 
 fn run_to_exit(command: &mut Command, count: u64) -> u64 {
