@@ -135,12 +135,8 @@ impl HeldIndex {
 
     /// Publishes packets that were written only after their doorbell. Returns whether there were any.
     pub(crate) fn retry(&self, queue: &impl RealQueue) -> bool {
+        self.give_up_if_rung_past(queue);
         if !self.still_holds(queue) || self.publishing.get() {
-            return false;
-        }
-        if queue.read_index() > self.published.get() {
-            // The GPU has taken a held packet, so it has been rung past us.
-            self.give_up(queue);
             return false;
         }
         let any = self.publish(queue);
@@ -184,6 +180,7 @@ impl HeldIndex {
 
     /// Reports what a producer that bypasses us has launched since the last call.
     pub(crate) fn count_missed(&self, queue: &impl RealQueue) {
+        self.give_up_if_rung_past(queue);
         if self.mode.get() == Mode::Dormant || self.still_holds(queue) {
             return;
         }
@@ -191,6 +188,13 @@ impl HeldIndex {
         let count = real.saturating_sub(self.published.replace(real));
         if count != 0 && self.mode.get() == Mode::Timing {
             queue.missed(count);
+        }
+    }
+
+    /// A GPU that has taken a held packet was rung without the runtime.
+    fn give_up_if_rung_past(&self, queue: &impl RealQueue) {
+        if self.holds.get() && !self.publishing.get() && queue.read_index() > self.published.get() {
+            self.give_up(queue);
         }
     }
 
