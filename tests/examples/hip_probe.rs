@@ -53,7 +53,7 @@ fn context(name: &[u8]) -> Context {
 /// `name` is a string.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hip_probe_switch(name: *const c_char, on: bool) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `name` is a C string that lasts for the call.
     let context = context(unsafe { CStr::from_ptr(name) }.to_bytes());
     if on { context.start() } else { context.stop() }.unwrap();
     context.flush(Duration::from_secs(60)).unwrap();

@@ -68,7 +68,9 @@ fn a_symbolic_link_is_neither_followed_nor_removed() {
 fn an_existing_file_is_left_alone() {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join("1.ring"), "precious").unwrap();
-    assert_works_without_a_file(folder.path());
+    let rig = rig_in(folder.path());
+    ThreadRings::default().write(&rig.buffer, 1, |slots| fill(slots, 1));
+    assert!(folder.path().join("2.ring").is_file());
     assert_eq!(fs::read_to_string(folder.path().join("1.ring")).unwrap(), "precious");
 }
 
