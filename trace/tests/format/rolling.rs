@@ -9,6 +9,8 @@ const LIMIT: u64 = 1_000_000;
 fn recorder(folder: &Path, catalog: &Catalog, work: impl FnOnce(&mut Writer<'_>)) {
     let mut info = ProcessInfo::current();
     info.boot_id = "another".into();
+    // Each segment repeats it, and the harness's arguments can be long.
+    info.command.truncate(1);
     let quota = DiskQuota::new(folder, &info, LIMIT);
     let mut writer = Writer::create_in(folder, info, catalog, Some(&quota)).unwrap();
     for (tick, boottime_ns) in [(2, 1001), (2000, 2000)] {
