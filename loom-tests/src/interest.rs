@@ -26,37 +26,38 @@ impl Table {
         self.kernel_end.set(word);
         self.submission.set(word);
     }
+}
 
-    fn start_and_stop_meanwhile(self: &Rc<Self>) -> thread::JoinHandle<()> {
-        let table = Rc::clone(self);
-        thread::spawn(move || {
-            table.publish(1, true);
-            table.publish(2, false);
-        })
-    }
+/// Runs `hook` while a context starts and stops. The hook has the new thread: if it ran first,
+/// the load with which `set` begins would hide its race from loom.
+fn during_start_and_stop(hook: fn(&Table)) {
+    let table = Rc::<Table>::default();
+    let shared = Rc::clone(&table);
+    let hook = thread::spawn(move || hook(&shared));
+    table.publish(1, true);
+    table.publish(2, false);
+    hook.join().unwrap();
 }
 
 #[test]
 fn a_hook_that_sees_a_word_sees_the_snapshot_that_set_it() {
     explore_all(|| {
-        let table = Rc::<Table>::default();
-        let publisher = table.start_and_stop_meanwhile();
-        let word = table.submission.get();
-        assert!(table.snapshot.load(Relaxed) >= word);
-        publisher.join().unwrap();
+        during_start_and_stop(|table| {
+            let word = table.submission.get();
+            assert!(table.snapshot.load(Relaxed) >= word);
+        })
     });
 }
 
 #[test]
 fn whoever_gets_a_submission_gets_the_end_of_its_kernel() {
     explore_all(|| {
-        let table = Rc::<Table>::default();
-        let publisher = table.start_and_stop_meanwhile();
-        let (submission, end) =
-            table.submission.get_pair(&table.kernel_end, &table.generation, |word| word);
-        if submission != 0 {
-            assert!(matches!(end, Partner::Agrees(1) | Partner::MayBeNewer(1)), "{end:?}");
-        }
-        publisher.join().unwrap();
+        during_start_and_stop(|table| {
+            let (submission, end) =
+                table.submission.get_pair(&table.kernel_end, &table.generation, |word| word);
+            if submission != 0 {
+                assert!(matches!(end, Partner::Agrees(1) | Partner::MayBeNewer(1)), "{end:?}");
+            }
+        })
     });
 }
