@@ -6,10 +6,15 @@ use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// We write at explicit offsets, which leaves the descriptor's own position free to mark it as ours.
 /// The inode does not: once our file is closed and deleted, the program's next may get its number.
 const OWN_POSITION: u64 = 0x7274_7263;
+
+/// A program that closes every descriptor goes on to open its own, and expects the lowest numbers.
+/// Opening a file takes the lowest for a moment, so we let the program finish first.
+const REOPEN_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) struct SegmentFile {
     /// `None` once the descriptor has been seen not to be ours.
@@ -65,6 +70,7 @@ impl SegmentFile {
         if let Some(found) = self.metadata_if_ours() {
             return Ok(found.nlink() != 0 && found.len() >= self.length);
         }
+        std::thread::sleep(REOPEN_DELAY);
         match fs::metadata(&self.path) {
             Ok(found) if identity(&found) == self.identity && found.len() >= self.length => {
                 self.file = Some(adopt(OpenOptions::new().write(true).open(&self.path)?)?);
