@@ -1209,9 +1209,10 @@ enum ringtrace_status_t ringtrace_history_forget_unloaded(const struct ringtrace
 // Frees a history that no thread is using. Null is allowed.
 void ringtrace_history_destroy(struct ringtrace_history_t *history);
 
-// Reads the folder that `ringtrace record -o` named, on this thread. Inside `callback`, the views,
-// ringtrace_agent_info and the names of kinds and operations are those of the stored process, so
-// look at no live record there. A folder that cannot be read gives RINGTRACE_ERROR_INVALID_ARGUMENT.
+// Reads the folder that `ringtrace record -o` named, on this thread. Any thread may view a lent
+// record. ringtrace_agent_info and the names of kinds and operations are those of the stored process
+// only on this one, inside `callback`. A folder that cannot be read gives
+// RINGTRACE_ERROR_INVALID_ARGUMENT.
 enum ringtrace_status_t ringtrace_trace_read(const char *folder,
                                              ringtrace_stored_callback_t callback,
                                              void *data);

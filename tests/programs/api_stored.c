@@ -1,7 +1,21 @@
 /* Finds each kernel's code: in a stored trace, if an argument names one, or else in its own run. */
+#include <pthread.h>
 #include <ringtrace.h>
 
 #include "code_object_routes.h"
+
+static void *view_kernel(void *record) {
+    static ringtrace_dispatch_t kernel = {.size = sizeof kernel};
+    CHECK(ringtrace_record_dispatch(record, &kernel));
+    return &kernel;
+}
+
+static ringtrace_dispatch_t view_on_a_worker(const ringtrace_record_t *record) {
+    pthread_t worker;
+    void *kernel;
+    REQUIRE(pthread_create(&worker, NULL, view_kernel, (void *)record) == 0 && pthread_join(worker, &kernel) == 0);
+    return *(ringtrace_dispatch_t *)kernel;
+}
 
 static int on_stored(const ringtrace_stored_process_t *process, ringtrace_batch_t *batch, void *data) {
     if (!batch) {
@@ -9,11 +23,10 @@ static int on_stored(const ringtrace_stored_process_t *process, ringtrace_batch_
         return 0;
     }
     for (const ringtrace_record_t *record; (record = ringtrace_batch_next(batch));) {
-        ringtrace_dispatch_t kernel = {.size = sizeof kernel};
         ringtrace_agent_t agent = {.size = sizeof agent};
         const ringtrace_elf_t *elf = NULL;
         if (record->kind != RINGTRACE_KIND_KERNEL_DISPATCH) continue;
-        CHECK(ringtrace_record_dispatch(record, &kernel));
+        ringtrace_dispatch_t kernel = view_on_a_worker(record);
         CHECK(ringtrace_agent_info(kernel.agent, &agent));
         bool has_elf = ringtrace_stored_elf_acquire(process, kernel.kernel, &elf) == RINGTRACE_OK;
         printf("stored %" PRIu64 " %s %s %d\n", kernel.index, kernel.name, agent.name, has_elf ? elf->bytes[15] : -1);

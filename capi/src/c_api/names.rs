@@ -37,7 +37,7 @@ unsafe impl Sync for Name {}
 impl Name {
     pub(super) fn new(text: &str) -> Self {
         let text = CString::new(text.replace('\0', "")).unwrap_or_default();
-        if SHOWN.get().is_null() {
+        if current().stored.is_none() {
             return Self(text.into_raw());
         }
         // Stored processes share theirs, so that reading many traces does not fill the memory.
@@ -83,7 +83,7 @@ pub(super) struct Names<'a> {
 pub(super) static LIVE: Names<'static> = Names::new(None);
 
 thread_local! {
-    /// Null, or the names of the stored process whose batch this thread is showing.
+    /// Null, or the names of the batch or record that this thread is showing.
     static SHOWN: Cell<*const Names<'static>> = const { Cell::new(ptr::null()) };
 }
 
@@ -109,12 +109,17 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Makes these the [`current`] names during a C callback, which cannot unwind.
-    pub(super) fn show<R>(&self, callback: impl FnOnce() -> R) -> R {
-        let outer = SHOWN.replace(ptr::from_ref(self).cast());
-        let result = callback();
-        SHOWN.set(outer);
-        result
+    /// Makes these the [`current`] names during `work`.
+    #[inline]
+    pub(super) fn show<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Restore(*const Names<'static>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                SHOWN.set(self.0);
+            }
+        }
+        let _outer = Restore(SHOWN.replace(ptr::from_ref(self).cast()));
+        work()
     }
 
     #[inline]

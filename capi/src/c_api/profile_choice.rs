@@ -1,6 +1,7 @@
 //! Choosing what the hardware measures for each kernel.
 
 use super::context::ringtrace_context_t;
+use super::names::LIVE;
 use super::pointers::{UserData, array, output, read_sized, required, text};
 use super::record::{describe, ringtrace_record_t};
 use super::status::ringtrace_status_t::{self, RINGTRACE_ERROR_CANNOT_PROFILE};
@@ -140,7 +141,7 @@ pub unsafe extern "C" fn ringtrace_context_on_dispatch(
         context.get().on_dispatch(move |record, _| {
             // SAFETY: the tracer gave this function with this data, and keeps both good for as long
             // as we may call it.
-            let chosen = unsafe { callback(&describe(*record), data.get()) };
+            let chosen = unsafe { callback(&describe(*record, &LIVE), data.get()) };
             (chosen.handle != 0).then(|| Profile::from_raw(chosen.handle))
         })
     })

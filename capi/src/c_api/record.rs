@@ -2,6 +2,7 @@
 
 use super::clock::ringtrace_clock_sample_t;
 use super::kinds::{ringtrace_kind_t, ringtrace_operation_t};
+use super::names::{LIVE, Names};
 use super::pointers::{required, write_sized};
 use super::status::{boundary, ringtrace_status_t};
 use ringtrace::{Batch, Class, Error, Record, Records};
@@ -12,6 +13,7 @@ use std::ptr;
 /// callback returns.
 pub struct ringtrace_batch_t<'a> {
     records: Records<'a>,
+    names: &'a Names<'a>,
     dropped: u64,
     /// `None` if it comes from a stored trace.
     live: Option<Batch<'a>>,
@@ -51,11 +53,11 @@ pub struct ringtrace_record_t {
 
 impl<'a> ringtrace_batch_t<'a> {
     pub(super) fn new(batch: &Batch<'a>) -> Self {
-        Self { live: Some(*batch), ..Self::of(batch.records(), batch.dropped()) }
+        Self { live: Some(*batch), ..Self::of(batch.records(), &LIVE, batch.dropped()) }
     }
 
-    pub(super) fn of(records: Records<'a>, dropped: u64) -> Self {
-        Self { records, dropped, live: None, current: None }
+    pub(super) fn of(records: Records<'a>, names: &'a Names<'a>, dropped: u64) -> Self {
+        Self { records, names, dropped, live: None, current: None }
     }
 
     fn live(&self) -> Result<Batch<'a>, Error> {
@@ -63,11 +65,17 @@ impl<'a> ringtrace_batch_t<'a> {
     }
 }
 
-pub(super) fn describe(record: Record<'_>) -> ringtrace_record_t {
+/// What a record's `internal` holds. Its names go with it, since any thread may look at it.
+struct Internal<'a> {
+    record: Record<'a>,
+    names: &'a Names<'a>,
+}
+
+pub(super) fn describe<'a>(record: Record<'a>, names: &'a Names<'a>) -> ringtrace_record_t {
     let mut internal = [ptr::null::<c_void>(); 6];
-    const { assert!(size_of::<Record<'_>>() <= size_of::<[*const c_void; 6]>()) };
+    const { assert!(size_of::<Internal<'_>>() <= size_of::<[*const c_void; 6]>()) };
     // SAFETY: it fits, and holds only references, which are aligned as pointers are.
-    unsafe { internal.as_mut_ptr().cast::<Record<'_>>().write(record) };
+    unsafe { internal.as_mut_ptr().cast::<Internal<'_>>().write(Internal { record, names }) };
     let times = record.times();
     ringtrace_record_t {
         size: size_of::<ringtrace_record_t>(),
@@ -118,8 +126,9 @@ pub(super) unsafe fn fill_from_record<T>(
         if internal.iter().all(|word| word.is_null()) {
             return Err(Error::InvalidArgument("the record did not come from a batch"));
         }
-        // SAFETY: `describe` put a `Record` there, and its batch is still lent.
-        let value = read(unsafe { &*internal.as_ptr().cast::<Record<'_>>() })?;
+        // SAFETY: `describe` put an `Internal` there, and its batch is still lent.
+        let Internal { record, names } = unsafe { &*internal.as_ptr().cast::<Internal<'_>>() };
+        let value = names.show(|| read(record))?;
         // SAFETY: `place` is null or has the bytes that its size says.
         unsafe { write_sized(place, value) }
     })
@@ -158,7 +167,7 @@ pub unsafe extern "C" fn ringtrace_batch_next(
         // SAFETY: `batch` is null or is lent to the callback that calls this.
         let batch = required(unsafe { batch.as_mut() })?;
         if let Some(record) = batch.records.next() {
-            next = batch.current.insert(describe(record));
+            next = batch.current.insert(describe(record, batch.names));
         }
         Ok(())
     });

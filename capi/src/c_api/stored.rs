@@ -105,7 +105,7 @@ fn show(
     };
     let mut batches = process.batches();
     while let Some(batch) = batches.next_batch()? {
-        let mut batch = ringtrace_batch_t::of(batch.records(), batch.dropped());
+        let mut batch = ringtrace_batch_t::of(batch.records(), &names, batch.dropped());
         if !names.show(|| visit(&described, &mut batch)) {
             return Ok(false);
         }
@@ -125,9 +125,10 @@ fn reading(body: impl FnOnce() -> Result<Result<(), ReadError>, Error>) -> ringt
     }
 }
 
-/// Reads the folder that `ringtrace record -o` named, on this thread. Inside `callback`, the views,
-/// ringtrace_agent_info and the names of kinds and operations are those of the stored process, so
-/// look at no live record there. A folder that cannot be read gives RINGTRACE_ERROR_INVALID_ARGUMENT.
+/// Reads the folder that `ringtrace record -o` named, on this thread. Any thread may view a lent
+/// record. ringtrace_agent_info and the names of kinds and operations are those of the stored process
+/// only on this one, inside `callback`. A folder that cannot be read gives
+/// RINGTRACE_ERROR_INVALID_ARGUMENT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ringtrace_trace_read(
     folder: *const c_char,
