@@ -26,8 +26,9 @@ static RECENT_USES: [[Mutex<Use>; RECENT_CALLS]; 2] =
 const RECENT_CALLS: usize = 1 << 16;
 
 thread_local! {
-    /// The correlation id of the call whose `Use` callbacks this thread is between, or 0.
-    static CURRENT_USE: Cell<u64> = const { Cell::new(0) };
+    /// By [`Object`], the correlation id of the call whose `Use` callbacks this thread is between,
+    /// or 0.
+    static CURRENT_USES: [Cell<u64>; 2] = const { [Cell::new(0), Cell::new(0)] };
 }
 
 #[derive(Clone, Copy)]
@@ -43,15 +44,9 @@ struct Use {
 /// Clients keep the stream in a thread-local stack. But streams share HSA queues, so a packet may be
 /// seen first by another thread that rings the doorbell. The callbacks are then repeated on that one.
 pub(crate) fn inside_callbacks<R>(thread: u64, correlation: u64, request: impl FnOnce() -> R) -> R {
-    if correlation == 0 || correlation == CURRENT_USE.get() {
-        return request();
-    }
     let mut entered = Vec::new();
     for object in [Object::Stream, Object::Graph] {
-        let used = *lock(object.recent_use(correlation));
-        if used.correlation != correlation {
-            continue;
-        }
+        let Some(used) = object.use_to_repeat(correlation) else { continue };
         for context in context::all().filter(|context| context.is_running()) {
             let Some(service) = context.callback_for(object.kind()) else { continue };
             let notify = move |phase, user_data: &mut u64| {
@@ -125,6 +120,24 @@ impl Object {
         &RECENT_USES[self as usize][correlation as usize % RECENT_CALLS]
     }
 
+    fn set_current_use(self, correlation: u64) {
+        CURRENT_USES.with(|uses| uses[self as usize].set(correlation));
+    }
+
+    /// `None` if this thread's own callbacks already say what the call `correlation` used.
+    fn use_to_repeat(self, correlation: u64) -> Option<Use> {
+        let current = CURRENT_USES.with(|uses| uses[self as usize].get());
+        if current == correlation {
+            return None;
+        }
+        let used = *lock(self.recent_use(correlation));
+        if correlation != 0 && used.correlation == correlation {
+            return Some(used);
+        }
+        // That call used none, so its work must not get this thread's.
+        (current != 0).then_some(Use { correlation, handle: 0, id: 0 })
+    }
+
     /// `call` has the correlation ids of the call and of its parent.
     fn subject(self, context: &Context, thread: u64, call: (u64, u64)) -> Subject {
         // As in the SDK, only a graph's callbacks have their call's id.
@@ -185,11 +198,11 @@ impl Object {
             (Action::Use, Phase::Enter) => {
                 let (correlation, id) = (call.correlation, self.id_of(argument));
                 *lock(self.recent_use(correlation)) = Use { correlation, handle: argument, id };
-                CURRENT_USE.set(correlation);
+                self.set_current_use(correlation);
                 (argument, id, phase::ENTER)
             }
             (Action::Use, Phase::Exit) => {
-                CURRENT_USE.set(0);
+                self.set_current_use(0);
                 (argument, self.id_of(argument), phase::EXIT)
             }
             (Action::Destroy, Phase::Enter) => {

@@ -59,8 +59,12 @@ static void follow_use(event_t event, uint64_t *user_data, void *) {
     }
 }
 
-static int give_innermost(uint64_t, uint64_t, uint32_t, uint32_t, uint64_t, uint64_t *external, void *) {
-    *external = in_use.empty() ? 99 : in_use.back();
+// How many kernels were asked about on another thread than their own, inside a use of that one's.
+static std::atomic<int> strays;
+
+static int give_innermost(uint64_t thread, uint64_t, uint32_t, uint32_t, uint64_t, uint64_t *external, void *) {
+    strays += thread != (uint64_t)gettid() && in_use.size() > 1;
+    *external = in_use.empty() ? 0 : in_use.back();
     return 0;
 }
 
@@ -99,15 +103,44 @@ static void streams() {
     say_kernels();
 }
 
-// All four streams have one HSA queue, so one thread's doorbell often releases another's packet.
+// All four streams have one HSA queue, so one thread's doorbell may release another's packet.
+// They work until that has happened a few times.
+static void share_one_queue(void (*work)(int)) {
+    for (int round = 0; strays < 3; round++) {
+        REQUIRE(round < 1000);
+        on_four_threads(work);
+    }
+    CHECK(hipDeviceSynchronize());
+    CHECK(rocprofiler_flush_buffer(buffer));
+    for (auto &[key, count] : kernels) printf("kernels of %u under %" PRIu64 "\n", key.first, key.second);
+}
+
+static void launch_many(int number) {
+    for (int n = 0; n < 500; n++) step<<<number, 1, 0, made[number]>>>();
+}
+
 static void shared_queue() {
     setenv("GPU_MAX_HW_QUEUES", "1", 1);
     become_client(follow<ON_HIP_STREAM>);
     for (int number = 1; number <= 4; number++) CHECK(hipStreamCreate(&made[number]));
-    on_four_threads([](int number) {
-        for (int n = 0; n < 2000; n++) step<<<number, 1, 0, made[number]>>>();
+    share_one_queue(launch_many);
+}
+
+// The first thread replays a graph, and the others do not.
+static void graph_on_a_shared_queue() {
+    static hipGraphExec_t replay;
+    hipGraph_t graph;
+    setenv("GPU_MAX_HW_QUEUES", "1", 1);
+    become_client(follow<ON_HIP_GRAPH>);
+    for (int number = 1; number <= 4; number++) CHECK(hipStreamCreate(&made[number]));
+    CHECK(hipStreamBeginCapture(made[1], hipStreamCaptureModeGlobal));
+    step<<<1, 1, 0, made[1]>>>();
+    CHECK(hipStreamEndCapture(made[1], &graph));
+    CHECK(hipGraphInstantiate(&replay, graph, nullptr, nullptr, 0));
+    share_one_queue([](int number) {
+        if (number != 1) return launch_many(number);
+        for (int n = 0; n < 500; n++) CHECK(hipGraphLaunch(replay, made[1]));
     });
-    say_kernels();
 }
 
 static void graphs() {
@@ -153,9 +186,12 @@ static void late_kernels() {
     become_client(want_kernels);
     for (int n = 0; n < 100; n++) step<<<1, 1>>>();
     CHECK(rocprofiler_flush_buffer(buffer));
+    static std::atomic<bool> has_stopped;
+    CHECK(hipStreamAddCallback(nullptr, [](hipStream_t, hipError_t, void *) { while (!has_stopped) usleep(100); }, nullptr, 0));
     for (int n = 0; n < 100; n++) step<<<1, 1>>>();
     CHECK(rocprofiler_stop_context(context));
     int at_stop = delivered;
+    has_stopped = true;
     CHECK(hipDeviceSynchronize());
     usleep(200000);
     REQUIRE(at_stop <= 100 && delivered == at_stop);
@@ -205,6 +241,6 @@ static void event_arguments() {
 int main(int, char **arguments) {
     static const scenario_t scenarios[] = {SCENARIO(streams),      SCENARIO(graphs),          SCENARIO(dense_ids),
                                            SCENARIO(late_kernels), SCENARIO(event_arguments), SCENARIO(shared_queue),
-                                           {nullptr, nullptr}};
+                                           SCENARIO(graph_on_a_shared_queue), {nullptr, nullptr}};
     run_scenario(scenarios, arguments[1]);
 }

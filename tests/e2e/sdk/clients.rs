@@ -28,8 +28,16 @@ fn each_kernel_is_launched_inside_the_callbacks_of_its_stream() {
 #[test]
 fn kernels_keep_their_streams_when_threads_share_a_queue() {
     check("sdk_clients.hip", "shared_queue", |finished| {
-        let threads = [1, 2, 3, 4].map(|thread| format!("2000 of {thread} under {thread}"));
+        let threads = [1, 2, 3, 4].map(|thread| format!("of {thread} under {thread}"));
         assert_eq!(lines(finished, "kernels"), threads);
+    });
+}
+
+#[test]
+fn a_kernel_gets_no_graph_from_the_thread_that_rings_for_it() {
+    check("sdk_clients.hip", "graph_on_a_shared_queue", |finished| {
+        let kernels = ["of 1 under 1", "of 2 under 0", "of 3 under 0", "of 4 under 0"];
+        assert_eq!(lines(finished, "kernels"), kernels);
     });
 }
 
@@ -39,7 +47,7 @@ fn a_graphs_kernels_are_launched_inside_its_callbacks() {
         let events = ["CREATE 1", "DESTROY 1", "CREATE 2", "DESTROY 2"];
         let events = events.map(|event| format!("HIP_GRAPH_OPERATION_EXEC_{event}"));
         assert_eq!(lines(finished, "event"), events);
-        let kernels = ["3 of 1 under 1", "6 of 2 under 2", "1 of 3 under 99"];
+        let kernels = ["3 of 1 under 1", "6 of 2 under 2", "1 of 3 under 0"];
         assert_eq!(lines(finished, "kernels"), kernels);
     });
 }
