@@ -34,6 +34,8 @@ pub(crate) struct Context {
     pub(crate) channels: boxcar::Vec<Channel>,
     /// Set when the clients have initialised. They start in this order.
     pub(crate) parts: OnceLock<Vec<ringtrace::Context>>,
+    /// The part that follows [ranges](crate::ranges), which runs until the context is retired.
+    pub(crate) range_part: OnceLock<ringtrace::Context>,
     wish_to_run: AtomicBool,
     /// Its client is being finalised, so it may not start again.
     retired: AtomicBool,
@@ -79,6 +81,7 @@ impl Context {
             ledger: Ledger::default(),
             channels: boxcar::Vec::new(),
             parts: OnceLock::new(),
+            range_part: OnceLock::new(),
             wish_to_run: AtomicBool::new(false),
             retired: AtomicBool::new(false),
             closed: AtomicBool::new(false),
@@ -120,7 +123,9 @@ impl Context {
             } else if PUT_OFF.get().is_some() {
                 PUT_OFF.set(Some(true));
             } else {
-                parts.iter().rev().try_for_each(|part| part.stop()).map_err(status_of)?;
+                let range_part = self.range_part.get().filter(|_| self.is_retired());
+                let mut all = parts.iter().rev().chain(range_part);
+                all.try_for_each(|part| part.stop()).map_err(status_of)?;
             }
             if self.is_running() == to_run {
                 return Ok(());

@@ -40,6 +40,7 @@ pub(crate) fn follow(context: &'static Context) -> Result<(), Error> {
     let part = ringtrace::Context::new();
     part.on_operations(Kind::MARKER_API, &calls, move |call| ranges.on_call(call))?;
     part.keep_running_at_exit()?;
+    context.range_part.get_or_init(|| part);
     part.start_unchecked()
 }
 
