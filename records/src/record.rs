@@ -110,6 +110,13 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// The `parent` of a call's view, for the SDK layer, which needs no more of it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn parent_call(&self) -> u64 {
+        self.stored::<wire::ApiCall>().parent
+    }
+
     /// The bytes after the common fields. For a tracer's own kind, those that it wrote.
     #[inline]
     pub fn payload(&self) -> &'a [u8] {

@@ -80,10 +80,10 @@ impl Buffer {
 
     /// Hands the records to the client, if there are any.
     pub(crate) fn deliver(&self, records: &mut Converted) {
-        let headers = records.headers();
-        if headers.is_empty() {
-            return;
-        }
+        records.deliver(|headers| self.call_back(headers));
+    }
+
+    fn call_back(&self, headers: &mut [u64]) {
         threads::with_delivery_lock(self.thread.load(Relaxed), || {
             let Self { context, id, callback, data, .. } = *self;
             let dropped = self.dropped.load(Relaxed);

@@ -36,6 +36,33 @@ pub(crate) struct Outbox {
     records: Converted,
     /// The correlation id of each, if the context retires ids.
     correlations: Vec<u64>,
+    /// Made at the first batch.
+    plain_calls: Option<PlainCalls>,
+}
+
+/// By ringtrace's kind and operation, the calls that become one record of their domain's plain
+/// buffer kind, and need nothing else. Most records are these, so the flusher's pace depends on them.
+struct PlainCalls([Vec<Option<Traced>>; 2]);
+
+impl PlainCalls {
+    const KINDS: [Kind; 2] = [Kind::HSA_API, Kind::HIP_API];
+
+    fn of(channel: &Channel) -> Self {
+        let is_plain = |traced: &Traced| {
+            channel.context.retirement_buffer().is_none()
+                && channel.kinds(*traced).eq([traced.domain.buffered])
+        };
+        Self(Self::KINDS.map(|kind| {
+            let last = select(kind, |_| true).last().copied().unwrap_or(0);
+            (0..=last).map(|operation| translate(kind, operation).filter(is_plain)).collect()
+        }))
+    }
+
+    #[inline(always)]
+    fn find(&self, record: &Record<'_>) -> Option<Traced> {
+        let kind = Self::KINDS.iter().position(|&kind| kind == record.kind())?;
+        *self.0[kind].get(usize::from(record.operation()))?
+    }
 }
 
 impl Outbox {
@@ -141,29 +168,39 @@ impl Channel {
     }
 
     pub(crate) fn receive(&self, batch: &Batch<'_>, outbox: &mut Outbox) {
-        let retires = self.context.retirement_buffer().is_some();
-        let has_ranges = self.serves(ranges::BUFFERED);
+        let plain_calls = outbox.plain_calls.take().unwrap_or_else(|| PlainCalls::of(self));
         for record in batch.records() {
-            let Some(source) = self.source(&record) else {
-                self.add_migration(&record, outbox);
+            let Some(traced) = plain_calls.find(&record) else {
+                self.receive_other(record, outbox);
                 continue;
             };
-            if has_ranges && record.kind() == Kind::MARKER_API {
-                self.add_range(record.correlation(), outbox);
-                if !self.wants(source.traced) {
-                    continue;
-                }
-            }
-            match self.buffer {
-                None => self.call_back(source, outbox),
-                Some(_) if retires => self.convert_in_order(source, outbox),
-                Some(_) => self.convert(source, &mut outbox.records),
-            }
+            let external = self.external.of(self.context, &record, traced);
+            let source = Source { record: &record, traced, external };
+            source.convert_plain_call(traced.domain.buffered, &mut outbox.records);
         }
+        outbox.plain_calls = Some(plain_calls);
         if let Some(buffer) = self.buffer {
             buffer.count_dropped(batch.dropped());
         }
         self.deliver(outbox);
+    }
+
+    #[inline(never)]
+    fn receive_other(&self, record: Record<'_>, outbox: &mut Outbox) {
+        let Some(source) = self.source(&record) else { return self.add_migration(&record, outbox) };
+        if record.kind() == Kind::MARKER_API && self.serves(ranges::BUFFERED) {
+            self.add_range(record.correlation(), outbox);
+            if !self.wants(source.traced) {
+                return;
+            }
+        }
+        if self.buffer.is_none() {
+            self.call_back(source, outbox);
+        } else if self.context.retirement_buffer().is_some() {
+            self.convert_in_order(source, outbox);
+        } else {
+            self.convert(source, &mut outbox.records);
+        }
     }
 
     fn add_migration(&self, record: &Record<'_>, outbox: &mut Outbox) {

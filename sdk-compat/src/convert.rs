@@ -10,48 +10,49 @@ use ringtrace::{Allocation, Dispatch, MemoryCopy, Record, Scratch, View};
 #[derive(Default)]
 pub(crate) struct Converted {
     words: Vec<u64>,
-    /// Each record's kind, and where it begins in `words`.
-    starts: Vec<(u32, usize)>,
+    /// Until [`Converted::deliver`], a payload is an offset into `words`, in bytes.
     headers: Vec<Header>,
     addresses: Vec<u64>,
 }
 
 impl Converted {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, kind: u32, record: impl Pod) {
-        self.starts.push((kind, self.words.len()));
+        let payload = size_of_val(&self.words[..]) as u64;
+        self.headers.push(Header { category: category::TRACING, kind, payload });
         self.words.extend_from_slice(bytemuck::cast_slice(&[record]));
     }
 
     pub(crate) fn append(&mut self, other: &Self) {
-        let base = self.words.len();
-        self.starts.extend(other.starts.iter().map(|&(kind, start)| (kind, base + start)));
+        let base = size_of_val(&self.words[..]) as u64;
+        let moved = |header: &Header| Header { payload: base + header.payload, ..*header };
+        self.headers.extend(other.headers.iter().map(moved));
         self.words.extend(&other.words);
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.starts.len()
+        self.headers.len()
     }
 
     pub(crate) fn clear(&mut self) {
         self.words.clear();
-        self.starts.clear();
+        self.headers.clear();
     }
 
-    /// The address of a header for each record. They are good until `self` is next used.
-    pub(crate) fn headers(&mut self) -> &mut [u64] {
+    /// Lends `receive` the address of a header for each record, if there are any, and clears them.
+    pub(crate) fn deliver(&mut self, receive: impl FnOnce(&mut [u64])) {
         let words = address(self.words.as_mut_ptr());
-        self.headers.clear();
-        self.headers.extend(self.starts.iter().map(|&(kind, start)| Header {
-            category: category::TRACING,
-            kind,
-            payload: words + (start * size_of::<u64>()) as u64,
-        }));
+        for header in &mut self.headers {
+            header.payload += words;
+        }
         let headers = address(self.headers.as_mut_ptr());
-        self.addresses.clear();
         let offsets = (0..self.headers.len()).map(|at| (at * size_of::<Header>()) as u64);
+        self.addresses.clear();
         self.addresses.extend(offsets.map(|offset| headers + offset));
-        &mut self.addresses
+        if !self.addresses.is_empty() {
+            receive(&mut self.addresses);
+        }
+        self.clear();
     }
 }
 
@@ -97,7 +98,13 @@ impl Source<'_> {
         AsyncCorrelation { internal: self.record.correlation(), external: self.external }
     }
 
-    #[inline]
+    /// The same for a call's record without its arguments, which needs no view.
+    #[inline(always)]
+    pub(crate) fn convert_plain_call(self, kind: u32, out: &mut Converted) {
+        out.push(kind, self.call(kind, self.record.parent_call()));
+    }
+
+    #[inline(always)]
     fn call(self, kind: u32, parent: u64) -> CallRecord {
         let times = self.record.times();
         CallRecord {

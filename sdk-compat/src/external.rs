@@ -156,7 +156,7 @@ impl Promised {
     }
 
     /// The id that `context` gave a record.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(&self, context: &Context, record: &Record<'_>, traced: Traced) -> u64 {
         match (record.kind().is_api(), record.external_correlation()) {
             (true, _) if context.external.is_requested(traced) => {
