@@ -48,16 +48,17 @@ impl Metrics {
     fn add(&mut self, batch: &Batch<'_>) {
         self.dropped += batch.dropped();
         for record in batch.records() {
-            if let View::Dispatch(kernel) = record.view()
-                && let Some(times) = kernel.times
-            {
-                let gpu = kernel.agent.and_then(|agent| agent.gpu_index).unwrap_or(0);
-                let ns = times.duration_ns();
-                let bucket = (0..BUCKETS).find(|&bucket| ns <= bound_ns(bucket)).unwrap_or(BUCKETS);
-                let histogram = self.histogram(kernel.name, gpu);
-                histogram.counts[bucket] += 1;
-                histogram.total_ns += ns;
-            }
+            let View::Dispatch(kernel) = record.view() else { continue };
+            let Some(times) = kernel.times else {
+                self.dropped += 1;
+                continue;
+            };
+            let gpu = kernel.agent.and_then(|agent| agent.gpu_index).unwrap_or(0);
+            let ns = times.duration_ns();
+            let bucket = (0..BUCKETS).find(|&bucket| ns <= bound_ns(bucket)).unwrap_or(BUCKETS);
+            let histogram = self.histogram(kernel.name, gpu);
+            histogram.counts[bucket] += 1;
+            histogram.total_ns += ns;
         }
     }
 

@@ -125,9 +125,19 @@ pub fn at_exit(finish: impl FnOnce() + Send + 'static) {
 /// Calls `restart` in each forked child, when it first traces something or uses this crate.
 ///
 /// A child has none of its parent's contexts and buffers, so this is where to make new ones.
-/// Kinds keep their numbers.
+/// Kinds keep their numbers. A panic in `restart` causes a warning, and other tracers go on.
 pub fn on_fork_child(restart: fn()) {
-    let _ = service().on_fork_child(Closure::new(move |_: &mut ()| restart()));
+    let _ = service().on_fork_child(Closure::new(move |_: &mut ()| {
+        warn_on_panic(restart, "a tracer panicked while it restarted in a forked child");
+    }));
+}
+
+fn warn_on_panic(run: impl FnOnce(), warning: &str) {
+    if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)) {
+        // Its destructor could panic too.
+        std::mem::forget(panic);
+        warn(warning);
+    }
 }
 
 /// Starts a thread for a tracer's own work. None of the program's signals lands on it, and its
@@ -141,13 +151,7 @@ pub fn on_fork_child(restart: fn()) {
 /// ```
 pub fn spawn_untraced(name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let warning = format!("the tracer's thread {name:?} panicked, and has ended");
-    tool::spawn_essential(name, move || {
-        if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)) {
-            // Its destructor could panic too.
-            std::mem::forget(panic);
-            warn(&warning);
-        }
-    })
+    tool::spawn_essential(name, move || warn_on_panic(run, &warning))
 }
 
 /// Says `text` once in this process: on stderr, and in the [`catalog`], so that traces keep it.

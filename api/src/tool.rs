@@ -180,10 +180,11 @@ macro_rules! tool {
         const _: () = {
             use ::core::ffi::{c_char, c_int, c_void};
 
-            // Hidden, so that only this library's own thread-locals get it.
+            // Hidden, so that only this library's own thread-locals get it. Weak, as the standard
+            // library declares it: LLVM warns where the two differ.
             mod __ringtrace_thread_exit {
                 ::core::arch::global_asm!(
-                    ".globl __cxa_thread_atexit_impl",
+                    ".weak __cxa_thread_atexit_impl",
                     ".hidden __cxa_thread_atexit_impl",
                     ".type __cxa_thread_atexit_impl, @function",
                     "__cxa_thread_atexit_impl: jmp {}",

@@ -29,7 +29,8 @@ impl Kind {
     /// Whether it has records only once the HSA runtime is hooked.
     #[doc(hidden)]
     pub const fn needs_runtime(self) -> bool {
-        !matches!(self.class(), Class::Marker | Class::Event | Class::Other)
+        self.0 == Self::STREAM.0
+            || !matches!(self.class(), Class::Marker | Class::Event | Class::Other)
     }
 
     /// Whether its records are pieces of work, which tracers can be shown as they begin.

@@ -36,11 +36,12 @@ fn tracing(kind: Kind) -> Result<Context, Error> {
                 View::Dispatch(kernel) => {
                     count(format!("{} under {}", kernel.name, record.external_correlation()), 1);
                     count("correlations", record.correlation());
-                    count("kernel_ns", record.times().duration_ns());
+                    count("kernel_starts_us", record.times().start_ns / 1000);
                 }
                 View::Counter(counter) => {
                     count(format!("{} of {}", counter.name, counter.dispatch.name), 1)
                 }
+                View::Stream(_) | View::Marker(_) => count(record.operation_name(), 1),
                 _ => {}
             }
         }
@@ -67,6 +68,15 @@ fn hooks_first() -> Result<(), Error> {
     ringtrace::hook_runtime()?;
     workload();
     let context = tracing(Kind::KERNEL_DISPATCH)?;
+    context.start()?;
+    workload();
+    finish(context)
+}
+
+/// `start` alone, for a context that wants nothing but `kind`.
+fn only(kind: Kind) -> Result<(), Error> {
+    let workload = load_workload();
+    let context = tracing(kind)?;
     context.start()?;
     workload();
     finish(context)
@@ -142,6 +152,7 @@ fn own_kinds() -> Result<(), Error> {
         &Request { tokens: 256, ..request },
         details.times(now_ns - 1000, now_ns),
     )?;
+    ringtrace::on_fork_child(|| panic!("a bug of the tool's"));
     // SAFETY: the child only writes a record, which goes to a trace of its own, and exits.
     unsafe {
         if libc::fork() == 0 {
@@ -156,6 +167,8 @@ fn own_kinds() -> Result<(), Error> {
 fn main() -> Result<(), Error> {
     match std::env::args().nth(1).unwrap().as_str() {
         "hooks_first" => hooks_first(),
+        "only_streams" => only(Kind::STREAM),
+        "only_markers" => only(Kind::MARKER_API),
         "too_late" => too_late(),
         "everything" => everything(),
         "counters" => counters(),

@@ -96,7 +96,11 @@ functions! {
     }
     /// Returns whether the context needs the runtime.
     fn review(context: u64) -> bool {
-        control::review(context)
+        let needs = control::review(context)?;
+        if needs.markers {
+            hooks::roctx::adopt_loaded(start_own_tool);
+        }
+        Ok(needs.runtime)
     }
     fn start(context: u64) -> () {
         control::start(context)
@@ -355,7 +359,7 @@ impl<'a> Options<'a> {
             watermark: options.watermark.into(),
             interval: options.interval.map(Nanoseconds::from).into(),
             patience: options.patience.into(),
-            folder: options.folder.as_ref().map(|it| Slice::from(it.as_os_str().as_bytes())).into(),
+            folder: options.folder().map(|it| Slice::from(it.as_os_str().as_bytes())).into(),
             discards: options.on_full == OnFull::Discard,
             own_thread: options.own_thread,
             keeps_files: options.keeps_files,
@@ -369,7 +373,10 @@ impl<'a> Options<'a> {
         options.watermark = self.watermark.get().copied();
         options.interval = self.interval.get().map(Nanoseconds::get);
         options.patience = self.patience.get();
-        options.folder = self.folder.get().map(|path| OsStr::from_bytes(path.get()).into());
+        if let Some(path) = self.folder.get() {
+            // SAFETY: the options that these were made of got the folder from `ring_folder` too.
+            options = unsafe { options.ring_folder(OsStr::from_bytes(path.get())) };
+        }
         options.on_full = if self.discards { OnFull::Discard } else { OnFull::Wait };
         options.own_thread = self.own_thread;
         options.keeps_files = self.keeps_files;

@@ -8,7 +8,7 @@ use crate::hot_path::thread;
 use crate::{Error, Slot, live_catalog, warn};
 use ringtrace_buffers::{self as buffers, Flusher, MAX_RECORD_SLOTS, Policy, SLOT_BYTES};
 use ringtrace_records::{Records, records};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -43,8 +43,7 @@ pub struct BufferOptions {
     #[doc(hidden)]
     pub own_thread: bool,
     /// See [`BufferOptions::ring_folder`], which says what must hold of it.
-    #[doc(hidden)]
-    pub folder: Option<PathBuf>,
+    folder: Option<PathBuf>,
     /// For the recorder, which uses the rings' files after the exit's flush and deletes them itself.
     #[doc(hidden)]
     pub keeps_files: bool,
@@ -114,6 +113,11 @@ impl BufferOptions {
     /// them, in this process or any other, until the buffer is destroyed or the process has ended.
     pub unsafe fn ring_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into()), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
     }
 
     pub(crate) fn checked(self) -> Result<buffers::Config, Error> {

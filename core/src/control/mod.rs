@@ -13,7 +13,7 @@ mod service;
 pub(crate) mod threads;
 
 pub use custom::{check_kind, register_kind, route_custom_kinds};
-pub use review::review;
+pub use review::{Needs, review};
 
 use crate::hot_path::callback::Callback;
 use crate::hot_path::new_id;

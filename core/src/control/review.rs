@@ -4,9 +4,18 @@ use super::config::Context;
 use super::service::Service;
 use crate::{Error, Kind, warn};
 
-/// Warns of each half of a pair whose other half no context has. Returns whether the context needs
-/// the GPU runtime to be hooked. One that runs already needs nothing.
-pub fn review(context: u64) -> Result<bool, Error> {
+/// What must be hooked for a context to get its records and callbacks.
+#[derive(Default)]
+pub struct Needs {
+    /// The GPU runtime.
+    pub runtime: bool,
+    /// A ROCTx library, if the program has one.
+    pub markers: bool,
+}
+
+/// Warns of each half of a pair whose other half no context has. A context that runs already needs
+/// nothing.
+pub fn review(context: u64) -> Result<Needs, Error> {
     let routes = |context: &Context, such: fn(Kind) -> bool| {
         context.routes.iter().any(|rule| such(rule.kind))
     };
@@ -15,7 +24,7 @@ pub fn review(context: u64) -> Result<bool, Error> {
     let any_chooser = config.contexts.values().any(|it| it.chooser.is_some());
     let context = config.context(context)?;
     if context.since.is_some() {
-        return Ok(false);
+        return Ok(Needs::default());
     }
     let warnings = [
         (
@@ -29,14 +38,18 @@ pub fn review(context: u64) -> Result<bool, Error> {
              any: add an on_dispatch callback",
         ),
     ];
-    let needs_runtime = routes(context, Kind::needs_runtime)
-        || context.callbacks.iter().any(|rule| rule.kind.needs_runtime())
-        || context.chooser.is_some();
+    let wants = |such: fn(Kind) -> bool| {
+        routes(context, such) || context.callbacks.iter().any(|rule| such(rule.kind))
+    };
+    let needs = Needs {
+        runtime: wants(Kind::needs_runtime) || context.chooser.is_some(),
+        markers: wants(|kind| kind == Kind::MARKER_API),
+    };
     drop(config);
     for (applies, text) in warnings {
         if applies {
             warn(text);
         }
     }
-    Ok(needs_runtime)
+    Ok(needs)
 }

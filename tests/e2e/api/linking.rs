@@ -75,6 +75,17 @@ on_each_runtime! {
 }
 
 #[test]
+fn a_start_hooks_what_streams_or_markers_alone_need() {
+    let Some(runtime) = &Runtime::rocm7() else { return };
+    assert_lines(&alone(&self_tracer(runtime, "only_streams", "api_workload.hip")), &["CREATE 1"]);
+    let Some(roctx) = crate::events::markers::older_library(runtime) else { return };
+    let marking = self_tracer(runtime, "only_markers", "api_marking.c");
+    let mut command = gpu().command(&marking[0]);
+    let finished = run(command.args(&marking[1..]).env("ROCTX", roctx)).succeeded();
+    assert_lines(&finished, &["roctxMarkA 1"]);
+}
+
+#[test]
 fn a_start_that_comes_too_late_fails_with_the_remedy() {
     let Some(runtime) = &Runtime::rocm7() else { return };
     let rust = alone(&self_tracer(runtime, "too_late", "api_workload.c"));
@@ -107,12 +118,14 @@ fn a_program_and_the_recorder_share_hooks_ids_and_times() {
 
     let kernels = recording.collect(|record| {
         let ids = (record.correlation(), record.external_correlation());
-        matches!(record.view(), View::Dispatch(_)).then(|| (ids, record.times().duration_ns()))
+        matches!(record.view(), View::Dispatch(_)).then(|| (ids, record.times().start_ns / 1000))
     });
     assert!(kernels.len() == 1000 && kernels.iter().all(|((_, external), _)| *external == 42));
     assert_eq!(finished.numbers("correlations"), [kernels.iter().map(|it| it.0.0).sum::<u64>()]);
-    let trace_ns: u64 = kernels.iter().map(|it| it.1).sum();
-    assert!(finished.numbers("kernel_ns")[0].abs_diff(trace_ns) < trace_ns / 10, "{finished}");
+    // Each converts ticks with its own samples of the clocks, so a repaired start may differ a little.
+    let trace_us: u64 = kernels.iter().map(|it| it.1).sum();
+    let mean_difference_us = finished.numbers("kernel_starts_us")[0].abs_diff(trace_us) / 1000;
+    assert!(mean_difference_us < 100, "{finished}");
     let launches =
         recording.collect(|it| (it.operation_name() == "hipLaunchKernel").then_some(it.kind()));
     assert_eq!(launches, [Kind::HIP_API; 1000]);

@@ -75,7 +75,7 @@ fn record(runtime: &Runtime, route: Route, scenario: &str, count: usize) -> (Rec
 }
 
 /// AMD's `libroctx64`.
-fn older_library(runtime: &Runtime) -> Option<PathBuf> {
+pub(crate) fn older_library(runtime: &Runtime) -> Option<PathBuf> {
     let folders = [runtime.lib_dir().into(), checkout().join(".rocm/roctx")];
     let library =
         folders.map(|it: PathBuf| it.join("libroctx64.so.4")).into_iter().find(|it| it.exists());

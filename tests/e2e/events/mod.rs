@@ -1,7 +1,7 @@
 //! Copies, allocations, markers, scratch memory and the driver's events.
 
 mod copies;
-mod markers;
+pub(crate) mod markers;
 mod memory;
 mod streams_and_threads;
 

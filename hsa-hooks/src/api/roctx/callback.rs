@@ -83,7 +83,7 @@ pub(super) fn hears_of_libraries() -> bool {
 }
 
 /// For a tool that was not preloaded, and so has heard of no library.
-pub(crate) fn adopt_loaded(start: fn()) {
+pub fn adopt_loaded(start: fn()) {
     if START.get().is_none() {
         register(None, start);
     }

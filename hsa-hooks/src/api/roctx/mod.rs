@@ -11,8 +11,7 @@ pub mod exports;
 mod libraries;
 mod table;
 
-pub(crate) use callback::adopt_loaded;
-pub use callback::library_loaded;
+pub use callback::{adopt_loaded, library_loaded};
 pub(crate) use table::install;
 
 use crate::agents::Agents;
