@@ -208,6 +208,29 @@ impl Context {
         service().keep_late_work(self.0)
     }
 
+    /// While the context runs, launches, copies, waits, allocations and collectives get the
+    /// [stack](Record::stack) of the thread that made them, in every context's records. A Python
+    /// interpreter must be loaded by now for its frames to be seen.
+    ///
+    /// ```
+    /// use ringtrace::{Buffer, BufferOptions, Context, Kind};
+    ///
+    /// let buffer = Buffer::new(BufferOptions::default(), |batch| {
+    ///     for stack in batch.records().filter_map(|record| record.stack()) {
+    ///         for frame in stack.frames.iter().filter_map(|&id| ringtrace::catalog().frame(id)) {
+    ///             eprintln!("{}:{} {}", frame.file, frame.line, frame.function);
+    ///         }
+    ///     }
+    /// })?;
+    /// let context = Context::new();
+    /// context.route(Kind::KERNEL_DISPATCH, buffer)?;
+    /// context.capture_stacks()?;
+    /// # Ok::<(), ringtrace::Error>(())
+    /// ```
+    pub fn capture_stacks(self) -> Result<(), Error> {
+        service().capture_stacks(self.0)
+    }
+
     /// Starts the context, unless it runs. It gets the work that begins from now on.
     ///
     /// If it wants anything of the GPU runtime, this calls [`hook_runtime`](crate::hook_runtime), and

@@ -47,8 +47,8 @@ pub use custom::{CustomKind, Details, RawKind, RawSpan, Span};
 pub use external::ExternalCorrelation;
 pub use profile::Profile;
 pub use ringtrace_core::catalog::{
-    Agent, ArgumentType, Catalog, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo,
-    Queue, Runtime, Unavailable,
+    Agent, ArgumentType, Catalog, CodeObject, Counter, Definition, Frame, Kernel, KindInfo, Module,
+    OperationInfo, Queue, Runtime, Stack, Unavailable,
 };
 pub use ringtrace_core::field::{FieldInfo, FieldType, Value};
 #[doc(hidden)]

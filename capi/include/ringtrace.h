@@ -104,6 +104,15 @@
 // A kind that will have no records. `id` is the kind, and `text` says why.
 #define RINGTRACE_DEFINITION_UNAVAILABLE 9
 
+// A call stack. It has `id`, and ringtrace_record_stack gives the rest.
+#define RINGTRACE_DEFINITION_STACK 40
+
+// A frame of call stacks. It has `id`, and ringtrace_record_frame gives the rest.
+#define RINGTRACE_DEFINITION_FRAME 41
+
+// A program or library that frames lie in. It has `id`, and `name` is its path.
+#define RINGTRACE_DEFINITION_MODULE 42
+
 // As the type of an argument: a structure that is passed by value, and is shown as its address.
 #define RINGTRACE_ARGUMENT_STRUCTURE 100
 
@@ -894,6 +903,36 @@ typedef struct ringtrace_thread_trace_options_t {
 typedef struct ringtrace_profile_t (*ringtrace_dispatch_callback_t)(const struct ringtrace_record_t *record,
                                                                     void *data);
 
+// Where a thread was when it made a call. Equal stacks have one id.
+typedef struct ringtrace_stack_t {
+    // The sizeof this struct.
+    size_t size;
+    // How many frames it has: see ringtrace_record_frame.
+    size_t frame_count;
+    // Its number in this process, from 1, or 0 if the record has no stack.
+    uint32_t id;
+    // Its outer frames are missing: it was too deep, or could not be followed any further.
+    bool truncated;
+} ringtrace_stack_t;
+
+// A line of Python, or an address in a program or library. What it does not have is 0 or empty.
+typedef struct ringtrace_frame_t {
+    // The sizeof this struct.
+    size_t size;
+    // The Python function.
+    const char *function;
+    // Its source file.
+    const char *file;
+    // The path of the program or library.
+    const char *module;
+    // The GNU build id of that, in hexadecimal.
+    const char *build_id;
+    // An address within the call instruction, as addr2line takes it.
+    uint64_t address;
+    // The line of Python.
+    uint32_t line;
+} ringtrace_frame_t;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -1320,6 +1359,19 @@ enum ringtrace_status_t ringtrace_profile_release(struct ringtrace_profile_t pro
 enum ringtrace_status_t ringtrace_context_on_dispatch(struct ringtrace_context_t context,
                                                       ringtrace_dispatch_callback_t callback,
                                                       void *data);
+
+// While the context runs, launches, copies, waits, allocations and collectives get the stack of the
+// thread that made them, in every context's records.
+enum ringtrace_status_t ringtrace_context_capture_stacks(struct ringtrace_context_t context);
+
+// Fills `stack` from a record of any kind.
+enum ringtrace_status_t ringtrace_record_stack(const struct ringtrace_record_t *record,
+                                               struct ringtrace_stack_t *stack);
+
+// Fills `frame` with frame number `index` of a record's stack, from 0, the innermost.
+enum ringtrace_status_t ringtrace_record_frame(const struct ringtrace_record_t *record,
+                                               size_t index,
+                                               struct ringtrace_frame_t *frame);
 
 #ifdef __cplusplus
 }  // extern "C"

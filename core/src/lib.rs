@@ -26,13 +26,16 @@ pub use hot_path::emit::{
     Origin, Scope, can_emit, emit, origin, own_origin, unrecorded, update_scope,
 };
 pub use hot_path::external::{pop_external, push_external, remove_external};
-pub use hot_path::ffi_guard::{catch_panic, in_callback, run_as_callback, run_untraced};
+pub use hot_path::ffi_guard::{
+    catch_panic, in_callback, is_untraced, run_as_callback, run_untraced,
+};
 pub use hot_path::fork::on_fork_child;
 pub use hot_path::interest::{Interest, any_interest, interest, kernel_interest};
 pub use hot_path::marker::Marker;
 pub use hot_path::names::{declare, define, live_catalog, mirror_catalog, unavailable, warn};
 pub use hot_path::plain_call::PlainCall;
 pub use hot_path::profile;
+pub use hot_path::stacks::{emit_with_stack, stacks_are_wanted};
 pub use hot_path::thread::limit_correlation_blocks;
 pub use hot_path::work::{
     Work, any_work_callback, kernel_copies_are_wanted, on_lost_record, work_failed,

@@ -7,7 +7,7 @@
 //! 2. `api` wraps each function of HSA, HIP and ROCTx.
 //! 3. `shutdown`, `profiling` and `memory`.
 //! 4. `dispatch` times kernels and copies.
-//! 5. `code_objects` and `rocm5`.
+//! 5. `code_objects`, `stacks` and `rocm5`.
 //! 6. `agents`, `real`, `protocols` and the small helpers.
 //!
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
@@ -30,6 +30,7 @@ mod real;
 mod register;
 mod rocm5;
 mod shutdown;
+mod stacks;
 
 pub use api::{declare_kinds, roctx};
 pub use bootstrap::hook_runtime;
@@ -37,3 +38,4 @@ pub use install::on_load;
 pub use memory::allocations::memory_in_use;
 pub use register::{OwnHooks, TableReceiver, register_api_table, set_api_table};
 pub use shutdown::on_unload;
+pub use stacks::prepare_stacks;

@@ -4,6 +4,8 @@
 pub const OUTPUT: &str = "RINGTRACE_OUTPUT";
 /// The categories to record.
 pub const TRACE: &str = "RINGTRACE_TRACE";
+/// With `1`, work gets the call stack of its thread.
+pub const STACKS: &str = "RINGTRACE_STACKS";
 /// `wait` or `drop`.
 pub const ON_FULL: &str = "RINGTRACE_ON_FULL";
 /// The size of each thread's ring, in KiB.

@@ -77,6 +77,9 @@ fn subscribe(
     if settings.categories.contains(&Category::TOOL) {
         context.route_custom_kinds(buffer)?;
     }
+    if settings.stacks {
+        context.capture_stacks()?;
+    }
     let windows = Windows::manage(context, always, buffer, output)?;
     always.on_definitions(|| output.keep_definitions())?;
     always.keep_running_at_exit()?;

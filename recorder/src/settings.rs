@@ -16,6 +16,7 @@ pub(crate) struct Settings {
     /// The launcher's id, or empty.
     pub(crate) launch: String,
     pub(crate) categories: Vec<Category>,
+    pub(crate) stacks: bool,
     pub(crate) on_full: OnFull,
     pub(crate) ring_bytes: usize,
     pub(crate) spill_bytes: u64,
@@ -50,12 +51,20 @@ impl Settings {
             run: setting(variable::RUN, |text| Ok(text.into()))?,
             launch: setting(variable::LAUNCH, |text| Ok(text.into()))?.unwrap_or_default(),
             categories: categories.unwrap_or_else(Category::defaults),
+            stacks: setting(variable::STACKS, parse_switch)? == Some(true),
             on_full: on_full.unwrap_or_default(),
             ring_bytes: setting(variable::RING_KIB, parse_kib)?.unwrap_or(1 << 20),
             spill_bytes: setting(variable::SPILL_KIB, parse_kib)?.unwrap_or(SPILL_BYTES) as u64,
             plan: Plan::from_environment()?,
             max_size: setting(variable::MAX_SIZE, parse_max_size)?,
         }))
+    }
+}
+
+pub(crate) fn parse_switch(text: &str) -> Result<bool, String> {
+    match text {
+        "0" | "1" => Ok(text == "1"),
+        _ => Err("choose 0 or 1".into()),
     }
 }
 

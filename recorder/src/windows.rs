@@ -1,7 +1,7 @@
 //! When the recorder records. `docs/attach.md` gives the rules.
 
 use crate::output::Output;
-use crate::settings::setting;
+use crate::settings::{parse_switch, setting};
 use ringtrace::operations::marker::{PAUSE, RESUME};
 use ringtrace::tool::spawn_essential;
 use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, warn};
@@ -37,10 +37,7 @@ pub(crate) enum Plan {
 
 impl Plan {
     pub(crate) fn from_environment() -> Result<Self, String> {
-        let paused = setting(variable::PAUSED, |text| match text {
-            "0" | "1" => Ok(text == "1"),
-            _ => Err("choose 0 or 1".into()),
-        })?;
+        let paused = setting(variable::PAUSED, parse_switch)?;
         let delay = setting(variable::DELAY, parse_duration)?;
         let duration = setting(variable::DURATION, parse_duration)?;
         match (paused == Some(true), delay.or(duration).is_some()) {

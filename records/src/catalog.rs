@@ -5,6 +5,7 @@ use crate::Kind;
 pub use crate::code_object::CodeObject;
 use crate::field::FieldInfo;
 use crate::kind::{MAX_KINDS, MAX_OPERATIONS};
+pub use crate::stack::*;
 use std::sync::OnceLock;
 
 /// A kind of record and its operations.
@@ -213,6 +214,12 @@ pub enum Definition {
     Warning(String),
     /// A kind that will have no records.
     Unavailable(Unavailable),
+    /// A call stack.
+    Stack(Stack),
+    /// A frame of call stacks.
+    Frame(Frame),
+    /// A program or library that native frames lie in.
+    Module(Module),
 }
 
 /// Everything that records refer to by number.
@@ -226,6 +233,9 @@ pub struct Catalog {
     kernels: boxcar::Vec<usize>,
     counters: boxcar::Vec<usize>,
     code_objects: boxcar::Vec<usize>,
+    stacks: boxcar::Vec<usize>,
+    frames: boxcar::Vec<usize>,
+    modules: boxcar::Vec<usize>,
 }
 
 macro_rules! look_up {
@@ -288,6 +298,21 @@ impl Catalog {
         look_up!(self, self.code_objects.get(id.checked_sub(1)? as usize), CodeObject)
     }
 
+    /// The stack with this id.
+    pub fn stack(&self, id: u32) -> Option<&Stack> {
+        look_up!(self, self.stacks.get(id.checked_sub(1)? as usize), Stack)
+    }
+
+    /// The frame with this id.
+    pub fn frame(&self, id: u32) -> Option<&Frame> {
+        look_up!(self, self.frames.get(id.checked_sub(1)? as usize), Frame)
+    }
+
+    /// The module with this id.
+    pub fn module(&self, id: u32) -> Option<&Module> {
+        look_up!(self, self.modules.get(id.checked_sub(1)? as usize), Module)
+    }
+
     /// The entries in the order of their making, less the first `skip`.
     pub fn definitions(&self, skip: usize) -> impl Iterator<Item = &Definition> {
         (skip..).map_while(|index| self.entries.get(index))
@@ -304,6 +329,9 @@ pub fn empty() -> Catalog {
         kernels: boxcar::Vec::new(),
         counters: boxcar::Vec::new(),
         code_objects: boxcar::Vec::new(),
+        stacks: boxcar::Vec::new(),
+        frames: boxcar::Vec::new(),
+        modules: boxcar::Vec::new(),
     }
 }
 
@@ -313,7 +341,8 @@ pub fn count(catalog: &Catalog) -> usize {
 }
 
 /// Adds an entry, giving it the next id of its type, and returns that id (a kind keeps its own
-/// number). Returns `None` for a kind that is taken or out of range. One thread adds at a time.
+/// number). Returns `None` for a kind that is taken or out of range, and for a stack or frame too
+/// many. One thread adds at a time.
 pub fn add(catalog: &Catalog, mut definition: Definition) -> Option<u32> {
     let (table, id) = match &mut definition {
         Definition::Kind(info) => {
@@ -329,6 +358,11 @@ pub fn add(catalog: &Catalog, mut definition: Definition) -> Option<u32> {
         Definition::Kernel(kernel) => (&catalog.kernels, &mut kernel.id),
         Definition::Counter(counter) => (&catalog.counters, &mut counter.id),
         Definition::CodeObject(object) => (&catalog.code_objects, &mut object.id),
+        Definition::Stack(_) if catalog.stacks.count() == MAX_STACKS => return None,
+        Definition::Stack(stack) => (&catalog.stacks, &mut stack.id),
+        Definition::Frame(_) if catalog.frames.count() == MAX_FRAMES => return None,
+        Definition::Frame(frame) => (&catalog.frames, &mut frame.id),
+        Definition::Module(module) => (&catalog.modules, &mut module.id),
         Definition::Runtime(_) | Definition::Warning(_) | Definition::Unavailable(_) => {
             catalog.entries.push(definition);
             return Some(0);

@@ -96,7 +96,7 @@ impl FieldInfo {
 
     /// Its value in `record`. What the payload is too short for counts as zero.
     pub fn read<'a>(&self, record: &Record<'a>) -> Value<'a> {
-        let rest = record.payload.get(self.offset..).unwrap_or_default();
+        let rest = record.payload().get(self.offset..).unwrap_or_default();
         let own = &rest[..rest.len().min(self.bytes)];
         let bits = own.iter().take(8).rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         match self.holds {

@@ -10,6 +10,7 @@ pub mod field;
 pub mod kind;
 mod macros;
 mod record;
+mod stack;
 mod table;
 pub mod view;
 pub mod warnings;

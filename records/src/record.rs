@@ -1,7 +1,7 @@
 //! What all records have in common, read in place.
 
 use crate::Kind;
-use crate::catalog::{Catalog, OperationInfo};
+use crate::catalog::{Catalog, OperationInfo, Stack};
 use crate::clock::Timeline;
 use crate::wire::{self, Bounds, Head, flag};
 use bytemuck::Pod;
@@ -13,7 +13,8 @@ pub struct Record<'a> {
     pub(crate) head: &'a Head,
     pub(crate) catalog: &'a Catalog,
     pub(crate) timeline: &'a Timeline,
-    pub(crate) payload: &'a [u8],
+    /// The payload or, if the record has a stack, all of its slots after the head.
+    body: &'a [u8],
 }
 
 /// When something happened, in nanoseconds of `CLOCK_BOOTTIME`.
@@ -86,6 +87,20 @@ impl<'a> Record<'a> {
         self.head.external
     }
 
+    /// The stack of the thread that made the call or launched the work, if a context was capturing
+    /// stacks. [`Catalog::frame`] gives its frames.
+    #[inline]
+    pub fn stack(&self) -> Option<&'a Stack> {
+        self.catalog.stack(self.stack_id())
+    }
+
+    /// The id of that stack, or 0.
+    #[inline]
+    pub fn stack_id(&self) -> u32 {
+        let word = self.body.last_chunk().filter(|_| self.has(flag::STACK));
+        word.map_or(0, |&word| u64::from_le_bytes(word) as u32)
+    }
+
     /// When it happened.
     #[inline]
     pub fn times(&self) -> Times {
@@ -120,7 +135,10 @@ impl<'a> Record<'a> {
     /// The bytes after the common fields. For a tracer's own kind, those that it wrote.
     #[inline]
     pub fn payload(&self) -> &'a [u8] {
-        self.payload
+        if self.has(flag::STACK) {
+            return &self.body[..self.body.len().min(self.head.length as usize)];
+        }
+        self.body
     }
 
     /// Its times, if a device timed it.
@@ -141,18 +159,18 @@ impl<'a> Record<'a> {
     /// The payload's leading fields. Those that it is too short for are zero.
     #[inline]
     pub(crate) fn stored<T: Pod>(&self) -> T {
-        if let Some(whole) = self.payload.get(..size_of::<T>()) {
+        if let Some(whole) = self.payload().get(..size_of::<T>()) {
             return bytemuck::pod_read_unaligned(whole);
         }
         let mut fields = T::zeroed();
-        bytemuck::bytes_of_mut(&mut fields)[..self.payload.len()].copy_from_slice(self.payload);
+        bytemuck::bytes_of_mut(&mut fields)[..self.payload().len()].copy_from_slice(self.payload());
         fields
     }
 
     /// The payload after its leading fields.
     #[inline]
     pub(crate) fn tail<T>(&self) -> &'a [u8] {
-        self.payload.get(size_of::<T>()..).unwrap_or_default()
+        self.payload().get(size_of::<T>()..).unwrap_or_default()
     }
 }
 
@@ -188,7 +206,7 @@ pub fn submission<'a>(
     catalog: &'a Catalog,
     timeline: &'a Timeline,
 ) -> (Record<'a>, crate::view::Dispatch<'a>) {
-    let record = Record { head, catalog, timeline, payload: bytemuck::bytes_of(fields) };
+    let record = Record { head, catalog, timeline, body: bytemuck::bytes_of(fields) };
     (record, crate::view::Dispatch::read(&record))
 }
 
@@ -210,10 +228,12 @@ impl<'a> Iterator for Records<'a> {
     #[inline]
     fn next(&mut self) -> Option<Record<'a>> {
         let bytes: &[u8] = bytemuck::cast_slice(self.slots.next()?);
-        let (head, rest) = bytes.split_at(size_of::<Head>());
+        let (head, mut body) = bytes.split_at(size_of::<Head>());
         let head: &Head = bytemuck::from_bytes(head);
-        let payload = &rest[..rest.len().min(head.length as usize)];
-        Some(Record { head, payload, catalog: self.catalog, timeline: self.timeline })
+        if head.header.flags & flag::STACK == 0 {
+            body = &body[..body.len().min(head.length as usize)];
+        }
+        Some(Record { head, body, catalog: self.catalog, timeline: self.timeline })
     }
 }
 

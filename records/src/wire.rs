@@ -7,7 +7,7 @@
 use crate::Kind;
 pub use crate::table::stored::*;
 use bytemuck::{Pod, Zeroable};
-use ringtrace_buffers::{Header, MAX_RECORD_SLOTS, SLOT_BYTES};
+use ringtrace_buffers::{Header, MAX_RECORD_SLOTS, SLOT_BYTES, Slot};
 
 /// The most bytes that may follow a [`Head`].
 pub const MAX_PAYLOAD: usize = MAX_RECORD_SLOTS * SLOT_BYTES - size_of::<Head>();
@@ -31,6 +31,22 @@ pub mod flag {
     pub const BY_KERNEL: u16 = 1 << 6;
     /// The transfer is a further piece of a copy that HIP has split.
     pub const CONTINUED: u16 = 1 << 7;
+    /// The last word of the last slot, which is no part of the payload, is the id of a call stack.
+    pub const STACK: u16 = 1 << 15;
+}
+
+/// The size of that word.
+pub const STACK_BYTES: usize = 8;
+
+/// The id of the stack that a record's slots carry, or 0.
+#[inline]
+pub fn stack_of(record: &[Slot]) -> u32 {
+    match (record.first(), record.last()) {
+        (Some(first), Some(Slot([.., word]))) if first.header().flags & flag::STACK != 0 => {
+            *word as u32
+        }
+        _ => 0,
+    }
 }
 
 /// The first 48 bytes of every record.
@@ -41,7 +57,7 @@ pub struct Head {
     pub header: Header,
     /// The thread that made the call or launched the work.
     pub thread: u32,
-    /// Bytes of payload. The rest of the last slot is zero.
+    /// Bytes of payload. The rest of the last slot is zero, but for a [stack](flag::STACK).
     pub length: u32,
     /// The call's own id, or that of the call that launched the work.
     pub correlation: u64,

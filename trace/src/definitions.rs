@@ -3,8 +3,8 @@
 use crate::varint::{Input, Put};
 use ringtrace_records::Kind;
 use ringtrace_records::catalog::{
-    Agent, CodeObject, Counter, Definition, Kernel, KindInfo, OperationInfo, Queue, Runtime,
-    Unavailable,
+    Agent, CodeObject, Counter, Definition, Frame, Kernel, KindInfo, MAX_NATIVE_DEPTH,
+    MAX_PYTHON_DEPTH, Module, OperationInfo, Queue, Runtime, Stack, Unavailable,
 };
 use ringtrace_records::field::{FieldInfo, FieldType, MAX_FIELDS};
 
@@ -17,6 +17,9 @@ const WARNING: u64 = 6;
 const CODE_OBJECT: u64 = 7;
 const COUNTER: u64 = 8;
 const UNAVAILABLE: u64 = 9;
+const STACK: u64 = 40;
+const FRAME: u64 = 41;
+const MODULE: u64 = 42;
 
 const MAX_OPERATIONS: usize = 1024;
 const MAX_ARGUMENTS: usize = 64;
@@ -108,6 +111,26 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
             numbers(&[unavailable.kind.0.into()]);
             fields.text(&unavailable.reason);
             UNAVAILABLE
+        }
+        Definition::Stack(stack) => {
+            numbers(&[stack.id, stack.truncated.into(), stack.frames.len() as u32]);
+            numbers(&stack.frames);
+            STACK
+        }
+        Definition::Frame(frame) => {
+            numbers(&[frame.id, frame.module, frame.line]);
+            fields.number(frame.address);
+            fields.text(&frame.function);
+            fields.text(&frame.file);
+            FRAME
+        }
+        Definition::Module(module) => {
+            numbers(&[module.id, module.is_interpreter.into()]);
+            fields.number(module.bytes);
+            fields.number(module.modified_ns);
+            fields.text(&module.path);
+            fields.bytes(&module.build_id);
+            MODULE
         }
         // It keeps its place in the catalog's order, and readers skip it.
         _ => 0,
@@ -207,6 +230,33 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             unavailable.reason = fields.text()?;
             Definition::Unavailable(unavailable)
         }
+        STACK => {
+            let mut stack = Stack::default();
+            stack.id = fields.small()?;
+            stack.truncated = fields.number()? != 0;
+            stack.frames = fields.list(MAX_NATIVE_DEPTH + MAX_PYTHON_DEPTH, Input::small)?;
+            Definition::Stack(stack)
+        }
+        FRAME => {
+            let mut frame = Frame::default();
+            frame.id = fields.small()?;
+            frame.module = fields.small()?;
+            frame.line = fields.small()?;
+            frame.address = fields.number()?;
+            frame.function = fields.text()?;
+            frame.file = fields.text()?;
+            Definition::Frame(frame)
+        }
+        MODULE => {
+            let mut module = Module::default();
+            module.id = fields.small()?;
+            module.is_interpreter = fields.number()? != 0;
+            module.bytes = fields.number()?;
+            module.modified_ns = fields.number()?;
+            module.path = fields.text()?;
+            module.build_id = fields.bytes()?.into();
+            Definition::Module(module)
+        }
         _ => return Some(None),
     }))
 }
@@ -230,6 +280,9 @@ pub(crate) fn numbered(definition: &Definition) -> Option<(u32, fn() -> Definiti
         Definition::CodeObject(object) => {
             (object.id, || Definition::CodeObject(CodeObject::default()))
         }
+        Definition::Stack(stack) => (stack.id, || Definition::Stack(Stack::default())),
+        Definition::Frame(frame) => (frame.id, || Definition::Frame(Frame::default())),
+        Definition::Module(module) => (module.id, || Definition::Module(Module::default())),
         _ => return None,
     })
 }
@@ -240,6 +293,7 @@ pub(crate) fn overhead(definition: Option<&Definition>) -> usize {
     let operations = match definition {
         Some(Definition::Kind(info)) => info.operations.iter().map(operation).sum(),
         Some(Definition::Counter(counter)) => 64 * counter.instances.len(),
+        Some(Definition::Stack(stack)) => 4 * stack.frames.len(),
         _ => 0,
     };
     3 * size_of::<Definition>() + operations

@@ -94,6 +94,11 @@ functions! {
     fn keep_late_work(context: u64) -> () {
         control::keep_late_work(context)
     }
+    fn capture_stacks(context: u64) -> () {
+        control::want_stacks(context)?;
+        hooks::prepare_stacks();
+        Ok(())
+    }
     /// Returns whether the context needs the runtime.
     fn review(context: u64) -> bool {
         let needs = control::review(context)?;

@@ -28,6 +28,12 @@ pub const RINGTRACE_DEFINITION_CODE_OBJECT: u32 = 7;
 pub const RINGTRACE_DEFINITION_COUNTER: u32 = 8;
 /// A kind that will have no records. `id` is the kind, and `text` says why.
 pub const RINGTRACE_DEFINITION_UNAVAILABLE: u32 = 9;
+/// A call stack. It has `id`, and ringtrace_record_stack gives the rest.
+pub const RINGTRACE_DEFINITION_STACK: u32 = 40;
+/// A frame of call stacks. It has `id`, and ringtrace_record_frame gives the rest.
+pub const RINGTRACE_DEFINITION_FRAME: u32 = 41;
+/// A program or library that frames lie in. It has `id`, and `name` is its path.
+pub const RINGTRACE_DEFINITION_MODULE: u32 = 42;
 
 /// An entry of the catalog. What its type does not have is 0 or empty.
 #[repr(C)]
@@ -105,6 +111,7 @@ fn texts(definition: &Definition) -> Vec<&str> {
         Definition::Agent(it) => texts[0] = &it.name,
         Definition::Kernel(it) => texts[0] = &it.name,
         Definition::CodeObject(it) => texts[0] = it.file.as_deref().unwrap_or_default(),
+        Definition::Module(it) => texts[0] = &it.path,
         Definition::Runtime(it) => texts = vec![&it.name, &it.detail, "", ""],
         Definition::Warning(text) => texts[1] = text,
         Definition::Unavailable(it) => texts[1] = &it.reason,
@@ -171,6 +178,9 @@ fn describe(index: u32, definition: &Definition) -> ringtrace_definition_t {
         Definition::Runtime(_) => of(RINGTRACE_DEFINITION_RUNTIME, 0),
         Definition::Warning(_) => of(RINGTRACE_DEFINITION_WARNING, 0),
         Definition::Unavailable(it) => of(RINGTRACE_DEFINITION_UNAVAILABLE, it.kind.0.into()),
+        Definition::Stack(it) => of(RINGTRACE_DEFINITION_STACK, it.id),
+        Definition::Frame(it) => of(RINGTRACE_DEFINITION_FRAME, it.id),
+        Definition::Module(it) => of(RINGTRACE_DEFINITION_MODULE, it.id),
         _ => blank,
     }
 }

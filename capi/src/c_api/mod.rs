@@ -31,6 +31,7 @@ pub mod marker;
 pub mod memory;
 pub mod profile;
 pub mod profile_choice;
+pub mod stack;
 
 mod names;
 mod pointers;

@@ -74,6 +74,8 @@ pub(super) struct Names<'a> {
     pub(super) agents: ById<[Name; 2]>,
     /// The name, the instances' names and the doubt.
     pub(super) counters: ById<(Name, Vec<Name>, Name)>,
+    /// The function, the file, the module and its build id.
+    pub(super) frames: ById<[Name; 4]>,
     /// By code object.
     pub(super) files: ById<Name>,
     /// By the index of an entry in the catalog.
@@ -104,6 +106,7 @@ impl<'a> Names<'a> {
             kernels: ById::new(),
             agents: ById::new(),
             counters: ById::new(),
+            frames: ById::new(),
             files: ById::new(),
             definitions: ById::new(),
         }

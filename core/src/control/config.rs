@@ -29,6 +29,7 @@ pub(crate) struct Context {
     /// The generation that started it, while it runs.
     pub(crate) since: Option<u64>,
     pub(crate) outlives_exit: bool,
+    pub(crate) wants_stacks: bool,
     /// If it keeps late work, the generations in which it has run.
     pub(crate) past_runs: Option<Vec<Range<u64>>>,
 }
@@ -156,6 +157,7 @@ impl Config {
             for rule in &context.callbacks {
                 snapshot.add_callback(rule, since);
             }
+            snapshot.wants_stacks |= context.wants_stacks;
             snapshot.watchers.extend(context.watcher.clone());
             snapshot.choosers.extend(context.chooser.clone());
             snapshot.work_callbacks.extend(context.work_callback.clone());

@@ -165,6 +165,12 @@ pub fn keep_late_work(context: u64) -> Result<(), Error> {
     Ok(())
 }
 
+/// Has work get call stacks while a context runs.
+pub fn want_stacks(context: u64) -> Result<(), Error> {
+    Service::get().config().stopped_context(context)?.wants_stacks = true;
+    Ok(())
+}
+
 /// Starts a context, unless it runs.
 pub fn start(context: u64) -> Result<(), Error> {
     let service = Service::get();

@@ -4,6 +4,7 @@ use super::emit::{count_unrecorded, emit_on};
 use super::ffi_guard::catch_panic;
 use super::interest::{Interest, interest};
 use super::snapshot::Listener;
+use super::stacks;
 use super::thread::{self, Entered, Thread};
 use crate::wire::{self, Head, flag};
 use crate::{Kind, clock};
@@ -137,6 +138,25 @@ impl ActiveCall {
         let flags = if result.is_none() { flag::NO_RESULT } else { 0 };
         let tail = bytemuck::cast_slice(recorded);
         self.end_at(clock::now(), arguments, result, flags, &fields, tail);
+    }
+
+    /// The same for a call whose record carries the stack in its thread's scope.
+    #[cold]
+    #[inline(never)]
+    pub fn end_with_stack(self, arguments: &[u64], result: Option<i64>, recorded: &[u64]) {
+        let Self { thread, interest, kind, operation, correlation, parent, start, .. } = self;
+        let stack = thread.scope.get().stack;
+        if stack == 0 || !interest.records() {
+            return self.end(arguments, result, recorded);
+        }
+        let fields = wire::ApiCall { result: result.unwrap_or(0), parent };
+        let flags = if result.is_none() { flag::NO_RESULT } else { 0 };
+        let head = thread.sign(Head::new(kind, operation, flags), correlation, start, clock::now());
+        let tail = bytemuck::cast_slice(recorded);
+        stacks::write(interest, head, bytemuck::bytes_of(&fields), tail, stack);
+        if self.callbacks != 0 {
+            run_exit(thread, kind, operation, parent, arguments, result, self.callbacks as usize);
+        }
     }
 
     /// The same for an instant with a payload of its own, which spares a reading of the clock.

@@ -80,7 +80,7 @@ pub(crate) fn emit_on<P: Pod>(
     );
     if !written {
         // Copies, so that the originals can stay in registers.
-        emit_by_snapshot(thread, began, &{ head }, bytemuck::bytes_of(&{ *fields }), tail, 0);
+        emit_by_snapshot(thread, began, &{ head }, bytemuck::bytes_of(&{ *fields }), tail, 0, 0);
     }
 }
 
@@ -104,19 +104,21 @@ fn emit_with_ticket(thread: &Thread, began: Interest, mut head: Head, fields: &[
     let length = fields.len() + tail.len();
     head.length = length as u32;
     head.header.slots = (size_of::<Head>() + length).div_ceil(SLOT_BYTES) as u16;
-    emit_by_snapshot(thread, began, &head, fields, tail, ticket);
+    emit_by_snapshot(thread, began, &head, fields, tail, ticket, 0);
 }
 
-/// The way for several buffers, a full or missing ring, and work that outlasted a change.
+/// The way for several buffers, a full or missing ring, work that outlasted a change, and a
+/// record with a `stack`.
 #[cold]
 #[inline(never)]
-fn emit_by_snapshot(
+pub(super) fn emit_by_snapshot(
     thread: &Thread,
     began: Interest,
     head: &Head,
     fields: &[u8],
     tail: &[u8],
     ticket: u32,
+    stack: u32,
 ) {
     let slots = usize::from(head.header.slots);
     let write = |rings: &mut ThreadRings, buffer: &Arc<Buffer>, serves_sdk: bool| {
@@ -129,7 +131,14 @@ fn emit_by_snapshot(
         }
         let mut is_written = false;
         rings.write(buffer, slots, |reserved| {
+            if stack != 0 {
+                reserved.fill(Slot::default());
+            }
             fill(reserved, &head, fields, tail);
+            if stack != 0 {
+                let Slot([.., last_word]) = &mut reserved[slots - 1];
+                *last_word = stack.into();
+            }
             is_written = true;
         });
         if !is_written {
@@ -187,6 +196,8 @@ pub struct Scope {
     pub graph: u32,
     /// The work's index in that graph, from 0.
     pub graph_node: u32,
+    /// The stack of the call that starts the work, from 1.
+    pub stack: u32,
 }
 
 /// Changes the scope that this thread's work gets from now on.

@@ -90,3 +90,8 @@ pub fn run_as_callback(work: impl FnOnce()) {
 pub fn in_callback() -> bool {
     thread::existing().is_some_and(|thread| thread.in_callback.get())
 }
+
+/// Whether the runtime calls that this thread makes now are ours or a tracer's.
+pub fn is_untraced() -> bool {
+    thread::existing().is_some_and(|thread| thread.untraced.get())
+}

@@ -19,6 +19,7 @@ pub(crate) mod rcu;
 pub(crate) mod shared;
 pub(crate) mod sink;
 pub(crate) mod snapshot;
+pub(crate) mod stacks;
 pub(crate) mod thread;
 pub(crate) mod thread_names;
 pub(crate) mod work;

@@ -120,7 +120,7 @@ impl CatalogWriter {
         if let Some(&id) = key.and_then(|key| self.known.get(&key)) {
             return (id, false);
         }
-        let id = catalog::add(&CATALOG, definition).unwrap_or(0);
+        let Some(id) = catalog::add(&CATALOG, definition) else { return (0, false) };
         self.known.extend(key.map(|key| (key, id)));
         (id, true)
     }

@@ -61,6 +61,7 @@ pub(crate) struct Snapshot {
     pub(crate) choosers: Vec<Arc<Chooser>>,
     pub(crate) work_callbacks: Vec<Arc<WorkCallback>>,
     pub(crate) ended: Vec<EndedRoute>,
+    pub(crate) wants_stacks: bool,
 }
 
 impl Snapshot {
@@ -111,6 +112,7 @@ impl Snapshot {
 
     /// Makes the hooks' table of interests say what this snapshot does.
     pub(crate) fn announce(&self) {
+        super::stacks::announce(self.wants_stacks);
         profile::announce(!self.choosers.is_empty());
         let copies = self.routes.get(usize::from(Kind::MEMORY_COPY.0)).into_iter().flatten();
         let kernel_copies = copies.flat_map(|route| &route.targets).any(|it| !it.serves_sdk);
@@ -120,6 +122,8 @@ impl Snapshot {
                 let wanted = self.route(info.kind, operation as u16).and_then(|route| {
                     let (records, callbacks) = (&route.targets, &route.callbacks);
                     let sole_buffer = match &records[..] {
+                        // A plain call takes no stack, and HSA's waits need theirs.
+                        _ if self.wants_stacks && info.kind == Kind::HSA_API => 0,
                         [only] if !only.serves_sdk || info.kind.is_api() => only.buffer.id(),
                         _ => 0,
                     };

@@ -17,11 +17,12 @@ use crate::agents::Agents;
 use crate::handle_map::HandleMap;
 use crate::process::{PerProcess, Uses, lock, per_process};
 use crate::real;
+use crate::stacks::inherited_or_own;
 use elf_copies::ElfCopies;
 use loader::Loader;
 use ringtrace_aql::abi::{self, Agent, Handle, Ptr, Status};
 use ringtrace_core::operations::code_object::{LOAD, UNLOAD};
-use ringtrace_core::{Kind, emit, interest, origin, wire};
+use ringtrace_core::{Kind, emit_with_stack, interest, origin, wire};
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -95,7 +96,9 @@ fn record(operation: u16, executable: &Executable) {
             code_object: loaded.code_object.id,
             agent: loaded.agent.map_or(0, |agent| agent.id),
         };
-        emit(wanted, origin().head(Kind::CODE_OBJECT, operation, 0), &fields, &[]);
+        let origin = origin();
+        let stack = inherited_or_own(origin.scope.stack);
+        emit_with_stack(wanted, origin.head(Kind::CODE_OBJECT, operation, 0), &fields, stack);
     }
 }
 

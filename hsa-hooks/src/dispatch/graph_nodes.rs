@@ -6,6 +6,7 @@
 
 use super::queue::{Queue, Ring};
 use super::work_is_wanted;
+use crate::stacks;
 use ringtrace_core::{Origin, origin, update_scope};
 use std::cell::Cell;
 use std::ops::Range;
@@ -30,6 +31,10 @@ pub(crate) fn begin_launch() {
 #[inline(always)]
 pub(super) fn packet_origin(queue: &Queue, packets: &Range<u64>) -> Origin {
     let mut origin = origin();
+    // A HIP call that has a stream and took no stack writes only barriers.
+    if origin.scope.stream == 0 {
+        origin.scope.stack = stacks::inherited_or_own(origin.scope.stack);
+    }
     if origin.scope.graph != 0 {
         origin.scope.graph_node = next_node(queue, packets.start, packets.end);
     }

@@ -12,7 +12,7 @@ use ringtrace_aql::{Packet, PacketType, SignalMemory};
 use ringtrace_core::operations::dispatch;
 use ringtrace_core::wire::{self, Bounds};
 use ringtrace_core::{
-    Interest, Kind, Origin, any_work_callback, emit, kernel_interest, prefetch, warn,
+    Interest, Kind, Origin, any_work_callback, emit_with_stack, kernel_interest, prefetch, warn,
 };
 use rtrb::{Consumer, Producer};
 use std::cell::Cell;
@@ -168,6 +168,7 @@ impl Launcher {
         let origin = origin().get();
         let graph_node = self.graph_run.node(&origin);
         record.began = wanted.end;
+        record.stack = origin.scope.stack;
         record.head = origin.head(Kind::KERNEL_DISPATCH, dispatch::COMPLETE, 0);
         record.fields = wire::Dispatch {
             bounds: Bounds { submitted: origin.tick, seen: 0 },
@@ -195,7 +196,7 @@ impl Launcher {
             observe(record);
         }
         if let Some(began) = wanted.submission {
-            emit(began, record.submission(), &record.fields, &[]);
+            emit_with_stack(began, record.submission(), &record.fields, record.stack);
         }
 
         let Some(mut ticket) = ticket else {

@@ -10,7 +10,7 @@ use ringtrace_aql::abi::{Interval, Signal};
 use ringtrace_aql::{Packet, SignalMemory};
 use ringtrace_core::operations::submit;
 use ringtrace_core::wire::{self, Head, flag};
-use ringtrace_core::{Interest, Kind, Origin, Scope, emit, profile};
+use ringtrace_core::{Interest, Kind, Origin, Scope, emit_with_stack, profile};
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
@@ -32,6 +32,7 @@ pub(super) struct Unfinished {
     pub(super) began: Option<Interest>,
     pub(super) head: Head,
     pub(super) fields: wire::Dispatch,
+    pub(super) stack: u32,
 }
 
 impl Unfinished {
@@ -39,7 +40,7 @@ impl Unfinished {
     pub(super) fn origin(&self) -> Origin {
         let Head { thread, correlation, external, .. } = self.head;
         let wire::Dispatch { bounds, range, stream, graph, graph_node, .. } = self.fields;
-        let scope = Scope { range, stream, graph, graph_node };
+        let scope = Scope { range, stream, graph, graph_node, stack: self.stack };
         Origin { thread, correlation, external, tick: bounds.submitted, scope, ticket: 0 }
     }
 
@@ -71,7 +72,7 @@ impl Unfinished {
             None => self.head.header.flags |= flag::UNTIMED,
         }
         self.fields.bounds.seen = seen;
-        emit(began, self.head, &self.fields, &[]);
+        emit_with_stack(began, self.head, &self.fields, self.stack);
         if profile::is_active()
             && let Some(observer) = Dispatches::get().and_then(|it| it.observer.get())
         {

@@ -4,9 +4,10 @@
 use crate::agents::Agents;
 use crate::process::{PerProcess, Uses, lock, per_process};
 use crate::real;
+use crate::stacks::inherited_or_own;
 use ringtrace_aql::abi::{Handle, Ptr, Status};
 use ringtrace_core::operations::allocation::{ALLOCATE, FREE, VMEM_ALLOCATE, VMEM_FREE};
-use ringtrace_core::{Interest, Kind, Origin, clock, emit, interest, origin, wire};
+use ringtrace_core::{Interest, Kind, Origin, clock, emit_with_stack, interest, origin, wire};
 use std::collections::{BTreeMap, HashMap};
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
@@ -96,7 +97,8 @@ struct Traced(Interest, u16, Origin);
 
 impl Traced {
     fn begin(began: Interest, operation: u16, tick: u64) -> Self {
-        let origin = Origin { tick, ..origin() };
+        let mut origin = Origin { tick, ..origin() };
+        origin.scope.stack = inherited_or_own(origin.scope.stack);
         Self(began, operation, origin.begin_work(Kind::MEMORY_ALLOCATION, operation))
     }
 
@@ -105,7 +107,8 @@ impl Traced {
         let mut head = origin.head(Kind::MEMORY_ALLOCATION, operation, 0);
         head.end = tick;
         let (range, stream) = (origin.scope.range, origin.scope.stream);
-        emit(began, head, &wire::Allocation { address, bytes, range, agent, stream }, &[]);
+        let fields = wire::Allocation { address, bytes, range, agent, stream };
+        emit_with_stack(began, head, &fields, origin.scope.stack);
     }
 }
 

@@ -24,6 +24,8 @@ pub struct UnfinishedKernel {
     pub thread: u32,
     /// The id of the call that launched it.
     pub correlation: u64,
+    /// The id of that call's stack, or 0.
+    pub stack: u32,
 }
 
 impl UnfinishedKernel {
@@ -71,6 +73,7 @@ impl Unfinished {
                     kernel,
                     thread: record.thread(),
                     correlation: record.correlation(),
+                    stack: record.stack_id(),
                 }));
             }
         }

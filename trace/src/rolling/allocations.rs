@@ -89,6 +89,8 @@ impl LiveAllocations {
             let (head, fields) = parts(&mut record);
             head.header.operation = if sum < 0 { FREE } else { ALLOCATE };
             fields.address = 0;
+            // The sum is of many stacks.
+            head.header.flags &= !wire::flag::STACK;
             fields.bytes = sum.unsigned_abs();
             slots.extend(record);
         }

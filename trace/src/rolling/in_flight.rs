@@ -10,20 +10,22 @@ use rustc_hash::FxHashMap;
 /// Only dropped records leave so many without a partner.
 const MAX_KERNELS: usize = 1 << 16;
 
-/// By index and queue.
+/// By index and queue. A record with a stack takes a third slot.
 #[derive(Default)]
-pub(crate) struct InFlight(FxHashMap<(u64, u32), [Slot; 2]>);
+pub(crate) struct InFlight(FxHashMap<(u64, u32), [Slot; 3]>);
 
 impl InFlight {
     pub(crate) fn add(&mut self, slots: &[Slot]) {
         let is_kernel = |record: &&[Slot]| {
             matches!(Kind(record[0].header().kind), Kind::KERNEL_SUBMIT | Kind::KERNEL_DISPATCH)
         };
-        for record in Records::new(slots).filter(is_kernel).filter_map(<[Slot]>::first_chunk::<2>) {
+        for record in Records::new(slots).filter(is_kernel).filter(|it| matches!(it.len(), 2 | 3)) {
             let payload = &bytemuck::cast_slice(record)[size_of::<wire::Head>()..];
             let wire::Dispatch { index, queue, .. } = bytemuck::pod_read_unaligned(payload);
             if self.0.remove(&(index, queue)).is_none() {
-                self.0.insert((index, queue), *record);
+                let mut kept = [Slot::default(); 3];
+                kept[..record.len()].copy_from_slice(record);
+                self.0.insert((index, queue), kept);
             }
         }
         if self.0.len() > MAX_KERNELS {
@@ -33,7 +35,8 @@ impl InFlight {
     }
 
     pub(crate) fn slots(&self) -> Vec<Slot> {
-        self.keys().iter().flat_map(|key| self.0[key]).collect()
+        let record = |key| self.0[key].into_iter().take(self.0[key][0].header().slots.into());
+        self.keys().iter().flat_map(record).collect()
     }
 
     fn keys(&self) -> Vec<(u64, u32)> {

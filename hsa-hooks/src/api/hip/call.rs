@@ -9,6 +9,7 @@ use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
 use super::{ids, late_reports};
 use crate::dispatch::copies::pieces::OneCopy;
 use crate::dispatch::{graph_nodes, signal_calls, work_is_wanted};
+use crate::stacks::StackScope;
 use ringtrace_core::{ActiveCall, Kind, catch_panic, update_scope};
 use std::cell::Cell;
 use std::mem::replace;
@@ -18,6 +19,7 @@ pub(super) struct Entered {
     traced: Option<ActiveCall>,
     outer: Option<OuterScope>,
     copy: Option<OneCopy>,
+    stack: Option<StackScope>,
 }
 
 impl Entered {
@@ -31,9 +33,10 @@ impl Entered {
         }
         // SAFETY: the arguments are those of a call that is under way.
         let target = unsafe { target(info, arguments) };
+        let stack = if info.role.takes_stack() { StackScope::enter() } else { None };
         let traced = ActiveCall::begin(Kind::HIP_API, operation, arguments);
         let copy = (info.role == Role::Copy && target.is_some()).then(OneCopy::begin);
-        Self { traced, outer: target.and_then(OuterScope::enter), copy }
+        Self { traced, outer: target.and_then(OuterScope::enter), copy, stack }
     }
 
     /// # Safety
@@ -48,8 +51,13 @@ impl Entered {
             let mut words = [0; MAX_WORDS];
             // SAFETY: the call has not returned, so what its arguments point to is still there.
             let count = unsafe { key_arguments(info, arguments, &mut words) };
-            traced.end(arguments, result, &words[..count]);
+            if info.role.takes_stack() && self.stack.is_some() {
+                traced.end_with_stack(arguments, result, &words[..count]);
+            } else {
+                traced.end(arguments, result, &words[..count]);
+            }
         }
+        drop(self.stack);
         match info.role {
             Role::Wait => signal_calls::after_wait(),
             Role::Create if result.is_none_or(|result| result == 0) => {

@@ -52,6 +52,14 @@ pub(super) enum Role {
     Other,
 }
 
+impl Role {
+    /// Whether its calls, and the work that they start, get the caller's stack.
+    #[inline(always)]
+    pub(super) fn takes_stack(self) -> bool {
+        matches!(self, Self::Work | Self::Copy | Self::Configured | Self::Kept | Self::Wait)
+    }
+}
+
 pub(super) struct Info {
     pub(super) name: &'static str,
     pub(super) table: Table,

@@ -3,6 +3,7 @@
 
 use super::overrides;
 use crate::hook_table::hook_table;
+use crate::stacks::StackScope;
 use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::*;
 use ringtrace_core::catalog::ArgumentType::{self, Pointer, Signed, Unsigned};
@@ -57,10 +58,25 @@ impl Word for () {
 /// The traced path that all wrappers share. It makes `call` exactly once.
 #[inline(never)]
 fn trace(function: Function, arguments: &[u64], call: &mut dyn FnMut() -> Option<i64>) {
+    let stack = if waits(function) { StackScope::enter() } else { None };
     match ActiveCall::begin(Kind::HSA_API, function as u16, arguments) {
+        Some(active) if stack.is_some() => active.end_with_stack(arguments, call(), &[]),
         Some(active) => active.end(arguments, call(), &[]),
         None => drop(call()),
     }
+}
+
+fn waits(function: Function) -> bool {
+    use Function::*;
+    matches!(
+        function,
+        hsa_signal_wait_relaxed
+            | hsa_signal_wait_scacquire
+            | hsa_signal_group_wait_any_relaxed
+            | hsa_signal_group_wait_any_scacquire
+            | hsa_amd_signal_wait_any
+            | hsa_amd_signal_wait_all
+    )
 }
 
 /// Calls on signals and queues are nearly all that a program makes, and take only nanoseconds

@@ -11,7 +11,7 @@ use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Interval, Ptr};
 use ringtrace_core::operations::copy;
 use ringtrace_core::wire::{Head, MemoryCopy, flag};
-use ringtrace_core::{Interest, Kind, Origin, emit, interest, live_catalog};
+use ringtrace_core::{Interest, Kind, Origin, emit_with_stack, interest, live_catalog};
 
 /// How the names of those kernels begin.
 const PREFIX: &str = "__amd_rocclr_copy";
@@ -27,6 +27,7 @@ pub(crate) struct KernelCopy {
     pub(crate) began: Interest,
     head: Head,
     fields: MemoryCopy,
+    stack: u32,
 }
 
 impl KernelCopy {
@@ -42,7 +43,7 @@ impl KernelCopy {
             None => self.head.header.flags |= flag::UNTIMED,
         }
         self.fields.bounds.seen = seen;
-        emit(self.began, self.head, &self.fields, &[]);
+        emit_with_stack(self.began, self.head, &self.fields, self.stack);
     }
 }
 
@@ -110,7 +111,12 @@ pub(crate) unsafe fn describe(
     fields.graph = origin.scope.graph;
     fields.graph_node = origin.scope.graph_node;
     let flags = flag::BY_KERNEL | pieces::flag_for(&origin, direction);
-    Some(KernelCopy { began, head: origin.head(Kind::MEMORY_COPY, direction, flags), fields })
+    Some(KernelCopy {
+        began,
+        head: origin.head(Kind::MEMORY_COPY, direction, flags),
+        fields,
+        stack: origin.scope.stack,
+    })
 }
 
 /// The addresses and size in the arguments of the kernel that is called [`PREFIX`] and `name`.

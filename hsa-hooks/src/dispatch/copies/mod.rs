@@ -15,10 +15,11 @@ use super::switching::GATE;
 use crate::dispatch::Dispatches;
 use crate::process::{PerProcess, lock};
 use crate::real;
+use crate::stacks::inherited_or_own;
 use ringtrace_aql::SignalMemory;
 use ringtrace_aql::abi::{Interval, Ptr, Signal, Status, constant};
 use ringtrace_core::wire::{Head, MemoryCopy, flag};
-use ringtrace_core::{Interest, Kind, clock, emit, interest, origin};
+use ringtrace_core::{Interest, Kind, clock, emit_with_stack, interest, origin};
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -36,6 +37,7 @@ struct Unfinished {
     began: Interest,
     head: Head,
     fields: MemoryCopy,
+    stack: u32,
 }
 
 impl Unfinished {
@@ -49,7 +51,7 @@ impl Unfinished {
             self.head.end = dispatches.system_ns(times.end);
         }
         self.fields.bounds.seen = clock::now();
-        emit(self.began, self.head, &self.fields, &[]);
+        emit_with_stack(self.began, self.head, &self.fields, self.stack);
     }
 }
 
@@ -233,7 +235,7 @@ unsafe fn prepare(
     fields.graph = origin.scope.graph;
     fields.graph_node = origin.scope.graph_node;
     let head = origin.head(Kind::MEMORY_COPY, direction, pieces::flag_for(&origin, direction));
-    let record = Unfinished { began, head, fields };
+    let record = Unfinished { began, head, fields, stack: inherited_or_own(origin.scope.stack) };
 
     if let Some(capture) = copies.begin_in_place() {
         // SAFETY: the signal is live.

@@ -21,7 +21,7 @@ use std::ops::Range;
 const STAMP_LEAD: usize = 4096;
 
 pub(super) struct InterceptQueue {
-    stamps: Stamps<6>,
+    stamps: Stamps<7>,
     /// One of these keeps the hardware's ring from filling, unless a copy of ringtrace below does.
     pub(super) relay: Option<Relay>,
     pub(super) flow: Option<FlowControl>,
@@ -71,7 +71,7 @@ impl InterceptQueue {
     }
 }
 
-fn to_words(Origin { thread, correlation, external, tick, scope, .. }: Origin) -> [u64; 6] {
+fn to_words(Origin { thread, correlation, external, tick, scope, .. }: Origin) -> [u64; 7] {
     let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
     [
         correlation,
@@ -80,11 +80,18 @@ fn to_words(Origin { thread, correlation, external, tick, scope, .. }: Origin) -
         scope.range,
         pair(thread, scope.stream),
         pair(scope.graph, scope.graph_node),
+        scope.stack.into(),
     ]
 }
 
-fn from_words([correlation, external, tick, range, launcher, node]: [u64; 6]) -> Origin {
+fn from_words([correlation, external, tick, range, launcher, node, stack]: [u64; 7]) -> Origin {
     let high = |word: u64| (word >> 32) as u32;
-    let scope = Scope { range, stream: high(launcher), graph: node as u32, graph_node: high(node) };
+    let scope = Scope {
+        range,
+        stream: high(launcher),
+        graph: node as u32,
+        graph_node: high(node),
+        stack: stack as u32,
+    };
     Origin { thread: launcher as u32, correlation, external, tick, scope, ticket: 0 }
 }
