@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "check.h"
+#include "hip_tables.h"
 #include "pin.h"
 
 enum { BURST = 1000, GRAPH_NODES = 1000 };
@@ -61,6 +62,7 @@ static uint64_t in_bursts(void (*burst)(long), long count, bool held) {
 }
 
 int main() {
+    hand_over_if_asked();
     CHECK(hipMalloc(&counter, sizeof *counter));
     CHECK(hipStreamCreate(&stream));
     hipGraph_t graph;

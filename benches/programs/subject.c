@@ -50,12 +50,16 @@ static uint64_t ranges(void) {
     return boottime_ns() - start;
 }
 
+static void at_once(long kernels);
+
 /* Times only the enqueueing, in bursts that the queue has room for. */
 static uint64_t in_bursts(void (*enqueue)(long kernels)) {
     uint64_t total = 0;
     for (long left = count; left > 0; left -= BURST) {
         hsa_signal_store_relaxed(counter, BURST + 1);
         for (int i = 0; i < BURST; i++) hsa_signal_silent_store_relaxed(own[i], 1);
+        /* On ROCr 7.2, a pass-through queue crashes if a large batch wraps around its ring. */
+        while (enqueue == at_once && hsa_queue_load_write_index_relaxed(queue) % queue->size + BURST > queue->size) drain(queue);
         uint64_t start = boottime_ns();
         enqueue(left < BURST ? left : BURST);
         total += boottime_ns() - start;

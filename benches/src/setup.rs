@@ -24,6 +24,7 @@ pub struct Setup {
     pub runtime: Runtime,
     gpu: SoftGpu,
     subject: PathBuf,
+    is_pinned: bool,
 }
 
 impl Setup {
@@ -31,7 +32,12 @@ impl Setup {
     pub fn new(runtime: Runtime) -> Self {
         // The subject's main thread takes the first CPU.
         let gpu = SoftGpu::new().kernel_ns(0).workgroup_ns(0).set("CPU", 1);
-        Self { subject: runtime.program(program("subject.c")), gpu, runtime }
+        Self { subject: runtime.program(program("subject.c")), gpu, runtime, is_pinned: true }
+    }
+
+    /// The same, with every thread of a [recorded](Self::recorded) subject left to the scheduler.
+    pub fn unpinned(&self) -> Self {
+        Self { is_pinned: false, ..Self::new(self.runtime.clone()) }
     }
 
     /// With no tool.
@@ -92,7 +98,9 @@ impl Setup {
 
     /// Starts it under `ringtrace record` with these options.
     pub fn recorded(&self, recording: &Recording, options: &[&str]) -> Subject {
-        Subject::start(recording.command(&self.gpu, options, &self.subject).stderr(Stdio::null()))
+        let mut command = recording.command(&self.gpu, options, &self.subject);
+        command.envs((!self.is_pinned).then_some(("UNPINNED", "1")));
+        Subject::start(command.stderr(Stdio::null()))
     }
 
     /// Starts it, in turn, with each tool that `variable` names, as `NAME=PATH,NAME=PATH`.

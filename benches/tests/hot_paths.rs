@@ -170,6 +170,26 @@ fn a_hip_launch_takes_its_known_instructions() {
 }
 
 #[test]
+fn so_does_one_through_hips_table() {
+    if !ringtrace_tests::is_full_or_skipped() {
+        return;
+    }
+    with_known_counts_on(Runtime::rocm7, |setup| {
+        let count = |command| {
+            let jobs = [("launches_held", "launches_counted")];
+            instructions_of_each(&command, &["--instr-atstart=no"], jobs)[0].total
+        };
+        let recording = Recording::new();
+        let mut command = setup.recorded_hip_command(&recording, false);
+        command.env("HIP_TABLE", "early");
+        let added = count(command) - count(setup.hip_command());
+        assert_instructions(&[("hipLaunchKernel, by the table", added, 1020.0)]);
+        // Only this route shows results.
+        assert_eq!(recording.report()["calls"][0]["without_result"], 0);
+    });
+}
+
+#[test]
 fn so_does_one_on_rocm_6() {
     if ringtrace_tests::is_full_or_skipped() {
         with_known_counts(|setup| assert_hip_instructions(setup, [1230.0, 820.0, 46.0, 46.0]));

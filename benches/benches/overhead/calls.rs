@@ -28,6 +28,11 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
     row.over_floor("ROCTx push and pop", &mut markers, "ranges", 1, Target::AtMost(1.6));
     drop(markers);
     row.recorded(setup);
+    let recording = Recording::new();
+    let mut unpinned = setup.unpinned().recorded(&recording, &["--trace", "hsa"]);
+    let path = "HSA call under record, not pinned";
+    row.over_floor(path, &mut unpinned, "calls", 1, Target::AtMost(1.25));
+    drop((unpinned, recording));
     row.not_tracing(setup, "HSA call, dormant", "off");
     row.not_tracing(setup, "HSA call, after a stop", "stopped");
 }

@@ -10,9 +10,8 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
     let mut untraced = setup.untraced();
     let mut row = |path: &str, subject: &mut Subject, job: &str, target: Target| {
         let path = format!("{path}, ROCm {rocm}");
-        // A pass-through queue crashes: before 6.0 once the hardware's is full, and on 7.2 when a
-        // large batch wraps.
-        let crashes = (job == "sustained" && rocm != 6) || (job == "enqueue_graph" && rocm >= 7);
+        // A pass-through queue crashes once the hardware's is full: before 6.0, and on 7.2.
+        let crashes = job == "sustained" && rocm != 6;
         let mut subjects = vec![subject, &mut untraced];
         if !crashes {
             subjects.push(&mut pass_through);
