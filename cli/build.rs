@@ -15,22 +15,33 @@ const LIBRARIES: [(&str, &str, &str); 3] = [
 
 fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
+    // Clippy makes no program, so it needs no libraries.
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        for (_, file, hash_variable) in LIBRARIES {
+            embed(&[], &out.join(file), hash_variable);
+        }
+        return;
+    }
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned();
-    // Check, clippy and build each have their own `OUT_DIR`, and share this.
+    // Check and build each have their own `OUT_DIR`, and share this.
     let shared = out.ancestors().find(|folder| folder.ends_with("build")).unwrap_or(&out);
     let built = build(&workspace, &shared.join("ringtrace-embedded"));
 
     for (_, file, hash_variable) in LIBRARIES {
-        let bytes = fs::read(built.join(file)).unwrap();
-        let mut hasher = DefaultHasher::new();
-        hasher.write(&bytes);
-        println!("cargo::rustc-env={hash_variable}={:016x}", hasher.finish());
-        fs::write(out.join(file), bytes).unwrap();
+        embed(&fs::read(built.join(file)).unwrap(), &out.join(file), hash_variable);
         watch_sources(&built.join(file).with_extension("d"), &workspace);
     }
     for file in ["Cargo.toml", "Cargo.lock", ".cargo/config.toml"] {
         watch(&workspace.join(file));
     }
+}
+
+fn embed(bytes: &[u8], path: &Path, hash_variable: &str) {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    println!("cargo::rustc-env={hash_variable}={:016x}", hasher.finish());
+    fs::write(path, bytes).unwrap();
 }
 
 /// Returns the folder that holds the libraries.
@@ -40,7 +51,7 @@ fn build(workspace: &Path, target_dir: &Path) -> PathBuf {
     cargo.args(LIBRARIES.iter().flat_map(|(package, ..)| ["-p", package]));
     // The outer cargo holds the lock on its own folders.
     cargo.arg("--target-dir").arg(target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
-    for name in ["RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
+    for name in ["RUSTC_WORKSPACE_WRAPPER", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
         cargo.env_remove(name);
     }
     let mut built = target_dir.to_owned();
