@@ -7,9 +7,10 @@ use crate::observer::Observer;
 use crate::overview::label;
 use crate::ranges::Range;
 use crate::steps::StepFinder;
-use crate::text::{demangled, duration};
+use crate::text::duration;
 use anyhow::{Context, Result, bail, ensure};
 use regex_lite::Regex;
+use ringtrace_demangle::symbol_matches;
 use ringtrace_trace::{
     Error, Process, ProcessFiles, ProcessInfo, Record, Trace, UnfinishedKernel, View,
 };
@@ -413,9 +414,7 @@ impl Selected<'_> {
     #[inline]
     pub(crate) fn keeps_kernel(&self, id: u32) -> bool {
         let Some(pattern) = self.kernel else { return true };
-        *self.matches[self.known_kernel(id) as usize].get_or_init(|| {
-            let symbol = self.symbol(id);
-            pattern.is_match(symbol) || pattern.is_match(&demangled(symbol))
-        })
+        *self.matches[self.known_kernel(id) as usize]
+            .get_or_init(|| symbol_matches(pattern, self.symbol(id)))
     }
 }

@@ -1,43 +1,16 @@
 //! Names and numbers as people read them.
 
-use cpp_demangle::{DemangleNodeType, DemangleOptions, DemangleWrite, Symbol};
-use std::fmt;
+use ringtrace_demangle::Spelling;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-
-/// A name stays mangled if it, or what it expands to, is longer. A short symbol can refer back to
-/// itself often enough to fill any memory.
-const MAX_NAME_BYTES: usize = 64 << 10;
 
 /// A kernel's whole name as its source has it, or the symbol if that is no C++ one.
 pub fn demangled(symbol: &str) -> String {
-    demangle(symbol, &DemangleOptions::new())
+    Spelling::Whole.of(symbol)
 }
 
 /// The same without the return type and the parameters.
 pub fn demangled_briefly(symbol: &str) -> String {
-    demangle(symbol, &DemangleOptions::new().no_params().no_return_type())
-}
-
-fn demangle(symbol: &str, options: &DemangleOptions) -> String {
-    // Without the prefix, a kernel called `f` would become the type `float`.
-    let mangled = symbol.starts_with("_Z") && symbol.len() <= MAX_NAME_BYTES;
-    let mut name = BoundedName(String::new());
-    let parsed = mangled.then(|| Symbol::new(symbol).ok()).flatten();
-    match parsed.map(|parsed| parsed.structured_demangle(&mut name, options)) {
-        Some(Ok(())) => name.0,
-        _ => symbol.into(),
-    }
-}
-
-struct BoundedName(String);
-
-impl DemangleWrite for BoundedName {
-    fn push_demangle_node(&mut self, _: DemangleNodeType) {}
-
-    fn write_string(&mut self, part: &str) -> fmt::Result {
-        self.0.push_str(part);
-        if self.0.len() <= MAX_NAME_BYTES { Ok(()) } else { Err(fmt::Error) }
-    }
+    Spelling::Brief.of(symbol)
 }
 
 /// `text` with whatever would steer a terminal spelt out.
@@ -130,21 +103,6 @@ fn scaled(amount: u64, units: [&str; 4]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_cpp_symbols_are_demangled() {
-        assert_eq!(demangled("_Z5scaleIfEvPT_i"), "void scale<float>(float*, int)");
-        assert_eq!(demangled_briefly("_Z5scaleIfEvPT_i"), "scale<float>");
-        assert_eq!(["f", "_Znonsense"].map(demangled), ["f", "_Znonsense"]);
-    }
-
-    #[test]
-    fn a_symbol_that_doubles_thirty_times_stays_mangled() {
-        let doubling = "0123456789ABCDEFGHIJKLMNOPQRST".chars().map(|n| format!("S_IS{n}_S{n}_E"));
-        let symbol = format!("_Z1f1pIiiE{}", doubling.collect::<String>());
-        assert_eq!(demangled(&symbol[..20]), "f(p<int, int>, p<p<int, int>, p<int, int> >)");
-        assert_eq!(demangled(&symbol), symbol);
-    }
 
     #[test]
     fn control_characters_are_spelt_out() {

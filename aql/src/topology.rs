@@ -64,6 +64,13 @@ pub fn nodes() -> Vec<Node> {
     nodes_in(Path::new(NODES))
 }
 
+/// A node's `properties`, and its `gpu_id` as one more line. Empty if it cannot be read.
+pub fn description(node: u32) -> String {
+    let read = |name| fs::read_to_string(format!("{NODES}/{node}/{name}"));
+    let gpu_id = read("gpu_id").map(|id| format!("gpu_id {id}"));
+    read("properties").unwrap_or_default() + &gpu_id.unwrap_or_default()
+}
+
 /// Those of them that run kernels.
 pub fn gpus() -> Vec<Node> {
     nodes().into_iter().filter(Node::has_simds).collect()

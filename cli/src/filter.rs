@@ -39,7 +39,7 @@ pub(crate) struct FilterArguments {
     host: Vec<String>,
 
     /// Only the kernels whose name, demangled or not, holds a match. Other records stay
-    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    #[arg(long, value_name = "REGEX", value_parser = ringtrace_demangle::parse_pattern)]
     kernel: Option<Regex>,
 }
 

@@ -32,7 +32,7 @@ fn check(input: &[u8]) {
 
 fn check_name(symbol: &str) {
     for name in [text::demangled(symbol), text::demangled_briefly(symbol)] {
-        assert!(name == symbol || name.len() <= 64 << 10);
+        assert!(name == symbol || name.len() <= ringtrace_demangle::MAX_NAME_BYTES);
         assert!(!text::escaped(&text::shortened(&name, 40)).contains(char::is_control));
     }
 }

@@ -99,6 +99,7 @@ fn describe(agent: Agent, gpu_indices: &mut impl Iterator<Item = u32>) -> catalo
     info.product = text(agent, constant::AMD_AGENT_INFO_PRODUCT_NAME);
     info.compute_units = number(agent, constant::AMD_AGENT_INFO_COMPUTE_UNIT_COUNT);
     info.wavefront_size = number(agent, constant::AGENT_INFO_WAVEFRONT_SIZE);
+    info.topology = ringtrace_aql::topology::description(info.node);
     info.simulated = info.product.starts_with(SOFT_GPU);
     info
 }

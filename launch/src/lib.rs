@@ -4,10 +4,14 @@
 
 pub mod attach;
 mod measurement;
+mod numbers;
+mod schedule;
 mod units;
 pub mod variable;
 
-pub use measurement::{Measured, Measurement};
+pub use measurement::{KernelChoice, Measured, Measurement};
+pub use numbers::NumberSet;
+pub use schedule::{Period, Schedule};
 pub use units::{parse_buffer_size, parse_duration, parse_max_size};
 
 use std::path::PathBuf;

@@ -1,15 +1,16 @@
 //! What the launcher tells the recorder to measure. The launcher has already read the user's files
-//! and checked their pattern.
+//! and checked their patterns.
+
+use crate::NumberSet;
+use ringtrace_demangle::Spelling;
 
 /// Counters or a thread trace, and which kernels get it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Measurement {
     /// What is measured.
     pub measured: Measured,
-    /// A regular expression that chooses kernels by name.
-    pub pattern: Option<String>,
-    /// How many of those in each process.
-    pub max_kernels: u64,
+    /// Which kernels.
+    pub kernels: KernelChoice,
     /// An earlier pass has traced the program, so this one records nothing but its counters.
     pub repeated: bool,
 }
@@ -23,28 +24,67 @@ pub enum Measured {
     ThreadTrace([u32; 4]),
 }
 
+/// What a launch must satisfy to be measured. An empty pattern asks nothing, and nor does the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KernelChoice {
+    /// A pattern that the kernel's name matches, mangled or not.
+    pub pattern: String,
+    /// One that it matches in `spelling`.
+    pub include: String,
+    /// One that it does not match in `spelling`.
+    pub exclude: String,
+    /// That of the names which the user will see.
+    pub spelling: Spelling,
+    /// Its number among that kernel's launches on that GPU, from 1.
+    pub iterations: NumberSet,
+    /// Its number among all launches of its process, from 0.
+    pub launches: NumberSet,
+    /// Its GPU's number in its process.
+    pub gpus: NumberSet,
+    /// How many such launches in each process.
+    pub max: Option<u64>,
+}
+
+const SPELLINGS: [Spelling; 4] =
+    [Spelling::Whole, Spelling::Brief, Spelling::Base, Spelling::Mangled];
+
 impl Measurement {
-    /// The value of [`variable::MEASURE`](crate::variable::MEASURE): one field to a line, and then
-    /// the definitions and the pattern, which may have lines of their own.
+    /// The value of [`variable::MEASURE`](crate::variable::MEASURE). Each field is its length, a colon
+    /// and its text, since definitions and patterns may hold any character.
     pub fn encode(&self) -> String {
-        let Self { measured, pattern, max_kernels, repeated } = self;
+        let Self { measured, kernels, repeated } = self;
         let (what, list, definitions) = match measured {
             Measured::Counters(names, definitions) => ("counters", names.join(","), &**definitions),
             Measured::ThreadTrace(options) => {
                 ("trace", options.map(|it| it.to_string()).join(","), "")
             }
         };
-        let pattern = pattern.as_ref().map_or(String::new(), |pattern| format!("/{pattern}"));
-        let length = definitions.len();
-        format!("{max_kernels}\n{repeated}\n{what}\n{list}\n{length}\n{definitions}{pattern}")
+        let fields: [&str; 12] = [
+            what,
+            &list,
+            definitions,
+            &repeated.to_string(),
+            &kernels.pattern,
+            &kernels.include,
+            &kernels.exclude,
+            &format!("{:?}", kernels.spelling),
+            &kernels.iterations.to_string(),
+            &kernels.launches.to_string(),
+            &kernels.gpus.to_string(),
+            &kernels.max.map(|max| max.to_string()).unwrap_or_default(),
+        ];
+        fields.map(|field| format!("{}:{field}", field.len())).concat()
     }
 
     /// The reverse of [`Measurement::encode`].
-    pub fn decode(text: &str) -> Option<Self> {
-        let lines: Vec<_> = text.splitn(6, '\n').collect();
-        let [max_kernels, repeated, what, list, length, rest] = lines[..] else { return None };
-        let (definitions, pattern) = rest.split_at_checked(length.parse().ok()?)?;
-        let list = list.split(',');
+    pub fn decode(mut text: &str) -> Option<Self> {
+        let mut next = || {
+            let (length, rest) = text.split_once(':')?;
+            let (field, rest) = rest.split_at_checked(length.parse().ok()?)?;
+            text = rest;
+            Some(field)
+        };
+        let (what, list, definitions) = (next()?, next()?.split(','), next()?);
         let measured = match what {
             "counters" => Measured::Counters(list.map(String::from).collect(), definitions.into()),
             "trace" => {
@@ -53,12 +93,19 @@ impl Measurement {
             }
             _ => return None,
         };
-        Some(Self {
-            measured,
-            pattern: pattern.strip_prefix('/').map(String::from),
-            max_kernels: max_kernels.parse().ok()?,
-            repeated: repeated.parse().ok()?,
-        })
+        let repeated = next()?.parse().ok()?;
+        let spelling = |name| SPELLINGS.into_iter().find(|it| format!("{it:?}") == name);
+        let kernels = KernelChoice {
+            pattern: next()?.into(),
+            include: next()?.into(),
+            exclude: next()?.into(),
+            spelling: spelling(next()?)?,
+            iterations: next()?.parse().ok()?,
+            launches: next()?.parse().ok()?,
+            gpus: next()?.parse().ok()?,
+            max: next()?.parse().ok(),
+        };
+        Some(Self { measured, kernels, repeated })
     }
 }
 
@@ -67,21 +114,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_pattern_and_definitions_survive_the_variable() {
+    fn any_patterns_and_definitions_survive_the_variable() {
         let counters =
             Measured::Counters(vec!["A".into(), "B".into()], "A = SQ:1\nB = A/é\n".into());
+        let choice = KernelChoice {
+            pattern: "/a\n|é,b".into(),
+            include: "3:".into(),
+            exclude: ":".into(),
+            spelling: Spelling::Base,
+            iterations: NumberSet(vec![1..=1, 3..=5]),
+            launches: NumberSet(vec![2..=u64::MAX]),
+            gpus: NumberSet(vec![0..=0]),
+            max: Some(7),
+        };
         for measured in [counters, Measured::ThreadTrace([1, 15, 3, 1 << 20])] {
-            for pattern in [None, Some(""), Some("/a\n|é,b")] {
-                let pattern = pattern.map(String::from);
-                let sent = Measurement {
-                    measured: measured.clone(),
-                    pattern,
-                    max_kernels: 7,
-                    repeated: true,
-                };
+            for kernels in [KernelChoice::default(), choice.clone()] {
+                let sent = Measurement { measured: measured.clone(), kernels, repeated: true };
                 assert_eq!(Measurement::decode(&sent.encode()), Some(sent));
             }
         }
-        assert_eq!(Measurement::decode("1\nfalse\ncounters\nA\n9\nshort"), None);
+        assert_eq!(Measurement::decode("8:counters1:A9:short"), None);
     }
 }

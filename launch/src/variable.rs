@@ -30,3 +30,9 @@ pub const RUN: &str = "RINGTRACE_RUN";
 pub const MEASURE: &str = "RINGTRACE_MEASURE";
 /// Internal, from the launcher: its id, by which it knows its own processes from other ranks'.
 pub const LAUNCH: &str = "RINGTRACE_LAUNCH";
+/// Internal, from the launcher: a [`Schedule`](crate::Schedule), which counts from [`STARTED`].
+pub const SCHEDULE: &str = "RINGTRACE_SCHEDULE";
+/// Internal, from the launcher: if it is set, ROCTx's resumes and pauses nest.
+pub const NESTED_RESUMES: &str = "RINGTRACE_NESTED_RESUMES";
+/// Internal, from the launcher: the variables, with commas, that output files are named after.
+pub const KEPT_VARIABLES: &str = "RINGTRACE_KEPT_VARIABLES";

@@ -2,8 +2,8 @@
 
 mod claim;
 mod code_objects;
-mod demangler;
 mod exit;
+mod kernel_filter;
 mod measure;
 mod output;
 mod settings;
@@ -80,7 +80,7 @@ fn subscribe(
     if settings.stacks {
         context.capture_stacks()?;
     }
-    let windows = Windows::manage(context, always, buffer, output)?;
+    let windows = Windows::manage(context, always, buffer, output, settings.resumes_nest)?;
     always.on_definitions(|| output.keep_definitions())?;
     always.keep_running_at_exit()?;
     always.start_unchecked()?;

@@ -1,10 +1,8 @@
 //! Choosing the kernels that `--pmc` or `--att` is for.
 
-use crate::demangler::Demangler;
-use regex_lite::Regex;
-use ringtrace::{Context, Dispatch, Kind, Profile, ThreadTraceOptions, warn};
+use crate::kernel_filter::KernelFilter;
+use ringtrace::{Context, Kind, Profile, ThreadTraceOptions, warn};
 use ringtrace_launch::{Measured, Measurement};
-use std::collections::HashMap;
 use std::error::Error;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,7 +25,7 @@ pub(crate) fn add(context: Context, measurement: Measurement) {
 
 fn choose(
     context: Context,
-    Measurement { measured, pattern, max_kernels, .. }: Measurement,
+    Measurement { measured, kernels, .. }: Measurement,
 ) -> Result<(), Box<dyn Error>> {
     let profile = match measured {
         Measured::Counters(names, definitions) => {
@@ -42,20 +40,23 @@ fn choose(
             Profile::thread_trace(options)?
         }
     };
-    let filter = pattern.as_deref().map(Regex::new).transpose()?.map(Filter::new);
+    let max_kernels = kernels.max.unwrap_or(u64::MAX);
+    let filter = KernelFilter::new(kernels)?.map(Mutex::new);
     let chosen = Arc::new(AtomicU64::new(0));
     if filter.is_some() {
         let chosen = Arc::clone(&chosen);
         ringtrace::at_exit(move || {
             if chosen.load(Relaxed) == 0 {
                 warn(
-                    "--kernel-regex matched no kernel of a process; `ringtrace report` names them",
+                    "the kernel filter matched no kernel of a process; `ringtrace report` names them",
                 );
             }
         });
     }
     context.on_dispatch(move |_, kernel| {
-        if filter.as_ref().is_some_and(|filter| !filter.passes(kernel)) {
+        if let Some(filter) = &filter
+            && !filter.lock().unwrap_or_else(PoisonError::into_inner).passes(kernel)
+        {
             return None;
         }
         let number = chosen.fetch_add(1, Relaxed) + 1;
@@ -66,30 +67,4 @@ fn choose(
         (number <= max_kernels).then_some(profile)
     })?;
     Ok(())
-}
-
-struct Filter {
-    pattern: Regex,
-    demangler: Option<Demangler>,
-    /// By the kernel's id.
-    verdicts: Mutex<HashMap<u32, bool>>,
-}
-
-impl Filter {
-    fn new(pattern: Regex) -> Self {
-        let demangler = Demangler::find();
-        if demangler.is_none() {
-            warn("there is no libstdc++, so --kernel-regex sees only mangled names");
-        }
-        Self { pattern, demangler, verdicts: Mutex::default() }
-    }
-
-    fn passes(&self, kernel: &Dispatch<'_>) -> bool {
-        let mut verdicts = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
-        *verdicts.entry(kernel.kernel.map_or(0, |kernel| kernel.id)).or_insert_with(|| {
-            let demangled = || self.demangler.as_ref()?.demangle(kernel.name);
-            self.pattern.is_match(kernel.name)
-                || demangled().is_some_and(|name| self.pattern.is_match(&name))
-        })
-    }
 }

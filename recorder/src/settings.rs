@@ -21,6 +21,9 @@ pub(crate) struct Settings {
     pub(crate) ring_bytes: usize,
     pub(crate) spill_bytes: u64,
     pub(crate) plan: Plan,
+    pub(crate) resumes_nest: bool,
+    /// Each as `NAME=VALUE`.
+    pub(crate) kept_variables: Vec<String>,
     pub(crate) max_size: Option<u64>,
     pub(crate) measurement: Option<Measurement>,
 }
@@ -56,6 +59,8 @@ impl Settings {
             ring_bytes: setting(variable::RING_KIB, parse_kib)?.unwrap_or(1 << 20),
             spill_bytes: setting(variable::SPILL_KIB, parse_kib)?.unwrap_or(SPILL_BYTES) as u64,
             plan: Plan::from_environment()?,
+            resumes_nest: std::env::var_os(variable::NESTED_RESUMES).is_some(),
+            kept_variables: setting(variable::KEPT_VARIABLES, read_variables)?.unwrap_or_default(),
             max_size: setting(variable::MAX_SIZE, parse_max_size)?,
         }))
     }
@@ -66,6 +71,11 @@ pub(crate) fn parse_switch(text: &str) -> Result<bool, String> {
         "0" | "1" => Ok(text == "1"),
         _ => Err("choose 0 or 1".into()),
     }
+}
+
+fn read_variables(names: &str) -> Result<Vec<String>, String> {
+    let read = |name| Some(format!("{name}={}", std::env::var_os(name)?.to_string_lossy()));
+    Ok(names.split(',').filter_map(read).collect())
 }
 
 /// In bytes.

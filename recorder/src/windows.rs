@@ -6,9 +6,9 @@ use ringtrace::operations::marker::{PAUSE, RESUME};
 use ringtrace::tool::spawn_essential;
 use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, warn};
 use ringtrace_launch::attach::{self, AttachServer};
-use ringtrace_launch::{parse_duration, variable};
+use ringtrace_launch::{Period, Schedule, parse_duration, variable};
 use std::path::Path;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
 
@@ -19,24 +19,26 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const DORMANT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Bits of [`Windows::state`].
-const ATTACHED: u8 = 1;
-const PAUSED: u8 = 2;
-const OFF_SCHEDULE: u8 = 4;
+const ATTACHED: u64 = 1;
+const PAUSED: u64 = 2;
+const OFF_SCHEDULE: u64 = 4;
+/// The bits from this one up count the resumes that await their pause, if they nest.
+const ONE_RESUME: u64 = 8;
 
 /// What the environment asks for.
-#[derive(Clone, Copy)]
 pub(crate) enum Plan {
     Always,
     Paused,
-    /// In nanoseconds of `CLOCK_BOOTTIME`.
-    Scheduled {
-        from: u64,
-        until: Option<u64>,
-    },
+    /// The schedule, and when it begins, in nanoseconds of `CLOCK_BOOTTIME`.
+    Scheduled(Schedule, u64),
 }
 
 impl Plan {
     pub(crate) fn from_environment() -> Result<Self, String> {
+        let decode = |text: &str| Schedule::decode(text).ok_or("only ringtrace may set it".into());
+        if let Some(schedule) = setting(variable::SCHEDULE, decode)? {
+            return Ok(Self::Scheduled(schedule, start_of_run()));
+        }
         let paused = setting(variable::PAUSED, parse_switch)?;
         let delay = setting(variable::DELAY, parse_duration)?;
         let duration = setting(variable::DURATION, parse_duration)?;
@@ -50,11 +52,23 @@ impl Plan {
                 Err(format!("{paused} cannot go with {delay} or {duration}: unset one"))
             }
             (false, true) => {
-                let from = start_of_run() + delay.unwrap_or_default().as_nanos() as u64;
-                let until = duration.map(|duration| from + duration.as_nanos() as u64);
-                Ok(Self::Scheduled { from, until })
+                let period = Period {
+                    delay_ns: delay.unwrap_or_default().as_nanos() as u64,
+                    duration_ns: duration.map_or(u64::MAX, |it| it.as_nanos() as u64),
+                    repeats: 1,
+                };
+                Ok(Self::Scheduled(Schedule(vec![period]), start_of_run()))
             }
         }
+    }
+}
+
+/// The state after a resume, or after a pause that ends one.
+fn with_nested(state: u64, is_pause: bool) -> u64 {
+    match (is_pause, state / ONE_RESUME) {
+        (false, _) => (state + ONE_RESUME) & !PAUSED,
+        (true, 0 | 1) => (state % ONE_RESUME) | PAUSED,
+        (true, _) => state - ONE_RESUME,
     }
 }
 
@@ -73,8 +87,8 @@ pub(crate) struct Windows {
     buffer: Buffer,
     output: &'static Output,
     /// No lock: a stop waits for callbacks, and ROCTx's pause changes this inside one. Its changes
-    /// pair with the loads in [`Windows::set`], in one order that all threads see.
-    state: AtomicU8,
+    /// pair with the loads in [`Windows::change`], in one order that all threads see.
+    state: AtomicU64,
 }
 
 impl Windows {
@@ -84,12 +98,18 @@ impl Windows {
         always: Context,
         buffer: Buffer,
         output: &'static Output,
+        resumes_nest: bool,
     ) -> Result<&'static Self, Error> {
         let windows: &Self =
-            Box::leak(Box::new(Self { context, buffer, output, state: AtomicU8::new(0) }));
+            Box::leak(Box::new(Self { context, buffer, output, state: AtomicU64::new(0) }));
         context.keep_late_work()?;
-        always.on_operations(Kind::MARKER_API, &[PAUSE, RESUME], |call| {
-            if call.phase == Phase::Enter {
+        always.on_operations(Kind::MARKER_API, &[PAUSE, RESUME], move |call| {
+            if call.phase != Phase::Enter {
+                return;
+            }
+            if resumes_nest {
+                windows.change(|state| with_nested(state, call.operation == PAUSE));
+            } else {
                 windows.set(PAUSED, call.operation == PAUSE);
             }
         })?;
@@ -104,7 +124,7 @@ impl Windows {
                 return Ok(());
             }
             Plan::Paused => self.await_attachers(folder),
-            Plan::Scheduled { from, until } => self.keep_schedule(from, until),
+            Plan::Scheduled(schedule, begin_ns) => self.keep_schedule(schedule, begin_ns),
         };
         self.output.mark_window();
         spawned.map_err(|error| format!("cannot wait for a window to record: {error}"))
@@ -133,31 +153,40 @@ impl Windows {
         })
     }
 
-    fn keep_schedule(&'static self, from: u64, until: Option<u64>) -> std::io::Result<()> {
-        let now = clock::boottime_ns();
-        let is_over = until.is_some_and(|until| now >= until);
-        self.set(OFF_SCHEDULE, now < from || is_over);
-        let changes = [(Some(from), false), (until, true)].into_iter();
-        let changes: Vec<_> =
-            changes.filter_map(|(at, off)| Some((at.filter(|&at| at > now)?, off))).collect();
+    fn keep_schedule(&'static self, schedule: Schedule, begin_ns: u64) -> std::io::Result<()> {
+        let now = move || clock::boottime_ns().saturating_sub(begin_ns);
+        let mut at = now();
+        let mut is_open = schedule.next_window(at).is_some_and(|(start, _)| start <= at);
+        self.set(OFF_SCHEDULE, !is_open);
         spawn_essential("ringtrace-timer", move || {
-            for (at, is_off) in changes {
-                std::thread::sleep(Duration::from_nanos(at.saturating_sub(clock::boottime_ns())));
-                self.set(OFF_SCHEDULE, is_off);
+            while let Some((start, end)) = schedule.next_window(at) {
+                let due = if is_open { end } else { start };
+                if due == u64::MAX {
+                    return;
+                }
+                std::thread::sleep(Duration::from_nanos(due.saturating_sub(now())));
+                is_open = !is_open;
+                self.set(OFF_SCHEDULE, !is_open);
                 self.write_out();
+                // Windows that have passed meanwhile are not made up for.
+                if !is_open {
+                    at = now();
+                }
             }
         })
     }
 
-    /// Changes a bit, and starts or stops the context to match. Whoever does that last sees that
+    fn set(&self, bit: u64, on: bool) {
+        self.change(|state| if on { state | bit } else { state & !bit });
+    }
+
+    /// Changes the state, and starts or stops the context to match. Whoever does that last sees that
     /// the state is still the one that it acted on.
-    fn set(&self, bit: u8, on: bool) {
-        let _ = self
-            .state
-            .fetch_update(SeqCst, SeqCst, |old| Some(if on { old | bit } else { old & !bit }));
+    fn change(&self, changed: impl Fn(u64) -> u64) {
+        let _ = self.state.fetch_update(SeqCst, SeqCst, |old| Some(changed(old)));
         let is_wanted = || {
             let state = self.state.load(SeqCst);
-            state == 0 || state & ATTACHED != 0
+            state.is_multiple_of(ONE_RESUME) || state & ATTACHED != 0
         };
         loop {
             let wanted = is_wanted();

@@ -111,6 +111,8 @@ pub struct Agent {
     pub wavefront_size: u32,
     /// It is ringtrace's software GPU, so its times are simulated.
     pub simulated: bool,
+    /// What the driver's topology says of it, as lines such as `simd_count 416`. It may be empty.
+    pub topology: String,
 }
 
 /// An HSA queue.
@@ -143,6 +145,10 @@ pub struct Kernel {
     pub accum_vgprs: u32,
     /// Scalar registers that a wave asks for.
     pub sgprs: u32,
+    /// Local memory of a workgroup, without what a launch adds.
+    pub static_lds_bytes: u32,
+    /// Scratch memory of a work-item, without what a launch adds.
+    pub static_scratch_bytes: u32,
     /// The [`CodeObject::id`] of the ELF file that it is in, or 0 if that is unknown.
     pub code_object: u32,
 }

@@ -67,6 +67,7 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
             fields.optional(agent.gpu_index);
             fields.text(&agent.name);
             fields.text(&agent.product);
+            fields.text(&agent.topology);
             AGENT
         }
         Definition::Queue(queue) => {
@@ -79,6 +80,8 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
             numbers(&[id, kernarg_bytes, vgprs, accum_vgprs, sgprs]);
             fields.text(&kernel.name);
             fields.number(kernel.code_object.into());
+            fields.number(kernel.static_lds_bytes.into());
+            fields.number(kernel.static_scratch_bytes.into());
             KERNEL
         }
         Definition::Counter(counter) => {
@@ -178,6 +181,7 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             agent.gpu_index = fields.optional()?;
             agent.name = fields.text()?;
             agent.product = fields.text()?;
+            agent.topology = fields.text().unwrap_or_default();
             Definition::Agent(agent)
         }
         QUEUE => {
@@ -197,6 +201,8 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             kernel.sgprs = fields.small()?;
             kernel.name = fields.text()?;
             kernel.code_object = fields.small().unwrap_or(0);
+            kernel.static_lds_bytes = fields.small().unwrap_or(0);
+            kernel.static_scratch_bytes = fields.small().unwrap_or(0);
             Definition::Kernel(kernel)
         }
         COUNTER => {

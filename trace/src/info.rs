@@ -12,6 +12,10 @@ use std::path::PathBuf;
 const MAX_ARGUMENTS: usize = 1024;
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 
+/// A file's name holds neither more variables nor a longer one.
+const MAX_VARIABLES: usize = 64;
+const MAX_VARIABLE_BYTES: usize = 1024;
+
 /// What every segment says of its process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProcessInfo {
@@ -35,6 +39,8 @@ pub struct ProcessInfo {
     pub launch: String,
     /// The [categories](crate::Category) that it recorded, with commas.
     pub traced: String,
+    /// Those of its environment that the user named output files after, each as `NAME=VALUE`.
+    pub(crate) variables: Vec<String>,
     /// Where its rings were, if they had files.
     pub ring_folder: Option<PathBuf>,
     /// The release of ringtrace that recorded it.
@@ -62,12 +68,26 @@ impl ProcessInfo {
             launch: String::new(),
             host,
             traced: String::new(),
+            variables: Vec::new(),
             release: env!("CARGO_PKG_VERSION").into(),
             ring_folder: None,
             ticks_are_tsc: clock::tick_source() == TickSource::Tsc,
             pid_namespace: os::namespace("pid"),
             birth: os::birth(pid).unwrap_or(0),
         }
+    }
+
+    /// Stores variables of the environment, each given as `NAME=VALUE`, with their secrets masked.
+    #[doc(hidden)]
+    pub fn keep_variables(&mut self, variables: &[String]) {
+        let fitting = variables.iter().filter(|it| it.len() <= MAX_VARIABLE_BYTES);
+        self.variables = secrets::mask(fitting.take(MAX_VARIABLES).map(String::as_str));
+    }
+
+    /// The value of one of those.
+    #[doc(hidden)]
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.iter().find_map(|it| it.strip_prefix(name)?.strip_prefix('='))
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
@@ -84,6 +104,7 @@ impl ProcessInfo {
         }
         out.bytes(self.ring_folder.as_ref().map_or(&[], |path| path.as_os_str().as_bytes()));
         out.texts(&self.command);
+        out.texts(&self.variables);
         out
     }
 
@@ -106,6 +127,7 @@ impl ProcessInfo {
             release: input.text()?,
             ring_folder: path(input.bytes()?),
             command: input.list(MAX_ARGUMENTS, Input::text)?,
+            variables: input.list(MAX_VARIABLES, Input::text).unwrap_or_default(),
         })
     }
 }

@@ -1,7 +1,8 @@
 //! Telling the kernels in which ranks wait for one another.
 
-use crate::text::{demangled, demangled_briefly};
+use crate::text::demangled_briefly;
 use regex_lite::Regex;
+use ringtrace_demangle::symbol_matches;
 
 /// Patterns for a kernel's name without its template arguments, or for a symbol that we cannot
 /// demangle.
@@ -33,8 +34,7 @@ impl Collectives {
     pub(super) fn includes(&self, symbol: &str) -> bool {
         let name = demangled_briefly(symbol);
         let plain_name = name.split('<').next().unwrap_or_default();
-        let is_named =
-            |pattern: &Regex| pattern.is_match(symbol) || pattern.is_match(&demangled(symbol));
+        let is_named = |pattern: &Regex| symbol_matches(pattern, symbol);
         self.known.is_match(plain_name) || self.further.as_ref().is_some_and(is_named)
     }
 }

@@ -6,7 +6,10 @@ use bytemuck::{Pod, Zeroable};
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct KernelDescriptor {
-    segment_bytes: [u32; 2],
+    /// The local memory that a workgroup needs, without what a launch adds.
+    pub lds_bytes: u32,
+    /// The same for a work-item's scratch memory.
+    pub scratch_bytes: u32,
     /// The size of the kernel's arguments.
     pub kernarg_bytes: u32,
     reserved_before_entry: u32,

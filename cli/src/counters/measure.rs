@@ -7,7 +7,7 @@ use crate::{libraries, say};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ringtrace_aql::aqlprofile::*;
 use ringtrace_aql::counters::{Counter, Definitions, Event, Shape, plan_passes};
-use ringtrace_launch::{Measured, Measurement, parse_buffer_size, variable};
+use ringtrace_launch::{KernelChoice, Measured, Measurement, parse_buffer_size, variable};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -113,7 +113,7 @@ impl MeasureArguments {
         }
         let installs = Installs::find(Some(program));
         if let Some(pattern) = &self.kernel_regex
-            && let Err(cause) = regex_lite::Regex::new(pattern)
+            && let Err(cause) = ringtrace_demangle::parse_pattern(pattern)
         {
             bail!("--kernel-regex is wrong or too complex ({cause}); `\\` makes a sign plain text");
         }
@@ -128,11 +128,11 @@ impl MeasureArguments {
             self.counters(&library, &installs, soft_gpu)?
         };
         let link_folder = installs::link_folder(&library)?;
-        let max_kernels = self.max_kernels.unwrap_or(u64::MAX);
         let encode = |(pass, measured)| {
-            let pattern = self.kernel_regex.clone();
+            let pattern = self.kernel_regex.clone().unwrap_or_default();
+            let kernels = KernelChoice { pattern, max: self.max_kernels, ..Default::default() };
             let repeated = pass != 0;
-            let text = Measurement { measured, pattern, max_kernels, repeated }.encode();
+            let text = Measurement { measured, kernels, repeated }.encode();
             let too_long =
                 "--kernel-regex or the counters' definitions are too large: simplify them";
             ensure!(text.len() <= MAX_ENCODED_BYTES, too_long);

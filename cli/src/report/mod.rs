@@ -70,7 +70,7 @@ impl Arguments {
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Take the kernels whose name holds a match for collectives, besides the known ones
-    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    #[arg(long, value_name = "REGEX", value_parser = ringtrace_demangle::parse_pattern)]
     collective: Option<Regex>,
 
     #[command(flatten)]

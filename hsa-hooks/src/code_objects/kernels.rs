@@ -107,6 +107,8 @@ fn describe(ours: &CodeObjects, loader: &Loader, symbol: Symbol, object: u64) ->
     {
         let registers = descriptor.registers(&agent.name);
         kernel.kernarg_bytes = descriptor.kernarg_bytes;
+        kernel.static_lds_bytes = descriptor.lds_bytes;
+        kernel.static_scratch_bytes = descriptor.scratch_bytes;
         kernel.vgprs = registers.vector;
         kernel.accum_vgprs = registers.accumulation;
         kernel.sgprs = registers.scalar;

@@ -77,6 +77,7 @@ impl Output {
             info.run.clone_from(run);
         }
         info.launch.clone_from(&settings.launch);
+        info.keep_variables(&settings.kept_variables);
         let folder = settings.folder.clone();
         let (mut rings, spill) = create_ring_folder(settings, &mut info)
             .map_err(|error| format!("cannot start a trace: {error}"))?;

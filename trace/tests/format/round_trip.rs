@@ -55,10 +55,12 @@ fn a_visit_of_a_large_process_ends_at_its_first_error() {
 fn every_field_of_every_definition_comes_back() {
     let (folder, catalog) = (TempDir::new().unwrap(), small_catalog());
     let (mut agent, mut queue) = (Agent::default(), Queue::default());
+    agent.topology = "simd_count 16\n".into();
     (agent.node, agent.gpu_index, agent.compute_units, agent.wavefront_size) = (2, Some(0), 4, 64);
     (agent.name, agent.product, agent.simulated) = ("gfx".into(), "é\n\"".into(), true);
     (queue.agent, queue.hsa_id, queue.size) = (1, u64::MAX, 64);
     let (mut kernel, mut runtime) = (Kernel::default(), Runtime::default());
+    (kernel.static_lds_bytes, kernel.static_scratch_bytes) = (5, 6);
     (kernel.kernarg_bytes, kernel.vgprs, kernel.accum_vgprs, kernel.sgprs) = (1, 2, 3, 4);
     (runtime.name, runtime.detail) = ("HSA".into(), "1.1".into());
     let (mut kind, mut operation) = (KindInfo::default(), OperationInfo::named("read"));
