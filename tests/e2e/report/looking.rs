@@ -175,7 +175,7 @@ fn a_replay_has_a_slice_in_the_timeline() {
         for (correlation, at) in [(7, T), (8, T + 100)] {
             let launch = Launch { graph: 2, correlation, ..process.launch() };
             process.kernel_as(launch, "a", at, at + 10);
-            process.kernel_as(launch, "b", at + 20, at + 30);
+            process.kernel_as(Launch { delay_ns: 20, ..launch }, "b", at + 20, at + 30);
         }
     });
     let exported = trace.path().join("timeline");
@@ -185,10 +185,14 @@ fn a_replay_has_a_slice_in_the_timeline() {
         .args(["--format", "perfetto", "-o"])
         .arg(&exported))
     .succeeded();
+    let rows = "SELECT count(*), max(depth) FROM slice WHERE category = 'launch'";
     let replays = "SELECT name, ts, dur FROM slice WHERE category = 'graph' ORDER BY ts";
     crate::export::expect(
         "perfetto",
         &exported,
-        &[(replays, json!([["graph 2", T, 30], ["graph 2", T + 100, 30]]))],
+        &[
+            (replays, json!([["graph 2", T, 30], ["graph 2", T + 100, 30]])),
+            (rows, json!([[4, 0]])),
+        ],
     );
 }

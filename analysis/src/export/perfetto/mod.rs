@@ -18,7 +18,7 @@ use packets::{Arrow, Packets, Pool, Slice};
 use replays::Replays;
 use ringtrace_trace::operations::scratch;
 use ringtrace_trace::{Record, Status, View};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::Path;
 use tracks::Tracks;
@@ -39,6 +39,8 @@ struct Timeline {
     /// These are of the current process.
     tracks: Tracks,
     replays: Replays,
+    /// By thread: when its latest launch was, and how many before it had the same time.
+    launches: HashMap<u32, (u64, u64)>,
     span_ns: (u64, u64),
     shift_ns: u64,
     memory_known_from_ns: u64,
@@ -54,6 +56,7 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
         last_arrow: 0,
         tracks: Tracks::default(),
         replays: Replays::default(),
+        launches: HashMap::new(),
         span_ns: (0, 0),
         shift_ns: 0,
         memory_known_from_ns: 0,
@@ -81,6 +84,7 @@ impl Sink for Timeline {
         );
         self.packets.forget_names();
         self.tracks = Tracks::new(&mut self.packets, info.pid, offset, &name);
+        self.launches.clear();
         (self.span_ns, self.shift_ns) = (source::span_ns(selected), selected.job_ns(0));
         self.memory_known_from_ns = selected.job_ns(selected.memory_known_from_ns());
         self.carry_memory_in(selected)
@@ -111,7 +115,7 @@ impl Sink for Timeline {
         }
         let times_ns =
             (start_ns, if event.kind == EventKind::Unfinished { start_ns } else { end_ns });
-        let arrow = self.add_launch(event);
+        let arrow = self.add_launch(event, start_ns);
         self.annotate(event);
         let slice = Slice {
             track: self.tracks.of_slice(&mut self.packets, event, times_ns),
@@ -172,8 +176,13 @@ impl Sink for Timeline {
 impl Timeline {
     /// An arrow starts at an instant of its own, inside the call if that was traced. So one call
     /// can launch many kernels, and nothing waits for a record from another ring.
-    fn add_launch(&mut self, event: &Event<'_>) -> Arrow {
+    fn add_launch(&mut self, event: &Event<'_>, start_ns: u64) -> Arrow {
         let Some(ns) = event.submitted_ns.filter(|_| event.thread != 0) else { return Arrow::None };
+        // Perfetto gives each instant of one moment a row, and a graph launches hundreds at once.
+        let latest = self.launches.entry(event.thread).or_insert((u64::MAX, 0));
+        let repeats = if latest.0 == ns { latest.1 + 1 } else { 0 };
+        *latest = (ns, repeats);
+        let ns = ns + repeats.min(start_ns.saturating_sub(ns));
         self.last_arrow += 1;
         let track = self.tracks.of_thread(&mut self.packets, event.thread);
         self.instant(track, ns, ["launch", "launch"], Arrow::From(self.last_arrow));
