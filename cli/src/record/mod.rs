@@ -168,7 +168,7 @@ fn run_passes(arguments: &Arguments, commands: Vec<Command>) -> std::io::Result<
 
 /// The command of each pass.
 fn prepare(arguments: &Arguments) -> Result<(Vec<Command>, Launch)> {
-    arguments.windows.check()?;
+    arguments.windows.check(&arguments.trace.join(","))?;
     let passes = arguments.measure.passes(&arguments.command[0], arguments.soft_gpu)?;
     let recorder = libraries::RECORDER.unpack()?;
     let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;

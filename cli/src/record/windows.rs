@@ -45,7 +45,8 @@ fn parse_switch(text: &str) -> Result<bool, String> {
 }
 
 impl Arguments {
-    pub(super) fn check(&self) -> anyhow::Result<()> {
+    /// `traced` is the list of `--trace`.
+    pub(super) fn check(&self, traced: &str) -> anyhow::Result<()> {
         anyhow::ensure!(
             !self.paused || self.delay.or(self.duration).is_none(),
             "--paused cannot go with --delay or --duration: give the duration to `ringtrace attach`"
@@ -53,6 +54,11 @@ impl Arguments {
         anyhow::ensure!(
             self.keep_when.is_empty() || self.max_size.is_some(),
             "--keep-when works with the flight recorder: add --max-size, such as --max-size 500M"
+        );
+        let has_names = |name: &str| matches!(name.trim(), "" | "all" | "kernel" | "marker");
+        anyhow::ensure!(
+            self.keep_when.is_empty() || traced.split(',').any(has_names),
+            "--keep-when watches ranges, graphs and kernels: add marker or kernel to --trace"
         );
         Ok(())
     }
