@@ -38,6 +38,12 @@ pub(crate) fn around(set: &[Interval], ns: u64) -> Option<Interval> {
     set[..after].last().copied().filter(|&(_, end)| ns <= end)
 }
 
+/// How much of a time a set covers.
+pub(crate) fn total_within(set: &[Interval], times: Interval) -> u64 {
+    let rest = &set[set.partition_point(|&(_, end)| end <= times.0)..];
+    rest.iter().take_while(|(start, _)| *start < times.1).map(|&it| overlap(it, times)).sum()
+}
+
 /// What lies between the members of a set.
 pub(crate) fn holes(set: &[Interval]) -> impl Iterator<Item = Interval> {
     set.windows(2).map(|two| (two[0].1, two[1].0))

@@ -5,7 +5,9 @@
 #include <hip/hip_runtime.h>
 
 #include <atomic>
+#include <map>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -14,6 +16,7 @@
 extern "C" __global__ void gemm(float *) {}
 extern "C" __global__ void norm(float *) {}
 extern "C" __global__ void paged_attention(float *) {}
+extern "C" __global__ void ncclKernel(float *) {}
 template <int> __global__ void layer(float *) {}
 
 constexpr size_t MIB = 1 << 20;
@@ -37,9 +40,9 @@ struct Range {
     }
 };
 
-static void launch(void (*kernel)(float *), unsigned workgroups) {
+static void launch(void (*kernel)(float *), unsigned workgroups, hipStream_t stream = nullptr) {
     void *arguments[] = {&weights};
-    CHECK(hipLaunchKernel((void *)kernel, workgroups, 256, arguments, 0, nullptr));
+    CHECK(hipLaunchKernel((void *)kernel, workgroups, 256, arguments, 0, stream));
 }
 
 static void compute_on_the_host(uint64_t microseconds) {
@@ -88,6 +91,42 @@ static void copies() {
         CHECK(hipMemcpy(input, batch.data(), batch.size(), hipMemcpyHostToDevice));
         launch(gemm, 100);
     });
+}
+
+// GPU 0 waits for GPU 1, computes beside a longer collective, copies, and waits for the host.
+// It prints the times before and after each launch, by name.
+static void every_part() {
+    hipStream_t compute, transfer, other;
+    hipEvent_t ready;
+    void *batch;
+    CHECK(hipHostMalloc(&batch, 16 * MIB));
+    CHECK(hipStreamCreateWithFlags(&compute, hipStreamNonBlocking));
+    CHECK(hipStreamCreateWithFlags(&transfer, hipStreamNonBlocking));
+    CHECK(hipSetDevice(1));
+    CHECK(hipStreamCreateWithFlags(&other, hipStreamNonBlocking));
+    CHECK(hipEventCreate(&ready));
+
+    std::map<std::string, std::string> times;
+    auto timed = [&](const char *name, auto call) {
+        uint64_t before = boottime_ns();
+        call();
+        uint64_t after = boottime_ns();
+        times[name] += " " + std::to_string(before) + " " + std::to_string(after);
+    };
+    repeat([&](int) {
+        CHECK(hipSetDevice(1));
+        timed("norm", [&] { launch(norm, 4000, other); });
+        CHECK(hipEventRecord(ready, other));
+        CHECK(hipSetDevice(0));
+        CHECK(hipStreamWaitEvent(compute, ready, 0));
+        CHECK(hipStreamWaitEvent(transfer, ready, 0));
+        timed("gemm", [&] { launch(gemm, 2000, compute); });
+        timed("ncclKernel", [&] { launch(ncclKernel, 5000, transfer); });
+        timed("copy", [&] { CHECK(hipMemcpyAsync(weights, batch, 16 * MIB, hipMemcpyHostToDevice, transfer)); });
+        CHECK(hipDeviceSynchronize());
+        usleep(3000);
+    });
+    for (auto &[name, list] : times) printf("%s%s\n", name.c_str(), list.c_str());
 }
 
 // Each step keeps a part of the cache, and gives back a larger workspace.
@@ -194,7 +233,7 @@ static void train() {
 static const scenario_t SCENARIOS[] = {
     SCENARIO(healthy),    SCENARIO(launches),      SCENARIO(waits),        SCENARIO(copies),
     SCENARIO(leak),       SCENARIO(out_of_memory), SCENARIO(kernel_spike), SCENARIO(host_spike),
-    SCENARIO(lock_spike), SCENARIO(train),         {NULL, NULL},
+    SCENARIO(lock_spike), SCENARIO(train),         SCENARIO(every_part),   {NULL, NULL},
 };
 
 int main(int count, char **arguments) {

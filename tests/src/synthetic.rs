@@ -73,7 +73,8 @@ pub struct Synthetic<'a> {
     is_cut_short: bool,
 }
 
-const FUNCTIONS: [&str; 4] = ["hipLaunchKernel", "hipMalloc", "hipMemcpy", "hipStreamSynchronize"];
+const FUNCTIONS: [&str; 5] =
+    ["hipLaunchKernel", "hipMalloc", "hipMemcpy", "hipStreamSynchronize", "hipMemcpyAsync"];
 const DIRECTIONS: [&str; 4] =
     ["HOST_TO_HOST", "HOST_TO_DEVICE", "DEVICE_TO_HOST", "DEVICE_TO_DEVICE"];
 const MARKERS: [&str; 3] = ["roctxMarkA", "roctxRangePushA", "roctxRangePop"];
@@ -91,6 +92,9 @@ fn new_catalog() -> Catalog {
         info.kind = kind;
         info.name = name.into();
         info.operations = operations.iter().map(|name| OperationInfo::named(name)).collect();
+        for copy in info.operations.iter_mut().filter(|it| it.name.starts_with("hipMemcpy")) {
+            copy.recorded_arguments = vec!["sizeBytes".into()];
+        }
         catalog::add(&catalog, Definition::Kind(info));
     }
     for node in 0..=8u32 {

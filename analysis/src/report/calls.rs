@@ -4,6 +4,8 @@ use ringtrace_trace::{Kind, Process};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+/// `hipErrorOutOfMemory`.
+pub(super) const OUT_OF_MEMORY: i64 = 2;
 /// `hipErrorNotReady`, which is a query's ordinary answer.
 const NOT_READY: i64 = 600;
 /// HIP's errors are all below this. A larger result is a pointer.
@@ -18,6 +20,7 @@ pub(crate) enum Role {
     Query,
     BlockingCopy,
     AsyncCopy,
+    Launch,
     Allocate,
     /// It frees, pins or unpins memory.
     Release,
@@ -35,6 +38,8 @@ impl Role {
             Self::Wait
         } else if begins(&["hipStreamQuery", "hipEventQuery"]) {
             Self::Query
+        } else if name.contains("Launch") {
+            Self::Launch
         } else if begins(&["hipMalloc", "hipExtMalloc", "hipHostMalloc", "hipHostAlloc"])
             || begins(&["hipExtHostAlloc", "hipMemAlloc", "hipMemCreate"])
         {

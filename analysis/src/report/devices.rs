@@ -2,7 +2,8 @@
 
 use super::gaps::Gap;
 use super::gpu_row::{Activity, GpuRow};
-use super::interval_union::IntervalUnion;
+use super::host_waits::{IdleTime, LongRange};
+use super::launchers::Launchers;
 use super::longest::Longest;
 use super::memory::{HeldMemory, PeakMemory};
 use super::occupancy::{LAUNCH_NS, Occupancy, Purpose};
@@ -10,13 +11,15 @@ use super::recorded::{self, ProcessRecording, Recorded, Stretch};
 use crate::filter::{Selected, Selection};
 use crate::intervals::{self, Interval};
 use ringtrace_trace::catalog::Agent;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The idle gaps that a report lists after start-up, and as many in it.
 pub(super) const MAX_GAPS: usize = 10;
 
 #[derive(Default)]
 struct Device {
+    /// As [`Devices::index_of`] gave it.
+    index: usize,
     agent: Agent,
     /// Those that ran kernels on it, as indices into the overview's processes.
     processes: Vec<usize>,
@@ -43,18 +46,22 @@ pub(super) struct HostRows {
 }
 
 /// Times are on the one clock.
+#[derive(Default)]
 pub(super) struct Devices {
     chosen_ns: Interval,
     /// The time in which the peak of memory is sought.
     peak_ns: Interval,
     by_steps: bool,
     devices: Vec<Device>,
+    /// Those of the process that is being read, and of the earlier ones.
+    pub(super) launchers: Launchers,
+    launchers_by_process: BTreeMap<usize, Launchers>,
 }
 
 impl Devices {
     pub(super) fn of(selection: &Selection<'_>) -> Self {
         let (chosen_ns, peak_ns) = (selection.chosen_ns(), selection.narrowed_ns);
-        Self { chosen_ns, peak_ns, by_steps: false, devices: Vec::new() }
+        Self { chosen_ns, peak_ns, ..Self::default() }
     }
 
     /// Takes what a process held as each of its windows opened. Between them, nothing counts.
@@ -117,21 +124,21 @@ impl Devices {
         (held, memory.get_or_insert_with(|| PeakMemory::within(self.peak_ns)))
     }
 
-    /// Brings [`pending_work`](Self::pending_work) up to date, and gives a moment before which no
+    /// Brings [`used`](Self::used) up to date, and gives a moment before which no
     /// more is expected, and which is still remembered in full.
     pub(super) fn complete_until_ns(&mut self) -> u64 {
         let mut until_ns = 0;
         for device in self.devices.iter_mut().filter(|device| device.kernels != 0) {
-            device.occupancy.pending.sort_in();
+            device.occupancy.sort_in();
             until_ns = until_ns.max(device.occupancy.pending.recent_from_ns());
         }
         until_ns
     }
 
-    /// For each GPU of the process that is being read: its index, and when it had work.
-    pub(super) fn pending_work(&self) -> impl Iterator<Item = (usize, &IntervalUnion)> {
+    /// For each GPU of the process that is being read: its index, and what occupied it.
+    pub(super) fn used(&self) -> impl Iterator<Item = (usize, &Occupancy)> {
         let used = self.devices.iter().enumerate().filter(|(_, device)| device.kernels != 0);
-        used.map(|(index, device)| (index, &device.occupancy.pending))
+        used.map(|(index, device)| (index, &device.occupancy))
     }
 
     /// A process's memory ends with it, at `at_ns`.
@@ -142,6 +149,7 @@ impl Devices {
         steady_from_ns: Option<u64>,
         recording: &ProcessRecording,
     ) {
+        self.launchers_by_process.insert(process, std::mem::take(&mut self.launchers));
         for device in &mut self.devices {
             if let Some(memory) = &mut device.memory {
                 std::mem::take(&mut device.held).finish(at_ns, memory);
@@ -160,7 +168,7 @@ impl Devices {
         }
     }
 
-    pub(super) fn finish(mut self, host: &str) -> HostRows {
+    pub(super) fn finish(mut self, host: &str, ranges: &[&LongRange]) -> HostRows {
         let mut devices = std::mem::take(&mut self.devices);
         devices.sort_by_key(|device| device.agent.node);
         // Processes that each see one GPU all call it number 0.
@@ -177,7 +185,7 @@ impl Devices {
                 Some(index) if indices_differ => format!("GPU {index}"),
                 Some(_) => format!("Agent {}", device.agent.node),
             };
-            self.add_gpu(device, name, host, &on_any_gpu, &mut rows);
+            self.add_gpu(device, name, host, &on_any_gpu, ranges, &mut rows);
         }
         rows
     }
@@ -187,8 +195,9 @@ impl Devices {
         let key = |agent: &Agent| agent.gpu_index.map(|_| agent.node);
         let index = self.devices.iter().position(|device| key(&device.agent) == key(agent));
         index.unwrap_or_else(|| {
-            self.devices.push(Device { agent: agent.clone(), ..Device::default() });
-            self.devices.len() - 1
+            let index = self.devices.len();
+            self.devices.push(Device { index, agent: agent.clone(), ..Device::default() });
+            index
         })
     }
 
@@ -198,10 +207,11 @@ impl Devices {
         name: String,
         host: &str,
         on_any_gpu: &[Interval],
+        ranges: &[&LongRange],
         rows: &mut HostRows,
     ) {
         let peak = device.memory.map(PeakMemory::finish);
-        let is_estimate = device.occupancy.finish();
+        let is_estimate = device.occupancy.sort_in();
         let Occupancy { kernels, collectives, copies, .. } = &device.occupancy;
         let kernels_ns = kernels.extent().unwrap_or_default();
         let recorded = Recorded::new(&device.stretches, device.dropped, on_any_gpu, kernels_ns);
@@ -234,6 +244,18 @@ impl Devices {
             Some(from_ns) => intervals::within((from_ns, u64::MAX), work_ns),
             None => intervals::within(work_ns, recorded.extent_ns),
         };
+        let split = device.occupancy.split(split_ns, &recorded.holes);
+        let idle = IdleTime {
+            extent_ns: split_ns,
+            holes: &recorded.holes,
+            pending: &device.occupancy.pending,
+            total_ns: split.host_ns,
+        };
+        let is_of_a_launcher = |range: &&LongRange| {
+            device.processes.binary_search(&range.process).is_ok()
+                && self.launchers_by_process[&range.process].includes(range.thread, device.index)
+        };
+        let host_waits = idle.waits(ranges.iter().copied().filter(is_of_a_launcher));
         let holes = || recorded.holes.iter().map(|&(start, end)| (start, end, 1.0));
         rows.gpus.push(GpuRow {
             name,
@@ -244,7 +266,8 @@ impl Devices {
             collective_ns: collectives.total(),
             exposed_ns: device.occupancy.exposed_ns(),
             copy_ns: copies.total(),
-            split: device.occupancy.split(split_ns, &recorded.holes),
+            split,
+            host_waits,
             steady_from_ns: device.steady_from_ns,
             peak_bytes: peak.map(|(bytes, _)| bytes),
             estimated: is_estimate || peak.is_some_and(|(_, estimated)| estimated),

@@ -15,8 +15,10 @@ const NOTABLE: f64 = 0.05;
 const NOTABLE_TRANSFERS: f64 = 0.1;
 /// Less than this is chance, whatever its share.
 const MIN_AT_STAKE_NS: u64 = 1_000_000;
-/// Fewer waits or allocations than this are not a part of a loop.
+/// Fewer calls than this are not a part of a loop.
 const MIN_CALLS: u64 = 3;
+/// Memory that grows by less is only in the table of its holders.
+const MIN_GROWN_BYTES: u64 = 1 << 20;
 const NAME_COLUMNS: usize = 50;
 
 /// Failures and growth of memory, which end a run, and then the others by the time at stake.
@@ -32,7 +34,9 @@ pub(super) fn of(summary: &Summary, split: Option<Split>) -> Vec<Finding> {
         (NOTABLE, stalls.allocations()),
         (NOTABLE, stalls.module_loads()),
         (NOTABLE, stalls.short_kernels()),
-        stalls.copies(),
+        (NOTABLE, stalls.blocking_copies()),
+        (NOTABLE, stalls.staged_copies()),
+        (NOTABLE_TRANSFERS, Some(stalls.exposed_copies())),
         (NOTABLE_TRANSFERS, Some(stalls.collectives())),
     ]
     .into_iter()
@@ -82,6 +86,7 @@ fn out_of_memory(summary: &Summary) -> Option<Finding> {
 
 fn growth(summary: &Summary) -> Option<Finding> {
     let growing = summary.holdings.iter().filter_map(|holding| Some((holding, holding.growth?)));
+    let growing = growing.filter(|(_, growth)| growth.bytes >= MIN_GROWN_BYTES);
     let (holding, growth) = growing.max_by_key(|(_, growth)| growth.bytes)?;
     let text = format!(
         "Memory on {} grows {}: {} each time, and {} in {} times",
@@ -105,81 +110,88 @@ struct Stalls<'a> {
 }
 
 impl Stalls<'_> {
-    /// The sum for some causes, and words such as `300 hipDeviceSynchronize calls`.
-    fn of(&self, causes: &[Cause]) -> Option<(StallSum, Cause, String)> {
-        let those = || self.summary.stalls.iter().filter(|((cause, _), _)| causes.contains(cause));
-        let ((cause, name), largest) = those().max_by_key(|(_, sum)| sum.at_stake_ns)?;
+    /// The sum for a cause, and words such as `300 hipDeviceSynchronize calls`.
+    fn of(&self, cause: Cause) -> Option<(StallSum, String)> {
+        let those = || self.summary.stalls.iter().filter(|((own, _), _)| *own == cause);
+        let ((_, name), largest) = those().max_by_key(|(_, sum)| sum.with_copying_ns())?;
         let mut sum = StallSum::default();
         those().for_each(|(_, part)| sum.add(*part));
         sum.at_stake_ns = sum.at_stake_ns.min(self.split.host_ns);
+        sum.copying_ns = sum.copying_ns.min(self.split.copies_ns);
         let mut calls = counted(largest.calls, &format!("{name} call"));
         if sum.calls != largest.calls {
             calls += &format!(" and {}", counted(sum.calls - largest.calls, "other"));
         }
-        Some((sum, *cause, calls))
+        Some((sum, calls))
+    }
+
+    fn repeated(&self, cause: Cause) -> Option<(StallSum, String)> {
+        self.of(cause).filter(|(sum, _)| sum.calls >= MIN_CALLS)
     }
 
     fn waits(&self) -> Option<Finding> {
-        let (sum, _, calls) = self.of(&[Cause::Wait]).filter(|it| it.0.calls >= MIN_CALLS)?;
+        let (sum, calls) = self.repeated(Cause::Wait)?;
         let remedy = "Wait less often, or launch the next work before waiting";
         let text = format!("{calls} drained the GPU");
         Some(finding(FindingKind::Waits, Some(sum.at_stake_ns), text, remedy))
     }
 
     fn allocations(&self) -> Option<Finding> {
-        let (sum, _, calls) = self.of(&[Cause::Allocation]).filter(|it| it.0.calls >= MIN_CALLS)?;
+        let (sum, calls) = self.repeated(Cause::Allocation)?;
         let remedy = "Allocate once and reuse the memory, or take it from a pool";
         let text = format!("{calls} in the loop left the GPU idle");
         Some(finding(FindingKind::Allocations, Some(sum.at_stake_ns), text, remedy))
     }
 
     fn module_loads(&self) -> Option<Finding> {
-        let (sum, ..) = self.of(&[Cause::ModuleLoad])?;
+        let (sum, _) = self.of(Cause::ModuleLoad)?;
         let remedy = "Compile and run every kernel once during start-up";
         let text = format!("The GPU waited for {} in mid-run", counted(sum.calls, "module load"));
         Some(finding(FindingKind::ModuleLoads, Some(sum.at_stake_ns), text, remedy))
     }
 
-    /// Idle time that no stall explains is at stake, up to what the launches can have cost.
+    /// Idle time that no stall explains is at stake, up to what the launches can have cost. That
+    /// includes the time in which launched kernels waited for the GPU to take them up.
     fn short_kernels(&self) -> Option<Finding> {
         let short = self.summary.short_kernels;
         let followed = self.summary.stalls.values().map(|sum| sum.followed_ns);
         let unexplained_ns = followed.fold(self.split.host_ns, u64::saturating_sub);
-        let at_stake_ns = unexplained_ns.min(short.saturating_mul(LAUNCH_NS));
+        let idle_ns = unexplained_ns.saturating_add(self.split.stream_ns);
+        let at_stake_ns = idle_ns.min(short.saturating_mul(LAUNCH_NS));
         let text = format!(
             "{} took under {}, too short for their launch",
             counted(short, "kernel"),
             duration(SHORT_KERNEL_NS)
         );
-        let remedy = "Fuse them, give each more work, or replay them as a HIP graph";
+        let remedy = match self.summary.graphs.is_empty() {
+            true => "Fuse them, give each more work, or replay them as a HIP graph",
+            false => "Fuse them, or give each more work",
+        };
         Some(finding(FindingKind::ShortKernels, Some(at_stake_ns), text, remedy))
     }
 
-    /// With the share that makes it notable.
-    fn copies(&self) -> (f64, Option<Finding>) {
-        let exposed_ns = self.split.copies_ns;
-        let found = self.of(&[Cause::BlockingCopy, Cause::StagedCopy]);
-        // A few blocking copies do not explain what many asynchronous ones expose.
-        let Some((sum, cause, calls)) = found.filter(|it| it.0.calls >= MIN_CALLS) else {
-            let text = "Copies ran with no kernel beside them".into();
-            let remedy = "Copy less, or on a stream of its own while kernels run";
-            return (
-                NOTABLE_TRANSFERS,
-                Some(finding(FindingKind::Copies, Some(exposed_ns), text, remedy)),
-            );
-        };
-        let (text, remedy) = match cause {
-            Cause::BlockingCopy => (
-                format!("{calls} blocked the host while no kernel ran"),
-                "Copy less, or with hipMemcpyAsync and pinned memory on a stream of its own",
-            ),
-            _ => (
-                format!("{calls} blocked the host, as copies of pageable memory do"),
-                "Pin the memory with hipHostMalloc or hipHostRegister",
-            ),
-        };
-        let at_stake_ns = exposed_ns.saturating_add(sum.at_stake_ns);
-        (NOTABLE, Some(finding(FindingKind::Copies, Some(at_stake_ns), text, remedy)))
+    fn blocking_copies(&self) -> Option<Finding> {
+        let (sum, calls) = self.repeated(Cause::BlockingCopy)?;
+        let text = format!("{calls} blocked the host while no kernel ran");
+        let remedy = "Copy less, or with hipMemcpyAsync and pinned memory on a stream of its own";
+        Some(finding(FindingKind::Copies, Some(sum.with_copying_ns()), text, remedy))
+    }
+
+    fn staged_copies(&self) -> Option<Finding> {
+        let (sum, calls) = self.repeated(Cause::StagedCopy)?;
+        let text = format!("{calls} blocked the host, as copies of pageable memory do");
+        let remedy = "Pin the memory with hipHostMalloc or hipHostRegister";
+        Some(finding(FindingKind::Copies, Some(sum.with_copying_ns()), text, remedy))
+    }
+
+    /// Those that the two findings above do not have.
+    fn exposed_copies(&self) -> Finding {
+        let found = [Cause::BlockingCopy, Cause::StagedCopy].map(|cause| self.repeated(cause));
+        let copying = found.iter().flatten().map(|(sum, _)| sum.copying_ns);
+        let at_stake_ns = copying.fold(self.split.copies_ns, u64::saturating_sub);
+        let text = "Copies ran with no kernel beside them".into();
+        let remedy = "Copy less, or on a stream of its own while kernels run";
+        finding(FindingKind::Copies, Some(at_stake_ns), text, remedy)
     }
 
     fn collectives(&self) -> Finding {

@@ -1,5 +1,6 @@
 //! The figures of one GPU.
 
+use super::host_waits::HostWaits;
 use super::interval_union::shares;
 use super::occupancy::Split;
 use crate::intervals::{Interval, overlap};
@@ -23,6 +24,7 @@ pub struct GpuRow {
     pub copy_ns: u64,
     /// Of its recorded time, from the end of start-up to that of its last work.
     pub split: Split,
+    pub(super) host_waits: HostWaits,
     /// Where start-up ends, on the one clock, if any is set apart.
     pub steady_from_ns: Option<u64>,
     pub peak_bytes: Option<u64>,

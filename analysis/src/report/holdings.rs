@@ -1,8 +1,8 @@
 //! Who holds a process's memory. A *holder* is the innermost range in which memory was allocated,
 //! on one device.
 
+use super::quarters::Quarters;
 use crate::filter::Selected;
-use crate::intervals::Interval;
 use crate::range_names::group_of;
 use crate::text::shortened;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,10 +19,9 @@ const MAX_ROWS: usize = 100;
 const MAX_FAILURES: usize = 16;
 const HELD_AT_A_FAILURE: usize = 5;
 
-/// Memory *grows* if this many allocations, of this many bytes together, are never freed, and they
-/// were made in three of the four quarters of the time in which the program ran steadily.
+/// Memory *grows* if this many allocations are never freed, and they were made in three of the four
+/// quarters of the time in which the program ran steadily.
 const MIN_GROWING_ALLOCATIONS: u64 = 5;
-const MIN_GROWN_BYTES: u64 = 1 << 20;
 const MIN_QUARTERS: u32 = 3;
 
 /// A GPU by the process's own number for it, or `None` for the host.
@@ -195,10 +194,10 @@ impl<'a> Holdings<'a> {
     }
 
     /// `steady_ns` runs from the end of start-up to the last launch, if there are kernels.
-    pub(super) fn finish(mut self, steady_ns: Option<Interval>) -> (Vec<Holding>, Vec<Failure>) {
+    pub(super) fn finish(mut self, steady_ns: Option<Quarters>) -> (Vec<Holding>, Vec<Failure>) {
         self.waiting.sort_by_key(|(at_ns, _)| *at_ns);
         // A program that frees everything as it exits has grown all the same.
-        let until_ns = steady_ns.map_or(u64::MAX, |(_, last)| last);
+        let until_ns = steady_ns.map_or(u64::MAX, |[.., last]| last);
         self.apply_earliest(self.waiting.partition_point(|(at_ns, _)| *at_ns <= until_ns));
         self.find_growth(steady_ns);
         self.apply_earliest(self.waiting.len());
@@ -326,9 +325,8 @@ impl<'a> Holdings<'a> {
     }
 
     /// Without kernels, nothing tells steady time from start-up. Many instances of a range must do.
-    fn find_growth(&mut self, steady_ns: Option<Interval>) {
-        let (first_ns, last_ns) = steady_ns.unwrap_or((0, u64::MAX));
-        let quarter_ns = last_ns.saturating_sub(first_ns) / 4 + 1;
+    fn find_growth(&mut self, steady_ns: Option<Quarters>) {
+        let [first_ns, edges @ .., last_ns] = steady_ns.unwrap_or([0, 0, 0, 0, u64::MAX]);
         // With a bit for each quarter.
         let mut found = vec![(Growth::default(), 0u32); self.holders.len()];
         let mut instances = FxHashSet::default();
@@ -338,17 +336,14 @@ impl<'a> Holdings<'a> {
                 allocation.range == 0 || instances.insert((allocation.holder, allocation.range));
             growth.steps += u64::from(is_new);
             growth.bytes = growth.bytes.saturating_add(allocation.bytes);
-            *quarters |= 1 << ((allocation.at_ns - first_ns) / quarter_ns);
+            *quarters |= 1 << edges.partition_point(|&edge_ns| edge_ns <= allocation.at_ns);
         }
         for (holder, (growth, quarters)) in self.holders.iter_mut().zip(found) {
             let is_steady = match steady_ns {
                 Some(_) => quarters.count_ones() >= MIN_QUARTERS,
                 None => holder.name.is_some(),
             };
-            if is_steady
-                && growth.steps >= MIN_GROWING_ALLOCATIONS
-                && growth.bytes >= MIN_GROWN_BYTES
-            {
+            if is_steady && growth.steps >= MIN_GROWING_ALLOCATIONS {
                 holder.growth = Some(growth);
             }
         }

@@ -184,6 +184,14 @@ impl IntervalUnion {
         self.overlapping(from, to).iter().map(covered).sum()
     }
 
+    /// How much of a time it leaves uncovered, wherever in a packed span the gaps may be.
+    pub(super) fn surely_uncovered(&self, (from, to): (u64, u64)) -> u64 {
+        let at_most = |span: &Span| {
+            (span.end.min(to) - span.start.max(from)).min(span.end - span.start - span.idle)
+        };
+        to - from - self.overlapping(from, to).iter().map(at_most).sum::<u64>()
+    }
+
     /// The same set, for questions about this time alone.
     pub(super) fn part(&self, (from, to): (u64, u64)) -> Self {
         Self {

@@ -122,7 +122,7 @@ impl Occupancy {
     }
 
     /// Call it before any of the questions below. Returns whether some set is an estimate.
-    pub(super) fn finish(&mut self) -> bool {
+    pub(super) fn sort_in(&mut self) -> bool {
         let always =
             [&mut self.kernels, &mut self.collectives, &mut self.copies, &mut self.pending];
         let optional = [&mut self.local, &mut self.compute, &mut self.work].into_iter().flatten();
@@ -132,6 +132,10 @@ impl Occupancy {
             is_estimate |= set.estimated;
         }
         is_estimate
+    }
+
+    fn compute(&self) -> &IntervalUnion {
+        self.compute.as_ref().unwrap_or(self.local())
     }
 
     fn local(&self) -> &IntervalUnion {
@@ -145,6 +149,20 @@ impl Occupancy {
     /// The time in collectives that no other kernel hides.
     pub(super) fn exposed_ns(&self) -> u64 {
         self.kernels.total().saturating_sub(self.local().total()).min(self.collectives.total())
+    }
+
+    /// Whether a kernel computed in this time.
+    pub(super) fn computes_within(&self, times: Interval) -> bool {
+        self.compute().total_within(times) != 0
+    }
+
+    /// For about how much of this time a copy ran that no kernel hides.
+    pub(super) fn exposed_copies_within(&self, times: Interval) -> u64 {
+        let without_kernels_ns = times.1 - times.0 - self.kernels.total_within(times);
+        let by_engines_ns = self.copies.total_within(times).min(without_kernels_ns);
+        let [local_ns, compute_ns] =
+            [self.local(), self.compute()].map(|it| it.total_within(times));
+        by_engines_ns + local_ns.saturating_sub(compute_ns)
     }
 
     /// Splits the time of `extent` that lies outside the set `holes`.
@@ -161,7 +179,7 @@ impl Occupancy {
             left_ns -= part_ns;
             part_ns
         };
-        let kernels_ns = take(self.compute.as_ref().unwrap_or(self.local()));
+        let kernels_ns = take(self.compute());
         let by_kernels_ns = take(self.local());
         let collectives_ns = take(&self.kernels);
         let copies_ns = by_kernels_ns + take(self.work());

@@ -2,7 +2,7 @@
 //!
 //! A *stall* is a call or a module's load that holds a thread up. Had it returned at once, the next
 //! launch would have come that much sooner. So the time *at stake* is the GPU's idle time from its
-//! start to the next work, and no more than its own length.
+//! start to the next work, and no more than its own length, less the time in which it copied.
 
 use super::devices::Devices;
 use super::start_up::StartUp;
@@ -30,6 +30,7 @@ pub(super) struct Stall {
     pub(super) cause: Cause,
     /// The HIP function, unless it is a load.
     pub(super) operation: u16,
+    pub(super) thread: u32,
     pub(super) times: Interval,
     /// The recording window around it. Idleness outside that is not known.
     pub(super) window: Interval,
@@ -47,14 +48,22 @@ pub(super) struct StallSum {
     pub(super) followed_ns: u64,
     /// The idle time inside bulk copies.
     pub(super) staging_ns: u64,
+    /// The time inside bulk copies in which they ran with no kernel beside them.
+    pub(super) copying_ns: u64,
 }
 
 impl StallSum {
+    /// The time at stake, with that of the copies themselves.
+    pub(super) fn with_copying_ns(&self) -> u64 {
+        self.at_stake_ns.saturating_add(self.copying_ns)
+    }
+
     pub(super) fn add(&mut self, other: Self) {
         self.calls += other.calls;
         self.at_stake_ns = self.at_stake_ns.saturating_add(other.at_stake_ns);
         self.followed_ns = self.followed_ns.saturating_add(other.followed_ns);
         self.staging_ns = self.staging_ns.saturating_add(other.staging_ns);
+        self.copying_ns = self.copying_ns.saturating_add(other.copying_ns);
     }
 }
 
@@ -106,8 +115,13 @@ impl Stalls {
 
     fn measure(&mut self, stall: Stall, devices: &Devices, start_up: &StartUp) {
         let (start_ns, end_ns) = stall.times;
+        let cause = true_cause(&stall, devices);
         let mut sum = StallSum::default();
-        for (device, pending) in devices.pending_work() {
+        for (device, occupancy) in devices.used() {
+            if cause == Cause::Wait && !devices.launchers.includes(stall.thread, device) {
+                continue;
+            }
+            let pending = &occupancy.pending;
             let Some(extent) = pending.extent() else { continue };
             let known = intervals::within(extent, stall.window);
             let idle = |times: Interval| {
@@ -118,24 +132,36 @@ impl Stalls {
             let counted_ns = self.counted_until_ns[device];
             let resumed_ns = pending.gap_around(end_ns).1;
             self.counted_until_ns[device] = counted_ns.max(resumed_ns);
-            let from_ns = match stall.cause {
+            let from_ns = match cause {
                 Cause::ModuleLoad => pending.gap_around(start_ns).0,
                 _ => start_ns,
             };
             let followed_ns = idle((from_ns.max(counted_ns), resumed_ns));
-            let at_stake_ns = match stall.cause {
-                Cause::ModuleLoad => idle((from_ns.max(self.loaded_until_ns), resumed_ns)),
-                _ => idle((start_ns, resumed_ns)).min(end_ns - start_ns),
+            let (staging_ns, copying_ns) = match stall.is_bulk_copy {
+                true => (idle(stall.times), occupancy.exposed_copies_within(stall.times)),
+                false => (0, 0),
             };
-            let staging_ns = if stall.is_bulk_copy { idle(stall.times) } else { 0 };
-            sum.add(StallSum { calls: 0, at_stake_ns, followed_ns, staging_ns });
+            let at_stake_ns = match cause {
+                Cause::ModuleLoad => idle((from_ns.max(self.loaded_until_ns), resumed_ns)),
+                _ => {
+                    idle((start_ns, resumed_ns)).min((end_ns - start_ns).saturating_sub(copying_ns))
+                }
+            };
+            sum.add(StallSum { calls: 0, at_stake_ns, followed_ns, staging_ns, copying_ns });
         }
-        if stall.cause == Cause::ModuleLoad {
+        if cause == Cause::ModuleLoad {
             self.loaded_until_ns = self.counted_until_ns.iter().copied().max().unwrap_or(0);
         }
-        if sum.at_stake_ns != 0 {
-            let key = (start_up.epoch_of(start_ns), stall.cause, stall.operation);
+        if sum.at_stake_ns != 0 || sum.copying_ns != 0 {
+            let key = (start_up.epoch_of(start_ns), cause, stall.operation);
             self.sums.entry(key).or_default().add(StallSum { calls: 1, ..sum });
         }
     }
+}
+
+/// A small copy during which a kernel ran is a wait for that kernel, such as fetching a loss.
+fn true_cause(stall: &Stall, devices: &Devices) -> Cause {
+    let is_copy = matches!(stall.cause, Cause::BlockingCopy | Cause::StagedCopy);
+    let has_waited = || devices.used().any(|(_, it)| it.computes_within(stall.times));
+    if is_copy && !stall.is_bulk_copy && has_waited() { Cause::Wait } else { stall.cause }
 }

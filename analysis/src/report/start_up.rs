@@ -24,6 +24,7 @@ pub(super) const SHORT_KERNEL_NS: u64 = 10_000;
 /// A kernel at which start-up may end.
 struct Candidate {
     start_ns: u64,
+    launched_ns: u64,
     /// Its id, if this is its first call.
     new_kernel: Option<u32>,
     pause_ns: u64,
@@ -49,6 +50,8 @@ pub(super) struct StartUp {
 pub(super) struct Steady {
     /// `None` if no start-up is set apart.
     pub(super) from_ns: Option<u64>,
+    /// The same on the host, which may be far ahead: the launch of the kernel that began then.
+    pub(super) launched_ns: Option<u64>,
     /// The first [epoch](StartUp::epoch_of).
     pub(super) epoch: usize,
     pub(super) kernels: u64,
@@ -57,14 +60,14 @@ pub(super) struct Steady {
 
 impl StartUp {
     #[inline]
-    pub(super) fn add(&mut self, id: u32, (start_ns, end_ns): Interval) {
+    pub(super) fn add(&mut self, id: u32, launched_ns: u64, (start_ns, end_ns): Interval) {
         let pause_ns = start_ns.saturating_sub(self.latest_end_ns);
         match self.calls_by_id.get_mut(id as usize) {
             Some(calls) if *calls != 0 && self.kernels >= EARLY_KERNELS => {
                 *calls = calls.saturating_add(1);
                 self.longest_pause_ns = self.longest_pause_ns.max(pause_ns);
             }
-            _ => self.add_early_or_new(id, start_ns, pause_ns),
+            _ => self.add_early_or_new(id, launched_ns, start_ns, pause_ns),
         }
         self.kernels += 1;
         self.short += u64::from(end_ns - start_ns < SHORT_KERNEL_NS);
@@ -72,7 +75,7 @@ impl StartUp {
     }
 
     #[cold]
-    fn add_early_or_new(&mut self, id: u32, start_ns: u64, pause_ns: u64) {
+    fn add_early_or_new(&mut self, id: u32, launched_ns: u64, start_ns: u64, pause_ns: u64) {
         self.calls_by_id.resize(self.calls_by_id.len().max(id as usize + 1), 0);
         self.calls_by_id[id as usize] += 1;
         let is_new = self.calls_by_id[id as usize] == 1;
@@ -82,6 +85,7 @@ impl StartUp {
         }
         self.candidates.push(Candidate {
             start_ns: self.candidates.last().map_or(start_ns, |last| last.start_ns.max(start_ns)),
+            launched_ns,
             new_kernel: is_new.then_some(id),
             pause_ns,
             kernels: self.kernels,
@@ -100,14 +104,16 @@ impl StartUp {
         let Some(index) = last else {
             return Steady {
                 from_ns: None,
+                launched_ns: None,
                 epoch: 0,
                 kernels: self.kernels,
                 short_kernels: self.short,
             };
         };
-        let Candidate { start_ns, kernels, short, .. } = self.candidates[index];
+        let Candidate { start_ns, launched_ns, kernels, short, .. } = self.candidates[index];
         Steady {
             from_ns: Some(start_ns),
+            launched_ns: Some(launched_ns),
             epoch: index + 1,
             kernels: self.kernels - kernels,
             short_kernels: self.short - short,

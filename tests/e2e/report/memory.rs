@@ -56,8 +56,29 @@ fn growth_is_found_though_all_is_freed_at_the_exit_and_weights_are_no_growth() {
 }
 
 #[test]
+fn growth_is_found_while_the_host_is_far_ahead_and_is_a_finding_from_1_mib() {
+    for (bytes, findings) in [(MIB, json!([["memory_growth"]])), (4096, json!([]))] {
+        // Every step is launched before the first kernel starts, and the first launch is slow.
+        let trace = trace_of(|process| {
+            for number in 0..20 {
+                let at = if number == 0 { T } else { T + (500 + number) * MS };
+                let start = 2 * T + number * 10 * MS;
+                process.push("step", at);
+                process.allocate_at(1 + number, bytes as i64, at);
+                let launch = Launch { delay_ns: start - at, ..process.launch() };
+                process.kernel_as(launch, "gemm", start, start + 10 * MS);
+                process.pop(at + 1);
+            }
+        });
+        let found = report(&trace, &[]);
+        assert_eq!(found["held_memory"][0]["growth"], json!({"bytes": 20 * bytes, "steps": 20}));
+        assert_eq!(rows(&found["findings"], &["kind"]), findings);
+    }
+}
+
+#[test]
 fn a_leak_comes_first_and_names_its_range() {
-    let Some((recording, _)) = planted("leak", 30, &[]) else { return };
+    let Some(recording) = planted("leak", 30, &[]) else { return };
     let found = recording.report();
     println!("{}", text(recording.folder(), &["--memory"]));
     assert_eq!(found["findings"][0]["kind"], "memory_growth", "{}", recording.report_text());
@@ -71,7 +92,7 @@ fn a_leak_comes_first_and_names_its_range() {
 
 #[test]
 fn a_failed_allocation_comes_first_with_what_was_held() {
-    let Some((recording, _)) = planted("out_of_memory", 10, &[]) else { return };
+    let Some(recording) = planted("out_of_memory", 10, &[]) else { return };
     let (found, screen) = (recording.report(), text(recording.folder(), &["--memory"]));
     println!("{}{screen}", recording.report_text());
     assert_eq!(found["findings"][0]["kind"], "out_of_memory");

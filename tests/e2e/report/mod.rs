@@ -1,9 +1,11 @@
 //! `ringtrace report` and `diff`. Most of these read made-up traces, whose figures are known.
 
+mod blame;
 mod diff;
 mod figures;
 mod gaps;
 mod hosts;
+mod ledger;
 mod looking;
 mod memory;
 mod ranges;

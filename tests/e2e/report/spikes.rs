@@ -145,7 +145,7 @@ fn each_planted_spike_is_kept_and_explained() {
         ("lock_spike", "blocked", "left \"evict_cache\""),
     ] {
         let options = ["--max-size", "16M", "--keep-when", "decode_step>280ms"];
-        let Some((recording, _)) = planted(cause, 20, &options) else { return };
+        let Some(recording) = planted(cause, 20, &options) else { return };
         let snapshot = snapshots(&recording.folder()).pop().expect(cause);
         let found = explain(&snapshot, "decode_step");
         println!("{}", try_explain(&snapshot, &["decode_step"]).stdout);
@@ -158,7 +158,7 @@ fn each_planted_spike_is_kept_and_explained() {
 fn only_the_worst_spikes_are_kept_and_within_the_size() {
     // Every step is one.
     let options = ["--max-size", "4M", "--keep-when", "decode_step>1us"];
-    let Some((recording, _)) = planted("kernel_spike", 300, &options) else { return };
+    let Some(recording) = planted("kernel_spike", 300, &options) else { return };
     let kept = snapshots(&recording.folder());
     let spike = |path: &PathBuf| {
         serde_json::from_slice::<Value>(&std::fs::read(path.join("spike.json")).unwrap())
@@ -186,6 +186,7 @@ fn a_bad_trigger_is_refused_before_the_launch_and_an_unknown_name_is_told_after_
         (&["--max-size", "8M", "--keep-when", "step"][..], "'decode_step>50ms'"),
         (&["--max-size", "8M", "--keep-when", "step>fast"], "such as 500ms"),
         (&["--keep-when", "step>1s"], "--max-size"),
+        (&["--max-size", "8M", "--keep-when", "step>1s", "--trace", "hip"], "add marker or kernel"),
     ] {
         let finished = run(recording.command(&gpu, options, "echo").arg("ran"));
         assert!(!finished.status.success() && finished.stdout.is_empty(), "{finished}");

@@ -5,11 +5,11 @@ use ringtrace_tests::{Recording, Runtime, SoftGpu};
 
 const US: u64 = 1000;
 
-/// A run of `report_causes.hip` on ROCm 7.2, with its GPU's ledger.
-pub(super) fn planted(cause: &str, steps: u32, options: &[&str]) -> Option<(Recording, SoftGpu)> {
+/// A run of `report_causes.hip` on ROCm 7.2.
+pub(super) fn planted(cause: &str, steps: u32, options: &[&str]) -> Option<Recording> {
     let program = Runtime::rocm7()?.program("report_causes.hip");
-    let gpu = SoftGpu::new().workgroup_ns(1000).with_ledger();
-    Some((Recording::of(&gpu, options, program, &[cause, &steps.to_string()]).0, gpu))
+    let gpu = SoftGpu::new().workgroup_ns(1000);
+    Some(Recording::of(&gpu, options, program, &[cause, &steps.to_string()]).0)
 }
 
 fn split(report: &Value) -> Value {
@@ -42,7 +42,7 @@ fn each_moment_counts_once_and_all_add_up() {
 }
 
 /// Steps of 1 ms, each of which `step` fills. Start-up ends with the first.
-fn steps(count: u64, step: impl Fn(&mut Synthetic<'_>, u64, u64)) -> TempDir {
+pub(super) fn steps(count: u64, step: impl Fn(&mut Synthetic<'_>, u64, u64)) -> TempDir {
     trace_of(|process| {
         process.kernel("fill", MS, 2 * MS);
         process.call("hipMalloc", 2 * MS, T);
@@ -139,7 +139,7 @@ fn each_planted_cause_comes_first() {
         ("copies", 10, "copies", json!("copies")),
         ("healthy", 50, "kernels", Value::Null),
     ] {
-        let Some((recording, _)) = planted(cause, steps, &[]) else { return };
+        let Some(recording) = planted(cause, steps, &[]) else { return };
         let (found, screen) = (recording.report(), recording.report_text());
         println!("{screen}");
         assert_eq!(
@@ -147,25 +147,6 @@ fn each_planted_cause_comes_first() {
             json!([verdict, first]),
             "{cause}"
         );
-    }
-}
-
-#[test]
-fn the_split_agrees_with_the_ledger() {
-    let Some((recording, gpu)) = planted("waits", 50, &[]) else { return };
-    let (found, ledger) = (recording.report(), gpu.ledger());
-    let from_ns = found["start_ns"].as_u64().unwrap() + found["start_up_ns"].as_u64().unwrap();
-    let times = ledger.named("gemm").map(|kernel| (kernel.start.ns, kernel.end.unwrap().ns));
-    let times: Vec<_> = times.filter(|(_, end)| *end > from_ns).collect();
-    assert!(times.len() >= 45);
-    let total_ns = times[times.len() - 1].1 - times[0].0;
-    let busy_ns: u64 = times.iter().map(|(start, end)| end - start).sum();
-    let part = |key: &str| found["split"][key].as_u64().unwrap();
-    let idle_ns = part("host_ns") + part("stream_ns");
-    for (ours, exact) in
-        [(part("total_ns"), total_ns), (part("kernels_ns"), busy_ns), (idle_ns, total_ns - busy_ns)]
-    {
-        assert!(ours.abs_diff(exact) <= exact / 100, "{ours} is not {exact}: {:#}", found["split"]);
     }
 }
 

@@ -20,6 +20,14 @@ impl Synthetic<'_> {
         self.add(PROGRAM, head, &[bytemuck::bytes_of(&fields), &size.to_le_bytes()]);
     }
 
+    /// A call of `hipMemcpy` or `hipMemcpyAsync`, with its size.
+    pub fn copy_call(&mut self, name: &str, bytes: u64, start_ns: u64, end_ns: u64) {
+        let operation = FUNCTIONS.iter().position(|known| *known == name).unwrap() as u16;
+        let fields = wire::ApiCall { result: 0, parent: 0 };
+        let head = host_head(Kind::HIP_API, operation, start_ns, end_ns);
+        self.add(PROGRAM, head, &[bytemuck::bytes_of(&fields), &bytes.to_le_bytes()]);
+    }
+
     /// A marker call of any operation. `id` is its range or its subject.
     pub fn marker(&mut self, operation: u16, id: u64, message: &[u8], at_ns: u64) {
         let head = host_head(Kind::MARKER_API, operation, at_ns, at_ns);

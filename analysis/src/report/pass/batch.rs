@@ -58,6 +58,8 @@ pub(super) struct BlockEnd {
 pub(super) struct Batch {
     pub(super) kernels: Vec<Kernel>,
     pub(super) stalls: Vec<Stall>,
+    /// The threads that called a function that launches.
+    pub(super) launchers: Vec<u32>,
     /// The records that are rare enough for views, with the calls that allocate.
     pub(super) others: Vec<Slot>,
     pub(super) sums: KernelSums,
@@ -94,9 +96,10 @@ impl<'a> Extractor<'a> {
     }
 
     pub(super) fn start_batch(&mut self) {
-        let Batch { kernels, stalls, others, sums, blocks } = &mut self.batch;
+        let Batch { kernels, stalls, launchers, others, sums, blocks } = &mut self.batch;
         kernels.clear();
         stalls.clear();
+        launchers.clear();
         others.clear();
         sums.clear();
         blocks.clear();
@@ -131,8 +134,11 @@ impl<'a> Extractor<'a> {
         } else if is_error(result) && role != Role::NoStatus {
             sum.add_error(result);
         }
-        if role != Role::Other {
-            self.add_stall(record, times);
+        match role {
+            Role::Other => {}
+            Role::Launch if self.batch.launchers.last() == Some(&head.thread) => {}
+            Role::Launch => self.batch.launchers.push(head.thread),
+            _ => self.add_stall(record, times),
         }
     }
 
@@ -156,6 +162,7 @@ impl<'a> Extractor<'a> {
         self.batch.stalls.push(Stall {
             cause,
             operation,
+            thread: raw::head(record).thread,
             times: self.selected.job_times(times),
             window: self.selected.job_times(window_around(&self.selected.process, times.0)),
             is_bulk_copy: matches!(cause, Cause::BlockingCopy | Cause::StagedCopy)

@@ -8,6 +8,7 @@ use crate::report::calls::Function;
 use crate::report::devices::Devices;
 use crate::report::interval_union::RECENT_SPANS;
 use crate::report::occupancy::Purpose;
+use crate::report::quarters::{Progress, Quarters};
 use crate::report::ranks::RankWork;
 use crate::report::recorded::ProcessRecording;
 use crate::report::regions::RegionTable;
@@ -37,6 +38,7 @@ pub(super) struct DeviceStage<'a> {
     stalls: Stalls,
     /// The process's own first and last launch.
     launches_ns: Interval,
+    progress: Progress,
     /// Those of the rings that hold finished kernels.
     drops: Drops,
     kernel_rings: BTreeSet<u32>,
@@ -64,6 +66,7 @@ impl<'a> DeviceStage<'a> {
             start_up: StartUp::default(),
             stalls: Stalls::default(),
             launches_ns: (u64::MAX, 0),
+            progress: Progress::default(),
             drops: Drops::default(),
             kernel_rings: BTreeSet::new(),
             dropped_by_ring: BTreeMap::new(),
@@ -72,6 +75,7 @@ impl<'a> DeviceStage<'a> {
 
     pub(super) fn add(&mut self, batch: &Batch) {
         batch.stalls.iter().for_each(|&stall| self.stalls.add(stall));
+        batch.launchers.iter().for_each(|&thread| self.devices.launchers.add_call(thread));
         let selected = self.selected;
         let mut copies = Vec::new();
         for record in selected.process.records(&batch.others) {
@@ -122,12 +126,14 @@ impl<'a> DeviceStage<'a> {
             return;
         }
         self.work.add(times.0, times.1, kernel.purpose == Purpose::Collective);
-        self.start_up.add(kernel.id, times);
+        self.start_up.add(kernel.id, submitted_ns, times);
         self.launches_ns.0 = self.launches_ns.0.min(kernel.submitted_ns);
         self.launches_ns.1 = self.launches_ns.1.max(kernel.submitted_ns);
+        self.progress.add(kernel.submitted_ns, kernel.times.0);
         if let Some((device, node)) = self.device_of(kernel.agent) {
             let chosen = self.devices.clamp(times);
             self.devices.add_kernel(device, kernel.purpose, submitted_ns, chosen);
+            self.devices.launchers.add_kernel(kernel.thread, device);
             self.recording.add_kernel(node, submitted_ns, chosen);
         }
         if kernel.graph != 0 {
@@ -179,6 +185,7 @@ impl<'a> DeviceStage<'a> {
         self.stalls.add(Stall {
             cause: Cause::ModuleLoad,
             operation: u16::MAX,
+            thread: record.thread(),
             times: self.selected.job_times((times.start_ns, times.end_ns)),
             window: self.selected.job_times(window_around(&self.selected.process, times.start_ns)),
             is_bulk_copy: false,
@@ -210,13 +217,14 @@ impl<'a> DeviceStage<'a> {
         }
     }
 
-    /// Returns the rank's work, and the process's own time from its start-up to its last launch.
+    /// Returns the rank's work, and the process's own time from its first launch after start-up to
+    /// its last.
     pub(super) fn finish(
         mut self,
         process: usize,
         functions: &[Function<'_>],
         summary: &mut Summary,
-    ) -> (RankWork, Option<Interval>) {
+    ) -> (RankWork, Option<Quarters>) {
         let drops = std::mem::take(&mut self.drops).finish(0, (0, 0));
         self.add_drops(drops);
         let steady = self.start_up.finish(self.selected.has_start_up());
@@ -235,7 +243,8 @@ impl<'a> DeviceStage<'a> {
 
         let (first_ns, last_ns) = self.launches_ns;
         let steady_ns =
-            steady.from_ns.map_or(first_ns, |ns| ns.saturating_sub(self.selected.job_ns(0)));
-        (self.work, (first_ns <= last_ns).then_some((steady_ns.min(last_ns), last_ns)))
+            steady.launched_ns.map_or(first_ns, |ns| ns.saturating_sub(self.selected.job_ns(0)));
+        let quarters = || self.progress.quarters((steady_ns.min(last_ns), last_ns));
+        (self.work, (first_ns <= last_ns).then(quarters))
     }
 }

@@ -109,7 +109,8 @@ impl<'a> HostPass<'a> {
         host: &str,
         load: impl Fn(usize) -> Result<Selected<'s>, Error>,
     ) -> Result<(), Error> {
-        let rows = self.devices.finish(host);
+        let long_ranges = self.long_ranges.sorted();
+        let rows = self.devices.finish(host, &long_ranges);
         let mut gaps: Vec<_> = rows.gaps.iter().flat_map(|gaps| gaps.sorted()).cloned().collect();
         let uses = |gpu: usize, process| rows.gpus[gpu].processes.binary_search(&process).is_ok();
         for process in self.first_process..self.summary.overview.processes.len() {
@@ -120,7 +121,7 @@ impl<'a> HostPass<'a> {
                 own.try_for_each(|gap| gap.look_in(&selected, process))?;
             }
         }
-        for range in self.long_ranges.sorted() {
+        for range in long_ranges {
             for gap in gaps.iter_mut().filter(|gap| gap.waited_for(range.process, range.thread)) {
                 gap.offer_range(&range.name, range.times);
             }

@@ -2,11 +2,12 @@
 
 use super::batch::Batch;
 use crate::filter::Selected;
-use crate::intervals::Interval;
 use crate::ranges::{Range, Ranges};
-use crate::report::calls::{CallSum, Function, is_error};
+use crate::report::calls::{CallSum, Function, OUT_OF_MEMORY};
 use crate::report::holdings::Holdings;
+use crate::report::host_waits::LongRange;
 use crate::report::longest::Longest;
+use crate::report::quarters::Quarters;
 use crate::report::range_times::RangeTimes;
 use crate::report::regions::RegionTable;
 use crate::report::summary::Summary;
@@ -19,13 +20,6 @@ use std::cmp::Reverse;
 /// The ranges that are remembered, in case an idle gap lies in one, and how much of their names.
 pub(super) type LongRanges = Longest<LongRange, { 1 << 15 }>;
 const LONG_RANGE_COLUMNS: usize = 256;
-
-pub(super) struct LongRange {
-    pub(super) process: usize,
-    pub(super) thread: u32,
-    pub(super) name: String,
-    pub(super) times: Interval,
-}
 
 pub(super) struct RangeStage<'a> {
     selected: &'a Selected<'a>,
@@ -131,11 +125,11 @@ impl<'a> RangeStage<'a> {
         let start_ns = record.times().start_ns;
         let function = &self.functions[usize::from(record.operation())];
         let bytes = function.size_argument.and_then(|index| call.values().get(index).copied());
-        let has_failed = match call.result {
-            Some(result) => is_error(result),
+        let lacks_memory = match call.result {
+            Some(result) => result == OUT_OF_MEMORY,
             None => bytes.is_some_and(|bytes| bytes != 0) && self.made_nothing(record, call),
         };
-        if !has_failed {
+        if !lacks_memory {
             return;
         }
         if call.result.is_none() {
@@ -156,7 +150,7 @@ impl<'a> RangeStage<'a> {
     }
 
     /// `steady_ns` is as [`Holdings::finish`] takes it.
-    pub(super) fn finish(mut self, steady_ns: Option<Interval>, summary: &mut Summary) -> Balances {
+    pub(super) fn finish(mut self, steady_ns: Option<Quarters>, summary: &mut Summary) -> Balances {
         let mut unpaired: Vec<_> = std::mem::take(&mut self.open).into_unpaired().collect();
         unpaired.sort_by_key(|it| (it.start_ns.is_some(), Reverse(it.start_ns), it.end_ns));
         unpaired.into_iter().for_each(|range| self.add_range(range));
