@@ -116,7 +116,7 @@ impl Explanation {
         for (process, selected) in selection.processes().enumerate() {
             let selected = selected?;
             let mut finder = InstanceFinder::new(name);
-            let mut add = |instance: Instance| {
+            let mut add = |mut instance: Instance| {
                 let (sample, firsts) = &mut samples[match instance.subject {
                     Subject::Range { .. } => 0,
                     Subject::Replay { .. } => 1,
@@ -124,12 +124,16 @@ impl Explanation {
                 }];
                 if !selected.keeps_times(instance.begun_ns, instance.times) {
                     is_filtered_out = true;
-                } else if selected.has_start_up()
-                    && firsts.last().is_none_or(|first| first.0 != process)
-                {
-                    firsts.push((process, instance));
-                } else {
+                } else if !selected.has_start_up() {
                     sample.add((process, instance));
+                } else if let Some((_, first)) = firsts.last_mut().filter(|it| it.0 == process) {
+                    // Instances are not recorded in the order in which they began.
+                    if instance.times.0 < first.times.0 {
+                        std::mem::swap(first, &mut instance);
+                    }
+                    sample.add((process, instance));
+                } else {
+                    firsts.push((process, instance));
                 }
             };
             selected.try_for_each(|record| {

@@ -85,7 +85,7 @@ impl Stalls {
     }
 
     /// Measures those whose kernels have been read, before the devices forget the details.
-    pub(super) fn measure_due(&mut self, devices: &mut Devices, start_up: &StartUp) {
+    pub(super) fn measure_due(&mut self, devices: &mut Devices, start_up: &mut StartUp) {
         if self.waiting.is_empty() {
             return;
         }
@@ -94,6 +94,7 @@ impl Stalls {
             && (stall.times.1 < due_ns || self.waiting.len() > MAX_WAITING)
         {
             self.waiting.pop_front();
+            start_up.sort_in();
             self.measure(stall, devices, start_up);
         }
     }

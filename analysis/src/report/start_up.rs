@@ -18,6 +18,10 @@ const QUIET_PART: u64 = 50;
 const MIN_PAUSE_NS: u64 = 1_000_000;
 const PAUSE_RATIO: u64 = 4;
 
+/// Kernels that are seen to finish together are recorded in any order, so this many of the first
+/// are sorted.
+const SORTED_KERNELS: usize = 4096;
+
 /// A kernel is *short* if it takes less, which is about what launching it does.
 pub(super) const SHORT_KERNEL_NS: u64 = 10_000;
 
@@ -36,6 +40,8 @@ struct Candidate {
 /// Takes a process's kernels in about the order in which they ran.
 #[derive(Default)]
 pub(super) struct StartUp {
+    /// The first kernels, each with its launch and its id, until they are sorted.
+    first: Vec<(Interval, u64, u32)>,
     calls_by_id: Vec<u32>,
     /// In order of time. They divide the run into *epochs*.
     candidates: Vec<Candidate>,
@@ -60,7 +66,27 @@ pub(super) struct Steady {
 
 impl StartUp {
     #[inline]
-    pub(super) fn add(&mut self, id: u32, launched_ns: u64, (start_ns, end_ns): Interval) {
+    pub(super) fn add(&mut self, id: u32, launched_ns: u64, times: Interval) {
+        if self.kernels != 0 {
+            return self.add_in_order(id, launched_ns, times);
+        }
+        self.first.push((times, launched_ns, id));
+        if self.first.len() == SORTED_KERNELS {
+            self.sort_in();
+        }
+    }
+
+    /// Call it before either question below.
+    #[inline(never)]
+    pub(super) fn sort_in(&mut self) {
+        self.first.sort_unstable();
+        for (times, launched_ns, id) in std::mem::take(&mut self.first) {
+            self.add_in_order(id, launched_ns, times);
+        }
+    }
+
+    #[inline]
+    fn add_in_order(&mut self, id: u32, launched_ns: u64, (start_ns, end_ns): Interval) {
         let pause_ns = start_ns.saturating_sub(self.latest_end_ns);
         match self.calls_by_id.get_mut(id as usize) {
             Some(calls) if *calls != 0 && self.kernels >= EARLY_KERNELS => {

@@ -87,6 +87,16 @@ fn a_kernel_that_the_thread_did_not_wait_for_is_not_blamed() {
 }
 
 #[test]
+fn the_instance_that_began_first_is_start_up_wherever_it_is_recorded() {
+    let trace = trace_of(|process| {
+        for (number, length_ms) in [(3, 50), (0, 90), (1, 1), (2, 1)] {
+            process.kernel("gemm", T + number * T, T + number * T + length_ms * MS);
+        }
+    });
+    assert_eq!(explain(&trace, "gemm")["slowest"]["duration_ns"], 50 * MS);
+}
+
+#[test]
 fn an_unknown_name_gets_the_nearest() {
     let finished = try_explain(server(), &["paged_atention"]);
     assert!(!finished.status.success());

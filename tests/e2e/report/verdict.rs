@@ -104,6 +104,17 @@ fn findings_come_by_the_time_at_stake_and_leave_start_up_out() {
 }
 
 #[test]
+fn start_up_ends_with_the_first_kernel_in_whatever_order_they_are_recorded() {
+    let trace = trace_of(|process| {
+        for at in (0..10).rev().map(|number| T + number * MS) {
+            process.kernel("gemm", at, at + 100 * US);
+        }
+    });
+    let found = report(&trace, &[]);
+    assert_eq!(json!([found["verdict"], found["split"]["kernels_ns"]]), json!(["host", MS]));
+}
+
+#[test]
 fn there_is_no_verdict_on_a_part_of_the_kernels_or_on_untimed_ones() {
     let trace = steps(10, |process, _, at| process.kernel("gemm", at, at + 1));
     assert_eq!(report(&trace, &["--kernel", "gemm"])["verdict"], Value::Null);

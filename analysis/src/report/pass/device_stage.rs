@@ -106,10 +106,10 @@ impl<'a> DeviceStage<'a> {
                 }
                 self.add_kernel(kernel);
             }
-            self.stalls.measure_due(self.devices, &self.start_up);
+            self.stalls.measure_due(self.devices, &mut self.start_up);
         }
         copies.iter().rev().for_each(|(correlation, copy)| self.add_copy(*correlation, copy));
-        self.stalls.measure_due(self.devices, &self.start_up);
+        self.stalls.measure_due(self.devices, &mut self.start_up);
         if selected.process.dropped() != 0 {
             self.find_drops(batch);
         }
@@ -227,6 +227,7 @@ impl<'a> DeviceStage<'a> {
     ) -> (RankWork, Option<Quarters>) {
         let drops = std::mem::take(&mut self.drops).finish(0, (0, 0));
         self.add_drops(drops);
+        self.start_up.sort_in();
         let steady = self.start_up.finish(self.selected.has_start_up());
         summary.steady_kernels += steady.kernels;
         summary.short_kernels += steady.short_kernels;
