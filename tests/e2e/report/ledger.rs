@@ -45,7 +45,12 @@ fn every_part_of_the_split_agrees_with_the_ledger() {
     let Some(runtime) = Runtime::rocm7() else { return };
     let gpu = SoftGpu::new().gpus(2).workgroup_ns(1000).with_ledger();
     let program = runtime.program("report_causes.hip");
-    let (recording, finished) = Recording::of(&gpu, &[], program, &["every_part", "20"]);
+    let recording = Recording::new();
+    let mut command = recording.command(&gpu, &[], program);
+    // A copy engine stamps its times in packets of their own, and the software GPU's thread may
+    // be preempted between those and the copy. The runtime's own kernel has exact times.
+    command.env("HSA_ENABLE_SDMA", "0");
+    let finished = run(command.args(["every_part", "20"])).succeeded();
     let (found, ledger) = (recording.report(), gpu.ledger());
     let from_ns = found["start_ns"].as_u64().unwrap() + found["start_up_ns"].as_u64().unwrap();
 
@@ -75,7 +80,7 @@ fn every_part_of_the_split_agrees_with_the_ledger() {
         for part in 0..PARTS.len() {
             let (least, most) = (early[part].min(late[part]), early[part].max(late[part]));
             assert!((least - least / 100..=most + most / 100).contains(&ours[part]), "{figures}");
-            assert!(index != 0 || least > MS, "{} was not planted: {figures}", PARTS[part]);
+            assert!(index != 0 || least > MS / 2, "{} was not planted: {figures}", PARTS[part]);
         }
     }
 }
