@@ -6,7 +6,9 @@ pub use crate::sharing::election::{RECORDER_RANK, TOOL_NOTE, TOOL_RANK};
 use crate::sharing::service::{HsaTable, LibraryTables};
 use crate::sharing::{callbacks, other_host, service};
 use ringtrace_core::Work;
-pub use ringtrace_core::{allocator, at_thread_exit, bypass_thread_sanitizer};
+pub use ringtrace_core::{
+    OpenCall, allocator, at_thread_exit, bypass_thread_sanitizer, open_calls,
+};
 use ringtrace_hsa_hooks::{OwnHooks, TableReceiver};
 pub use ringtrace_hsa_hooks::{register_api_table, roctx, roctx_functions, set_api_table};
 use std::cell::Cell;
@@ -120,8 +122,8 @@ impl TableReceiver for HostHooks {
 
 /// What a tool's `__gmon_start__` does, which each library calls from `caller` as it is loaded.
 pub fn library_loaded(caller: usize, start: fn()) {
-    roctx::library_loaded(caller, start, |roctx| {
-        other_host().is_some_and(|host| host.roctx_library_loaded(roctx).is_ok())
+    ringtrace_hsa_hooks::library_loaded(caller, start, |address| {
+        other_host().is_some_and(|host| host.library_loaded(address).is_ok())
     });
 }
 

@@ -33,6 +33,7 @@ pub use hot_path::fork::on_fork_child;
 pub use hot_path::interest::{Interest, any_interest, interest, kernel_interest};
 pub use hot_path::marker::Marker;
 pub use hot_path::names::{declare, define, live_catalog, mirror_catalog, unavailable, warn};
+pub use hot_path::open_calls::{OpenCall, OpenRcclCall, open_calls};
 pub use hot_path::plain_call::PlainCall;
 pub use hot_path::profile;
 pub use hot_path::stacks::{emit_with_stack, stacks_are_wanted};

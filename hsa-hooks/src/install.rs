@@ -1,13 +1,13 @@
 //! Taking the runtime's tables, by either route.
 
 use crate::api::hsa::{unknown_functions, wrappers};
-use crate::api::{declare_kinds, hip, roctx};
+use crate::api::{declare_kinds, hip, rccl, roctx};
 use crate::dispatch::Dispatches;
 use crate::hook_table::{Slot, publish};
 use crate::memory::{migration, scratch};
 use crate::process::PerProcess;
 use crate::shutdown::Lifecycle;
-use crate::{linker, profiling, real};
+use crate::{faults, linker, profiling, real};
 use ringtrace_aql::abi::table::{FUNCTIONS, Function, KNOWN_ROOT_MAJOR, Table, Version};
 use ringtrace_aql::abi::{Ptr, constant};
 use ringtrace_core::catalog::{Definition, Runtime};
@@ -99,7 +99,9 @@ pub(crate) unsafe fn install(root: Ptr, route: &str) {
     // SAFETY: as for the other tables.
     scratch::install(tools.and_then(|table| Some(unsafe { open(table, Version::slots) }?.1)));
     migration::install(&dispatches.agents);
+    faults::install();
     hip::hook_loaded_library();
+    rccl::adopt_loaded();
 }
 
 /// Saves the functions that we know in a table, and returns their slots.

@@ -4,10 +4,10 @@
 //! The modules form layers, and each imports only from those below it:
 //!
 //! 1. `bootstrap`, `register` and `install` get the runtime's tables.
-//! 2. `api` wraps each function of HSA, HIP and ROCTx.
+//! 2. `api` wraps each function of HSA, HIP, RCCL and ROCTx.
 //! 3. `shutdown`, `profiling` and `memory`.
 //! 4. `dispatch` times kernels and copies.
-//! 5. `code_objects`, `stacks` and `rocm5`.
+//! 5. `code_objects`, `faults`, `stacks` and `rocm5`.
 //! 6. `agents`, `real`, `protocols` and the small helpers.
 //!
 //! This crate is a part of `ringtrace`, which is the one with a stable interface.
@@ -17,6 +17,7 @@ mod api;
 mod bootstrap;
 pub mod code_objects;
 mod dispatch;
+mod faults;
 mod handle_map;
 mod hook_table;
 mod install;
@@ -32,7 +33,7 @@ mod rocm5;
 mod shutdown;
 mod stacks;
 
-pub use api::{declare_kinds, roctx};
+pub use api::{declare_kinds, library_loaded, roctx};
 pub use bootstrap::hook_runtime;
 pub use install::on_load;
 pub use memory::allocations::memory_in_use;

@@ -1,5 +1,6 @@
 //! The arguments of `hsa_queue_create`, which its intercepting form shares.
 
+use crate::faults;
 use ringtrace_aql::abi::{Agent, Ptr, Status};
 
 /// What the program asked of a new queue.
@@ -21,6 +22,7 @@ impl Request {
     /// The request and `queue` are fit for `hsa_queue_create`.
     pub(crate) unsafe fn send(self, create: Create, queue: Ptr) -> Status {
         let Self { agent, size, kind, callback, data, scratch, lds } = self;
+        let (callback, data) = faults::watch_queue(agent, callback, data);
         // SAFETY: the request and `queue` are fit for `hsa_queue_create`, whose signature this is.
         unsafe { create(agent, size, kind, callback, data, scratch, lds, queue) }
     }

@@ -158,6 +158,71 @@ kinds! {
         },
     }
 
+    /// A collective, send or receive of RCCL's, as it is launched.
+    COLLECTIVE = 30 {
+        class: Event,
+        category: ByDefault("rccl"),
+        view: Collective(Collective),
+        operations: collective {
+            /// Every rank gets the reduction of all ranks' data.
+            ALL_REDUCE = "AllReduce",
+            /// Every rank gets all ranks' data.
+            ALL_GATHER = "AllGather",
+            /// Every rank gets its part of the reduction.
+            REDUCE_SCATTER = "ReduceScatter",
+            /// Every rank sends a part to each.
+            ALL_TO_ALL = "AllToAll",
+            /// The same, with parts of different sizes.
+            ALL_TO_ALL_V = "AllToAllv",
+            /// Every rank gets the root's data.
+            BROADCAST = "Broadcast",
+            /// The root gets the reduction.
+            REDUCE = "Reduce",
+            /// The root gets all ranks' data.
+            GATHER = "Gather",
+            /// Every rank gets its part of the root's data.
+            SCATTER = "Scatter",
+            /// To one peer.
+            SEND = "Send",
+            /// From one peer.
+            RECV = "Recv",
+        },
+    }
+
+    /// A rank joins a communicator of RCCL's.
+    COMMUNICATOR = 31 {
+        class: Event,
+        category: ByDefault("rccl"),
+        view: Communicator(Communicator),
+        operations: communicator {
+            /// The only operation.
+            JOIN = "JOIN",
+        },
+    }
+
+    /// A call of RCCL.
+    RCCL_API = 32 {
+        class: Call,
+        category: ByDefault("rccl"),
+    }
+
+    /// The runtime reports a GPU's fault, for which it usually aborts the program.
+    FAULT = 33 {
+        class: Event,
+        category: ByDefault("fault"),
+        view: Fault(Fault),
+        operations: fault {
+            /// A GPU used an address that it may not.
+            MEMORY_FAULT = "MEMORY_FAULT",
+            /// A queue was stopped, as for a bad packet or an illegal instruction.
+            QUEUE_ERROR = "QUEUE_ERROR",
+            /// A GPU was reset.
+            HARDWARE_EXCEPTION = "HARDWARE_EXCEPTION",
+            /// The runtime could not free some memory.
+            MEMORY_ERROR = "MEMORY_ERROR",
+        },
+    }
+
     /// A HIP stream's number, with the handle behind it.
     STREAM = 21 {
         class: Event,
@@ -440,6 +505,70 @@ payloads! {
         /// What it names: a thread's id, an [`Agent::id`], a HIP device's number or a stream's
         /// address. For a pause or resume, the thread's id, or 0 for all.
         pub subject: u64 = if record.opens_or_closes_range() { 0 } else { id },
+    }
+
+    /// A collective, send or receive. The record is an instant, with the start and the correlation
+    /// id of the call that launches it: its own, the `ncclGroupEnd` of its group, or the
+    /// `hipGraphLaunch` that replays it.
+    struct Collective {
+        /// The communicator's id.
+        communicator: u64 => u64,
+        /// Its number, from 1, among the communicator's collectives, or its like with this peer.
+        sequence: u64 => u64,
+        /// The call's count of elements. For `AllToAllv`, all that this rank sends.
+        count: u64 => u64,
+        /// The size of those elements, or 0 if their type is unknown.
+        bytes: u64 => u64,
+        /// The id of the innermost marker range that it was launched in, or 0.
+        range: u64 => u64,
+        /// This rank, in the communicator.
+        comm_rank: u32 => u32,
+        /// The communicator's count of ranks.
+        comm_size: u32 => u32,
+        /// The root or the peer, or -1 if the operation has none.
+        peer: i32 => i32,
+        /// The elements' `ncclDataType_t`.
+        data_type: u32 => u32,
+        /// The HIP stream, as for a kernel.
+        stream: u32 => u32,
+        /// The executable HIP graph that replays it, or 0.
+        graph: u32 => u32,
+        /// Which of RCCL's kernels in that graph is its own, from 1, or 0 if that is unknown.
+        graph_kernel: u32 => u32,
+        /// Zero.
+        reserved: u32,
+    }
+    derived {
+        /// Such as `float32`. Empty for a type that we do not know.
+        pub type_name: &'static str = wire::Collective::element(data_type).0,
+    }
+
+    /// A rank of a communicator. The record is an instant.
+    struct Communicator {
+        /// Its id: the same on all its ranks, unless it is below 2^62.
+        communicator: u64 => u64,
+        /// This rank, in the communicator.
+        comm_rank: u32 => u32,
+        /// Its count of ranks.
+        comm_size: u32 => u32,
+    }
+
+    /// A GPU's fault. The record is an instant, on the runtime's thread that reports it.
+    struct Fault {
+        /// The address, or 0 if the fault has none.
+        address: u64 => u64 as Address,
+        /// The runtime's mask of reasons or, for a queue's error, its `hsa_status_t`.
+        code: u32 => u32,
+        /// The queue, for a queue's error.
+        queue: u32 => Option<&'a Queue>,
+        /// The GPU.
+        agent: u32 => Option<&'a Agent>,
+        /// Zero.
+        reserved: u32,
+    }
+    text {
+        /// That code in words.
+        reason
     }
 
     /// A HIP stream.

@@ -109,6 +109,34 @@ impl Migration {
     pub const NO_END: u16 = 1 << 3;
 }
 
+impl Collective {
+    /// The name and the size of a `ncclDataType_t`. Empty and 0 for one that we do not know.
+    #[inline]
+    pub fn element(data_type: u32) -> (&'static str, u64) {
+        const TYPES: [(&str, u64); 12] = [
+            ("int8", 1),
+            ("uint8", 1),
+            ("int32", 4),
+            ("uint32", 4),
+            ("int64", 8),
+            ("uint64", 8),
+            ("float16", 2),
+            ("float32", 4),
+            ("float64", 8),
+            ("bfloat16", 2),
+            ("float8e4m3", 1),
+            ("float8e5m2", 1),
+        ];
+        TYPES.get(data_type as usize).copied().unwrap_or(("", 0))
+    }
+}
+
+impl Communicator {
+    /// This bit is set in an id that all of a communicator's ranks have. Any other id is the count
+    /// of ranks, times 2^32, plus the communicator's number among its process's like it.
+    pub const SHARED: u64 = 1 << 62;
+}
+
 const _: () = assert!(size_of::<Head>() + size_of::<Marker>() == SLOT_BYTES);
 const _: () = assert!(size_of::<Head>() + size_of::<MemoryCopy>() == 2 * SLOT_BYTES);
 const _: () = assert!(size_of::<Marker>() + MAX_MESSAGE <= MAX_PAYLOAD);

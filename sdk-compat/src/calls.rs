@@ -1,7 +1,8 @@
 //! What a context does on the program's thread, at each end of a call.
 
 use crate::abi::{
-    Correlation, HipCallData, HsaCallData, MarkerCallData, callback_kind, phase, sized,
+    Correlation, HipCallData, HsaCallData, MarkerCallData, RcclCallData, callback_kind, phase,
+    sized,
 };
 use crate::arguments::pack_live;
 use crate::context::Context;
@@ -87,6 +88,11 @@ fn call_back(service: &CallbackService, subject: Subject, traced: Traced, call: 
         }
         Api::Hip => {
             let mut data = HipCallData { retval: [result, 0, 0], ..sized() };
+            pack(&mut data.args);
+            service.call(subject, step, data, &mut call.user_data);
+        }
+        Api::Rccl => {
+            let mut data = RcclCallData { retval: result, ..sized() };
             pack(&mut data.args);
             service.call(subject, step, data, &mut call.user_data);
         }

@@ -26,6 +26,7 @@ pub(crate) enum Api {
     Hsa,
     Hip,
     Marker,
+    Rccl,
 }
 
 impl Domain {
@@ -53,10 +54,11 @@ impl Traced {
 }
 
 /// The kinds of ringtrace that the SDK's buffers and callbacks are fed from.
-pub(crate) const KINDS: [Kind; 7] = [
+pub(crate) const KINDS: [Kind; 8] = [
     Kind::HSA_API,
     Kind::HIP_API,
     Kind::MARKER_API,
+    Kind::RCCL_API,
     Kind::KERNEL_DISPATCH,
     Kind::MEMORY_COPY,
     Kind::MEMORY_ALLOCATION,
@@ -176,6 +178,7 @@ static DOMAINS: LazyLock<Vec<Domain>> = LazyLock::new(|| {
             functions(Kind::MARKER_API, &MARKER_CONTROL)
         ),
         domain!(MARKER_NAME_API, Some(Api::Marker), functions(Kind::MARKER_API, &MARKER_NAME)),
+        domain!(RCCL_API, Some(Api::Rccl), table(Kind::RCCL_API, |_| true)),
         domain!(KERNEL_DISPATCH, None, members!(dispatch)),
         domain!(MEMORY_COPY, None, members!(copy)),
         domain!(MEMORY_ALLOCATION, None, members!(allocation)),

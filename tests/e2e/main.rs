@@ -12,6 +12,7 @@ mod harness;
 mod hip;
 mod hsa_calls;
 mod install;
+mod jobs;
 mod layers;
 mod reliability;
 mod report;

@@ -53,8 +53,8 @@ static void misconfigure(void) {
     CHECK(called(context, MARKER_CORE, NULL, 0, ignore, NULL));
     FAILS(ALREADY_CONFIGURED, called(context, MARKER_CORE, NULL, 0, ignore, NULL));
     for (int twice = 0; twice < 2; twice++) {
-        FAILS(NOT_IMPLEMENTED, buffered(context, RCCL, NULL, 0, buffer));
-        FAILS(NOT_IMPLEMENTED, called(context, ON_RCCL, NULL, 0, ignore, NULL));
+        FAILS(NOT_IMPLEMENTED, buffered(context, OMPT, NULL, 0, buffer));
+        FAILS(NOT_IMPLEMENTED, called(context, ON_OMPT, NULL, 0, ignore, NULL));
         FAILS(NOT_IMPLEMENTED, called(context, ON_CODE_OBJECT, &host_symbols, 1, ignore, NULL));
         FAILS(NOT_IMPLEMENTED, rocprofiler_configure_pc_sampling_service(context, 1, 1, 1, 1, buffer, 0));
     }

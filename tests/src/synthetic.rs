@@ -1,5 +1,6 @@
 //! Traces of made-up records, whose every figure is known, written by the real writer.
 
+mod jobs;
 mod rare;
 
 use std::collections::BTreeMap;

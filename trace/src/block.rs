@@ -3,7 +3,7 @@
 use crate::codec::{self, Encoder};
 use crate::digest::DigestEncoder;
 use crate::varint::{Input, Put};
-use crate::{ProcessInfo, Wait, definitions};
+use crate::{Heartbeat, ProcessInfo, Wait, definitions};
 use bytemuck::{Pod, Zeroable};
 use ringtrace_buffers::Slot;
 use ringtrace_records::catalog::Catalog;
@@ -62,6 +62,8 @@ pub(crate) mod block_type {
     pub(crate) const LAPS: u16 = 22;
     /// These segments are a copy of a part of the process's time.
     pub(crate) const SNAPSHOT: u16 = 23;
+    /// The process was alive at `first_ns`, and would write again by `last_ns`.
+    pub(crate) const HEARTBEAT: u16 = 30;
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -139,6 +141,11 @@ impl Output {
     pub(crate) fn wait(&mut self, wait: Wait) {
         let Wait { start_ns: first_ns, end_ns: last_ns, thread: ring } = wait;
         self.mark(Header { ring, first_ns, last_ns, ..Header::of(block_type::WAIT) });
+    }
+
+    pub(crate) fn heartbeat(&mut self, heartbeat: &Heartbeat) {
+        let (header, body) = heartbeat.encode();
+        push(&mut self.bytes, header, Some((&body, &[])));
     }
 
     pub(crate) fn process(&mut self, info: &ProcessInfo) {

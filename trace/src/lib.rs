@@ -26,6 +26,7 @@ mod decoder;
 mod definitions;
 mod digest;
 mod encoder;
+mod heartbeat;
 mod info;
 mod names;
 pub mod os;
@@ -44,6 +45,7 @@ pub use category::{Category, UnknownCategory};
 pub use dead_rings::compact_rings;
 pub use definitions::{decode_definitions, encode_definitions};
 pub use encoder::{BlockEncoder, RingRange, Wait};
+pub use heartbeat::{Heartbeat, UnfinishedCall};
 pub use info::{ProcessInfo, job_from_environment, random_id, rank_from_environment};
 pub use reader::{
     Balances, Block, Blocks, Chunk, ChunkReader, Damage, Deletion, Detail, Error, Expired,

@@ -5,7 +5,7 @@ use crate::encoder::{RingRange, push_recent};
 use crate::rolling::{DiskQuota, Laps, Rolling, is_refusal};
 use crate::segment_file::SegmentFile;
 use crate::windows::{WindowChange, WindowLog};
-use crate::{ProcessInfo, names};
+use crate::{Heartbeat, ProcessInfo, names};
 use ringtrace_buffers::Slot;
 use ringtrace_records::catalog::Catalog;
 use ringtrace_records::clock::{ClockSample, Timeline};
@@ -247,6 +247,14 @@ impl<'a> Writer<'a> {
 
     fn mark_samples_written(&mut self) {
         self.sampled_until = self.timeline.samples().next_back().map_or(0, |sample| sample.tick);
+    }
+
+    /// Says that the process is alive. All its records until then should have been written.
+    pub fn write_heartbeat(&mut self, heartbeat: &Heartbeat) -> io::Result<()> {
+        self.append(|out| {
+            out.heartbeat(heartbeat);
+            0
+        })
     }
 
     /// Marks the process as having exited normally.

@@ -278,8 +278,8 @@ functions! {
         unsafe { OwnHooks(start_own_tool).wrap_around(root.0, &mut || pass_on.call(&[])) };
         Ok(())
     }
-    fn roctx_library_loaded(address: usize) -> () {
-        hooks::roctx::library_loaded(address, start_own_tool, |_| false);
+    fn library_loaded(address: usize) -> () {
+        hooks::library_loaded(address, start_own_tool, |_| false);
         Ok(())
     }
 }

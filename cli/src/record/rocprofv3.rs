@@ -32,7 +32,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     memory_copy_trace: bool,
 
-    /// --trace kernel,copy,alloc,scratch,hip,marker
+    /// --trace kernel,copy,alloc,scratch,hip,marker,rccl
     #[arg(short, long)]
     runtime_trace: bool,
 
@@ -84,7 +84,7 @@ impl Arguments {
             (self.hsa_trace || self.sys_trace, "hsa"),
             (self.marker_trace, "marker"),
             (self.memory_copy_trace, "copy"),
-            (self.runtime_trace || self.sys_trace, "kernel,copy,alloc,scratch,hip,marker"),
+            (self.runtime_trace || self.sys_trace, "kernel,copy,alloc,scratch,hip,marker,rccl"),
         ];
         lists.into_iter().filter(|(given, _)| *given).map(|(_, list)| list.into())
     }

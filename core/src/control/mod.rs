@@ -281,6 +281,12 @@ pub fn flush_context(context: u64, timeout: Duration) -> Result<(), Error> {
     flush(&sinks, Instant::now().checked_add(timeout))
 }
 
+/// Flushes every buffer, as before the process is aborted.
+pub fn flush_all(timeout: Duration) -> Result<(), Error> {
+    let sinks: Vec<_> = Service::get().config().sinks.values().cloned().collect();
+    flush(&sinks, Instant::now().checked_add(timeout))
+}
+
 pub(crate) fn flush(sinks: &[Arc<Sink>], deadline: Option<Instant>) -> Result<(), Error> {
     refuse_in_callback()?;
     // Every step is tried even if one times out: the others may still deliver.

@@ -1,8 +1,9 @@
 //! A traced call from entry to exit: its id, its two timestamps, its callbacks and its record.
 
-use super::emit::{count_unrecorded, emit_on};
+use super::emit::{Origin, count_unrecorded, emit_on};
 use super::ffi_guard::catch_panic;
 use super::interest::{Interest, interest};
+use super::open_calls::OpenRcclCall;
 use super::snapshot::Listener;
 use super::stacks;
 use super::thread::{self, Entered, Thread};
@@ -106,7 +107,7 @@ impl ActiveCall {
         let correlation = thread.new_correlation();
         let parent = thread.call.replace(correlation);
         let hip_parent =
-            if kind == Kind::HIP_API { thread.hip_call.replace(correlation) } else { 0 };
+            if kind == Kind::HIP_API { thread.hip_call.enter(correlation, operation) } else { 0 };
         let mut callbacks = 0;
         if interest.callbacks() {
             callbacks = run_enter(thread, kind, operation, parent, arguments);
@@ -128,6 +129,26 @@ impl ActiveCall {
     /// The call's correlation id.
     pub fn correlation(&self) -> u64 {
         self.correlation
+    }
+
+    /// The call's start, as the origin of other records. It spares a reading of the clock.
+    #[inline(always)]
+    pub fn origin(&self) -> Origin {
+        Origin {
+            thread: self.thread.id,
+            correlation: self.correlation,
+            external: self.thread.external.get(),
+            tick: self.start,
+            scope: self.thread.scope.get(),
+            ticket: 0,
+        }
+    }
+
+    /// Puts an RCCL call among the [open ones](crate::open_calls), as any HIP call is.
+    #[inline(always)]
+    pub fn show_as_open(&self) -> OpenRcclCall {
+        self.thread.rccl_call.enter(self.correlation, self.operation);
+        OpenRcclCall(&self.thread.rccl_call)
     }
 
     /// Stops the clock, writes the record with the `recorded` arguments, and runs the exit

@@ -13,6 +13,7 @@ pub(crate) mod fork;
 pub(crate) mod interest;
 pub(crate) mod marker;
 pub(crate) mod names;
+pub(crate) mod open_calls;
 pub(crate) mod plain_call;
 pub mod profile;
 pub(crate) mod rcu;

@@ -2,6 +2,7 @@
 //! and makes its own on first use.
 
 use super::names::CatalogWriter;
+use super::open_calls::Threads;
 use super::rcu::Rcu;
 use super::snapshot::Snapshot;
 use super::{ffi_guard, fork};
@@ -29,6 +30,7 @@ pub(crate) struct Shared {
     pub(crate) snapshot: ArcSwap<Snapshot>,
     pub(crate) rcu: Rcu,
     pub(super) catalog_writer: Mutex<CatalogWriter>,
+    pub(super) threads: Threads,
     timeline: ArcSwap<Timeline>,
     cleared: Once,
 }
@@ -49,6 +51,7 @@ impl Shared {
             snapshot: ArcSwap::from_pointee(Snapshot::empty(generation())),
             rcu: Rcu::default(),
             catalog_writer: Mutex::default(),
+            threads: Threads::default(),
             timeline: ArcSwap::from_pointee(Timeline::starting_now()),
             cleared: Once::new(),
         }));

@@ -7,6 +7,7 @@ use super::emit::Scope;
 use super::external::Externals;
 use super::ffi_guard::{catch_panic, run_callback};
 use super::marker::Ranges;
+use super::open_calls::CurrentCall;
 use super::shared::{self, Shared};
 use super::snapshot::Snapshot;
 use crate::process::thread_word;
@@ -52,8 +53,8 @@ pub(crate) struct Thread {
     pub(crate) in_watcher: Cell<bool>,
     /// The correlation id of the innermost traced call, or 0.
     pub(crate) call: Cell<u64>,
-    /// That of the innermost traced HIP call, or 0.
-    pub(crate) hip_call: Cell<u64>,
+    pub(crate) hip_call: CurrentCall,
+    pub(crate) rccl_call: CurrentCall,
     /// The top of the stack of external ids, or 0.
     pub(crate) external: Cell<u64>,
     pub(crate) scope: Cell<Scope>,
@@ -108,6 +109,8 @@ fn attach() -> Option<&'static Thread> {
         if get_current().is_null() {
             set_current(ptr::without_provenance(CHANGING));
             let thread = Box::into_raw(Box::new(Thread::new(shared)));
+            // SAFETY: the box is freed only by `detach`, which first takes it off this list.
+            unsafe { shared.threads.add((*thread).id, &(*thread).rccl_call, &(*thread).hip_call) };
             set_key(thread);
             set_current(thread);
         }
@@ -133,7 +136,11 @@ unsafe extern "C" fn detach(thread: *mut libc::c_void) {
     }
     set_current(ptr::without_provenance(CHANGING));
     // SAFETY: the key holds the box from `attach`, and libc hands it over once.
-    catch_panic(|| drop(unsafe { Box::from_raw(thread.cast::<Thread>()) }));
+    catch_panic(|| unsafe {
+        let thread = thread.cast::<Thread>();
+        (*thread).shared.threads.remove((*thread).id);
+        drop(Box::from_raw(thread));
+    });
     set_current(ptr::null());
 }
 
@@ -157,7 +164,8 @@ impl Thread {
             in_callback: Cell::new(false),
             in_watcher: Cell::new(false),
             call: Cell::new(0),
-            hip_call: Cell::new(0),
+            hip_call: CurrentCall::default(),
+            rccl_call: CurrentCall::default(),
             external: Cell::new(0),
             scope: Cell::default(),
             ranges: RefCell::default(),

@@ -6,7 +6,7 @@
 use super::queue_calls;
 use super::queue_creation::{Choice, adopt, choose, create_intercept_queue};
 use crate::queue_request::Request;
-use crate::real;
+use crate::{faults, real};
 use ringtrace_aql::Packet;
 use ringtrace_aql::abi::{Agent, Ptr, QueuePtr, Status};
 
@@ -40,13 +40,19 @@ pub(crate) unsafe fn hsa_amd_queue_create(agent: Agent, descriptions: Ptr, count
     // SAFETY: the program's own call. After a success each description holds a queue that nobody
     // has seen. One of another version may have another size, so nothing from it on is touched.
     unsafe {
-        let status = real::hsa_amd_queue_create(agent, descriptions, count);
-        if !status.is_ok() {
-            return status;
+        let all = (0..count as usize).map(|n| descriptions.cast::<Description>().wrapping_add(n));
+        let known = all.take_while(|&it| !it.is_null() && it.cast::<u16>().read() == KNOWN_VERSION);
+        let asked: Vec<_> = known.map(|it| (it, (*it).callback, (*it).data)).collect();
+        for &(it, callback, data) in asked.iter().filter(|it| (*it.0).engine == COMPUTE_ENGINE) {
+            ((*it).callback, (*it).data) = faults::watch_queue(agent, callback, data);
         }
-        let made = (0..count as usize).map(|n| descriptions.cast::<Description>().add(n));
-        for description in made.take_while(|&it| it.cast::<u16>().read() == KNOWN_VERSION) {
-            follow(agent, &mut *description);
+        let status = real::hsa_amd_queue_create(agent, descriptions, count);
+        for (description, callback, data) in asked {
+            (*description).callback = callback;
+            (*description).data = data;
+            if status.is_ok() {
+                follow(agent, &mut *description);
+            }
         }
         status
     }

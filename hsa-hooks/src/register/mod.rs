@@ -7,7 +7,7 @@
 mod next;
 mod profiler_below;
 
-use crate::api::{hip, roctx};
+use crate::api::{hip, rccl, roctx};
 use crate::{install, linker};
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::{KeepErrno, catch_panic};
@@ -134,6 +134,9 @@ impl<F: Fn()> TableReceiver for OwnHooks<F> {
             } else if name == c"hsa" {
                 install::install(tables[0], "rocprofiler-register");
                 roctx::exports::look_ahead();
+                start();
+            } else if name == c"rccl" {
+                rccl::take_table(tables[0]);
                 start();
             } else if name == c"roctx" {
                 roctx::install(tables);

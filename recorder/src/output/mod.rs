@@ -5,6 +5,7 @@
 //! until the spill is full.
 
 mod encoding;
+mod heartbeats;
 mod requests;
 mod writer_thread;
 

@@ -56,10 +56,15 @@ impl Requests {
         self.work.notify();
     }
 
-    /// Sleeps until there is work or a request. Returns the request, and the ticket to answer.
-    pub(super) fn take(&self, has_work: impl Fn() -> bool) -> (Option<Request>, u64) {
+    /// Sleeps until there is work or a request, or until the deadline. Returns the request, and the
+    /// ticket to answer.
+    pub(super) fn take(
+        &self,
+        deadline: Option<Instant>,
+        has_work: impl Fn() -> bool,
+    ) -> (Option<Request>, u64) {
         let is_asked = || self.made.load(Relaxed) != self.served.load(Relaxed);
-        self.work.wait_until(None, || is_asked() || has_work());
+        self.work.wait_until(deadline, || is_asked() || has_work());
         // Both pair with the releases in `ask`.
         let ticket = self.made.load(Acquire);
         let wanted = self.wanted.swap(0, Acquire);

@@ -1,5 +1,6 @@
 //! The thread that takes blocks from the spill to the trace, and alone waits for the disk.
 
+use super::heartbeats::Heartbeats;
 use super::requests::Request;
 use super::{Output, locked};
 use ringtrace::{Context, warn};
@@ -17,18 +18,21 @@ pub(super) struct WriterThread {
     writer: Writer<'static>,
     /// Those that are being written.
     blocks: Vec<u8>,
+    heartbeats: Heartbeats,
 }
 
 impl WriterThread {
     pub(super) fn new(output: &'static Output, context: Context, writer: Writer<'static>) -> Self {
-        Self { output, context, writer, blocks: Vec::new() }
+        Self { output, context, writer, blocks: Vec::new(), heartbeats: Heartbeats::new() }
     }
 
     pub(super) fn run(mut self) {
-        let Output { spill, requests, .. } = self.output;
+        let Output { spill, requests, dormant, .. } = self.output;
         let mut has_ended = false;
         loop {
-            let (request, ticket) = requests.take(|| !spill.unwritten().is_empty());
+            let is_recording = !has_ended && !dormant.load(Relaxed);
+            let deadline = is_recording.then(|| self.heartbeats.next_look());
+            let (request, ticket) = requests.take(deadline, || !spill.unwritten().is_empty());
             if has_ended {
                 // What other threads record during the exit has nowhere to go.
                 spill.peek(usize::MAX, &mut self.blocks);
@@ -72,6 +76,12 @@ impl WriterThread {
             }
         } else if request.is_some() {
             self.write(|writer, _| writer.write_definitions());
+        } else if !self.output.dormant.load(Relaxed)
+            && let Some(heartbeat) = self.heartbeats.look()
+        {
+            // Records that came during a slow write must not seem to be missing.
+            self.write_spill();
+            self.write(|writer, _| writer.write_heartbeat(&heartbeat));
         }
     }
 
@@ -91,6 +101,7 @@ impl WriterThread {
             self.write(Writer::write_blocks);
             spill.release(&self.blocks);
             requests.count_write();
+            self.heartbeats.note_records();
         }
     }
 

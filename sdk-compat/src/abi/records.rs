@@ -151,6 +151,11 @@ structures! {
         args: [u64; 11],
         retval: [u64; 3],
     }
+    RcclCallData = "callback_tracing_rccl_api_data" {
+        size: u64,
+        args: [u64; 19],
+        retval: u64,
+    }
     MarkerCallData = "callback_tracing_marker_api_data" {
         size: u64,
         args: [u64; 2],

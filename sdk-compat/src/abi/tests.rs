@@ -31,7 +31,7 @@ const HEADERS: [&str; 10] = [
 ];
 
 /// Each API's callback kind, the prefix of its operations, and the union of its arguments.
-const APIS: [(u32, &str, &str); 10] = [
+const APIS: [(u32, &str, &str); 11] = [
     (callback_kind::HSA_CORE_API, "HSA_CORE", "hsa"),
     (callback_kind::HSA_AMD_EXT_API, "HSA_AMD_EXT", "hsa"),
     (callback_kind::HSA_IMAGE_EXT_API, "HSA_IMAGE_EXT", "hsa"),
@@ -42,6 +42,7 @@ const APIS: [(u32, &str, &str); 10] = [
     (callback_kind::MARKER_CONTROL_API, "MARKER_CONTROL", "marker"),
     (callback_kind::MARKER_NAME_API, "MARKER_NAME", "marker"),
     (callback_kind::MARKER_CORE_RANGE_API, "MARKER_CORE_RANGE", "marker"),
+    (callback_kind::RCCL_API, "RCCL", "rccl"),
 ];
 
 /// Assertions about those of our names that the headers have.

@@ -150,6 +150,7 @@ mod tests {
             let union_bytes = match kind {
                 Kind::HSA_API => 192,
                 Kind::HIP_API => 88,
+                Kind::RCCL_API => 152,
                 _ => 16,
             };
             let arguments = |at| translate(kind, at).unwrap().arguments();

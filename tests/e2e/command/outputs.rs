@@ -24,7 +24,7 @@ on_each_runtime! {
         let flags = ["complete", "simulated", "dropped", "untimed", "unfinished"].map(|key| &report[key]);
         assert_eq!(json!(flags), json!([true, true, 0, 0, []]));
         let names: Vec<_> = report["records"].as_object().unwrap().keys().collect();
-        assert_eq!(names, ["alloc", "copy", "hip", "hsa", "kernel", "marker", "migration", "scratch", "stream", "thread"]);
+        assert_eq!(names, ["alloc", "copy", "fault", "hip", "hsa", "kernel", "marker", "migration", "rccl", "scratch", "stream", "thread"]);
         assert_eq!(json!([report["records"]["kernel"], report["records"]["hsa"]]), json!([11, 0]));
         assert_eq!(each(&report["kernels"], "name"), ["alpha", "gamma(int*)"]);
         assert_eq!(each(&report["kernels"], "calls"), [10, 1]);

@@ -22,6 +22,8 @@ const SQLITE: &str = "SELECT 'kernel' AS kind, name, duration AS ns, simulated, 
     UNION ALL SELECT 'migration', name, duration_ns, simulated, 1 FROM ringtrace_migration
     UNION ALL SELECT 'stream', name, duration_ns, simulated, 1 FROM ringtrace_stream
     UNION ALL SELECT 'thread_name', name, duration_ns, simulated, 1 FROM ringtrace_thread_name
+    UNION ALL SELECT 'collective', name, duration_ns, simulated, 1 FROM ringtrace_collective
+    UNION ALL SELECT 'fault', name, duration_ns, simulated, 1 FROM ringtrace_fault
     UNION ALL SELECT 'unfinished', name, 0, simulated, 1 FROM ringtrace_unfinished
     UNION ALL SELECT 'dropped', name, 0, simulated, records FROM ringtrace_dropped";
 
@@ -53,6 +55,8 @@ fn assert_all_agree(recording: &Recording, filter: &[&str]) -> Value {
     let mut counts = report["records"].as_object().unwrap().clone();
     let threads = counts.remove("thread").unwrap();
     counts.insert("thread_name".into(), threads);
+    let collectives = counts.remove("rccl").unwrap();
+    counts.insert("collective".into(), collectives);
     counts.insert("unfinished".into(), report["unfinished_count"].clone());
     counts.insert("dropped".into(), report["dropped"].clone());
     let kinds = format!("'{}'", counts.keys().cloned().collect::<Vec<_>>().join("', '"));

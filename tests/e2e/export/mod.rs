@@ -46,6 +46,7 @@ fn every_kind(it: &mut Synthetic<'_>) {
     it.scratch(-512, 23_000);
     it.migration(8192, 24_000, 25_000);
     it.stream_and_thread(25_500);
+    it.collective_and_fault(25_700);
     it.own_record(&[1, 0xab], 26_000);
     it.allocate(-1000, 27_000);
     it.drop_records(7);

@@ -137,6 +137,23 @@ fn a_cupy_training_loop() {
     assert_eq!(agreed.copies_of(4 * 2048 * 256), steps + 1);
 }
 
+/// Its sockets stay on loopback, and the software GPU shares no memory between processes.
+fn keep_rccl_local(command: &mut Command) -> &mut Command {
+    command.env("NCCL_SOCKET_IFNAME", "=lo").env_remove("NCCL_COMM_ID");
+    command.env("NCCL_IB_DISABLE", "1").env("NCCL_RAS_ENABLE", "0").env("NCCL_P2P_DISABLE", "1")
+}
+
+#[test]
+#[ignore = "needs `scripts/install frameworks`"]
+fn rccl_in_a_local_scope_has_exact_records() {
+    let Some((runtime, frameworks)) = Runtime::rocm7().zip(installed("frameworks")) else { return };
+    let (gpu, recording) = (SoftGpu::new().gpus(2), Recording::new());
+    let library = frameworks.join(LIBRARIES).join("librccl.so.1");
+    let mut command = crate::jobs::job(&runtime, &recording, &gpu, ("tour", 2), &library);
+    spawn(keep_rccl_local(&mut command)).finish_within(TIMEOUT).succeeded();
+    crate::jobs::assert_tour(&recording);
+}
+
 #[test]
 #[ignore = "needs `scripts/install frameworks`"]
 fn two_ranks_of_rccl() {
@@ -151,11 +168,7 @@ fn two_ranks_of_rccl() {
         "-lamdhip64",
     ];
     let program = runtime.program_with(source("rccl_ranks.cpp"), &flags);
-    let (agreed, _) = trace(SoftGpu::new().gpus(2), &program, |command| {
-        // Its sockets stay on loopback, and the software GPU shares no memory between processes.
-        command.env("NCCL_SOCKET_IFNAME", "=lo").env_remove("NCCL_COMM_ID");
-        command.env("NCCL_IB_DISABLE", "1").env("NCCL_RAS_ENABLE", "0").env("NCCL_P2P_DISABLE", "1")
-    });
+    let (agreed, _) = trace(SoftGpu::new().gpus(2), &program, keep_rccl_local);
     assert_eq!(agreed.processes, 2);
     // Two ranks take ten steps, each with two collectives.
     assert_eq!(agreed.launches("nccl"), 40, "{:?}", agreed.kernels);

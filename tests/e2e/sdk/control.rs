@@ -39,8 +39,8 @@ fn statuses_are_the_sdks_and_what_is_missing_is_named_once() {
     let named = warnings(&finished).into_iter().map(|it| it.split(" is not implemented").next());
     let expected = [
         "kind 77 of ROCPROFILER_BUFFER_TRACING_*",
-        "ROCPROFILER_BUFFER_TRACING_RCCL_API",
-        "ROCPROFILER_CALLBACK_TRACING_RCCL_API",
+        "ROCPROFILER_BUFFER_TRACING_OMPT",
+        "ROCPROFILER_CALLBACK_TRACING_OMPT",
         "ROCPROFILER_CODE_OBJECT_HOST_KERNEL_SYMBOL_REGISTER",
         "rocprofiler_configure_pc_sampling_service",
     ];
@@ -67,6 +67,7 @@ fn kinds_and_operations_have_the_sdks_names_and_numbers() {
         "10 MEMORY_COPY 5 MEMORY_COPY_DEVICE_TO_DEVICE",
         "11 KERNEL_DISPATCH 3 KERNEL_DISPATCH_COMPLETE",
         "12 SCRATCH_MEMORY 4 SCRATCH_MEMORY_ASYNC_RECLAIM",
+        "14 RCCL_API 43 ncclAlltoAllv",
         "16 MEMORY_ALLOCATION 5 MEMORY_ALLOCATION_VMEM_FREE",
         "21 HIP_RUNTIME_API_EXT 517 hipKernelGetFunction",
         "22 HIP_COMPILER_API_EXT 9 __hipUnregisterFatBinary",

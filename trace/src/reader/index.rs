@@ -7,7 +7,7 @@ use super::{Damage, Error};
 use crate::block::{self, Header, block_type};
 use crate::varint::Input;
 use crate::windows::WindowList;
-use crate::{Wait, definitions};
+use crate::{Heartbeat, Wait, definitions};
 use ringtrace_records::catalog::{self, Catalog, Definition};
 use ringtrace_records::clock::{ClockSample, Timeline};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -62,6 +62,7 @@ pub(super) struct Index {
     pub(super) is_unreadable: bool,
     pub(super) lost: u64,
     pub(super) waits: WaitList,
+    pub(super) heartbeat: Option<Heartbeat>,
     pub(super) exited: bool,
     pub(super) exited_suddenly: bool,
     pub(super) is_snapshot: bool,
@@ -140,6 +141,12 @@ impl Index {
                 Some(body) => block::clock_samples(body.plain).for_each(|at| self.add_sample(at)),
                 None => sound = false,
             },
+            block_type::HEARTBEAT => {
+                match scanner.body(header)?.and_then(|body| Heartbeat::decode(header, body.plain)) {
+                    Some(heartbeat) => self.heartbeat = Some(heartbeat),
+                    None => sound = false,
+                }
+            }
             block_type::WINDOWS => {
                 let body = scanner.body(header)?;
                 sound = body.and_then(|body| self.windows.add_block(body.unpacked)).is_some();

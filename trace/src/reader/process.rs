@@ -7,7 +7,7 @@ use super::{Blocks, Chunk, ChunkReader, Damage, Deletion, Error, ProcessFiles};
 use super::{deleted, recover};
 use crate::dead_rings::Life;
 use crate::windows::{Window, WindowList};
-use crate::{ProcessInfo, Wait};
+use crate::{Heartbeat, ProcessInfo, Wait};
 use ringtrace_records::catalog::{Catalog, Definition, Runtime};
 use ringtrace_records::clock::Timeline;
 use ringtrace_records::{Kind, Record, Records, Slot};
@@ -47,6 +47,7 @@ pub struct Process {
     dropped: u64,
     lost: u64,
     waits: WaitList,
+    heartbeat: Option<Heartbeat>,
     time_range: Option<(u64, u64)>,
     origin_ns: Option<u64>,
     pub(super) sources: Vec<Source>,
@@ -117,6 +118,7 @@ impl Process {
             dropped: index.dropped(),
             lost: index.lost,
             waits: std::mem::take(&mut index.waits),
+            heartbeat: index.heartbeat.take(),
             time_range: index.time_range(),
             origin_ns: index.origin_ns,
             sources: index.sources,
@@ -191,6 +193,11 @@ impl Process {
     /// The length of all its waits, added up over its threads.
     pub fn waited_ns(&self) -> u64 {
         self.waits.total_ns
+    }
+
+    /// Its last heartbeat. A process writes them while it is quiet, or has a thread in a long call.
+    pub fn heartbeat(&self) -> Option<&Heartbeat> {
+        self.heartbeat.as_ref()
     }
 
     /// The earliest start and the latest end of its records, to within the clock's error. What is

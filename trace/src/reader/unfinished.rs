@@ -26,6 +26,16 @@ pub struct UnfinishedKernel {
     pub correlation: u64,
     /// The id of that call's stack, or 0.
     pub stack: u32,
+    /// Its GPU's id.
+    pub agent: u16,
+    /// Its HIP stream, or 0.
+    pub stream: u32,
+    /// The HIP graph that launched it, or 0.
+    pub graph: u32,
+    /// Its index in that graph.
+    pub graph_node: u32,
+    /// Its work-items.
+    pub grid: [u32; 3],
 }
 
 impl UnfinishedKernel {
@@ -62,7 +72,9 @@ impl Unfinished {
     }
 
     fn add_kernel(&mut self, record: &Record<'_>) {
-        let (wire::Dispatch { queue, index, kernel, .. }, submitted_ns) = launch_of(record);
+        let (fields, submitted_ns) = launch_of(record);
+        let wire::Dispatch { queue, index, kernel, agent, stream, graph, graph_node, grid, .. } =
+            fields;
         match self.waiting.entry((queue, index)) {
             Entry::Occupied(partner) => drop(partner.remove()),
             Entry::Vacant(entry) => {
@@ -74,6 +86,11 @@ impl Unfinished {
                     thread: record.thread(),
                     correlation: record.correlation(),
                     stack: record.stack_id(),
+                    agent,
+                    stream,
+                    graph,
+                    graph_node,
+                    grid,
                 }));
             }
         }

@@ -236,7 +236,7 @@ fn a_list_of_categories_names_what_it_does_not_know() {
     assert_eq!(parse("hip, kernel,hip").unwrap(), "kernel,hip");
     assert_eq!(
         parse("all").unwrap(),
-        "kernel,copy,alloc,scratch,migration,hsa,hip,marker,stream,thread,tool"
+        "kernel,copy,alloc,scratch,migration,hsa,hip,marker,rccl,fault,stream,thread,tool"
     );
     assert!(parse("kernel,kernels").unwrap_err().to_string().contains("\"kernels\""));
     assert!(parse("").is_err());

@@ -7,6 +7,7 @@
 use super::abi::{Names, types};
 use super::catalog::{FUNCTIONS, Info, MAX_WORDS, Role};
 use super::{ids, late_reports};
+use crate::api::rccl::graphs;
 use crate::dispatch::copies::pieces::OneCopy;
 use crate::dispatch::{graph_nodes, signal_calls, work_is_wanted};
 use crate::stacks::StackScope;
@@ -36,7 +37,11 @@ impl Entered {
         let stack = if info.role.takes_stack() { StackScope::enter() } else { None };
         let traced = ActiveCall::begin(Kind::HIP_API, operation, arguments);
         let copy = (info.role == Role::Copy && target.is_some()).then(OneCopy::begin);
-        Self { traced, outer: target.and_then(OuterScope::enter), copy, stack }
+        let outer = target.and_then(OuterScope::enter);
+        if let Some(step) = info.graph_step {
+            graphs::before(step, arguments);
+        }
+        Self { traced, outer, copy, stack }
     }
 
     /// # Safety
@@ -58,6 +63,10 @@ impl Entered {
             }
         }
         drop(self.stack);
+        if let Some(step) = info.graph_step {
+            // SAFETY: the call has not returned.
+            unsafe { graphs::after(step, arguments, result) };
+        }
         match info.role {
             Role::Wait => signal_calls::after_wait(),
             Role::Create if result.is_none_or(|result| result == 0) => {

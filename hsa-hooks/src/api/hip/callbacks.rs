@@ -2,7 +2,7 @@
 
 use super::call::Entered;
 use super::calls_matter;
-use super::catalog::{FUNCTIONS, LAUNCHES, MAX_WORDS, Release, Role};
+use super::catalog::{FUNCTIONS, LAUNCHES, MAX_WORDS, Release};
 use crate::rocm5::hip_callbacks::CallFollower;
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_int;
@@ -15,8 +15,7 @@ pub(super) const ID_LIMIT: usize = 1024;
 /// A function of the loaded HIP.
 struct Known {
     operation: u16,
-    /// Its calls are followed even while nothing is traced.
-    is_destroy: bool,
+    is_always_followed: bool,
     /// Where each argument lies, or empty if HIP shows none.
     offsets: &'static [u16],
     phases: Phases,
@@ -44,7 +43,7 @@ pub(super) fn map_ids(release: Release, names: &[&[u8]]) {
             Some(index) => LAUNCH_PHASES[index],
             None => Phases { enter: Some(enter_any), exit: exit_any },
         };
-        Some(Known { operation, is_destroy: info.role == Role::Destroy, offsets, phases })
+        Some(Known { operation, is_always_followed: info.is_always_followed(), offsets, phases })
     };
     KNOWN.get_or_init(|| names.iter().map(known).collect());
 }
@@ -83,7 +82,7 @@ fn frame() -> &'static Frame {
 #[inline(always)]
 fn claim(id: u32) -> Option<&'static Known> {
     let function = KNOWN.get()?.get(id as usize)?.as_ref()?;
-    if !calls_matter() && !function.is_destroy {
+    if !calls_matter() && !function.is_always_followed {
         return None;
     }
     let frame = frame();

@@ -3,6 +3,7 @@
 
 use super::abi::{Type, types};
 use super::functions::hip_functions;
+use crate::api::rccl::graphs::Step;
 use ringtrace_core::Kind;
 use ringtrace_core::catalog::{KindInfo, OperationInfo};
 use std::fmt;
@@ -64,6 +65,7 @@ pub(super) struct Info {
     pub(super) name: &'static str,
     pub(super) table: Table,
     pub(super) role: Role,
+    pub(super) graph_step: Option<Step>,
     keeps_arguments: bool,
     pub(super) arguments: &'static [&'static Type],
     /// Each followed by a space. One string spares the loader two thousand relocations.
@@ -97,6 +99,7 @@ macro_rules! catalog {
             name: stringify!($name),
             table: Table::$table,
             role: Role::$role,
+            graph_step: Step::of(stringify!($name)),
             keeps_arguments: keeps_arguments(Role::$role, stringify!($name)),
             arguments: &[$(&types::$type),*],
             argument_names: concat!($(stringify!($argument), " "),*),
@@ -133,6 +136,11 @@ impl Info {
             };
         }
         unroll!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+    }
+
+    /// Whether its calls are followed even while nothing is traced.
+    pub(super) const fn is_always_followed(&self) -> bool {
+        matches!(self.role, Role::Destroy) || self.graph_step.is_some()
     }
 
     /// Whether its records keep its arguments.

@@ -10,7 +10,6 @@ mod catalog;
 mod functions;
 mod ids;
 pub(crate) mod late_reports;
-mod library;
 mod slot;
 mod table;
 
@@ -33,6 +32,12 @@ fn calls_matter() -> bool {
         Kind::MEMORY_COPY,
         Kind::STREAM,
     ])
+}
+
+/// The number of a `hipStream_t`.
+#[inline]
+pub(super) fn stream_number(handle: u64) -> u32 {
+    ids::stream(handle, false)
 }
 
 /// HIP starts with this call, and may have been loaded since the runtime's first.

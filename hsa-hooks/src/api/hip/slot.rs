@@ -6,8 +6,8 @@
 
 use super::callbacks::{self, ID_LIMIT};
 use super::catalog::Release;
-use super::library::Library;
 use super::{announce, calls_matter, ids, late_reports, refuse, table};
+use crate::api::library::Library;
 use crate::linker::mapped_file;
 use crate::process::lock;
 use crate::rocm5::hip_callbacks::{ENTRY_WORDS, PairedCallbacks};
@@ -68,7 +68,8 @@ pub(crate) fn hook_loaded_library() {
         return;
     }
     // Asking such a HIP for names would start its hand-over, perhaps inside another, where it fails.
-    let library = Library::find().filter(|hip| !(hip.links_register && table::is_expected()));
+    let library =
+        Library::find(b"libamdhip64").filter(|hip| !(hip.links_register && table::is_expected()));
     let Some(hip) = library.and_then(|library| Hip::identify(&library)) else { return };
     if HIP.set(hip).is_ok() {
         ringtrace_core::after_reconfiguring(review);

@@ -3,7 +3,7 @@
 
 use super::abi::*;
 use super::call::Entered;
-use super::catalog::{FUNCTIONS, Function, LAUNCHES, Role, Table};
+use super::catalog::{FUNCTIONS, Function, LAUNCHES, Table};
 use super::functions::hip_functions;
 use super::{announce, calls_matter, refuse, slot};
 use crate::hook_table::{Originals, hook_table, sized_slots};
@@ -167,7 +167,8 @@ macro_rules! wrappers {
                     returned.assume_init()
                 }
             }
-            let watched = matches!(Role::$role, Role::Destroy) || calls_matter();
+            let watched = const { FUNCTIONS[Function::$name as usize].is_always_followed() }
+                || calls_matter();
             // SAFETY: these are the program's own arguments to this function.
             unsafe { if watched { traced($($argument),*) } else { real()($($argument),*) } }
         })* }

@@ -6,7 +6,6 @@ use super::{Numbering, record};
 use crate::linker;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::operations::marker::{MARK, RANGE_POP, RANGE_PUSH, RANGE_START, RANGE_STOP};
-use ringtrace_core::{KeepErrno, catch_panic};
 use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
@@ -58,23 +57,14 @@ fn register(address: Option<usize>, start: fn()) {
 }
 
 /// Registers with the library that holds `address`, if it is a `libroctx64`.
-///
-/// It is for `__gmon_start__`, which each library's `_init` calls if anybody defines it. That is
-/// how we learn of one that is opened at run time before its first marker, without standing in for
-/// `dlopen` or `dlsym`, whose answers depend on who calls them.
-///
-/// If another copy of ringtrace holds the hooks, `forward` tells that one and returns true.
-pub fn library_loaded(address: usize, start: fn(), forward: fn(usize) -> bool) {
-    let _errno = KeepErrno::save();
+pub(crate) fn library_loaded(address: usize, start: fn(), forward: fn(usize) -> bool) {
     HEARS_OF_LIBRARIES.store(true, Relaxed);
-    catch_panic(|| {
-        if libraries::is_roctx(address) {
-            if !forward(address) {
-                register(Some(address), start);
-            }
-            look_again();
+    if libraries::is_roctx(address) {
+        if !forward(address) {
+            register(Some(address), start);
         }
-    });
+        look_again();
+    }
 }
 
 /// False where another definition of `__gmon_start__` comes before ours.

@@ -11,7 +11,8 @@ pub mod exports;
 mod libraries;
 mod table;
 
-pub use callback::{adopt_loaded, library_loaded};
+pub use callback::adopt_loaded;
+pub(crate) use callback::library_loaded;
 pub(crate) use table::install;
 
 use crate::agents::Agents;

@@ -1,4 +1,4 @@
-//! The copy of HIP that the program has loaded, under whatever name its packager gave it.
+//! A library that the program has loaded, under whatever name its packager gave it.
 
 use crate::linker;
 use ringtrace_aql::abi::Ptr;
@@ -21,11 +21,15 @@ pub(super) struct Library {
 }
 
 impl Library {
-    /// Finds HIP, and keeps it loaded for good.
-    pub(super) fn find() -> Option<Self> {
-        let (path, info) = linker::find(b"libamdhip64", None).into_iter().next()?;
+    /// The first whose file name begins with `prefix`.
+    pub(super) fn find(prefix: &[u8]) -> Option<Self> {
+        Self::open(linker::find(prefix, None).first()?)
+    }
+
+    /// Keeps it loaded for good.
+    pub(super) fn open((path, info): &linker::Found) -> Option<Self> {
         // SAFETY: the handle keeps the headers mapped.
-        linker::open(&path).map(|handle| unsafe { Self::read(handle, &info) })
+        linker::open(path).map(|handle| unsafe { Self::read(handle, info) })
     }
 
     /// # Safety
