@@ -25,9 +25,9 @@ test:
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes hip7_headers triton packaging prometheus frameworks llama
+	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes hip7_headers triton pythons stack_readers packaging prometheus frameworks llama
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --no-fail-fast
-	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi:: frameworks:: prometheus::
+	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi:: frameworks:: stacks:: prometheus::
 	@$(MAKE) --no-print-directory loom
 	scripts/weaken-orderings.sh
 	@$(MAKE) --no-print-directory fuzz
@@ -36,7 +36,7 @@ fuzz:
 	@scripts/fuzz
 
 bench:
-	@scripts/install rust compilers rocm rocm6 rocm7 lttng
+	@scripts/install rust compilers rocm rocm6 rocm7 lttng pythons
 	cargo bench --locked -p ringtrace-benches --bench overhead
 	cargo bench --locked -p ringtrace-benches --bench stop
 	cargo bench --locked -p ringtrace-benches --bench scale

@@ -6,6 +6,7 @@ use crate::moment::{Moment, wall_clock};
 use crate::observer::Observer;
 use crate::overview::label;
 use crate::ranges::Range;
+use crate::stacks::{Sources, Stacks};
 use crate::steps::StepFinder;
 use crate::text::duration;
 use anyhow::{Context, Result, bail, ensure};
@@ -42,6 +43,8 @@ pub struct Filter {
     pub kernel: Option<Regex>,
     /// Only the processes of this `record`. The others are not even loaded.
     pub launch: Option<String>,
+    /// In call stacks, a path that holds any of these is the user's own, even if it is installed.
+    pub own: Vec<String>,
 }
 
 impl Filter {
@@ -109,6 +112,7 @@ impl Filter {
         observer.start(records);
         Ok(Selection {
             filter: self,
+            sources: Sources::new(&self.own),
             observer,
             members,
             start_ns: clock.start_ns(),
@@ -216,6 +220,7 @@ pub(crate) struct Selection<'a> {
     filter: &'a Filter,
     members: Vec<Member<'a>>,
     pub(crate) clock: JobClock,
+    pub(crate) sources: Sources,
     pub(crate) observer: &'a dyn Observer,
     /// The start of the whole trace on the one clock, from which `--from` and `--to` count.
     pub(crate) start_ns: u64,
@@ -261,6 +266,7 @@ impl Selection<'_> {
         let kernel_count = kernels.count() as u32;
         let patterned = if self.filter.kernel.is_some() { kernel_count + 1 } else { 0 };
         Ok(Selected {
+            stacks: Stacks::new(Arc::clone(&process), &self.sources),
             process,
             observer: self.observer,
             shift_ns,
@@ -283,6 +289,7 @@ impl Selection<'_> {
 /// One process, with the filter's tests of what it holds. They take the process's own times.
 pub(crate) struct Selected<'a> {
     pub(crate) process: Arc<Process>,
+    pub(crate) stacks: Stacks<'a>,
     pub(crate) observer: &'a dyn Observer,
     shift_ns: u64,
     pub(crate) chosen_ns: Interval,

@@ -20,7 +20,7 @@ pub(crate) const NAMED: &str = "range, graph or kernel";
 pub(crate) enum Subject {
     Range { id: u64, thread: u32 },
     Replay { graph: u32, correlation: u64 },
-    Kernel { workgroups: u64 },
+    Kernel { workgroups: u64, stack: u32 },
 }
 
 /// Its times are the process's own.
@@ -94,7 +94,10 @@ impl InstanceFinder {
             }
             View::Dispatch(kernel) => {
                 if let Some(times) = kernel.times.filter(|_| self.is_named(&kernel, known)) {
-                    let subject = Subject::Kernel { workgroups: workgroups(&kernel) };
+                    let subject = Subject::Kernel {
+                        workgroups: workgroups(&kernel),
+                        stack: record.stack_id(),
+                    };
                     let times = (times.start_ns, times.end_ns);
                     found(Instance { subject, times, begun_ns: kernel.submitted_ns });
                 }

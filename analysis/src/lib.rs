@@ -21,6 +21,7 @@ mod ranges;
 pub mod report;
 pub mod schema;
 pub mod snapshot;
+mod stacks;
 mod steps;
 pub mod text;
 

@@ -25,6 +25,9 @@ pub struct Report {
     pub held_memory: Vec<Holding>,
     #[serde(default)]
     pub failed_allocations: Vec<FailedAllocation>,
+    #[serde(default)]
+    pub sites: Vec<Site>,
+    pub without_site: Option<SiteFigures>,
     pub complete: bool,
     pub simulated: bool,
     pub dropped: u64,
@@ -88,6 +91,35 @@ pub struct Finding {
     pub at_stake_ns: Option<u64>,
     pub text: String,
     pub remedy: String,
+    pub site: Option<Line>,
+}
+
+/// The user's innermost line in a call stack. Where no line is known, `file` is the binary.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Line {
+    pub file: String,
+    pub line: Option<u32>,
+    pub function: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Site {
+    #[serde(flatten)]
+    pub line: Line,
+    #[serde(flatten)]
+    pub figures: SiteFigures,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SiteFigures {
+    pub calls: u64,
+    pub gpu_ns: u64,
+    pub copies: u64,
+    pub copy_ns: u64,
+    pub waits: u64,
+    pub wait_ns: u64,
+    pub held_bytes: u64,
+    pub growth: Option<Growth>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,6 +177,7 @@ pub struct FailedAllocation {
     pub bytes: Option<u64>,
     pub held_bytes: u64,
     pub held: Vec<Held>,
+    pub site: Option<Line>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -237,6 +270,7 @@ pub struct Gap {
     pub thread: Option<u32>,
     pub range: Option<String>,
     pub call: Option<GapCall>,
+    pub site: Option<Line>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -244,6 +278,7 @@ pub struct GapCall {
     pub name: String,
     pub calls: u64,
     pub total_ns: u64,
+    pub site: Option<Line>,
 }
 
 /// A group of ranges, or a graph.
@@ -344,6 +379,7 @@ pub struct Unfinished {
     pub thread: u32,
     pub queue: u32,
     pub submitted_ns: u64,
+    pub site: Option<Line>,
 }
 
 #[derive(Serialize, Deserialize)]

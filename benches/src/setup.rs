@@ -1,6 +1,6 @@
 //! The ways in which the subject is run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use ringtrace_tests::{Recording, Runtime, SoftGpu, checkout, optimised_library};
@@ -87,8 +87,22 @@ impl Setup {
 
     /// The HIP subject under the shipped recorder with its defaults, as `record` would start it.
     pub fn recorded_hip_command(&self, recording: &Recording, is_paused: bool) -> Command {
+        self.with_recorder(self.hip_command(), recording, is_paused)
+    }
+
+    /// Any program on the software GPU, with no tool.
+    pub fn command(&self, program: &Path) -> Command {
+        self.gpu.command(program)
+    }
+
+    /// Puts such a command under that recorder.
+    pub fn with_recorder(
+        &self,
+        mut command: Command,
+        recording: &Recording,
+        is_paused: bool,
+    ) -> Command {
         let ringtrace = optimised_library("ringtrace-capi");
-        let mut command = self.hip_command();
         command.env("LD_PRELOAD", std::env::join_paths([&ringtrace, &SoftGpu::library()]).unwrap());
         command.env("HSA_TOOLS_LIB", ringtrace).env("RINGTRACE_OUTPUT", recording.folder());
         command.env("RINGTRACE_RING_DIR", recording.ring_parent());

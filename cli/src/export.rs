@@ -40,6 +40,10 @@ enum FormatName {
     CodeObjects,
     /// A folder with the thread traces of `record --att` and their code, for AMD's decoder
     Att,
+    /// An SVG of GPU time by the call stacks of `record --stacks`
+    Flamegraph,
+    /// The same as a profile for pprof
+    Pprof,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
@@ -49,6 +53,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         FormatName::Sqlite => Format::Sqlite,
         FormatName::Parquet => Format::Parquet,
         FormatName::CodeObjects => Format::CodeObjects,
+        FormatName::Flamegraph => Format::Flamegraph,
+        FormatName::Pprof => Format::Pprof,
         FormatName::Att => Format::Att,
     };
     convert(&arguments.folder, &arguments.filter.filter(), format, &arguments.output)

@@ -41,6 +41,11 @@ pub(crate) struct FilterArguments {
     /// Only the kernels whose name, demangled or not, holds a match. Other records stay
     #[arg(long, value_name = "REGEX", value_parser = ringtrace_demangle::parse_pattern)]
     kernel: Option<Regex>,
+
+    /// In call stacks, take paths that hold this for your own code even if they are installed, such
+    /// as /vllm/. It may be repeated
+    #[arg(long, value_name = "TEXT")]
+    own: Vec<String>,
 }
 
 impl FilterArguments {
@@ -55,6 +60,7 @@ impl FilterArguments {
             host: self.host.clone(),
             kernel: self.kernel.clone(),
             launch: None,
+            own: self.own.clone(),
         }
     }
 }

@@ -84,6 +84,16 @@ fn pip_installs_it_from_a_wheel() {
         ]))
         .succeeded();
         home.assert_records(&home.path("venv/bin/ringtrace"));
+        run(Command::new(&pip).args([
+            "install",
+            "--quiet",
+            "--only-binary=:all:",
+            "pyarrow==26.0.1",
+        ]))
+        .succeeded();
+        crate::stacks::assert_installed_package_works(|program| {
+            home.command(home.path("venv/bin").join(program))
+        });
     }
 }
 

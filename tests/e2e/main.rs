@@ -18,4 +18,5 @@ mod reliability;
 mod report;
 mod sdk;
 mod soft_gpu;
+mod stacks;
 mod windows;

@@ -22,7 +22,8 @@ pub(crate) fn program(runtime: &Runtime, source: &Path, flags: &[&str]) -> PathB
     let language = source.extension().and_then(OsStr::to_str);
     let mut command = Command::new(if language == Some("c") { "cc" } else { "c++" });
     if language == Some("hip") {
-        let defines = flags.iter().filter(|flag| flag.starts_with("-I") || flag.starts_with("-D"));
+        let defines =
+            flags.iter().filter(|flag| ["-I", "-D", "-g"].iter().any(|it| flag.starts_with(it)));
         let mut compiler = hipcc(runtime.hipcc());
         compiler.args(runtime.hip_flags());
         let object =

@@ -6,11 +6,14 @@ use crate::intervals::{self, Interval};
 use crate::range_names::group_of;
 use crate::ranges::Ranges;
 use crate::report::{Longest, Role};
+use crate::schema::Line;
+use crate::stacks::Stacks;
 use crate::text::{demangled_briefly, shortened};
 use ringtrace_trace::operations::marker::{RANGE_POP, RANGE_PUSH};
 use ringtrace_trace::view::Marker;
 use ringtrace_trace::{Error, Record, View};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Other threads' ranges are found if they began no sooner than this before the instance, or than
 /// its own length.
@@ -54,6 +57,8 @@ pub(super) struct Anatomy {
     pub(super) bystanders: Longest<Bystander, 64>,
     /// For how long ringtrace held the thread up.
     pub(super) held_up_ns: u64,
+    /// The time from each line, by a key of `gpu` or a [`call_key`].
+    lines: BTreeMap<String, BTreeMap<Option<Arc<Line>>, u64>>,
 }
 
 /// Whether a function waits for the GPU.
@@ -62,7 +67,13 @@ pub(super) fn is_wait(call: &str) -> bool {
         || (call.starts_with("hsa_") && call.contains("_wait"))
 }
 
+/// Stands for a function's calls in one range.
+pub(super) fn call_key(range: &Option<String>, call: &str) -> String {
+    format!("{call} in {range:?}")
+}
+
 struct Dissection<'a> {
+    stacks: &'a Stacks<'a>,
     instance: &'a Instance,
     anatomy: Anatomy,
     /// The thread's ranges that were pushed inside the instance, with their groups.
@@ -78,6 +89,7 @@ impl Anatomy {
     pub(super) fn of(instance: &Instance, selected: &Selected<'_>) -> Result<Self, Error> {
         let (start_ns, end_ns) = instance.times;
         let mut work = Dissection {
+            stacks: &selected.stacks,
             instance,
             anatomy: Self::default(),
             stack: Vec::new(),
@@ -102,6 +114,15 @@ impl Anatomy {
             work.anatomy.gpu.entry(demangled_briefly(&symbol)).or_default().merge(kernel);
         }
         Ok(work.anatomy)
+    }
+
+    /// The line whose time under `key` has grown most since `usual`.
+    pub(super) fn line_with_most_extra(&self, usual: &Self, key: &str) -> Option<Line> {
+        let usual_ns =
+            |line| usual.lines.get(key).and_then(|it| it.get(line)).copied().unwrap_or(0);
+        let lines = self.lines.get(key)?.iter();
+        let (line, _) = lines.max_by_key(|&(line, ns)| ns.saturating_sub(usual_ns(line)))?;
+        line.as_deref().cloned()
     }
 
     pub(super) fn has_calls(&self) -> bool {
@@ -132,6 +153,7 @@ impl Dissection<'_> {
             View::Dispatch(kernel) if kernel.times.is_some() => {
                 let size = workgroups(&kernel);
                 if let Some(work) = self.gpu_work(record, kernel.graph, kernel.submitted_ns, size) {
+                    self.add_to_line(record, || demangled_briefly(kernel.name));
                     self.kernels.entry(kernel.name.into()).or_default().merge(work);
                 }
             }
@@ -142,6 +164,7 @@ impl Dissection<'_> {
                         "copies {}",
                         record.operation_name().to_lowercase().replace('_', " ")
                     );
+                    self.add_to_line(record, || name.clone());
                     self.anatomy
                         .gpu
                         .entry(name)
@@ -155,6 +178,8 @@ impl Dissection<'_> {
                 } else if intervals::overlap(times, self.instance.times) != 0 {
                     self.stay_until(times.0, None);
                     self.stay_until(times.1, Some(call.name));
+                    let range = self.stack.last().map(|(_, group)| group.clone());
+                    self.add_to_line(record, || call_key(&range, call.name));
                 }
             }
             View::Marker(marker) if self.is_own_thread(record) => {
@@ -170,6 +195,19 @@ impl Dissection<'_> {
             }
             _ => {}
         }
+    }
+
+    fn add_to_line(&mut self, record: &Record<'_>, key: impl FnOnce() -> String) {
+        if self.stacks.is_empty() || self.anatomy.lines.len() >= MAX_PLACES {
+            return;
+        }
+        let times = record.times();
+        let lines = self.anatomy.lines.entry(key()).or_default();
+        let ns = lines.entry(self.stacks.line(record.stack_id())).or_default();
+        *ns = ns.saturating_add(intervals::overlap(
+            (times.start_ns, times.end_ns),
+            self.instance.times,
+        ));
     }
 
     fn is_own_thread(&self, record: &Record<'_>) -> bool {

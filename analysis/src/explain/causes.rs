@@ -1,6 +1,6 @@
 //! What the slowest instance spent more time on than the usual one.
 
-use super::anatomy::{Anatomy, GpuWork, Place, is_wait};
+use super::anatomy::{Anatomy, GpuWork, Place, call_key, is_wait};
 use super::{Cause, CauseKind};
 use crate::intervals::{self, Interval};
 use crate::text::{duration, grouped, size};
@@ -10,24 +10,14 @@ pub(super) fn of_kernel(name: &str, extra_ns: u64, [slowest, usual]: [u64; 2]) -
         true => format!("with the same {} workgroups", grouped(usual)),
         false => format!("{} workgroups against {}", grouped(slowest), grouped(usual)),
     };
-    Cause {
-        kind: CauseKind::Kernel,
-        name: name.into(),
-        extra_ns,
-        text: format!("in {name}, {detail}"),
-    }
+    Cause::new(CauseKind::Kernel, name.into(), extra_ns, format!("in {name}, {detail}"))
 }
 
 pub(super) fn of_replay(slowest: &Anatomy, usual: &Anatomy, extra_ns: u64) -> Vec<Cause> {
     let mut causes: Vec<_> = on_the_gpu(slowest, usual).map(|(cause, _)| cause).collect();
     let between_ns = causes.iter().map(|cause| cause.extra_ns).fold(extra_ns, u64::saturating_sub);
     let text = "between its kernels, which waited for the host or for other work".into();
-    causes.push(Cause {
-        kind: CauseKind::Waiting,
-        name: String::new(),
-        extra_ns: between_ns,
-        text,
-    });
+    causes.push(Cause::new(CauseKind::Waiting, String::new(), between_ns, text));
     causes
 }
 
@@ -46,12 +36,7 @@ pub(super) fn of_range(slowest: &Anatomy, usual: &Anatomy) -> Vec<Cause> {
     let mut gpu_ns = causes.iter().map(|cause| cause.extra_ns).fold(0, u64::saturating_add);
     let mut held_up_ns = slowest.held_up_ns.saturating_sub(usual.held_up_ns);
     let text = "held up by ringtrace, as the trace was not written fast enough".into();
-    causes.push(Cause {
-        kind: CauseKind::Ringtrace,
-        name: String::new(),
-        extra_ns: held_up_ns,
-        text,
-    });
+    causes.push(Cause::new(CauseKind::Ringtrace, String::new(), held_up_ns, text));
 
     let mut places: Vec<_> = slowest.host.iter().collect();
     places.sort_by_key(|(_, (ns, _))| std::cmp::Reverse(*ns));
@@ -69,6 +54,10 @@ pub(super) fn of_range(slowest: &Anatomy, usual: &Anatomy) -> Vec<Cause> {
             explain(&mut gpu_ns);
         }
         let mut cause = on_the_host(place, extra_ns);
+        cause.site = place
+            .1
+            .as_ref()
+            .and_then(|call| slowest.line_with_most_extra(usual, &call_key(&place.0, call)));
         if calls != usual_calls {
             cause.text += &format!(", {} calls against {}", grouped(calls), grouped(usual_calls));
         }
@@ -104,7 +93,8 @@ fn on_the_gpu<'a>(
         }
         let kind = if work.is_copy { CauseKind::Copy } else { CauseKind::Kernel };
         let extra_ns = work.total_ns.saturating_sub(before.total_ns);
-        (Cause { kind, name: name.clone(), extra_ns, text }, *work)
+        let site = slowest.line_with_most_extra(usual, name);
+        (Cause { site, ..Cause::new(kind, name.clone(), extra_ns, text) }, *work)
     })
 }
 
@@ -125,7 +115,7 @@ fn on_the_host((range, call): &Place, extra_ns: u64) -> Cause {
             "on the host, outside traced calls and inner ranges".into(),
         ),
     };
-    Cause { kind, name, extra_ns, text }
+    Cause::new(kind, name, extra_ns, text)
 }
 
 /// Names another thread's range or call that lasted for most of a stay, and ended as that did.

@@ -11,6 +11,7 @@ use crate::instances::{Instance, InstanceFinder, NAMED, Subject};
 use crate::names::KnownNames;
 use crate::observer::Observer;
 use crate::overview::Overview;
+use crate::schema::Line;
 use crate::text::duration;
 use anatomy::Anatomy;
 use anyhow::{Result, bail};
@@ -56,6 +57,14 @@ pub struct Cause {
     pub name: String,
     pub extra_ns: u64,
     pub text: String,
+    /// The line that most of the extra time is from.
+    pub site: Option<Line>,
+}
+
+impl Cause {
+    fn new(kind: CauseKind, name: String, extra_ns: u64, text: String) -> Self {
+        Self { kind, name, extra_ns, text, site: None }
+    }
 }
 
 #[derive(Serialize)]
@@ -205,8 +214,9 @@ fn compare(
     let extra_ns = slowest.1.duration_ns() - usual.1.duration_ns();
     let dissect = |(process, instance): Found| Anatomy::of(&instance, &selection.load(process)?);
     let mut causes = match (slowest.1.subject, usual.1.subject) {
-        (Subject::Kernel { workgroups }, Subject::Kernel { workgroups: usual }) => {
-            vec![causes::of_kernel(name, extra_ns, [workgroups, usual])]
+        (Subject::Kernel { workgroups, stack }, Subject::Kernel { workgroups: usual, .. }) => {
+            let site = selection.load(slowest.0)?.stacks.line(stack).as_deref().cloned();
+            vec![Cause { site, ..causes::of_kernel(name, extra_ns, [workgroups, usual]) }]
         }
         (Subject::Replay { .. }, _) => {
             causes::of_replay(&dissect(slowest)?, &dissect(usual)?, extra_ns)
@@ -216,5 +226,10 @@ fn compare(
     causes.retain(|cause| extra_ns != 0 && cause.extra_ns > extra_ns / MIN_CAUSE_PART);
     causes.sort_by_key(|cause| Reverse(cause.extra_ns));
     causes.truncate(MAX_CAUSES);
+    for Cause { text, site, .. } in &mut causes {
+        if let Some(line) = site {
+            *text += &format!("; from {line}");
+        }
+    }
     Ok(causes)
 }

@@ -1,6 +1,7 @@
 //! Each column that a table may have: its names, its type and its value for an event.
 
 use super::event::Event;
+use crate::schema::Line;
 use ringtrace_trace::View;
 use ringtrace_trace::catalog::{Agent, Kernel};
 use ringtrace_trace::field::{FieldInfo, FieldType, Value};
@@ -157,6 +158,10 @@ fn volume<'a>(sides: Option<[impl Into<u64>; 3]>) -> Cell<'a> {
     optional(sides.map(|sides| sides.into_iter().map(Into::into).fold(1, u64::saturating_mul)))
 }
 
+fn site<'a>(event: &Event<'a>) -> Option<&'a Line> {
+    event.stack?.site.as_deref()
+}
+
 /// A JSON object, with its keys in the order given.
 fn object<'a>(pairs: impl Iterator<Item = (&'a str, impl Display)>) -> Cell<'a> {
     let mut json = String::new();
@@ -265,6 +270,13 @@ columns! {
     URI = textual("uri", "URI", of!(CodeObject(it) => {
         it.code_object.and_then(|object| object.file.as_deref()).map_or(Cell::Null, text)
     }));
+    SOURCE_FILE = textual("source_file", "", |it| site(it).map_or(Cell::Null, |it| text(&*it.file)));
+    SOURCE_LINE = integer("source_line", "", |it| optional(site(it).and_then(|it| it.line)));
+    SOURCE_FUNCTION = textual("source_function", "", |it| {
+        site(it).map_or(Cell::Null, |it| text(&*it.function))
+    });
+    CALL_STACK = textual("call_stack", "", |it| it.stack.map_or(Cell::Null, |it| text(&*it.frames)));
+
     RECORDS = integer("records", "Records", |it| number(it.amount));
     FIELDS = textual("fields", "Fields", |it| {
         let fields = it.record.iter().flat_map(|record| record.fields());

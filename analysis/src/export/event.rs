@@ -1,5 +1,6 @@
 //! What every format writes: a record with its names looked up and its times on the one clock.
 
+use super::stacks::StackText;
 use ringtrace_trace::catalog::Agent;
 use ringtrace_trace::kind::Class;
 use ringtrace_trace::operations::marker::{NAME_THREAD, RANGE_POP, RANGE_PUSH};
@@ -90,6 +91,7 @@ pub(super) struct Event<'a> {
     pub(super) address: u64,
     /// Bytes, or for [`EventKind::Dropped`] records.
     pub(super) amount: u64,
+    pub(super) stack: Option<&'a StackText>,
     /// The record that it is, if it is one. Its times are not on the one clock.
     pub(super) record: Option<Record<'a>>,
     /// For what is particular to one kind. Its times are not on the one clock.
@@ -125,6 +127,7 @@ impl<'a> Event<'a> {
             dispatch_id: 0,
             address: 0,
             amount: 0,
+            stack: None,
             record: None,
             view: View::Other,
         }

@@ -8,8 +8,11 @@ mod event;
 mod interrupt;
 mod parquet;
 mod perfetto;
+mod profile;
+mod protobuf;
 mod source;
 mod sqlite;
+mod stacks;
 mod staging;
 mod tables;
 
@@ -35,6 +38,10 @@ pub enum Format {
     CodeObjects,
     /// A folder of thread traces.
     Att,
+    /// An SVG of the kernels' time by call stack.
+    Flamegraph,
+    /// The same as a profile for pprof.
+    Pprof,
 }
 
 /// Converts the trace in `folder`. `output` appears whole or not at all, and replaces nothing.
@@ -60,7 +67,9 @@ fn write(
     // Dropped last, when the staging folder is gone.
     let _signals = interrupt::Deferred::new();
     let staging = match format {
-        Format::Perfetto | Format::Sqlite => Staging::file(output),
+        Format::Perfetto | Format::Sqlite | Format::Flamegraph | Format::Pprof => {
+            Staging::file(output)
+        }
         _ => Staging::folder(output),
     }?;
     let overview = match format {
@@ -68,9 +77,12 @@ fn write(
         Format::Csv => csv::write(selection, &staging),
         Format::Sqlite => sqlite::write(selection, staging.draft()),
         Format::Parquet => parquet::write(selection, &staging),
+        Format::Flamegraph => profile::flamegraph::write(selection, staging.draft()),
+        Format::Pprof => profile::pprof::write(selection, staging.draft()),
         Format::Att => att::write(selection, folder, &staging),
         Format::CodeObjects => code_objects::write(selection, folder, &staging),
     }?;
+    selection.sources.notes().iter().for_each(|note| selection.observer.warn(note));
     interrupt::check()?;
     staging.publish()?;
     Ok(overview)

@@ -2,6 +2,7 @@
 
 use super::event::{Event, EventKind};
 use super::interrupt;
+use super::stacks::StackTexts;
 use crate::drops::{Dropped, Drops};
 use crate::filter::{Selected, Selection, last_moment_ns};
 use crate::overview::Overview;
@@ -66,13 +67,21 @@ struct Reader<'a> {
     queues: u64,
     /// By [`Event::name_key`].
     names: FxHashMap<u64, String>,
+    stacks: StackTexts,
 }
 
 impl<'a> Reader<'a> {
     fn new(selected: &'a Selected<'a>, sink: &'a mut dyn Sink) -> Self {
         let process = &selected.process;
         let blank = Event::blank(process.info(), process.is_simulated());
-        Self { selected, sink, blank, queues: queue_count(process), names: FxHashMap::default() }
+        Self {
+            selected,
+            sink,
+            blank,
+            queues: queue_count(process),
+            names: FxHashMap::default(),
+            stacks: StackTexts::default(),
+        }
     }
 
     fn read(mut self) -> Result<()> {
@@ -116,6 +125,7 @@ impl<'a> Reader<'a> {
         }
         let mut event = self.blank;
         event.fill(event_kind, record);
+        event.stack = self.stacks.get(&self.selected.stacks, record.stack_id());
         let (kind, operation, text) = (record.kind(), record.operation(), event.operation);
         // Above every kernel's id.
         let key = ((u64::from(kind.0) + 1) << 32) | u64::from(operation);
@@ -181,6 +191,7 @@ impl<'a> Reader<'a> {
             correlation: kernel.correlation,
             agent: catalog.queue(kernel.queue).and_then(|queue| catalog.agent(queue.agent)),
             queue: kernel.queue,
+            stack: self.stacks.get(&self.selected.stacks, kernel.stack),
             start_ns: Some(kernel.submitted_ns),
             ..self.blank
         };

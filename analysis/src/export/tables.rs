@@ -2,6 +2,7 @@
 
 use super::columns::*;
 use super::event::EventKind;
+use ringtrace_trace::Kind;
 use ringtrace_trace::kind::{Entry, KINDS};
 use std::sync::LazyLock;
 
@@ -22,6 +23,9 @@ pub(super) struct Table {
 /// Outside CSV every table begins with these, so that one query can span them all.
 const COMMON: [Column; 8] = [NAME, START, END, DURATION, THREAD, CORRELATION, RANK, SIMULATED];
 
+/// Those of a record's call stack.
+pub(super) const STACK: [Column; 4] = [SOURCE_FILE, SOURCE_LINE, SOURCE_FUNCTION, CALL_STACK];
+
 impl Table {
     pub(super) fn csv_columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
         self.columns.into_iter().flatten().filter(|column| !column.heading.is_empty())
@@ -30,11 +34,25 @@ impl Table {
     pub(super) fn named_columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
         let is_common = |it: &Column| !it.is_field() && COMMON.iter().any(|c| c.name == it.name);
         let is_own = move |it: &&Column| !it.name.is_empty() && !is_common(it);
-        COMMON.iter().chain(self.columns.into_iter().flatten().filter(is_own))
+        let stack: &[Column] = if self.kind.takes_stacks() { &STACK } else { &[] };
+        COMMON.iter().chain(self.columns.into_iter().flatten().filter(is_own)).chain(stack)
     }
 }
 
 impl EventKind {
+    fn takes_stacks(self) -> bool {
+        matches!(
+            self,
+            Self::Kernel
+                | Self::Copy
+                | Self::Alloc
+                | Self::Calls(_)
+                | Self::CodeObject
+                | Self::Unfinished
+                | Self::Fields(Kind::COLLECTIVE)
+        )
+    }
+
     /// That of its table in [`TABLES`].
     pub(super) fn index(self) -> usize {
         TABLES.iter().position(|table| table.kind == self).expect("every kind has a table")

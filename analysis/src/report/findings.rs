@@ -5,7 +5,7 @@ use super::occupancy::{LAUNCH_NS, Split};
 use super::stalls::{Cause, StallSum};
 use super::start_up::SHORT_KERNEL_NS;
 use super::summary::Summary;
-use crate::schema::{Finding, FindingKind};
+use crate::schema::{Finding, FindingKind, Line};
 use crate::text::{counted, duration, grouped, shortened, size};
 use std::cmp::Reverse;
 
@@ -51,7 +51,32 @@ pub(super) fn of(summary: &Summary, split: Option<Split>) -> Vec<Finding> {
 }
 
 fn finding(kind: FindingKind, at_stake_ns: Option<u64>, text: String, remedy: &str) -> Finding {
-    Finding { kind, at_stake_ns, text, remedy: remedy.into() }
+    Finding { kind, at_stake_ns, text, remedy: remedy.into(), site: None }
+}
+
+impl Finding {
+    /// Names the line that has this share of it, if there is one.
+    fn at(mut self, site: Option<(&Line, f64)>) -> Self {
+        if let Some((line, share)) = site {
+            let place = shortened(&line.to_string(), NAME_COLUMNS);
+            self.text += &match (100.0 * share).round() {
+                100.0 => format!(", at {place}"),
+                percent => format!(", {percent}% of it at {place}"),
+            };
+            self.site = Some(line.clone());
+        }
+        self
+    }
+
+    /// The same for transfers, whose exposed part is not known by line.
+    fn mostly_at(mut self, site: Option<(&Line, f64)>) -> Self {
+        if let Some((line, _)) = site {
+            let place = shortened(&line.to_string(), NAME_COLUMNS);
+            self.text += &format!("; those of {place} take longest");
+            self.site = Some(line.clone());
+        }
+        self
+    }
 }
 
 /// Such as `GPU 0` or `the host`.
@@ -76,32 +101,37 @@ fn out_of_memory(summary: &Summary) -> Option<Finding> {
         text += &format!(" for {}", size(*bytes));
     }
     text += &format!(" {}", in_range(range.as_deref()));
+    if let Some(line) = &first.site {
+        text += &format!(" at {line}");
+    }
     if let Some(Holding { range, bytes, .. }) = held.iter().find(|it| it.device.is_some()) {
         let [all, largest] = [*held_bytes, *bytes].map(size);
         text += &format!(" with {all} held, {largest} of it {}", in_range(range.as_deref()));
     }
+    let site = first.site.as_deref().cloned();
     let remedy = "Hold less, or ask for less; --memory says who held what";
-    Some(finding(FindingKind::OutOfMemory, None, text, remedy))
+    Some(Finding { site, ..finding(FindingKind::OutOfMemory, None, text, remedy) })
 }
 
 fn growth(summary: &Summary) -> Option<Finding> {
     let growing = summary.holdings.iter().filter_map(|holding| Some((holding, holding.growth?)));
     let growing = growing.filter(|(_, growth)| growth.bytes >= MIN_GROWN_BYTES);
     let (holding, growth) = growing.max_by_key(|(_, growth)| growth.bytes)?;
+    let place = match (&holding.growing_site, holding.range.as_deref()) {
+        (Some(line), None) => format!("at {line}"),
+        (Some(line), range) => format!("at {line}, {}", in_range(range)),
+        (None, range) => in_range(range),
+    };
     let text = format!(
-        "Memory on {} grows {}: {} each time, and {} in {} times",
+        "Memory on {} grows {place}: {} each time, and {} in {} times",
         device_name(holding.device),
-        in_range(holding.range.as_deref()),
         size(growth.bytes / growth.steps),
         size(growth.bytes),
         grouped(growth.steps),
     );
-    Some(finding(
-        FindingKind::MemoryGrowth,
-        None,
-        text,
-        "If it is a leak, free or reuse it; see --memory",
-    ))
+    let remedy = "If it is a leak, free or reuse it; see --memory";
+    let site = holding.growing_site.as_deref().cloned();
+    Some(Finding { site, ..finding(FindingKind::MemoryGrowth, None, text, remedy) })
 }
 
 struct Stalls<'a> {
@@ -129,25 +159,39 @@ impl Stalls<'_> {
         self.of(cause).filter(|(sum, _)| sum.calls >= MIN_CALLS)
     }
 
+    /// One with the line that has the most at stake from `cause`.
+    fn finding(
+        &self,
+        kind: FindingKind,
+        cause: Cause,
+        at_stake_ns: u64,
+        text: String,
+        remedy: &str,
+    ) -> Option<Finding> {
+        let site =
+            self.summary.sites.largest(|sum| sum.at_stake_ns.get(&cause).copied().unwrap_or(0));
+        Some(finding(kind, Some(at_stake_ns), text, remedy).at(site))
+    }
+
     fn waits(&self) -> Option<Finding> {
         let (sum, calls) = self.repeated(Cause::Wait)?;
         let remedy = "Wait less often, or launch the next work before waiting";
         let text = format!("{calls} drained the GPU");
-        Some(finding(FindingKind::Waits, Some(sum.at_stake_ns), text, remedy))
+        self.finding(FindingKind::Waits, Cause::Wait, sum.at_stake_ns, text, remedy)
     }
 
     fn allocations(&self) -> Option<Finding> {
         let (sum, calls) = self.repeated(Cause::Allocation)?;
         let remedy = "Allocate once and reuse the memory, or take it from a pool";
         let text = format!("{calls} in the loop left the GPU idle");
-        Some(finding(FindingKind::Allocations, Some(sum.at_stake_ns), text, remedy))
+        self.finding(FindingKind::Allocations, Cause::Allocation, sum.at_stake_ns, text, remedy)
     }
 
     fn module_loads(&self) -> Option<Finding> {
         let (sum, _) = self.of(Cause::ModuleLoad)?;
         let remedy = "Compile and run every kernel once during start-up";
         let text = format!("The GPU waited for {} in mid-run", counted(sum.calls, "module load"));
-        Some(finding(FindingKind::ModuleLoads, Some(sum.at_stake_ns), text, remedy))
+        self.finding(FindingKind::ModuleLoads, Cause::ModuleLoad, sum.at_stake_ns, text, remedy)
     }
 
     /// Idle time that no stall explains is at stake, up to what the launches can have cost. That
@@ -167,21 +211,22 @@ impl Stalls<'_> {
             true => "Fuse them, give each more work, or replay them as a HIP graph",
             false => "Fuse them, or give each more work",
         };
-        Some(finding(FindingKind::ShortKernels, Some(at_stake_ns), text, remedy))
+        let site = self.summary.sites.largest(|sum| sum.short_kernels);
+        Some(finding(FindingKind::ShortKernels, Some(at_stake_ns), text, remedy).at(site))
     }
 
     fn blocking_copies(&self) -> Option<Finding> {
         let (sum, calls) = self.repeated(Cause::BlockingCopy)?;
         let text = format!("{calls} blocked the host while no kernel ran");
         let remedy = "Copy less, or with hipMemcpyAsync and pinned memory on a stream of its own";
-        Some(finding(FindingKind::Copies, Some(sum.with_copying_ns()), text, remedy))
+        self.finding(FindingKind::Copies, Cause::BlockingCopy, sum.with_copying_ns(), text, remedy)
     }
 
     fn staged_copies(&self) -> Option<Finding> {
         let (sum, calls) = self.repeated(Cause::StagedCopy)?;
         let text = format!("{calls} blocked the host, as copies of pageable memory do");
         let remedy = "Pin the memory with hipHostMalloc or hipHostRegister";
-        Some(finding(FindingKind::Copies, Some(sum.with_copying_ns()), text, remedy))
+        self.finding(FindingKind::Copies, Cause::StagedCopy, sum.with_copying_ns(), text, remedy)
     }
 
     /// Those that the two findings above do not have.
@@ -191,12 +236,15 @@ impl Stalls<'_> {
         let at_stake_ns = copying.fold(self.split.copies_ns, u64::saturating_sub);
         let text = "Copies ran with no kernel beside them".into();
         let remedy = "Copy less, or on a stream of its own while kernels run";
-        finding(FindingKind::Copies, Some(at_stake_ns), text, remedy)
+        let site = self.summary.sites.largest(|sum| sum.copy_ns);
+        finding(FindingKind::Copies, Some(at_stake_ns), text, remedy).mostly_at(site)
     }
 
     fn collectives(&self) -> Finding {
         let text = "Collectives ran with no compute beside them".into();
         let remedy = "Overlap them with compute, and even out the ranks' work";
+        let site = self.summary.sites.largest(|sum| sum.collective_ns);
         finding(FindingKind::Collectives, Some(self.split.collectives_ns), text, remedy)
+            .mostly_at(site)
     }
 }

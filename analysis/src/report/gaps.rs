@@ -7,8 +7,10 @@ use super::interval_union::IntervalUnion;
 use crate::filter::Selected;
 use crate::intervals::Interval;
 use crate::ranges::Ranges;
+use crate::schema::Line;
 use ringtrace_trace::{Error, Kind, Record, View};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// A block's time range is that of its kernels before any was repaired.
 const REPAIR_MARGIN_NS: u64 = 10_000_000;
@@ -25,6 +27,8 @@ pub struct Gap {
     pub duration_ns: u64,
     copies: IntervalUnion,
     pub launch: Option<Launch>,
+    /// The line that made that launch.
+    pub site: Option<Arc<Line>>,
     /// The shortest marker range that covers half of it or more, with that range's length.
     pub range: Option<(String, u64)>,
     /// The function that took most of the thread's time in it.
@@ -52,13 +56,20 @@ pub struct CallTime {
     pub calls: u64,
     /// Within the gap.
     pub total_ns: u64,
+    /// The line that made the calls, or those that took most of that time.
+    pub site: Option<Arc<Line>>,
 }
+
+/// A kind and an operation.
+type Function = (Kind, u16);
 
 /// What one thread did in a gap.
 #[derive(Default)]
 struct ThreadWork {
     range: Option<(String, u64)>,
-    calls: BTreeMap<(Kind, u16), CallTime>,
+    calls: BTreeMap<Function, CallTime>,
+    /// The time in each function, by the line that called it.
+    lines: BTreeMap<(Function, Option<Arc<Line>>), u64>,
 }
 
 impl Gap {
@@ -72,6 +83,7 @@ impl Gap {
             duration_ns: end_ns - start_ns - copies.total_within(times),
             copies,
             launch: None,
+            site: None,
             range: None,
             call: None,
             waited_ns: 0,
@@ -126,6 +138,7 @@ impl Gap {
                                 self.idle_within((selected.job_ns(kernel.submitted_ns), u64::MAX));
                             self.launch =
                                 Some(Launch { process, thread: record.thread(), queued_ns });
+                            self.site = selected.stacks.line(record.stack_id());
                         }
                     }
                     View::Call(call) if call.parent == 0 => {
@@ -156,7 +169,13 @@ impl Gap {
         }
         if let Some((_, work)) = threads.into_iter().find(|(id, _)| self.waited_for(process, *id)) {
             self.range = work.range;
-            self.call = work.calls.into_values().max_by_key(|call| call.total_ns);
+            if let Some((function, mut call)) =
+                work.calls.into_iter().max_by_key(|it| it.1.total_ns)
+            {
+                let lines = work.lines.into_iter().filter(|((called, _), _)| *called == function);
+                call.site = lines.max_by_key(|(_, ns)| *ns).and_then(|((_, line), _)| line);
+                self.call = Some(call);
+            }
         }
         Ok(())
     }
@@ -171,8 +190,12 @@ impl Gap {
         let times = record.times();
         let ns = self.idle_within((selected.job_ns(times.start_ns), selected.job_ns(times.end_ns)));
         if ns != 0 {
-            let unseen = || CallTime { name: name.into(), calls: 0, total_ns: 0 };
-            let sum = work.calls.entry((record.kind(), record.operation())).or_insert_with(unseen);
+            let unseen = || CallTime { name: name.into(), calls: 0, total_ns: 0, site: None };
+            let function = (record.kind(), record.operation());
+            let of_line =
+                work.lines.entry((function, selected.stacks.line(record.stack_id()))).or_default();
+            *of_line = of_line.saturating_add(ns);
+            let sum = work.calls.entry(function).or_insert_with(unseen);
             sum.calls += 1;
             sum.total_ns = sum.total_ns.saturating_add(ns);
         }

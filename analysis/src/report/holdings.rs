@@ -2,11 +2,15 @@
 //! on one device.
 
 use super::quarters::Quarters;
+use super::sites::{SiteSum, Sites};
 use crate::filter::Selected;
 use crate::range_names::group_of;
+use crate::schema::Line;
 use crate::text::shortened;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Changes wait to be sorted until there are this many. The earlier half is then applied.
 const MAX_WAITING: usize = 1 << 16;
@@ -40,6 +44,8 @@ pub struct Holding {
     /// When the process held most of that device.
     pub at_peak_bytes: u64,
     pub growth: Option<Growth>,
+    /// The line that most of that growth is from, if its own memory grows.
+    pub growing_site: Option<Arc<Line>>,
 }
 
 /// What was allocated after start-up, and was still held when the last kernel was launched.
@@ -63,6 +69,7 @@ pub struct Failure {
     pub held_bytes: u64,
     /// The largest holders, with their `bytes` at that moment.
     pub held: Vec<Holding>,
+    pub site: Option<Arc<Line>>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +78,7 @@ struct Allocation {
     bytes: u64,
     at_ns: u64,
     range: u64,
+    stack: u32,
 }
 
 enum Change {
@@ -96,6 +104,7 @@ struct Holder {
     /// What it held at its device's peak of this number. It has not changed since any later one.
     at_peak: (u64, u64),
     growth: Option<Growth>,
+    growing_site: Option<Arc<Line>>,
 }
 
 #[derive(Default)]
@@ -154,10 +163,12 @@ impl<'a> Holdings<'a> {
         (device, address): (Device, u64),
         bytes: u64,
         range: Option<(u64, &str)>,
+        stack: u32,
     ) {
         let name = range.and_then(|(_, name)| self.name_index(name));
         let holder = self.holder_index(device, name);
-        let allocation = Allocation { holder, bytes, at_ns, range: range.map_or(0, |(id, _)| id) };
+        let allocation =
+            Allocation { holder, bytes, at_ns, range: range.map_or(0, |(id, _)| id), stack };
         self.add(at_ns, Change::Allocate { address, allocation });
     }
 
@@ -171,6 +182,7 @@ impl<'a> Holdings<'a> {
         function: &str,
         bytes: Option<u64>,
         range: Option<&str>,
+        stack: u32,
     ) {
         let name = range.and_then(|name| self.name_index(name));
         let mut same =
@@ -187,6 +199,7 @@ impl<'a> Holdings<'a> {
                 asked_bytes: bytes,
                 held_bytes: 0,
                 held: Vec::new(),
+                site: self.selected.stacks.line(stack),
             };
             self.failures.push((name, failure));
             self.add(at_ns, Change::Fail(self.failures.len() - 1));
@@ -194,12 +207,19 @@ impl<'a> Holdings<'a> {
     }
 
     /// `steady_ns` runs from the end of start-up to the last launch, if there are kernels.
-    pub(super) fn finish(mut self, steady_ns: Option<Quarters>) -> (Vec<Holding>, Vec<Failure>) {
+    pub(super) fn finish(
+        mut self,
+        steady_ns: Option<Quarters>,
+        sites: &mut Sites,
+    ) -> (Vec<Holding>, Vec<Failure>) {
         self.waiting.sort_by_key(|(at_ns, _)| *at_ns);
         // A program that frees everything as it exits has grown all the same.
         let until_ns = steady_ns.map_or(u64::MAX, |[.., last]| last);
         self.apply_earliest(self.waiting.partition_point(|(at_ns, _)| *at_ns <= until_ns));
         self.find_growth(steady_ns);
+        if !self.selected.stacks.is_empty() {
+            self.add_to_sites(steady_ns, sites);
+        }
         self.apply_earliest(self.waiting.len());
         self.levels.values_mut().for_each(Level::note_peak);
 
@@ -229,7 +249,14 @@ impl<'a> Holdings<'a> {
 
     fn holder_index(&mut self, device: Device, name: Option<usize>) -> usize {
         *self.holder_indices.entry((device, name)).or_insert_with(|| {
-            self.holders.push(Holder { device, name, bytes: 0, at_peak: (0, 0), growth: None });
+            self.holders.push(Holder {
+                device,
+                name,
+                bytes: 0,
+                at_peak: (0, 0),
+                growth: None,
+                growing_site: None,
+            });
             self.holders.len() - 1
         })
     }
@@ -321,6 +348,7 @@ impl<'a> Holdings<'a> {
             bytes: holder.bytes,
             at_peak_bytes: if holder.at_peak.0 == peaks { holder.at_peak.1 } else { holder.bytes },
             growth: holder.growth,
+            growing_site: holder.growing_site.clone(),
         }
     }
 
@@ -346,6 +374,42 @@ impl<'a> Holdings<'a> {
             if is_steady && growth.steps >= MIN_GROWING_ALLOCATIONS {
                 holder.growth = Some(growth);
             }
+        }
+    }
+
+    /// Gives each line what it holds now. Its memory grows by the same rule as a holder's.
+    fn add_to_sites(&mut self, steady_ns: Option<Quarters>, sites: &mut Sites) {
+        #[derive(Default)]
+        struct Held {
+            bytes: u64,
+            growth: Growth,
+            quarters: u32,
+            grown_by_holder: BTreeMap<usize, u64>,
+        }
+        let mut lines = BTreeMap::<_, Held>::new();
+        for allocation in self.live.values() {
+            let held = lines.entry(self.selected.stacks.line(allocation.stack)).or_default();
+            held.bytes = held.bytes.saturating_add(allocation.bytes);
+            let Some([first_ns, edges @ .., last_ns]) = steady_ns else { continue };
+            if (first_ns..=last_ns).contains(&allocation.at_ns) {
+                held.growth.steps += 1;
+                held.growth.bytes = held.growth.bytes.saturating_add(allocation.bytes);
+                held.quarters |= 1 << edges.partition_point(|&edge_ns| edge_ns <= allocation.at_ns);
+                let grown = held.grown_by_holder.entry(allocation.holder).or_default();
+                *grown = grown.saturating_add(allocation.bytes);
+            }
+        }
+        for (line, Held { bytes, growth, quarters, grown_by_holder }) in lines {
+            let grows =
+                quarters.count_ones() >= MIN_QUARTERS && growth.steps >= MIN_GROWING_ALLOCATIONS;
+            for (holder, grown) in grown_by_holder {
+                let holder = &mut self.holders[holder];
+                if grows && holder.growth.is_some_and(|all| grown > all.bytes / 2) {
+                    holder.growing_site.clone_from(&line);
+                }
+            }
+            let growth = grows.then_some(growth);
+            sites.add(line, SiteSum { held_bytes: bytes, growth, ..SiteSum::default() });
         }
     }
 }

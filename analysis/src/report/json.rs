@@ -44,6 +44,8 @@ impl From<&Summary> for schema::Report {
             calls: summary.calls.rows().into_iter().map(call).collect(),
             held_memory: summary.holdings.iter().map(|row| holding(row, summary)).collect(),
             failed_allocations: summary.failures.iter().map(|row| failure(row, summary)).collect(),
+            sites: summary.sites.with_lines(),
+            without_site: summary.sites.without_line(),
             complete: overview.is_complete(),
             simulated: overview.simulated,
             dropped: overview.dropped,
@@ -123,6 +125,7 @@ fn failure(row: &Failure, summary: &Summary) -> schema::FailedAllocation {
         bytes: row.asked_bytes,
         held_bytes: row.held_bytes,
         held: row.held.iter().map(held).collect(),
+        site: row.site.as_deref().cloned(),
     }
 }
 
@@ -184,7 +187,12 @@ fn gpu(row: &GpuRow, extent_ns: (u64, u64), summary: &Summary) -> schema::Gpu {
 
 fn gap(gap: &Gap, summary: &Summary) -> schema::Gap {
     let gpu = &summary.gpus[gap.gpu];
-    let call = |CallTime { name, calls, total_ns }| schema::GapCall { name, calls, total_ns };
+    let call = |CallTime { name, calls, total_ns, site }| schema::GapCall {
+        name,
+        calls,
+        total_ns,
+        site: site.as_deref().cloned(),
+    };
     schema::Gap {
         gpu: gpu.name.clone(),
         host: gpu.host.clone(),
@@ -198,6 +206,7 @@ fn gap(gap: &Gap, summary: &Summary) -> schema::Gap {
         thread: gap.launch.map(|launch| launch.thread).filter(|&thread| thread != 0),
         range: gap.range.as_ref().map(|(name, _)| name.clone()),
         call: gap.call.clone().map(call),
+        site: gap.site.as_deref().cloned(),
     }
 }
 
@@ -268,6 +277,7 @@ fn unfinished(row: &UnfinishedRow, summary: &Summary) -> schema::Unfinished {
         thread: row.kernel.thread,
         queue: row.kernel.queue,
         submitted_ns: row.submitted_ns,
+        site: row.site.as_deref().cloned(),
     }
 }
 

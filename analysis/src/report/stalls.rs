@@ -31,6 +31,7 @@ pub(super) struct Stall {
     /// The HIP function, unless it is a load.
     pub(super) operation: u16,
     pub(super) thread: u32,
+    pub(super) stack: u32,
     pub(super) times: Interval,
     /// The recording window around it. Idleness outside that is not known.
     pub(super) window: Interval,
@@ -71,8 +72,8 @@ impl StallSum {
 #[derive(Default)]
 pub(super) struct Stalls {
     waiting: VecDeque<Stall>,
-    /// By epoch, cause and operation.
-    sums: FxHashMap<(usize, Cause, u16), StallSum>,
+    /// By epoch, cause, operation and stack.
+    sums: FxHashMap<(usize, Cause, u16, u32), StallSum>,
     /// For each device, where the latest idle time that was counted ends.
     counted_until_ns: Vec<u64>,
     /// Where that of the latest load ends, so that loads in a row share it.
@@ -99,19 +100,19 @@ impl Stalls {
         }
     }
 
-    /// The sums from an epoch on, each with its cause and operation.
+    /// The sums from an epoch on, each with its cause, operation and stack.
     pub(super) fn finish(
         mut self,
         devices: &mut Devices,
         start_up: &StartUp,
         first_epoch: usize,
-    ) -> Vec<(Cause, u16, StallSum)> {
+    ) -> Vec<(Cause, u16, u32, StallSum)> {
         devices.complete_until_ns();
         while let Some(stall) = self.waiting.pop_front() {
             self.measure(stall, devices, start_up);
         }
         let steady = self.sums.into_iter().filter(|((epoch, ..), _)| *epoch >= first_epoch);
-        steady.map(|((_, cause, operation), sum)| (cause, operation, sum)).collect()
+        steady.map(|((_, cause, operation, stack), sum)| (cause, operation, stack, sum)).collect()
     }
 
     fn measure(&mut self, stall: Stall, devices: &Devices, start_up: &StartUp) {
@@ -154,7 +155,7 @@ impl Stalls {
             self.loaded_until_ns = self.counted_until_ns.iter().copied().max().unwrap_or(0);
         }
         if sum.at_stake_ns != 0 || sum.copying_ns != 0 {
-            let key = (start_up.epoch_of(start_ns), cause, stall.operation);
+            let key = (start_up.epoch_of(start_ns), cause, stall.operation, stall.stack);
             self.sums.entry(key).or_default().add(StallSum { calls: 1, ..sum });
         }
     }

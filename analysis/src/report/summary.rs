@@ -11,11 +11,13 @@ use super::kernels::{KernelRow, Kernels};
 use super::pass::{HostPass, Tables};
 use super::ranks::RankWork;
 use super::regions::{OTHER_NAMES, RegionRow, RegionTable};
+use super::sites::Sites;
 use super::stalls::{Cause, StallSum};
 use crate::filter::Filter;
 use crate::intervals::Interval;
 use crate::observer::Observer;
 use crate::overview::Overview;
+use crate::schema::Line;
 use crate::text::counted;
 use anyhow::Result;
 use regex_lite::Regex;
@@ -67,6 +69,9 @@ pub struct Summary {
     /// By the bytes that they hold at the end.
     pub holdings: Vec<Holding>,
     pub failures: Vec<Failure>,
+    pub sites: Sites,
+    /// What qualifies the sites' names.
+    site_notes: Vec<String>,
     /// By the kind's number.
     records: Vec<u64>,
     /// As [`Filter::options`].
@@ -102,6 +107,7 @@ pub struct UnfinishedRow {
     pub submitted_ns: u64,
     /// An index into the overview's processes.
     pub process: usize,
+    pub site: Option<Arc<Line>>,
 }
 
 impl Summary {
@@ -150,6 +156,7 @@ impl Summary {
         summary.ranges = tables.ranges.into_rows();
         summary.graphs = tables.graphs.into_rows();
         summary.tool_records = tool_records.into_rows();
+        summary.site_notes = selection.sources.notes();
         summary.holdings.sort_by_key(|holding| Reverse(holding.bytes));
         Ok(summary)
     }
@@ -206,6 +213,7 @@ impl Summary {
     /// A sentence for each thing that qualifies the figures. They may hold control characters.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.overview.notes();
+        notes.extend_from_slice(&self.site_notes);
         let kernels = |count| counted(count, "kernel");
         if self.untimed != 0 {
             let untimed = kernels(self.untimed);

@@ -8,6 +8,7 @@ mod kernels;
 mod lttng;
 mod rings;
 mod sdk;
+mod stacks;
 
 use ringtrace_benches::{Setup, Table};
 use ringtrace_tests::Runtime;
@@ -28,6 +29,7 @@ fn main() {
     }
     hip::measure(&mut criterion, &mut table, &newest, true);
     hip::measure(&mut criterion, &mut table, &older[0], false);
+    stacks::measure(&mut criterion, &mut table, &newest, &older[0]);
     rings::measure(&mut criterion, &mut table);
     footprint::measure(&mut criterion, &mut table, &newest);
     println!("\n{table}");

@@ -43,6 +43,12 @@ pub(crate) struct Arguments {
     #[arg(help = trace_help())]
     trace: Vec<String>,
 
+    /// Give launches, copies, waits, allocations and collectives their call stacks, for `report --by
+    /// line` and flame graphs
+    #[arg(long, env = variable::STACKS, value_parser = parse_stacks)]
+    #[arg(default_value = "0", default_missing_value = "1")]
+    stacks: bool,
+
     /// Run on a software GPU, which needs no hardware and makes kernel times up
     #[arg(long)]
     soft_gpu: bool,
@@ -104,6 +110,14 @@ fn trace_help() -> String {
     let others: Vec<_> = Category::all().iter().copied().filter(|it| !it.is_default).collect();
     let (all, others) = (Category::list(Category::all()), Category::list(&others));
     format!("What to record: any of {all}, or all [default: all but {others}]")
+}
+
+/// Only what the recorder itself takes.
+fn parse_stacks(text: &str) -> Result<bool, String> {
+    match text {
+        "0" | "1" => Ok(text == "1"),
+        _ => Err(format!("set {} to 0 or 1", variable::STACKS)),
+    }
 }
 
 fn checked_list(list: &str) -> Result<String, UnknownCategory> {
@@ -193,6 +207,9 @@ fn command(
     command.env(variable::OUTPUT, &launch.folder);
     command.env(variable::RUN, &launch.run).env(variable::LAUNCH, &launch.id);
     command.env(variable::TRACE, arguments.trace.join(","));
+    if arguments.stacks {
+        command.env(variable::STACKS, "1");
+    }
     command.env(variable::ON_FULL, &arguments.on_full);
     command.env(variable::RING_KIB, arguments.ring_kib.to_string());
     command

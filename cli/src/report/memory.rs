@@ -44,7 +44,16 @@ impl Screen<'_> {
             .figure("At the end", |row| size(row.bytes))
             .text("Grows by", Style::Red, |row| match row.growth {
                 Some(it) => {
-                    format!("{} each time, {} times", size(it.bytes / it.steps), grouped(it.steps))
+                    let at = row
+                        .growing_site
+                        .as_ref()
+                        .map(|line| format!(", at {line}"))
+                        .unwrap_or_default();
+                    format!(
+                        "{} each time, {} times{at}",
+                        size(it.bytes / it.steps),
+                        grouped(it.steps)
+                    )
                 }
                 None => String::new(),
             });
@@ -70,6 +79,9 @@ impl Screen<'_> {
         }
         let at = moment(self.summary.since_start(failure.at_ns));
         text += &format!(" {} at {at}", in_range(failure.range.as_deref()));
+        if let Some(line) = &failure.site {
+            text += &format!(" from {line}");
+        }
         if self.summary.overview.processes.len() > 1 {
             text += &format!(" by {}", self.process_name(failure.process));
         }

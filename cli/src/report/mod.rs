@@ -3,6 +3,7 @@
 mod calls;
 mod headlines;
 mod kernels;
+mod lines;
 mod memory;
 pub(crate) mod pictures;
 mod screen;
@@ -49,8 +50,9 @@ pub(crate) struct Arguments {
     #[arg(long, group = "part")]
     memory: bool,
 
-    /// Give each shape of a kernel its own row
-    #[arg(long, value_name = "KEY", value_parser = ["grid"])]
+    /// grid: give each shape of a kernel its own row. line: show only GPU time, waits and memory by
+    /// your own lines, from `record --stacks`
+    #[arg(long, value_name = "KEY", value_parser = ["grid", "line"])]
     by: Option<String>,
 
     #[command(flatten)]
@@ -59,10 +61,15 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     fn layout(&self) -> Layout {
-        let parts =
-            [(self.verdict, Part::Verdict), (self.calls, Part::Calls), (self.memory, Part::Memory)];
+        let by = self.by.as_deref();
+        let parts = [
+            (self.verdict, Part::Verdict),
+            (self.calls, Part::Calls),
+            (by == Some("line"), Part::Lines),
+            (self.memory, Part::Memory),
+        ];
         let part = parts.into_iter().find(|(is_chosen, _)| *is_chosen).map(|(_, part)| part);
-        Layout { part, top: self.top.map(|top| top as usize), by_grid: self.by.is_some() }
+        Layout { part, top: self.top.map(|top| top as usize), by_grid: by == Some("grid") }
     }
 }
 

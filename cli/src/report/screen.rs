@@ -46,6 +46,7 @@ pub(super) enum Part {
     Verdict,
     Calls,
     Memory,
+    Lines,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -96,6 +97,7 @@ impl Screen<'_> {
                     writeln!(self.out, "\nNo HIP call was recorded.")?;
                 }
                 Some(Part::Calls) => self.write_calls(usize::MAX)?,
+                Some(Part::Lines) => self.write_lines()?,
                 Some(Part::Memory) => self.write_memory()?,
             }
             if !notes.is_empty() {
@@ -247,7 +249,11 @@ impl Screen<'_> {
     fn host_work(&self, gap: &Gap, name_columns: usize) -> String {
         match gap.launch {
             Some(launch) if gap.was_queued() => {
-                return format!("ahead: the kernel was queued for {}", duration(launch.queued_ns));
+                let of = gap.site.as_ref().map(|line| format!(" of {line}")).unwrap_or_default();
+                return format!(
+                    "ahead: the kernel{of} was queued for {}",
+                    duration(launch.queued_ns)
+                );
             }
             Some(launch) if launch.thread != 0 => {}
             _ => return "unknown: the kernel's thread was not recorded".into(),
@@ -257,9 +263,14 @@ impl Screen<'_> {
         }
         // Calls that take under a tenth of the gap do not explain it.
         let call = gap.call.as_ref().filter(|call| call.total_ns >= gap.duration_ns / 10);
-        let call = call.map_or("outside traced calls".into(), |call| {
+        let outside = match &gap.site {
+            Some(line) => format!("outside traced calls, before {line}"),
+            None => "outside traced calls".into(),
+        };
+        let call = call.map_or(outside, |call| {
             let times = if call.calls == 1 { String::new() } else { format!(" ×{}", call.calls) };
-            format!("in {}{times} for {}", call.name, duration(call.total_ns))
+            let at = call.site.as_ref().map(|line| format!(" at {line}")).unwrap_or_default();
+            format!("in {}{times}{at} for {}", call.name, duration(call.total_ns))
         });
         match &gap.range {
             Some((name, _)) => format!("in \"{}\", {call}", self.terminal.name(name, name_columns)),
@@ -377,8 +388,11 @@ impl Screen<'_> {
         let (shown, _) = self.split(&summary.unfinished, UNFINISHED);
         for row in shown {
             let process = label(&summary.overview.processes[row.process].0);
-            let place = terminal
-                .paint(Style::Plain, &format!(", on queue {} of {process}", row.kernel.queue));
+            let from = row.site.as_ref().map(|line| format!(", from {line}")).unwrap_or_default();
+            let place = terminal.paint(
+                Style::Plain,
+                &format!("{from}, on queue {} of {process}", row.kernel.queue),
+            );
             let columns = terminal.columns.saturating_sub(place.chars().count() + 2).max(24);
             writeln!(
                 self.out,

@@ -29,6 +29,9 @@ static FIND_OBJECT: OnceLock<FindObject> = OnceLock::new();
 static MODULES: boxcar::Vec<Module> = boxcar::Vec::new();
 
 pub(super) fn prepare() {
+    if FIND_OBJECT.get().is_some() {
+        return;
+    }
     // SAFETY: this handle is always good.
     let Some(address) = (unsafe { linker::symbol(libc::RTLD_DEFAULT, c"_dl_find_object") }) else {
         return warn("stacks have no native frames, which need glibc 2.35 or later");

@@ -17,7 +17,7 @@ const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// What `scripts/install NAME` made. If that is missing, it skips.
-fn installed(name: &str) -> Option<PathBuf> {
+pub(crate) fn installed(name: &str) -> Option<PathBuf> {
     let folder = checkout().join(".rocm").join(name);
     if !folder.join("installed").exists() {
         skip(&format!("nothing is in {folder:?}: run `scripts/install {name}`"));

@@ -20,8 +20,7 @@ impl InFlight {
             matches!(Kind(record[0].header().kind), Kind::KERNEL_SUBMIT | Kind::KERNEL_DISPATCH)
         };
         for record in Records::new(slots).filter(is_kernel).filter(|it| matches!(it.len(), 2 | 3)) {
-            let payload = &bytemuck::cast_slice(record)[size_of::<wire::Head>()..];
-            let wire::Dispatch { index, queue, .. } = bytemuck::pod_read_unaligned(payload);
+            let wire::Dispatch { index, queue, .. } = crate::raw::fields(record);
             if self.0.remove(&(index, queue)).is_none() {
                 let mut kept = [Slot::default(); 3];
                 kept[..record.len()].copy_from_slice(record);

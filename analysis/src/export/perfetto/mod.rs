@@ -3,13 +3,13 @@
 mod memory;
 mod overlap;
 mod packets;
-mod protobuf;
 mod replays;
 mod tracks;
 
 use super::columns::Cell;
 use super::event::{Event, EventKind};
 use super::source::{self, Sink};
+use super::tables::STACK;
 use crate::filter::{Selected, Selection};
 use crate::overview::{Overview, program};
 use anyhow::Result;
@@ -209,6 +209,16 @@ impl Timeline {
         }
         if let Some(missing) = event.missing_end() {
             add("missing", Cell::Text(missing.into()));
+        }
+        if event.stack.is_some() {
+            for column in &STACK {
+                let name = packets.intern_static(Pool::Annotation, column.name);
+                match column.get(event) {
+                    Cell::Null => {}
+                    Cell::Text(text) => packets.annotate_shared(name, &text),
+                    number => packets.annotate(name, &number),
+                }
+            }
         }
         if let (EventKind::Other, Some(record)) = (event.kind, event.record) {
             for (name, value) in record.fields() {

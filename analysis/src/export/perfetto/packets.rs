@@ -1,7 +1,7 @@
 //! Perfetto's trace packets. The field numbers are those of its `perfetto_trace.proto`.
 
-use super::protobuf::Message;
 use crate::export::columns::Cell;
+use crate::export::protobuf::Message;
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::{self, Write};
@@ -45,6 +45,7 @@ mod annotation {
     pub(super) const DOUBLE: u32 = 5;
     pub(super) const STRING: u32 = 6;
     pub(super) const POINTER: u32 = 7;
+    pub(super) const STRING_IID: u32 = 17;
 }
 
 mod descriptor {
@@ -68,6 +69,7 @@ pub(super) enum Pool {
     Category = 1,
     Name = 2,
     Annotation = 3,
+    AnnotationValue = 29,
 }
 
 #[derive(Clone, Copy)]
@@ -100,7 +102,7 @@ pub(super) struct Packets {
     /// Those of the next slice.
     annotations: Message,
     /// By [`Pool`].
-    by_text: [FxHashMap<String, u64>; 3],
+    by_text: FxHashMap<u32, FxHashMap<String, u64>>,
     by_key: FxHashMap<u64, u64>,
     by_address: FxHashMap<(usize, usize, u8), u64>,
     interned_bytes: usize,
@@ -136,7 +138,7 @@ impl Packets {
     }
 
     pub(super) fn intern(&mut self, pool: Pool, text: &str) -> u64 {
-        let known = &mut self.by_text[pool as usize - 1];
+        let known = self.by_text.entry(pool as u32).or_default();
         if let Some(&iid) = known.get(text) {
             return iid;
         }
@@ -221,6 +223,15 @@ impl Packets {
                 Cell::Text(ref text) => out.text(STRING, text),
                 Cell::Address(address) => out.number(POINTER, address),
             }
+        });
+    }
+
+    /// The same for a text that many slices have.
+    pub(super) fn annotate_shared(&mut self, name: u64, text: &str) {
+        let value = self.intern(Pool::AnnotationValue, text);
+        self.annotations.nested(event::ANNOTATION, |out| {
+            out.number(annotation::NAME_IID, name);
+            out.number(annotation::STRING_IID, value);
         });
     }
 

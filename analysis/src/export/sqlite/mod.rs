@@ -8,6 +8,7 @@ use super::columns::{
 };
 use super::event::{Event, EventKind};
 use super::source::{self, Sink};
+use super::tables::STACK;
 use crate::filter::{Selected, Selection};
 use crate::overview::Overview;
 use anyhow::Result;
@@ -16,6 +17,7 @@ use lookups::Lookups;
 use ringtrace_trace::View;
 use ringtrace_trace::operations::{allocation, scratch};
 use ringtrace_trace::view::{CounterValue, Dispatch, MemoryCopy};
+use rustc_hash::FxHashMap;
 use serde_json::json;
 use std::path::Path;
 
@@ -27,6 +29,8 @@ struct Rocpd {
     ids: Lookups,
     span_ns: (u64, u64),
     has_counters: bool,
+    /// The rows of its stacks, by their ids.
+    stacks: FxHashMap<u32, i64>,
 }
 
 pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> {
@@ -38,6 +42,7 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
         ids: Lookups::default(),
         span_ns: (0, 0),
         has_counters: false,
+        stacks: FxHashMap::default(),
     };
     let overview = source::read(selection, &mut rocpd)?;
     let facts = [
@@ -58,6 +63,7 @@ impl Sink for Rocpd {
     fn begin(&mut self, selected: &Selected<'_>) -> Result<()> {
         self.has_counters = selected.process.catalog().counter(1).is_some();
         self.ids = Lookups::new(&self.database, selected)?;
+        self.stacks.clear();
         self.span_ns = source::span_ns(selected);
         Ok(())
     }
@@ -124,9 +130,25 @@ impl Rocpd {
             category_id: category, stack_id: event.correlation as i64, parent_stack_id: parent as i64,
             correlation_id: event.external as i64, extdata: extdata(event),
         })?;
+        self.add_stack(event, id)?;
         let tid = self.ids.thread(&self.database, event, event.thread)?;
         let (start, end) = event.times_within(self.span_ns);
         Ok(Timed { id, tid, start: start as i64, end: end as i64 })
+    }
+
+    /// Each stack is stored once, since a row's own `call_stack` would repeat kilobytes.
+    fn add_stack(&mut self, event: &Event<'_>, event_id: i64) -> Result<()> {
+        let Some(stack) = event.stack else { return Ok(()) };
+        if !self.stacks.contains_key(&stack.id) {
+            let [file, line, function, frames] = STACK.map(|column| column.get(event));
+            let row = insert!(self.database, "ringtrace_stack" {
+                source_file: file, source_line: line, source_function: function, call_stack: frames,
+            })?;
+            self.stacks.insert(stack.id, row);
+        }
+        // A kernel's event may have come from one of its counters, and get its stack only later.
+        let sql = "INSERT OR IGNORE INTO ringtrace_event_stack VALUES (?, ?)";
+        self.database.insert(sql, (event_id, self.stacks[&stack.id])).map(drop)
     }
 
     fn add_region(&mut self, event: &Event<'_>) -> Result<()> {
@@ -173,6 +195,7 @@ impl Rocpd {
                     WHERE id = (SELECT row FROM launched WHERE pid = ? AND dispatch_id = ?)";
                 let times = [START, END].map(|column| column.get(event));
                 self.database.insert(sql, (&times[0], &times[1], event.timing, pid, dispatch))?;
+                self.add_stack(event, id)?;
             }
             return Ok(id);
         }

@@ -85,3 +85,7 @@ CREATE TABLE rocpd_memory_allocate (
 CREATE TEMP TABLE launched (
     pid INTEGER, dispatch_id INTEGER, event_id INTEGER, row INTEGER, PRIMARY KEY (pid, dispatch_id))
     WITHOUT ROWID;
+CREATE TABLE ringtrace_stack (
+    id INTEGER PRIMARY KEY, source_file TEXT, source_line INTEGER, source_function TEXT, call_stack TEXT);
+CREATE TABLE ringtrace_event_stack (
+    event_id INTEGER PRIMARY KEY REFERENCES rocpd_event, stack INTEGER REFERENCES ringtrace_stack);

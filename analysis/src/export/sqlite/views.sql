@@ -186,3 +186,7 @@ SELECT w.agent_id, a.type, sum(w.end - w.start) AS GpuTime, wall.ns AS WallTime,
 FROM work w JOIN rocpd_info_agent a ON a.id = w.agent_id JOIN processes p ON p.id = a.pid
 JOIN wall ON wall.id = p.id
 GROUP BY w.agent_id;
+
+CREATE VIEW call_stacks AS
+SELECT e.event_id, s.source_file, s.source_line, s.source_function, s.call_stack
+FROM ringtrace_event_stack e JOIN ringtrace_stack s ON s.id = e.stack;

@@ -29,6 +29,7 @@ pub(super) struct Kernel {
     /// 0 if the catalog lacks it.
     pub(super) id: u32,
     pub(super) graph: u32,
+    pub(super) stack: u32,
     pub(super) shape: Shape,
     pub(super) agent: u16,
     pub(super) is_kept: bool,
@@ -60,7 +61,8 @@ pub(super) struct Batch {
     pub(super) stalls: Vec<Stall>,
     /// The threads that called a function that launches.
     pub(super) launchers: Vec<u32>,
-    /// The records that are rare enough for views, with the calls that allocate.
+    /// The records that are rare enough for views, with the calls that allocate, and HSA's waits
+    /// that have stacks.
     pub(super) others: Vec<Slot>,
     pub(super) sums: KernelSums,
     pub(super) blocks: Vec<BlockEnd>,
@@ -163,6 +165,7 @@ impl<'a> Extractor<'a> {
             cause,
             operation,
             thread: raw::head(record).thread,
+            stack: wire::stack_of(record),
             times: self.selected.job_times(times),
             window: self.selected.job_times(window_around(&self.selected.process, times.0)),
             is_bulk_copy: matches!(cause, Cause::BlockingCopy | Cause::StagedCopy)
@@ -192,6 +195,7 @@ impl<'a> Extractor<'a> {
             thread: head.thread,
             id: selected.known_kernel(fields.kernel),
             graph: fields.graph,
+            stack: wire::stack_of(record),
             shape: Shape::new(fields.grid, fields.workgroup),
             agent: fields.agent,
             is_kept: selected.keeps_all
@@ -214,6 +218,9 @@ impl Visitor for Extractor<'_> {
             Kind::KERNEL_DISPATCH => {
                 self.batch.sums.add(record);
                 self.add_kernel(record);
+            }
+            Kind::HSA_API if head.header.flags & flag::STACK != 0 => {
+                self.batch.others.extend_from_slice(record)
             }
             Kind::HSA_API if self.selected.keeps_all => self.hsa_calls += 1,
             Kind::HSA_API => {

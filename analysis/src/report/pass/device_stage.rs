@@ -186,6 +186,7 @@ impl<'a> DeviceStage<'a> {
             cause: Cause::ModuleLoad,
             operation: u16::MAX,
             thread: record.thread(),
+            stack: record.stack_id(),
             times: self.selected.job_times((times.start_ns, times.end_ns)),
             window: self.selected.job_times(window_around(&self.selected.process, times.start_ns)),
             is_bulk_copy: false,
@@ -231,11 +232,16 @@ impl<'a> DeviceStage<'a> {
         let steady = self.start_up.finish(self.selected.has_start_up());
         summary.steady_kernels += steady.kernels;
         summary.short_kernels += steady.short_kernels;
-        for (cause, operation, sum) in
+        for (cause, operation, stack, sum) in
             self.stalls.finish(self.devices, &self.start_up, steady.epoch)
         {
             let name = functions.get(usize::from(operation)).map_or("", |function| function.name);
             summary.stalls.entry((cause, name.into())).or_default().add(sum);
+            if !self.selected.stacks.is_empty() {
+                let at_stake_ns =
+                    summary.sites.of_stack(stack).at_stake_ns.entry(cause).or_default();
+                *at_stake_ns = at_stake_ns.saturating_add(sum.with_copying_ns());
+            }
         }
         let last_ns = self.selected.job_ns(last_moment_ns(&self.selected.process).unwrap_or(0));
         let ended_ns = last_ns.saturating_add(CLOCK_ERROR_NS);

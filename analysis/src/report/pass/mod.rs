@@ -88,6 +88,7 @@ impl<'a> HostPass<'a> {
         workers.iter().for_each(|(_, extractor)| add_calls(extractor, functions, summary));
         let (mut work, steady_ns) = devices.into_inner().finish(process, functions, summary);
         let balances = ranges.into_inner().finish(steady_ns, summary);
+        summary.sites.end_process(&selected.stacks);
         let mut unfinished = Unfinished::of(&selected.process);
         balances.visit_unbalanced(&selected.process, |slots| {
             selected.process.records(slots).for_each(|record| unfinished.add(&record));
@@ -149,7 +150,8 @@ impl<'a> HostPass<'a> {
         for kernel in kernels {
             let (symbol, _) = tables.kernels.shared(selected.symbol(kernel.kernel));
             let submitted_ns = selected.job_ns(kernel.submitted_ns);
-            summary.unfinished.push(UnfinishedRow { symbol, kernel, submitted_ns, process });
+            let site = selected.stacks.line(kernel.stack);
+            summary.unfinished.push(UnfinishedRow { symbol, kernel, submitted_ns, process, site });
         }
     }
 

@@ -117,7 +117,7 @@ impl<'a> RangeStage<'a> {
             self.holdings.free(times.start_ns, key, allocation.bytes);
         } else {
             let range = open.opened(allocation.range).map(|range| (range.id, range.text.as_str()));
-            self.holdings.allocate(times.end_ns, key, allocation.bytes, range);
+            self.holdings.allocate(times.end_ns, key, allocation.bytes, range, record.stack_id());
         }
     }
 
@@ -136,7 +136,7 @@ impl<'a> RangeStage<'a> {
             *self.inferred_failures.entry(record.operation()).or_default() += 1;
         }
         let range = open.innermost(record.thread(), start_ns).map(|range| range.text.as_str());
-        self.holdings.fail(start_ns, call.name, bytes, range);
+        self.holdings.fail(start_ns, call.name, bytes, range, record.stack_id());
     }
 
     /// HIP leaves the pointer as it was if it refuses the size at once, so null is not the only sign.
@@ -157,7 +157,7 @@ impl<'a> RangeStage<'a> {
         let unranged_ns = self.range_times.finish(self.table);
         summary.unranged_ns = summary.unranged_ns.saturating_add(unranged_ns);
 
-        let (holdings, failures) = self.holdings.finish(steady_ns);
+        let (holdings, failures) = self.holdings.finish(steady_ns, &mut summary.sites);
         summary.holdings.extend(holdings);
         summary.failures.extend(failures);
         for (operation, failed) in self.inferred_failures {

@@ -1,8 +1,11 @@
-//! The first stage: the tables of kernels and copies, and the counts of records.
+//! The first stage: the tables of kernels, copies and sites, and the counts of records.
 
 use super::batch::Batch;
 use crate::filter::Selected;
 use crate::report::kernels::Kernels;
+use crate::report::occupancy::Purpose;
+use crate::report::stalls::Cause;
+use crate::report::start_up::SHORT_KERNEL_NS;
 use crate::report::summary::Summary;
 use ringtrace_trace::view::MemoryCopy;
 use ringtrace_trace::{Kind, Record, View};
@@ -41,12 +44,47 @@ impl TableStage<'_> {
             match record.view() {
                 View::Copy(copy) => self.add_copy(&record, &copy),
                 View::Counter(value) => self.kernels.add_counter(self.selected, &value),
+                View::Call(call) if record.kind() == Kind::HSA_API && call.parent == 0 => {
+                    self.summary
+                        .sites
+                        .of_stack(record.stack_id())
+                        .add_wait(record.times().duration_ns());
+                }
                 _ => {}
             }
+        }
+        if !self.selected.stacks.is_empty() {
+            self.add_to_sites(batch);
+        }
+    }
+
+    fn add_to_sites(&mut self, batch: &Batch) {
+        let sites = &mut self.summary.sites;
+        for kernel in batch.kernels.iter().filter(|kernel| kernel.is_kept) {
+            let sum = sites.of_stack(kernel.stack);
+            sum.calls += 1;
+            if kernel.is_timed {
+                let ns = kernel.duration_ns();
+                sum.gpu_ns = sum.gpu_ns.saturating_add(ns);
+                sum.short_kernels += u64::from(ns < SHORT_KERNEL_NS);
+                if kernel.purpose == Purpose::Collective {
+                    sum.collective_ns = sum.collective_ns.saturating_add(ns);
+                }
+            }
+        }
+        for stall in
+            batch.stalls.iter().filter(|it| matches!(it.cause, Cause::Wait | Cause::BlockingCopy))
+        {
+            sites.of_stack(stall.stack).add_wait(stall.times.1 - stall.times.0);
         }
     }
 
     fn add_copy(&mut self, record: &Record<'_>, copy: &MemoryCopy<'_>) {
+        if !copy.by_kernel && !self.selected.stacks.is_empty() {
+            let sum = self.summary.sites.of_stack(record.stack_id());
+            sum.copies += u64::from(!copy.continued);
+            sum.copy_ns = sum.copy_ns.saturating_add(copy.times.map_or(0, |it| it.duration_ns()));
+        }
         let row = self.summary.copies.entry(record.operation()).or_default();
         if row.direction.is_empty() {
             row.direction = record.operation_name().to_lowercase();

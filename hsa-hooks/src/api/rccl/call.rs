@@ -8,6 +8,7 @@ use super::functions::Function;
 use super::graphs;
 use super::transfer::Transfer;
 use crate::api::hip;
+use crate::stacks::StackScope;
 use ringtrace_core::{ActiveCall, KeepErrno, Kind, Origin, catch_panic, own_origin, warn};
 use std::cell::{Cell, RefCell};
 
@@ -71,6 +72,8 @@ pub(super) unsafe fn trace(function: Function, arguments: &[u64], call: &mut dyn
         let transfer = catch_panic(|| Transfer::of(function, arguments)).flatten();
         (transfer, if transfer.is_some() { Vec::new() } else { prepare(function, arguments) })
     };
+    let launches = transfer.is_some() || function == Function::ncclGroupEnd;
+    let stack = if launches { StackScope::enter() } else { None };
     let traced = ActiveCall::begin(Kind::RCCL_API, function as u16, arguments);
     let open = traced.as_ref().map(ActiveCall::show_as_open);
     let launcher = || traced.as_ref().map_or_else(own_origin, ActiveCall::origin);
@@ -80,8 +83,10 @@ pub(super) unsafe fn trace(function: Function, arguments: &[u64], call: &mut dyn
         None => unsafe { make_other_call(function, creations, nesting, &launcher, call) },
     };
     drop(open);
-    if let Some(traced) = traced {
-        traced.end(arguments, Some(result), &[]);
+    match traced {
+        Some(traced) if stack.is_some() => traced.end_with_stack(arguments, Some(result), &[]),
+        Some(traced) => traced.end(arguments, Some(result), &[]),
+        None => {}
     }
 }
 

@@ -3,7 +3,7 @@
 use super::communicators::Communicator;
 use super::functions::Function;
 use ringtrace_core::operations::collective::*;
-use ringtrace_core::{Kind, Origin, emit, interest, wire};
+use ringtrace_core::{Kind, Origin, emit_with_stack, interest, wire};
 
 /// The peer of an operation that has none.
 const NONE: u64 = u64::MAX;
@@ -91,7 +91,12 @@ impl Transfer {
             graph_kernel,
             reserved: 0,
         };
-        emit(wanted, origin.head(Kind::COLLECTIVE, operation, 0), &fields, &[]);
+        emit_with_stack(
+            wanted,
+            origin.head(Kind::COLLECTIVE, operation, 0),
+            &fields,
+            origin.scope.stack,
+        );
     }
 
     /// Takes its number back, since RCCL has refused it.
