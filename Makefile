@@ -40,6 +40,7 @@ bench:
 	cargo bench --locked -p ringtrace-benches --bench overhead
 	cargo bench --locked -p ringtrace-benches --bench stop
 	cargo bench --locked -p ringtrace-benches --bench scale
+	cargo bench --locked -p ringtrace-benches --bench ranks
 
 dist:
 	@scripts/install rust compilers

@@ -153,7 +153,7 @@ impl Filter {
     }
 
     /// Whether it leaves out any record of the processes that it keeps.
-    fn cuts_processes(&self) -> bool {
+    pub(crate) fn cuts_processes(&self) -> bool {
         self.chooses_time() || self.range.is_some() || self.kernel.is_some()
     }
 

@@ -24,6 +24,7 @@ pub mod snapshot;
 mod stacks;
 mod steps;
 pub mod text;
+mod ties;
 
 pub use filter::Filter;
 pub use observer::Observer;

@@ -56,6 +56,14 @@ pub struct Report {
     pub host_memory: Vec<HostMemory>,
     pub ranks: Vec<Rank>,
     pub slowest_rank: Option<SlowestRank>,
+    #[serde(default)]
+    pub collective_calls: Vec<CollectiveCalls>,
+    pub last_rank: Option<LastRank>,
+    pub hang: Option<Hang>,
+    #[serde(default)]
+    pub faults: Vec<Fault>,
+    #[serde(default)]
+    pub threads: Vec<Thread>,
     pub unfinished: Vec<Unfinished>,
     pub unfinished_count: u64,
     pub processes: Vec<Process>,
@@ -362,12 +370,13 @@ pub struct SlowestRank {
     pub by: RankKey,
 }
 
-/// A key of [`Rank`].
+/// A key of [`Rank`], or the report's own `last_rank`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RankKey {
     CollectiveNs,
     ElapsedNs,
+    LastRank,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -380,6 +389,128 @@ pub struct Unfinished {
     pub queue: u32,
     pub submitted_ns: u64,
     pub site: Option<Line>,
+    pub rank: Option<u32>,
+    #[serde(default)]
+    pub state: KernelState,
+    pub behind: Option<String>,
+    #[serde(default)]
+    pub for_ns: u64,
+}
+
+/// What an unfinished kernel is doing.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KernelState {
+    Running,
+    /// It runs, or waits for an event of another stream.
+    FirstInQueue,
+    Queued,
+    /// The record of its end may be missing. Also any state that a later release adds.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// RCCL's transfers of one operation and size, on communicators of one size.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CollectiveCalls {
+    pub operation: String,
+    pub bytes: u64,
+    pub ranks: u32,
+    pub calls: u64,
+    pub matched: u64,
+    pub total_bytes: u64,
+    pub total_ns: u64,
+    pub waiting_ns: Option<u64>,
+    pub bus_bytes_per_second: Option<u64>,
+}
+
+/// The rank that the others waited for most.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LastRank {
+    pub rank: u32,
+    pub host: String,
+    pub pid: u32,
+    pub stands_out: bool,
+    pub times: u64,
+    pub collectives: u64,
+    pub late_ns: u64,
+    pub cost_ns: u64,
+    pub doing: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Hang {
+    pub stalled_ns: u64,
+    pub at_ns: u64,
+    pub aborted: bool,
+    pub cause: HangCause,
+    pub culprit_ranks: BTreeSet<u32>,
+    pub waiting_ranks: BTreeSet<u32>,
+    pub operation: Option<String>,
+    pub sequence: Option<u64>,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HangCause {
+    NeverLaunched,
+    StuckKernel,
+    Disagreement,
+    Died,
+    Deadlock,
+    /// Also any cause that a later release adds.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Thread {
+    pub host: String,
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub thread: u32,
+    pub ranges: Vec<String>,
+    pub calls: Vec<OpenCall>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OpenCall {
+    pub name: String,
+    pub for_ns: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: String,
+    pub host: String,
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub gpu: Option<u32>,
+    pub at_ns: u64,
+    pub address: Option<u64>,
+    pub reason: String,
+    pub running: Vec<String>,
+    pub kernels: Vec<FaultKernel>,
+    pub allocation: Option<FaultAllocation>,
+    pub text: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FaultKernel {
+    pub name: String,
+    pub symbol: String,
+    pub ranges: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FaultAllocation {
+    pub address: u64,
+    pub bytes: u64,
+    pub offset: i64,
+    pub range: Option<String>,
+    pub freed_ns: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

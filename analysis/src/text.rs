@@ -1,6 +1,7 @@
 //! Names and numbers as people read them.
 
 use ringtrace_demangle::Spelling;
+use std::collections::BTreeSet;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// A kernel's whole name as its source has it, or the symbol if that is no C++ one.
@@ -69,6 +70,25 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { plural })
 }
 
+/// Such as `0,1,3-7`, or `0,8,16,24,…` if there are many runs.
+pub fn runs_of(numbers: &BTreeSet<u32>) -> String {
+    const MAX_RUNS: usize = 4;
+    let numbers: Vec<_> = numbers.iter().copied().collect();
+    let runs = numbers.chunk_by(|a, b| b - a == 1).enumerate().take(MAX_RUNS + 1);
+    let texts = runs.map(|(place, run)| match run {
+        _ if place == MAX_RUNS => "…".into(),
+        [first, second] => format!("{first},{second}"),
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    texts.collect::<Vec<String>>().join(",")
+}
+
+/// Such as `rank 2` or `ranks 0,1,3-7`.
+pub fn ranks_in_words(ranks: &BTreeSet<u32>) -> String {
+    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, runs_of(ranks))
+}
+
 /// Such as `12.3 µs`.
 pub fn duration(ns: u64) -> String {
     scaled(ns, ["ns", "µs", "ms", "s"])
@@ -114,6 +134,12 @@ mod tests {
         assert_eq!(shortened("abcdefghijklmnop", 10), "abcdef…nop");
         assert_eq!(shortened("一二三四五六", 7), "一二…六");
         assert_eq!(shortened("fits", 4), "fits");
+    }
+
+    #[test]
+    fn ranks_are_given_as_runs() {
+        assert_eq!(runs_of(&[0, 1, 3, 4, 5, 8].into()), "0,1,3-5,8");
+        assert_eq!(runs_of(&[0, 2, 4, 6, 8, 10].into()), "0,2,4,6,…");
     }
 
     #[test]

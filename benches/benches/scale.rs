@@ -7,10 +7,10 @@
 //! its format. `RINGTRACE_RELEASED` names that command, or else it is built from git's history.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
-use ringtrace_benches::{Table, Target};
+use ringtrace_benches::{Table, Target, measure};
 use ringtrace_tests::synthetic::{Identity, Launch, Synthetic};
 use ringtrace_tests::{Runtime, checkout, ringtrace, run};
 
@@ -84,26 +84,6 @@ fn write_trace(folder: &Path, records: u64) -> u64 {
         Synthetic::write(folder, who, |process| (0..steps).for_each(|_| rank.step(process)))
     };
     (0..RANKS).map(write_rank).sum()
-}
-
-/// Runs a command, and gives its time by the wall, its time on a CPU, and its peak memory in MB.
-fn measure(command: &mut Command) -> (Duration, f64, f64) {
-    let start = Instant::now();
-    #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
-    let child = command.stdout(Stdio::null()).spawn().unwrap();
-    // SAFETY: both outputs are plain data, valid for the call.
-    let (status, usage) = unsafe {
-        let (mut status, mut usage) = (-1, std::mem::zeroed());
-        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
-        (status, usage)
-    };
-    assert_eq!(status, 0, "{command:?} failed");
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    (
-        start.elapsed(),
-        seconds(usage.ru_utime) + seconds(usage.ru_stime),
-        usage.ru_maxrss as f64 * 1024e-6,
-    )
 }
 
 /// The run that took the least time on a CPU, for each of two commands that take turns.

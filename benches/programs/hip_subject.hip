@@ -1,5 +1,6 @@
 // The HIP program that is measured. It answers lines "JOB COUNT THREADS" as subject.c does.
 // Under callgrind it is instrumented only from its first job on, since HIP is slow to start.
+#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 #include <sched.h>
 
@@ -8,6 +9,7 @@
 #include "check.h"
 #include "hip_tables.h"
 #include "pin.h"
+#include "rccl.h"
 
 enum { BURST = 1000, GRAPH_NODES = 1000 };
 
@@ -41,6 +43,26 @@ static void replay_nodes(long nodes) {
 extern "C" __attribute__((noinline)) void launches_counted(long kernels) { launch(kernels); asm volatile(""); }
 extern "C" __attribute__((noinline)) void nodes_counted(long nodes) { replay_nodes(nodes); asm volatile(""); }
 
+// A collective of the library that RCCL_LIBRARY names, and a HIP call that does as little.
+static int (*all_reduce)(void *, void *, size_t, int, int, comm_t, void *);
+static comm_t world;
+
+static void load_rccl() {
+    const char *path = getenv("RCCL_LIBRARY");
+    void *library = path ? dlopen(path, RTLD_NOW) : nullptr;
+    if (!library) return;
+    *(void **)&all_reduce = dlsym(library, "ncclAllReduce");
+    CHECK(((int (*)(comm_t *, int, unique_id_t, int))dlsym(library, "ncclCommInitRank"))(&world, 2, {}, 0));
+}
+
+extern "C" __attribute__((noinline)) void collectives_counted(long calls) {
+    for (long i = 0; i < calls; i++) all_reduce(counter, counter, 1, FLOAT32, SUM, world, stream);
+}
+
+extern "C" __attribute__((noinline)) void queries_counted(long calls) {
+    for (long i = 0; i < calls; i++) (void)hipPeekAtLastError();
+}
+
 static void hold(hipStream_t, hipError_t, void *) {
     while (is_held) usleep(100);
 }
@@ -65,6 +87,7 @@ int main() {
     hand_over_if_asked();
     CHECK(hipMalloc(&counter, sizeof *counter));
     CHECK(hipStreamCreate(&stream));
+    load_rccl();
     hipGraph_t graph;
     CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
     launch(GRAPH_NODES);
@@ -78,9 +101,13 @@ int main() {
 
     char job[32];
     for (long count, threads; scanf("%31s %ld %ld", job, &count, &threads) == 3;) {
-        bool is_graph = strncmp(job, "nodes", 5) == 0, held = strstr(job, "_held");
-        REQUIRE((is_graph || strncmp(job, "launches", 8) == 0) && count > 0 && threads == 1);
-        printf("%" PRIu64 "\n", in_bursts(is_graph ? nodes_counted : launches_counted, count, held));
+        void (*burst)(long) = nullptr;
+        if (strncmp(job, "launches", 8) == 0) burst = launches_counted;
+        if (strncmp(job, "nodes", 5) == 0) burst = nodes_counted;
+        if (strcmp(job, "collectives") == 0) burst = collectives_counted;
+        if (strcmp(job, "queries") == 0) burst = queries_counted;
+        REQUIRE(burst && count > 0 && threads == 1);
+        printf("%" PRIu64 "\n", in_bursts(burst, count, strstr(job, "_held")));
         fflush(stdout);
     }
 }

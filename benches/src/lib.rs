@@ -5,7 +5,8 @@ mod setup;
 mod subject;
 mod table;
 
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
 
@@ -70,6 +71,26 @@ impl Rounds {
     pub fn ratio(&self, contender: usize, base: usize) -> f64 {
         self.median(|round| round[contender] / round[base])
     }
+}
+
+/// Runs a command, and gives its time by the wall, its time on a CPU, and its peak memory in MB.
+pub fn measure(command: &mut Command) -> (Duration, f64, f64) {
+    let start = Instant::now();
+    #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
+    let child = command.stdout(Stdio::null()).spawn().unwrap();
+    // SAFETY: both outputs are plain data, valid for the call.
+    let (status, usage) = unsafe {
+        let (mut status, mut usage) = (-1, std::mem::zeroed());
+        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        (status, usage)
+    };
+    assert_eq!(status, 0, "{command:?} failed");
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    (
+        start.elapsed(),
+        seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        usage.ru_maxrss as f64 * 1024e-6,
+    )
 }
 
 /// Keeps the calling thread, and those that it starts, on one CPU.

@@ -110,6 +110,17 @@ impl Setup {
         command
     }
 
+    /// The HIP subject with the imitation of RCCL, whose calls do nothing: untraced, and recorded.
+    pub fn rccl_commands(&self, recording: &Recording) -> [Command; 2] {
+        let library = recording.scratch("librccl.so.1");
+        let built = self.runtime.program_with("rccl_imitation.c", &["-shared"]);
+        std::fs::copy(built, &library).unwrap();
+        [self.hip_command(), self.recorded_hip_command(recording, false)].map(|mut command| {
+            command.env("RCCL_LIBRARY", &library);
+            command
+        })
+    }
+
     /// Starts it under `ringtrace record` with these options.
     pub fn recorded(&self, recording: &Recording, options: &[&str]) -> Subject {
         let mut command = recording.command(&self.gpu, options, &self.subject);

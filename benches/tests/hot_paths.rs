@@ -196,6 +196,23 @@ fn so_does_one_on_rocm_6() {
     }
 }
 
+#[test]
+fn a_collective_takes_at_most_twice_what_a_hip_call_does() {
+    if !ringtrace_tests::is_full_or_skipped() {
+        return;
+    }
+    with_known_counts_on(Runtime::rocm7, |setup| {
+        let recording = Recording::new();
+        let jobs = [("collectives", "collectives_counted"), ("queries", "queries_counted")];
+        let count = |command| instructions_of_each(&command, &["--instr-atstart=no"], jobs);
+        let [untraced, recorded] = setup.rccl_commands(&recording).map(count);
+        let [collective, query] = [0, 1].map(|job| recorded[job].total - untraced[job].total);
+        println!("a collective takes {collective} instructions, and a HIP call {query}");
+        assert!(collective <= 2.0 * query, "{collective} instructions against {query}");
+        assert_eq!(recording.report()["records"]["rccl"], 5 * COUNTED);
+    });
+}
+
 /// The system calls of the subject's thread during the second of two jobs. `launcher` makes a
 /// command that starts the program named to it.
 fn system_calls(

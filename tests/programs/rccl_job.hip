@@ -119,12 +119,14 @@ static void idle() {
 }
 
 static void slow() {
-    train([](int) {
-        CHECK(hipStreamSynchronize(stream));
-        range("load_batch");
-        if (rank == 5) usleep(150000);
-        end_range();
-    });
+    for (int epoch = 0; epoch < 4; epoch++) {
+        train([](int) {
+            CHECK(hipStreamSynchronize(stream));
+            range("load_batch");
+            if (rank == 5) usleep(150000);
+            end_range();
+        });
+    }
 }
 
 static void asleep() {

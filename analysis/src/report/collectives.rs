@@ -20,6 +20,12 @@ const KNOWN: [&str; 6] = [
     "Ep(Dispatch|Combine)(Intra|Inter)Node",
 ];
 
+/// Whether a collective's symbol is one of RCCL's own.
+pub(crate) fn is_rccls(symbol: &str) -> bool {
+    let name = demangled_briefly(symbol);
+    ["nccl", "rccl", "msccl"].iter().any(|prefix| name.starts_with(prefix))
+}
+
 pub(super) struct Collectives {
     known: Regex,
     /// From `--collective`.

@@ -5,6 +5,7 @@ use super::durations::Statistics;
 use super::gaps::{CallTime, Gap};
 use super::gpu_row::GpuRow;
 use super::holdings::{Failure, Holding};
+use super::job::ThreadRow;
 use super::kernels::{CounterSum, KernelRow, Shape};
 use super::occupancy::Split;
 use super::ranks::RankWork;
@@ -75,7 +76,12 @@ impl From<&Summary> for schema::Report {
             tool_records: summary.tool_records.clone(),
             host_memory: summary.host_peak_bytes.iter().map(host_memory).collect(),
             ranks: summary.ranks.iter().map(|(&number, work)| rank(number, work)).collect(),
-            slowest_rank: SlowestRank::of(&summary.ranks).map(slowest_rank),
+            slowest_rank: slowest_rank(summary),
+            collective_calls: summary.job.collectives.clone(),
+            last_rank: summary.job.last_rank.clone(),
+            hang: summary.job.hang.clone(),
+            faults: summary.job.faults.clone(),
+            threads: summary.job.threads.iter().map(|row| thread(row, summary)).collect(),
             unfinished: summary.unfinished.iter().map(|row| unfinished(row, summary)).collect(),
             unfinished_count: summary.unfinished_count,
             processes: overview.processes.iter().map(process).collect(),
@@ -255,7 +261,16 @@ fn rank(rank: u32, work: &RankWork) -> schema::Rank {
     }
 }
 
-fn slowest_rank(slowest: SlowestRank) -> schema::SlowestRank {
+fn slowest_rank(summary: &Summary) -> Option<schema::SlowestRank> {
+    if summary.job.has_meetings {
+        let rank = summary.job.last_rank.as_ref().filter(|it| it.stands_out).map(|it| it.rank);
+        return Some(schema::SlowestRank {
+            rank,
+            stands_out: rank.is_some(),
+            by: schema::RankKey::LastRank,
+        });
+    }
+    let slowest = SlowestRank::of(summary)?;
     let rank = match slowest.verdict {
         Verdict::Named(straggler) => Some(straggler.rank),
         Verdict::NoneStandsOut | Verdict::NotComparable => None,
@@ -264,7 +279,21 @@ fn slowest_rank(slowest: SlowestRank) -> schema::SlowestRank {
         Evidence::LeastCollectiveTime => schema::RankKey::CollectiveNs,
         Evidence::LongestElapsedTime => schema::RankKey::ElapsedNs,
     };
-    schema::SlowestRank { rank, stands_out: rank.is_some(), by }
+    Some(schema::SlowestRank { rank, stands_out: rank.is_some(), by })
+}
+
+fn thread(row: &ThreadRow, summary: &Summary) -> schema::Thread {
+    let info = summary.process(row.process);
+    let calls =
+        row.calls.iter().map(|it| schema::OpenCall { name: it.name.clone(), for_ns: it.for_ns });
+    schema::Thread {
+        host: info.host.clone(),
+        pid: info.pid,
+        rank: info.rank,
+        thread: row.thread,
+        ranges: row.ranges.clone(),
+        calls: calls.collect(),
+    }
 }
 
 fn unfinished(row: &UnfinishedRow, summary: &Summary) -> schema::Unfinished {
@@ -278,6 +307,10 @@ fn unfinished(row: &UnfinishedRow, summary: &Summary) -> schema::Unfinished {
         queue: row.kernel.queue,
         submitted_ns: row.submitted_ns,
         site: row.site.as_deref().cloned(),
+        rank: info.rank,
+        state: row.state,
+        behind: row.behind.as_deref().map(demangled),
+        for_ns: row.for_ns,
     }
 }
 

@@ -3,7 +3,7 @@
 //! Some rank is always last. A late start, one hiccup, a hang or chance must not get it named.
 
 use super::ranks::{RankWork, Sum};
-use std::collections::BTreeMap;
+use super::summary::Summary;
 
 /// The share of the job's time that a rank must cost the others.
 const NOTABLE: f64 = 0.05;
@@ -46,13 +46,17 @@ pub struct Straggler {
 
 impl SlowestRank {
     /// `None` with fewer than two ranks.
-    pub fn of(ranks: &BTreeMap<u32, RankWork>) -> Option<Self> {
-        let ranks: Vec<_> = ranks.iter().map(|(&rank, work)| (rank, work)).collect();
+    pub fn of(summary: &Summary) -> Option<Self> {
+        let ranks: Vec<_> = summary.ranks.iter().map(|(&rank, work)| (rank, work)).collect();
         if ranks.len() < 2 {
             return None;
         }
         let meets = |work: &RankWork| work.collectives.calls != 0 || work.is_in_collective;
         Some(match ranks.iter().any(|(_, work)| meets(work)) {
+            // The times of a job that has stopped short say nothing of its pace.
+            true if summary.job.hang.is_some() => {
+                Self { evidence: Evidence::LeastCollectiveTime, verdict: Verdict::NotComparable }
+            }
             true => Self { evidence: Evidence::LeastCollectiveTime, verdict: by_waits(&ranks) },
             false => Self { evidence: Evidence::LongestElapsedTime, verdict: by_elapsed(&ranks) },
         })

@@ -7,17 +7,18 @@ use super::durations::Durations;
 use super::gaps::Gap;
 use super::gpu_row::GpuRow;
 use super::holdings::{Failure, Holding};
+use super::job::{Job, JobSummary};
 use super::kernels::{KernelRow, Kernels};
 use super::pass::{HostPass, Tables};
 use super::ranks::RankWork;
 use super::regions::{OTHER_NAMES, RegionRow, RegionTable};
 use super::sites::Sites;
 use super::stalls::{Cause, StallSum};
-use crate::filter::Filter;
+use crate::filter::{Filter, Selection};
 use crate::intervals::Interval;
 use crate::observer::Observer;
 use crate::overview::Overview;
-use crate::schema::Line;
+use crate::schema::{KernelState, Line};
 use crate::text::counted;
 use anyhow::Result;
 use regex_lite::Regex;
@@ -26,6 +27,21 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+
+/// What the conclusions depend on, besides the filter.
+#[derive(Clone)]
+pub struct Settings {
+    /// Kernels that are collectives, besides the known ones.
+    pub collective: Option<Regex>,
+    /// Without progress for this long, work in flight is stalled.
+    pub stall_ns: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { collective: None, stall_ns: 10_000_000_000 }
+    }
+}
 
 /// Lists are by total time, the longest first. Moments are on the one clock.
 #[derive(Default)]
@@ -49,6 +65,7 @@ pub struct Summary {
     /// Of the host's memory that the runtime handed out, by host.
     pub host_peak_bytes: Vec<(String, u64)>,
     pub ranks: BTreeMap<u32, RankWork>,
+    pub job: JobSummary,
     pub launch_delays: Durations,
     /// By direction.
     pub copies: BTreeMap<u16, CopyRow>,
@@ -108,17 +125,41 @@ pub struct UnfinishedRow {
     /// An index into the overview's processes.
     pub process: usize,
     pub site: Option<Arc<Line>>,
+    pub state: KernelState,
+    /// The symbol of the first in its queue, if that is another.
+    pub behind: Option<Arc<str>>,
+    /// For how long it has been in that state.
+    pub for_ns: u64,
 }
 
 impl Summary {
     pub fn of(
         folder: &Path,
         filter: &Filter,
-        collective: Option<Regex>,
+        settings: &Settings,
         observer: &dyn Observer,
     ) -> Result<Self> {
         let trace = crate::overview::open(folder)?;
         let selection = filter.select(&trace, observer)?;
+        let mut summary = Self::as_of(u64::MAX, &selection, filter, settings)?;
+        if let Some(aborted_ns) = summary.job.aborted_ns {
+            observer.start(summary.overview.records);
+            let before = Self::as_of(aborted_ns, &selection, filter, settings)?.job;
+            if before.hang.is_some() {
+                summary.job.hang = before.hang;
+                summary.job.threads = before.threads;
+            }
+        }
+        Ok(summary)
+    }
+
+    /// Its hang and its threads are those at `cut_ns`.
+    fn as_of(
+        cut_ns: u64,
+        selection: &Selection<'_>,
+        filter: &Filter,
+        settings: &Settings,
+    ) -> Result<Self> {
         let mut summary = Self {
             start_ns: selection.start_ns,
             start_unix_ns: selection.clock.unix_ns(selection.start_ns),
@@ -130,20 +171,23 @@ impl Summary {
             ..Self::default()
         };
         let mut tables = Tables {
-            kernels: Kernels::new(Collectives::new(collective)),
+            kernels: Kernels::new(Collectives::new(settings.collective.clone())),
             ranges: RegionTable::default(),
             graphs: RegionTable::default(),
         };
         let mut tool_records = super::tool_records::ToolRecordSums::default();
+        let mut job = Job::new(settings.stall_ns, cut_ns);
+        let hosts = selection.hosts();
         // A host at a time, so that only its GPUs' kernels are remembered.
-        for (host, members) in selection.hosts() {
-            let mut pass = HostPass::new(&mut summary, &mut tables, Devices::of(&selection));
-            for &member in &members {
+        for (host, members) in &hosts {
+            let mut pass = HostPass::new(&mut summary, &mut tables, Devices::of(selection));
+            for &member in members {
                 let selected = selection.load(member)?;
-                pass.add(&selected)?;
+                pass.add(&selected, &mut job)?;
                 tool_records.add(&selected)?;
             }
             pass.finish(host, |index| selection.load(members[index]))?;
+            job.next_host();
             summary.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
             let mut counts = [0; 2];
             summary.gaps.retain(|gap| {
@@ -152,6 +196,9 @@ impl Summary {
                 *count <= MAX_GAPS
             });
         }
+        let order: Vec<_> = hosts.iter().flat_map(|(_, members)| members).collect();
+        let load = |process: usize| selection.load(*order[process]);
+        summary.job = job.finish(&summary, !filter.cuts_processes(), load)?;
         summary.kernels = tables.kernels.into_rows();
         summary.ranges = tables.ranges.into_rows();
         summary.graphs = tables.graphs.into_rows();
@@ -214,6 +261,7 @@ impl Summary {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.overview.notes();
         notes.extend_from_slice(&self.site_notes);
+        notes.extend_from_slice(&self.job.notes);
         let kernels = |count| counted(count, "kernel");
         if self.untimed != 0 {
             let untimed = kernels(self.untimed);

@@ -6,6 +6,7 @@ mod footprint;
 mod hip;
 mod kernels;
 mod lttng;
+mod rccl;
 mod rings;
 mod sdk;
 mod stacks;
@@ -30,6 +31,7 @@ fn main() {
     hip::measure(&mut criterion, &mut table, &newest, true);
     hip::measure(&mut criterion, &mut table, &older[0], false);
     stacks::measure(&mut criterion, &mut table, &newest, &older[0]);
+    rccl::measure(&mut criterion, &mut table, &newest);
     rings::measure(&mut criterion, &mut table);
     footprint::measure(&mut criterion, &mut table, &newest);
     println!("\n{table}");

@@ -1,7 +1,7 @@
 //! The sentences at the top of the report.
 
 use crate::overview::label;
-use crate::text::{counted, duration, grouped, moment, percent, size};
+use crate::text::{counted, duration, grouped, moment, percent, runs_of, size};
 use ringtrace_analysis::moment::wall_clock;
 use ringtrace_analysis::report::{Conclusion, Evidence, SlowestRank, Split, Summary, Verdict};
 use ringtrace_analysis::schema::Finding;
@@ -67,8 +67,8 @@ fn with_facts(
 ) -> Vec<(&'static str, String)> {
     let facts = [
         ("Failed calls:", failed_calls(summary)),
-        ("Slowest rank:", SlowestRank::of(&summary.ranks).map(|slowest| slowest_rank(&slowest))),
-        ("Unfinished:  ", unfinished_collective(summary)),
+        ("Slowest rank:", slowest(summary)),
+        ("Unfinished:  ", unfinished_collective(summary).filter(|_| summary.job.hang.is_none())),
         ("Collectives: ", collectives(summary)),
         ("Peak memory: ", peak_memory(summary)),
         ("Records:     ", Some(records(summary))),
@@ -136,6 +136,27 @@ fn windows(summary: &Summary) -> Option<String> {
         .then(|| format!("{count}, with {} recorded: {}", duration(recorded_ns), listed.join(", ")))
 }
 
+/// By RCCL's records if there are any, and else by the kernels' names.
+fn slowest(summary: &Summary) -> Option<String> {
+    if !summary.job.has_meetings {
+        return SlowestRank::of(summary).map(|slowest| slowest_rank(&slowest));
+    }
+    let Some(last) = &summary.job.last_rank else {
+        return Some("unknown, as no collective after the first was timed on all its ranks".into());
+    };
+    let mut text = format!(
+        "rank {} came last in {} of {}, by {} on average",
+        last.rank,
+        grouped(last.times),
+        counted(last.collectives, "collective"),
+        duration(last.late_ns / last.times.max(1)),
+    );
+    if let Some(doing) = &last.doing {
+        text += &format!("; it was {doing}");
+    }
+    Some(if last.stands_out { text } else { format!("none stands out; {text}") })
+}
+
 fn slowest_rank(SlowestRank { evidence, verdict }: &SlowestRank) -> String {
     let straggler = match (verdict, evidence) {
         (Verdict::Named(straggler), _) => straggler,
@@ -194,26 +215,4 @@ pub(super) fn peak_memory(summary: &Summary) -> Option<String> {
         .filter_map(|(bytes, place)| Some(format!("{} {place}", size((*bytes)?))))
         .collect();
     (!peaks.is_empty()).then(|| peaks.join(", "))
-}
-
-/// Such as `0-3,8`, or `0,8,16,…` if there are many runs.
-pub(super) fn runs_of(numbers: &BTreeSet<u32>) -> String {
-    const MAX_RUNS: usize = 4;
-    let numbers: Vec<_> = numbers.iter().copied().collect();
-    let runs = numbers.chunk_by(|a, b| b - a == 1).enumerate().take(MAX_RUNS + 1);
-    let texts = runs.map(|(place, run)| match run {
-        _ if place == MAX_RUNS => "…".into(),
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    texts.collect::<Vec<String>>().join(",")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn ranks_are_given_as_runs() {
-        assert_eq!(super::runs_of(&[0, 1, 2, 3, 8].into()), "0-3,8");
-        assert_eq!(super::runs_of(&[0, 2, 4, 6, 8, 10].into()), "0,2,4,6,…");
-    }
 }

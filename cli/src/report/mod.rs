@@ -2,19 +2,20 @@
 
 mod calls;
 mod headlines;
+mod job;
 mod kernels;
 mod lines;
 mod memory;
 pub(crate) mod pictures;
 mod screen;
 
-use crate::filter::FilterArguments;
+use crate::filter::{FilterArguments, parse_time};
 use crate::progress::Progress;
 use crate::terminal::Terminal;
 use anyhow::Result;
 use regex_lite::Regex;
 use ringtrace_analysis::Filter;
-use ringtrace_analysis::report::Summary;
+use ringtrace_analysis::report::{Settings, Summary};
 use ringtrace_analysis::schema::Report;
 use screen::{Layout, Part};
 use std::io::{self, BufWriter, Write};
@@ -80,6 +81,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "REGEX", value_parser = ringtrace_demangle::parse_pattern)]
     collective: Option<Regex>,
 
+    /// Call it a hang if work is in flight and none finishes for this long [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = parse_stall)]
+    stall: Option<u64>,
+
     #[command(flatten)]
     pub(crate) filter: FilterArguments,
 }
@@ -87,7 +92,20 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) fn summarize(&self, folder: &Path) -> Result<Summary> {
         let progress = Progress::new("reading");
-        Summary::of(folder, &self.filter.filter(), self.collective.clone(), &progress)
+        let mut settings = Settings { collective: self.collective.clone(), ..Settings::default() };
+        settings.stall_ns = self.stall.unwrap_or(settings.stall_ns);
+        Summary::of(folder, &self.filter.filter(), &settings, &progress)
+    }
+}
+
+/// A process gives a sign of life only every quarter of a second.
+fn parse_stall(text: &str) -> Result<u64, String> {
+    match parse_time(text)? {
+        ns @ 500_000_000.. => Ok(ns),
+        _ => {
+            Err("give at least 500ms: a shorter stall cannot be told from the trace's own delay"
+                .into())
+        }
     }
 }
 
@@ -105,7 +123,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 /// The usual report, in one write to stderr so that other ranks' output cannot tear it.
 pub(crate) fn show_on_stderr(folder: &Path, filter: &Filter) -> Result<()> {
-    let summary = &Summary::of(folder, filter, None, &Progress::new("reading"))?;
+    let summary = &Summary::of(folder, filter, &Settings::default(), &Progress::new("reading"))?;
     let terminal = &Terminal::of(&io::stderr(), false);
     Ok(io::stderr().write_all(&screen::draw(summary, terminal, Layout::default())?)?)
 }

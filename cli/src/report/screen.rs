@@ -3,10 +3,10 @@
 use super::headlines;
 use super::kernels::counter_value;
 use super::pictures::glyph;
-use crate::overview::{label, short_label};
+use crate::overview::short_label;
 use crate::terminal::{Style, Table, Terminal};
 use crate::text::{
-    counted, demangled, demangled_briefly, duration, grouped, moment, percent, size,
+    counted, demangled, demangled_briefly, duration, grouped, moment, percent, runs_of, size,
 };
 use ringtrace_analysis::report::{Conclusion, Gap, GpuRow, RegionRow, Summary};
 use std::io::{self, Write};
@@ -18,7 +18,6 @@ const LINES: usize = 50;
 const GPUS: usize = 8;
 const GRAPHS: usize = 3;
 const GAPS: usize = 3;
-const UNFINISHED: usize = 10;
 
 /// The rows that give way until the report fits one screen.
 #[derive(Clone, Copy)]
@@ -84,6 +83,7 @@ impl Screen<'_> {
         let notes = summary.notes().into_iter().chain(summary.overview.warnings.iter().cloned());
         let notes: Vec<_> = notes.collect();
         if !summary.overview.processes.is_empty() {
+            self.write_alarms()?;
             self.write_heading()?;
             match self.layout.part {
                 None => self.write_all_parts()?,
@@ -112,14 +112,21 @@ impl Screen<'_> {
 
     fn write_all_parts(&mut self) -> io::Result<()> {
         self.write_headlines(self.rows.findings)?;
+        if self.summary.job.hang.is_some() {
+            self.write_unfinished()?;
+        }
         self.write_kernels()?;
+        self.write_collectives()?;
         self.write_gpus()?;
         self.write_gaps()?;
         self.write_regions()?;
         self.write_calls(self.rows.calls)?;
         self.write_copies()?;
         self.write_tool_records()?;
-        self.write_unfinished()
+        if self.summary.job.hang.is_none() {
+            self.write_unfinished()?;
+        }
+        Ok(())
     }
 
     fn write_heading(&mut self) -> io::Result<()> {
@@ -377,34 +384,6 @@ impl Screen<'_> {
         }
         self.write_rest(&format!("{} more", rest.len()))
     }
-
-    fn write_unfinished(&mut self) -> io::Result<()> {
-        let (summary, terminal) = (self.summary, self.terminal);
-        if summary.unfinished.is_empty() {
-            return Ok(());
-        }
-        let title = format!("{} not seen to finish:", counted(summary.unfinished_count, "kernel"));
-        writeln!(self.out, "\n{}", terminal.paint(Style::Bold, &title))?;
-        let (shown, _) = self.split(&summary.unfinished, UNFINISHED);
-        for row in shown {
-            let process = label(&summary.overview.processes[row.process].0);
-            let from = row.site.as_ref().map(|line| format!(", from {line}")).unwrap_or_default();
-            let place = terminal.paint(
-                Style::Plain,
-                &format!("{from}, on queue {} of {process}", row.kernel.queue),
-            );
-            let columns = terminal.columns.saturating_sub(place.chars().count() + 2).max(24);
-            writeln!(
-                self.out,
-                "  {}{place}",
-                terminal.name(&self.kernel_name(&row.symbol), columns)
-            )?;
-        }
-        match summary.unfinished_count - shown.len() as u64 {
-            0 => Ok(()),
-            more => writeln!(self.out, "  and {} more", grouped(more)),
-        }
-    }
 }
 
 /// With its host, if there are several.
@@ -417,5 +396,5 @@ fn gpu_name(summary: &Summary, gpu: &GpuRow) -> String {
 
 fn ranks_of(summary: &Summary, gpu: &GpuRow) -> String {
     let infos = gpu.processes.iter().map(|&process| &summary.overview.processes[process].0);
-    headlines::runs_of(&infos.filter_map(|info| info.rank).collect())
+    runs_of(&infos.filter_map(|info| info.rank).collect())
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use ringtrace_tests::run;
 use ringtrace_trace::{Kind, Process, View};
 
 use super::*;
@@ -15,6 +14,26 @@ pub(crate) fn assert_tour(recording: &Recording) {
     assert_eq!(ids.len(), 2);
     assert_eq!(ids[0], ids[1], "both ranks give a communicator the same id");
     assert_ne!(ids[0][0], ids[0][1]);
+
+    let report = recording.report();
+    let all = report["collective_calls"].as_array().unwrap();
+    assert!(all.iter().all(|row| row["bus_bytes_per_second"].as_u64() > Some(0)), "{all:?}");
+    let mut counts = rows(&report["collective_calls"], &["operation", "bytes", "calls", "matched"]);
+    counts.as_array_mut().unwrap().sort_by_key(|row| (row[0].to_string(), row[1].as_u64()));
+    let expected = json!([
+        ["AllGather", 64, 4, 2],
+        ["AllGather", 128, 2, 1],
+        ["AllReduce", 32, 2, 1],
+        ["AllReduce", 1024, 4, 2],
+        ["AllReduce", 4096, 4, 2],
+        ["AllToAll", 100, 2, 1],
+        ["Broadcast", 128, 2, 1],
+        ["Recv", 40, 1, 1],
+        ["Recv", 44, 1, 1],
+        ["Send", 40, 1, 1],
+        ["Send", 44, 1, 1],
+    ]);
+    assert_eq!(counts, expected);
 }
 
 /// Returns the ids of its communicators.

@@ -20,7 +20,7 @@ impl Synthetic<'_> {
     ) {
         self.define_built_in(Kind::COLLECTIVE);
         if self.catalog.kind(Kind::RCCL_API).is_none() {
-            let functions = vec![OperationInfo::named("ncclGroupEnd")];
+            let functions = ["ncclGroupEnd", "ncclCommAbort"].map(OperationInfo::named).into();
             let info = KindInfo::new(Kind::RCCL_API, "RCCL_API", functions);
             catalog::add(self.catalog, Definition::Kind(info));
         }
@@ -35,6 +35,12 @@ impl Synthetic<'_> {
             None => _ = self.submit(launch, KERNEL, start_ns),
         }
         let head = Head { correlation, ..host_head(Kind::RCCL_API, 0, called_ns, start_ns) };
+        self.add(PROGRAM, head, &[bytemuck::bytes_of(&wire::ApiCall::default())]);
+    }
+
+    /// A call of `ncclCommAbort`, after a collective.
+    pub fn abort(&mut self, start_ns: u64, end_ns: u64) {
+        let head = host_head(Kind::RCCL_API, 1, start_ns, end_ns);
         self.add(PROGRAM, head, &[bytemuck::bytes_of(&wire::ApiCall::default())]);
     }
 

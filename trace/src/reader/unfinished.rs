@@ -9,7 +9,7 @@ use std::collections::hash_map::Entry;
 const MAX_WAITING: usize = 1 << 19;
 
 /// A kernel with a submission and no dispatch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct UnfinishedKernel {
     /// When it was launched.
@@ -26,6 +26,8 @@ pub struct UnfinishedKernel {
     pub correlation: u64,
     /// The id of that call's stack, or 0.
     pub stack: u32,
+    /// The id of the marker range that it was launched in, or 0.
+    pub range: u64,
     /// Its GPU's id.
     pub agent: u16,
     /// Its HIP stream, or 0.
@@ -86,6 +88,7 @@ impl Unfinished {
                     thread: record.thread(),
                     correlation: record.correlation(),
                     stack: record.stack_id(),
+                    range: fields.range,
                     agent,
                     stream,
                     graph,

@@ -11,7 +11,7 @@ use ringtrace_trace::clock::Cursor;
 use ringtrace_trace::raw::wire::{self, Head, flag};
 use ringtrace_trace::raw::{self, KernelSum, KernelSums, Slot};
 use ringtrace_trace::view::Times;
-use ringtrace_trace::{Kind, Visitor};
+use ringtrace_trace::{Kind, UnfinishedKernel, Visitor};
 
 /// An asynchronous copy whose call takes this long has held its thread up.
 const MIN_STAGING_NS: u64 = 100_000;
@@ -19,30 +19,50 @@ const MIN_STAGING_NS: u64 = 100_000;
 const MIN_BULK_BYTES: u64 = 64 << 10;
 
 /// A finished kernel. Its times are the process's own.
-pub(super) struct Kernel {
+pub(in crate::report) struct Kernel {
     /// Those of its record, if it is not timed.
-    pub(super) times: Interval,
-    pub(super) submitted_ns: u64,
-    pub(super) range: u64,
-    pub(super) correlation: u64,
-    pub(super) thread: u32,
+    pub(in crate::report) times: Interval,
+    pub(in crate::report) submitted_ns: u64,
+    pub(in crate::report) range: u64,
+    pub(in crate::report) correlation: u64,
+    pub(in crate::report) thread: u32,
     /// 0 if the catalog lacks it.
-    pub(super) id: u32,
-    pub(super) graph: u32,
-    pub(super) stack: u32,
-    pub(super) shape: Shape,
-    pub(super) agent: u16,
-    pub(super) is_kept: bool,
-    pub(super) is_timed: bool,
-    pub(super) is_repaired: bool,
+    pub(in crate::report) id: u32,
+    pub(in crate::report) graph: u32,
+    pub(in crate::report) stack: u32,
+    graph_node: u32,
+    stream: u32,
+    pub(in crate::report) queue: u32,
+    pub(in crate::report) shape: Shape,
+    pub(in crate::report) agent: u16,
+    pub(in crate::report) is_kept: bool,
+    pub(in crate::report) is_timed: bool,
+    pub(in crate::report) is_repaired: bool,
     /// The first stage fills it in.
-    pub(super) purpose: Purpose,
+    pub(in crate::report) purpose: Purpose,
 }
 
 impl Kernel {
     #[inline(always)]
     pub(super) fn duration_ns(&self) -> u64 {
         self.times.1 - self.times.0
+    }
+
+    /// As it was before it finished, without its index.
+    pub(in crate::report) fn as_unfinished(&self) -> UnfinishedKernel {
+        let mut kernel = UnfinishedKernel::default();
+        kernel.submitted_ns = self.submitted_ns;
+        kernel.queue = self.queue;
+        kernel.kernel = self.id;
+        kernel.thread = self.thread;
+        kernel.correlation = self.correlation;
+        kernel.range = self.range;
+        kernel.agent = self.agent;
+        kernel.stream = self.stream;
+        kernel.graph = self.graph;
+        kernel.graph_node = self.graph_node;
+        kernel.grid = self.shape.grid();
+        kernel
     }
 }
 
@@ -56,14 +76,14 @@ pub(super) struct BlockEnd {
 
 /// What the stages need of one chunk.
 #[derive(Default)]
-pub(super) struct Batch {
-    pub(super) kernels: Vec<Kernel>,
+pub(in crate::report) struct Batch {
+    pub(in crate::report) kernels: Vec<Kernel>,
     pub(super) stalls: Vec<Stall>,
     /// The threads that called a function that launches.
     pub(super) launchers: Vec<u32>,
     /// The records that are rare enough for views, with the calls that allocate, and HSA's waits
     /// that have stacks.
-    pub(super) others: Vec<Slot>,
+    pub(in crate::report) others: Vec<Slot>,
     pub(super) sums: KernelSums,
     pub(super) blocks: Vec<BlockEnd>,
 }
@@ -196,6 +216,9 @@ impl<'a> Extractor<'a> {
             id: selected.known_kernel(fields.kernel),
             graph: fields.graph,
             stack: wire::stack_of(record),
+            graph_node: fields.graph_node,
+            stream: fields.stream,
+            queue: fields.queue,
             shape: Shape::new(fields.grid, fields.workgroup),
             agent: fields.agent,
             is_kept: selected.keeps_all

@@ -1,6 +1,6 @@
 //! The one pass over a host's records, which hands each to the figures that it bears on.
 //!
-//! Every core decodes chunks into [batches](batch). Each batch then goes through three
+//! Every core decodes chunks into [batches](batch). Each batch then goes through four
 //! [stages](crate::parallel), which share no state.
 
 mod batch;
@@ -10,6 +10,7 @@ mod table_stage;
 
 use super::calls::{self, Function};
 use super::devices::Devices;
+use super::job::{Job, JobStage, OpenRanges};
 use super::kernels::Kernels;
 use super::ranks::RankWork;
 use super::regions::RegionTable;
@@ -18,6 +19,7 @@ use crate::filter::{Selected, last_moment_ns};
 use crate::intervals::{self, Interval};
 use crate::parallel::{self, Stage};
 use batch::Extractor;
+pub(super) use batch::{Batch, Kernel};
 use device_stage::{CLOCK_ERROR_NS, DeviceStage};
 use range_stage::{LongRanges, RangeStage};
 use ringtrace_trace::{Chunk, ChunkReader, Detail, Error, Kind, Unfinished};
@@ -49,7 +51,7 @@ impl<'a> HostPass<'a> {
         Self { summary, tables, devices, long_ranges: LongRanges::default(), first_process }
     }
 
-    pub(super) fn add(&mut self, selected: &Selected<'_>) -> Result<(), Error> {
+    pub(super) fn add(&mut self, selected: &Selected<'_>, job: &mut Job) -> Result<(), Error> {
         let process = self.summary.overview.processes.len();
         let rank = selected.process.info().rank;
         let work = rank.and_then(|rank| self.summary.ranks.remove(&rank)).unwrap_or_default();
@@ -59,19 +61,28 @@ impl<'a> HostPass<'a> {
         let tables = Stage::new(TableStage { selected, summary: self.summary, kernels });
         let devices =
             Stage::new(DeviceStage::new(selected, process, &mut self.devices, graphs, work));
+        let job_stage = JobStage::new(selected, job);
+        let mut open_ranges = job_stage.open_ranges();
+        let job_stage = Stage::new(job_stage);
         let ranges = Stage::new(RangeStage::new(
             selected,
             process,
             functions,
             ranges,
             &mut self.long_ranges,
+            &mut open_ranges,
         ));
 
         let chunks = selected.process.chunks();
         let wanted_ns = wanted_ns(selected);
         let new_worker = || (selected.process.chunk_reader(), Extractor::new(selected, functions));
         let job = |(reader, extractor): &mut (ChunkReader<'_>, Extractor<'_>), index: usize| {
-            let tickets = (tables.ticket(index), devices.ticket(index), ranges.ticket(index));
+            let tickets = (
+                tables.ticket(index),
+                devices.ticket(index),
+                ranges.ticket(index),
+                job_stage.ticket(index),
+            );
             let chunk = &chunks[index];
             let detail = if reaches(chunk, wanted_ns) { Detail::Whole } else { Detail::Digest };
             extractor.start_batch();
@@ -79,6 +90,7 @@ impl<'a> HostPass<'a> {
             tickets.0.enter(|stage| stage.add(&mut extractor.batch));
             tickets.1.enter(|stage| stage.add(&extractor.batch));
             tickets.2.enter(|stage| stage.add(index, &extractor.batch));
+            tickets.3.enter(|stage| stage.add(&extractor.batch));
             selected.observer.advance(chunk.record_count());
             Ok::<_, Error>(())
         };
@@ -93,7 +105,7 @@ impl<'a> HostPass<'a> {
         balances.visit_unbalanced(&selected.process, |slots| {
             selected.process.records(slots).for_each(|record| unfinished.add(&record));
         })?;
-        self.add_unfinished(selected, unfinished, &mut work);
+        self.add_unfinished(selected, unfinished, &mut work, job_stage.into_inner(), open_ranges)?;
         self.add_windows(selected);
         if let Some(rank) = rank
             && (work.kernels != 0 || work.is_in_collective)
@@ -134,7 +146,14 @@ impl<'a> HostPass<'a> {
         Ok(())
     }
 
-    fn add_unfinished(&mut self, selected: &Selected<'_>, all: Unfinished, work: &mut RankWork) {
+    fn add_unfinished(
+        &mut self,
+        selected: &Selected<'_>,
+        all: Unfinished,
+        work: &mut RankWork,
+        job_stage: JobStage<'_>,
+        open_ranges: OpenRanges,
+    ) -> Result<(), Error> {
         let Self { summary, tables, .. } = self;
         summary.unfinished_count += all.unlisted();
         let mut kernels = all.into_list();
@@ -145,14 +164,26 @@ impl<'a> HostPass<'a> {
             let (_, is_collective) = tables.kernels.shared(selected.symbol(earliest.kernel));
             work.is_in_collective |= is_collective;
         }
-        kernels.truncate(MAX_UNFINISHED.min(MAX_UNFINISHED_IN_ALL - summary.unfinished.len()));
+        let mut name_of = |id| tables.kernels.shared(selected.symbol(id));
+        let standings = job_stage.finish(&kernels, open_ranges, summary.start_ns, &mut name_of)?;
+        let listed = MAX_UNFINISHED.min(MAX_UNFINISHED_IN_ALL - summary.unfinished.len());
         let process = summary.overview.processes.len();
-        for kernel in kernels {
-            let (symbol, _) = tables.kernels.shared(selected.symbol(kernel.kernel));
-            let submitted_ns = selected.job_ns(kernel.submitted_ns);
-            let site = selected.stacks.line(kernel.stack);
-            summary.unfinished.push(UnfinishedRow { symbol, kernel, submitted_ns, process, site });
+        for (&kernel, standing) in kernels.iter().zip(standings).take(listed) {
+            summary.unfinished.push(UnfinishedRow {
+                symbol: name_of(kernel.kernel).0,
+                kernel,
+                submitted_ns: selected.job_ns(kernel.submitted_ns),
+                process,
+                site: selected.stacks.line(kernel.stack),
+                state: standing.state,
+                behind: standing
+                    .behind
+                    .and_then(|it| kernels.get(it))
+                    .map(|it| name_of(it.kernel).0),
+                for_ns: standing.for_ns,
+            });
         }
+        Ok(())
     }
 
     fn add_windows(&mut self, selected: &Selected<'_>) {

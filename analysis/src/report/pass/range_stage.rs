@@ -6,6 +6,7 @@ use crate::ranges::{Range, Ranges};
 use crate::report::calls::{CallSum, Function, OUT_OF_MEMORY};
 use crate::report::holdings::Holdings;
 use crate::report::host_waits::LongRange;
+use crate::report::job::OpenRanges;
 use crate::report::longest::Longest;
 use crate::report::quarters::Quarters;
 use crate::report::range_times::RangeTimes;
@@ -27,6 +28,7 @@ pub(super) struct RangeStage<'a> {
     functions: &'a [Function<'a>],
     table: &'a mut RegionTable,
     long_ranges: &'a mut LongRanges,
+    open_at_end: &'a mut OpenRanges,
     range_times: RangeTimes<'a>,
     open: Ranges,
     holdings: Holdings<'a>,
@@ -46,6 +48,7 @@ impl<'a> RangeStage<'a> {
         functions: &'a [Function<'a>],
         table: &'a mut RegionTable,
         long_ranges: &'a mut LongRanges,
+        open_at_end: &'a mut OpenRanges,
     ) -> Self {
         let own = &selected.process;
         Self {
@@ -54,6 +57,7 @@ impl<'a> RangeStage<'a> {
             functions,
             table,
             long_ranges,
+            open_at_end,
             range_times: RangeTimes::new(selected, process),
             open: Ranges::default(),
             holdings: Holdings::new(selected, process),
@@ -100,6 +104,7 @@ impl<'a> RangeStage<'a> {
             let long = LongRange { process: self.process, thread: range.thread, name, times };
             self.long_ranges.add(end_ns - start_ns, long);
         }
+        self.open_at_end.add(&range);
         self.range_times.add(range);
     }
 
