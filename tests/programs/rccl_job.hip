@@ -169,7 +169,9 @@ static void fault_at(char *address) {
     all_reduce(VALUES);
     printf("address %" PRIu64 "\n", (uint64_t)address);
     __atomic_store_n(gate, (uint64_t)address, __ATOMIC_RELEASE);
-    pause();
+    // With core dumps off, HIP leaves the abort to the program.
+    while (hipStreamQuery(stream) == hipErrorNotReady) usleep(1000);
+    abort();
 }
 
 static char *grow_cache() {

@@ -8,7 +8,7 @@ use super::*;
 fn outcome(finished: &Finished) -> (std::process::ExitStatus, String, Vec<String>) {
     let lines = finished.stderr.lines().filter(|line| !line.starts_with("ringtrace: "));
     let without_addresses =
-        |line: &str| line.split(' ').filter(|word| !word.starts_with("0x")).collect();
+        |line: &str| line.split_whitespace().filter(|word| !word.contains("0x")).collect();
     (finished.status, finished.stdout.clone(), lines.map(without_addresses).collect())
 }
 
