@@ -449,6 +449,8 @@ pub struct Hang {
     pub waiting_ranks: BTreeSet<u32>,
     pub operation: Option<String>,
     pub sequence: Option<u64>,
+    pub site: Option<Line>,
+    pub culprit_site: Option<Line>,
     pub text: String,
 }
 
@@ -502,6 +504,7 @@ pub struct FaultKernel {
     pub name: String,
     pub symbol: String,
     pub ranges: Vec<String>,
+    pub site: Option<Line>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -510,6 +513,7 @@ pub struct FaultAllocation {
     pub bytes: u64,
     pub offset: i64,
     pub range: Option<String>,
+    pub site: Option<Line>,
     pub freed_ns: Option<u64>,
 }
 

@@ -2,6 +2,7 @@
 
 mod faults;
 mod hangs;
+mod lines;
 mod made_up;
 mod records;
 

@@ -5,8 +5,9 @@ use super::ending::{Ending, Front};
 use super::members::{Launched, MAX_RANKS, Member, Progress, Series, Signature};
 use super::sentence::{self, operation_name, transfer_name};
 use crate::report::Summary;
-use crate::schema::HangCause;
+use crate::schema::{HangCause, Line};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Who {
@@ -54,6 +55,11 @@ pub(super) struct Finding {
 }
 
 impl Reason {
+    /// Whether the kernel that the rank is in is the trouble.
+    pub(super) fn is_in_kernel(&self) -> bool {
+        matches!(self, Self::Stuck(_) | Self::Disagrees { .. })
+    }
+
     fn cause(&self) -> Option<HangCause> {
         match self {
             Self::Died { .. } => Some(HangCause::Died),
@@ -74,6 +80,8 @@ pub(super) struct Wait {
     pub(super) sequence: Option<u64>,
     pub(super) inside: BTreeSet<Who>,
     pub(super) findings: Vec<Finding>,
+    /// By rank, the line that launched the kernel which it is in.
+    pub(super) sites: BTreeMap<Who, Arc<Line>>,
 }
 
 impl Wait {
@@ -84,6 +92,17 @@ impl Wait {
     /// Whether all the ranks that it lacks are waiting themselves.
     pub(super) fn is_for_other_waits(&self) -> bool {
         !self.findings.is_empty() && self.findings.iter().all(|it| it.reason == Reason::Elsewhere)
+    }
+
+    /// The line that all these ranks are at, if they are at one.
+    pub(super) fn site_of(&self, all: impl IntoIterator<Item = Who>) -> Option<&Line> {
+        let mut sites = all.into_iter().map(|who| self.sites.get(&who));
+        let first = sites.next()??;
+        sites.all(|site| site == Some(first)).then_some(first)
+    }
+
+    fn place(&mut self, who: Who, front: Option<&Front>) {
+        self.sites.extend(front.and_then(|front| Some((who, front.site.clone()?))));
     }
 
     fn add(&mut self, who: Who, reason: Reason) {
@@ -203,6 +222,7 @@ impl Case<'_> {
                 }
             };
             let thread = member.last_thread;
+            wait.place(who, self.front_of(member));
             if is_past {
                 continue;
             } else if let Some(reason) = self.death(member.process, thread) {
@@ -261,6 +281,7 @@ impl Case<'_> {
             return wait.add(Who::Rank(rank), Reason::Missing);
         };
         let ending = &self.job.endings[process];
+        wait.place(Who::Rank(rank), oldest_front(ending));
         let traces_rccl = self.summary.process(process).traced.split(',').any(|it| it == "rccl");
         let reason =
             self.death(process, None).or_else(|| own_obstacle(ending, oldest_front(ending), false));
@@ -290,6 +311,9 @@ impl Case<'_> {
 
         let mut wait =
             Wait { inside: waiting.iter().map(|&it| self.who(it)).collect(), ..Wait::default() };
+        for (process, ending) in endings.iter().enumerate() {
+            wait.place(self.who(process), oldest_front(ending));
+        }
         // With nobody in a collective, any process may be the one whose kernel is stuck.
         for process in if waiting.is_empty() { (0..endings.len()).collect() } else { others } {
             let (who, ending) = (self.who(process), &endings[process]);

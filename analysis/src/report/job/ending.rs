@@ -2,7 +2,7 @@
 
 use crate::filter::{Selected, window_around};
 use crate::ranges::Range;
-use crate::schema::KernelState;
+use crate::schema::{KernelState, Line};
 use crate::text::shortened;
 use ringtrace_trace::{Kind, Status};
 use std::collections::BTreeMap;
@@ -52,6 +52,7 @@ pub(super) struct Front {
     pub(super) agent: u16,
     pub(super) grid: [u32; 3],
     pub(super) submitted_ns: u64,
+    pub(super) site: Option<Arc<Line>>,
 }
 
 /// Where one thread is.

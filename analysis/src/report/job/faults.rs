@@ -52,6 +52,7 @@ impl Report {
 struct Block {
     bytes: u64,
     range: u64,
+    stack: u32,
     allocated_ns: u64,
     freed_ns: u64,
 }
@@ -63,6 +64,7 @@ struct Running {
     index: u64,
     kernel: u32,
     range: u64,
+    stack: u32,
 }
 
 /// `start_ns` is the trace's start.
@@ -81,15 +83,16 @@ pub(super) fn explain(
             queues.entry(queue).and_modify(|first| *first = kernel.min(*first)).or_insert(kernel);
         }
     };
-    for &UnfinishedKernel { submitted_ns, index, kernel, range, agent, queue, .. } in unfinished {
-        offer(agent.into(), queue, Running { submitted_ns, index, kernel, range });
+    for &it in unfinished {
+        let UnfinishedKernel { submitted_ns, index, kernel, range, stack, .. } = it;
+        offer(it.agent.into(), it.queue, Running { submitted_ns, index, kernel, range, stack });
     }
     let mut blocks = FxHashMap::<u64, Block>::default();
     selected.process.for_each(|record| match record.view() {
         View::Dispatch(it) if it.times.is_some_and(|times| times.end_ns > report.at_ns) => {
             let view::Dispatch { submitted_ns, index, range, .. } = it;
-            let running =
-                Running { submitted_ns, index, kernel: it.kernel.map_or(0, |it| it.id), range };
+            let (kernel, stack) = (it.kernel.map_or(0, |it| it.id), record.stack_id());
+            let running = Running { submitted_ns, index, kernel, range, stack };
             offer(it.agent.map_or(0, |it| it.id), it.queue.map_or(0, |it| it.id), running);
         }
         View::Allocation(it) if record.times().start_ns <= report.at_ns => {
@@ -100,6 +103,7 @@ pub(super) fn explain(
                 *block = Block {
                     bytes: it.bytes,
                     range: it.range,
+                    stack: record.stack_id(),
                     allocated_ns: times.end_ns,
                     ..*block
                 };
@@ -114,11 +118,13 @@ pub(super) fn explain(
     let paths = paths_of(selected, wanted)?;
 
     let info = selected.process.info();
+    let site = |stack| selected.stacks.line(stack).as_deref().cloned();
     let allocation = nearest.zip(report.address).map(|((base, block), address)| FaultAllocation {
         address: base,
         bytes: block.bytes,
         offset: address.wrapping_sub(base) as i64,
         range: paths[&block.range].last().cloned(),
+        site: site(block.stack),
         freed_ns: block.is_freed().then(|| report.at_ns - block.freed_ns),
     });
     let kernel = |it: &Running| {
@@ -127,6 +133,7 @@ pub(super) fn explain(
             name: demangled(symbol),
             symbol: symbol.into(),
             ranges: paths[&it.range].clone(),
+            site: site(it.stack),
         }
     };
     let mut fault = Fault {
@@ -214,6 +221,7 @@ fn sentence(fault: &Fault, operation: u16, who: &str) -> String {
     }
     let describe = |kernel: &FaultKernel| {
         let name = shortened(&demangled_briefly(&kernel.symbol), NAME_COLUMNS);
+        let name = name + &kernel.site.as_ref().map(|it| format!(" from {it}")).unwrap_or_default();
         let path: Vec<_> = kernel.ranges.iter().map(|it| shortened(it, NAME_COLUMNS)).collect();
         if path.is_empty() { name } else { format!("{name} in {}", path.join(" > ")) }
     };
@@ -229,17 +237,20 @@ fn sentence(fault: &Fault, operation: u16, who: &str) -> String {
 
 /// Such as `128 bytes past the 64 MiB allocated in kv_grow`.
 fn relation(allocation: &FaultAllocation) -> String {
-    let FaultAllocation { bytes, offset, range, freed_ns, .. } = allocation;
+    let FaultAllocation { bytes, offset, range, site, freed_ns, .. } = allocation;
     let place = match u64::try_from(*offset) {
         Err(_) => format!("{} before", exact_size(offset.unsigned_abs())),
         Ok(offset) if offset >= *bytes => format!("{} past", exact_size(offset - bytes)),
         Ok(offset) => format!("{} into", exact_size(offset)),
     };
-    let range = range
-        .as_ref()
-        .map_or("outside any range".into(), |it| format!("in {}", shortened(it, NAME_COLUMNS)));
+    let origin = match (site, range.as_ref().map(|it| shortened(it, NAME_COLUMNS))) {
+        (Some(site), Some(range)) => format!("at {site} in {range}"),
+        (Some(site), None) => format!("at {site}"),
+        (None, Some(range)) => format!("in {range}"),
+        (None, None) => "outside any range".into(),
+    };
     let freed = freed_ns.map(|ns| format!(", freed {} earlier", duration(ns))).unwrap_or_default();
-    format!("{place} the {} allocated {range}{freed}", exact_size(*bytes))
+    format!("{place} the {} allocated {origin}{freed}", exact_size(*bytes))
 }
 
 /// In the largest binary unit that divides it, since an address is a matter of single bytes.

@@ -1,7 +1,7 @@
 //! Whether a job is stalled, and in which collectives its ranks wait.
 
 use super::Job;
-use super::culprits::{Case, Wait};
+use super::culprits::{Case, Finding, Wait};
 use super::sentence;
 use crate::report::Summary;
 use crate::schema::{Hang, HangCause};
@@ -38,6 +38,7 @@ pub(super) fn find(job: &Job, summary: &Summary) -> Option<Hang> {
     });
     let findings = || waits.iter().flat_map(|wait| &wait.findings);
     let culprits = findings().filter(|finding| finding.is_to_blame);
+    let is_placed = |it: &&Finding| it.is_to_blame && it.reason.is_in_kernel();
     Some(Hang {
         stalled_ns,
         at_ns: summary.since_start(since_ns),
@@ -51,6 +52,10 @@ pub(super) fn find(job: &Job, summary: &Summary) -> Option<Hang> {
             .collect(),
         operation: waits[0].operation.clone(),
         sequence: waits[0].sequence,
+        site: waits[0].site_of(waits[0].inside.iter().copied()).cloned(),
+        culprit_site: waits[0]
+            .site_of(waits[0].findings.iter().filter(is_placed).map(|it| it.who))
+            .cloned(),
         text: sentence::of_hang(&waits, is_deadlock),
     })
 }

@@ -128,6 +128,11 @@ fn clause(all: &BTreeSet<Who>, reason: &Reason) -> String {
     }
 }
 
+/// Such as `, from train.py:88`, or nothing.
+fn origin(wait: &Wait, all: &BTreeSet<Who>) -> String {
+    wait.site_of(all.iter().copied()).map(|line| format!(", from {line}")).unwrap_or_default()
+}
+
 /// `waits` are in the order of their importance.
 pub(super) fn of_hang(waits: &[Wait], is_deadlock: bool) -> String {
     let mut clauses = Vec::new();
@@ -145,7 +150,7 @@ pub(super) fn of_hang(waits: &[Wait], is_deadlock: bool) -> String {
         shown += 1;
         if !wait.inside.is_empty() {
             let (who, is) = subject(&wait.inside);
-            clauses.push(format!("{who} {is} in {}", wait.name));
+            clauses.push(format!("{who} {is} in {}{}", wait.name, origin(wait, &wait.inside)));
             named.extend(&wait.inside);
         }
         let mut by_reason = BTreeMap::<_, BTreeSet<_>>::new();
@@ -153,7 +158,10 @@ pub(super) fn of_hang(waits: &[Wait], is_deadlock: bool) -> String {
             by_reason.entry(&finding.reason).or_default().insert(finding.who);
             named.insert(finding.who);
         }
-        clauses.extend(by_reason.iter().take(MAX_REASONS).map(|(reason, all)| clause(all, reason)));
+        for (reason, all) in by_reason.iter().take(MAX_REASONS) {
+            let origin = if reason.is_in_kernel() { origin(wait, all) } else { String::new() };
+            clauses.push(clause(all, reason) + &origin);
+        }
         let rest: BTreeSet<_> = by_reason.into_values().skip(MAX_REASONS).flatten().collect();
         if !rest.is_empty() {
             let (who, is) = subject(&rest);

@@ -318,10 +318,11 @@ impl<'a> JobStage<'a> {
         places.sort_by_key(|&place| (kernels[place].agent, is_passed(place)));
         places.dedup_by_key(|place| kernels[*place].agent);
         let front = |place: usize| {
-            let UnfinishedKernel { agent, grid, submitted_ns, .. } = kernels[place];
+            let UnfinishedKernel { agent, grid, submitted_ns, stack, .. } = kernels[place];
             let (symbol, is_collective) = names[place].clone();
             let submitted_ns = self.selected.job_ns(submitted_ns);
-            Front { kernel: place, symbol, is_collective, agent, grid, submitted_ns }
+            let site = self.selected.stacks.line(stack);
+            Front { kernel: place, symbol, is_collective, agent, grid, submitted_ns, site }
         };
         places.into_iter().map(front).collect()
     }

@@ -57,6 +57,7 @@ impl Kernel {
         kernel.thread = self.thread;
         kernel.correlation = self.correlation;
         kernel.range = self.range;
+        kernel.stack = self.stack;
         kernel.agent = self.agent;
         kernel.stream = self.stream;
         kernel.graph = self.graph;
