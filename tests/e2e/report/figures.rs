@@ -46,7 +46,7 @@ fn the_longest_gaps_say_what_the_host_was_doing() {
         process.kernel("a", T + 75 * MS, T + 76 * MS);
         process.pop(T + 80 * MS);
     });
-    let copies = json!({"name": "hipMemcpy", "calls": 2, "total_ns": 31 * MS});
+    let copies = json!({"name": "hipMemcpy", "calls": 2, "total_ns": 31 * MS, "site": null});
     assert_eq!(
         rows(&report(&trace, &[])["gaps"], &["at_ns", "duration_ns", "range", "call"]),
         json!([[MS, 50 * MS, "load batch", copies], [55 * MS, 20 * MS, "epoch", null]])

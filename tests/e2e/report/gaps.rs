@@ -20,7 +20,7 @@ fn a_gap_is_explained_by_the_thread_that_launched_the_kernel_after_it() {
         process.kernel("b", T, T + 10);
         process.call("hipStreamSynchronize", T + 10, T + 101 * MS);
     });
-    let call = json!({"name": "hipMemcpy", "calls": 1, "total_ns": 30 * MS});
+    let call = json!({"name": "hipMemcpy", "calls": 1, "total_ns": 30 * MS, "site": null});
     assert_eq!(
         rows(&report(&trace, &[])["gaps"], &["duration_ns", "pid", "thread", "range", "call"]),
         json!([[100 * MS, 100, 7, "load batch", call]])
@@ -39,7 +39,7 @@ fn waiting_for_a_copy_is_not_idle() {
         process.kernel("a", T + 422 * MS, T + 423 * MS);
     });
     let found = report(&trace, &[]);
-    let call = json!({"name": "hipMalloc", "calls": 1, "total_ns": 18 * MS});
+    let call = json!({"name": "hipMalloc", "calls": 1, "total_ns": 18 * MS, "site": null});
     assert_eq!(
         rows(&found["gaps"], &["duration_ns", "copy_ns", "call"]),
         json!([[20 * MS, 100 * MS, call]])
