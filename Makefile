@@ -25,7 +25,7 @@ test:
 	@$(MAKE) --no-print-directory loom
 
 test-full:
-	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers rocrand tinygrad probes hip7_headers triton pythons stack_readers packaging prometheus frameworks llama
+	@scripts/install rust compilers rocm rocm6 rocm7 roctx readers analysers rocrand tinygrad probes hip7_headers triton pythons stack_readers packaging prometheus frameworks llama
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --no-fail-fast
 	RINGTRACE_TEST_FULL=1 cargo test --locked --workspace --lib --test e2e -- --ignored hip:: sdk:: abi:: frameworks:: stacks:: prometheus::
 	@$(MAKE) --no-print-directory loom

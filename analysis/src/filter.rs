@@ -1,5 +1,6 @@
 //! Choosing a part of a trace.
 
+use crate::export::rocprofv3::Style;
 use crate::intervals::{self, Interval};
 use crate::job_clock::JobClock;
 use crate::moment::{Moment, wall_clock};
@@ -43,6 +44,8 @@ pub struct Filter {
     pub kernel: Option<Regex>,
     /// Only the processes of this `record`. The others are not even loaded.
     pub launch: Option<String>,
+    /// Likewise, only the processes with these ids, unless it is empty.
+    pub process_ids: Vec<u64>,
     /// In call stacks, a path that holds any of these is the user's own, even if it is installed.
     pub own: Vec<String>,
 }
@@ -59,8 +62,10 @@ impl Filter {
         trace: &'a Trace,
         observer: &'a dyn Observer,
     ) -> Result<Selection<'a>> {
-        let in_launch =
-            |it: &&ProcessFiles| self.launch.as_ref().is_none_or(|id| it.info().launch == *id);
+        let in_launch = |files: &&ProcessFiles| {
+            self.launch.as_ref().is_none_or(|id| files.info().launch == *id)
+                && (self.process_ids.is_empty() || self.process_ids.contains(&files.info().id))
+        };
         let all = || trace.files().iter().filter(in_launch);
         if let Some(first) = all().next() {
             ensure!(
@@ -114,6 +119,7 @@ impl Filter {
             filter: self,
             sources: Sources::new(&self.own),
             observer,
+            style: None,
             members,
             start_ns: clock.start_ns(),
             span_ns: (first_ns, narrowed_ns.1.min(kept_ns.1).max(first_ns)),
@@ -222,6 +228,8 @@ pub(crate) struct Selection<'a> {
     pub(crate) clock: JobClock,
     pub(crate) sources: Sources,
     pub(crate) observer: &'a dyn Observer,
+    /// That of an export, if it is to be as rocprofv3's.
+    pub(crate) style: Option<&'a Style>,
     /// The start of the whole trace on the one clock, from which `--from` and `--to` count.
     pub(crate) start_ns: u64,
     /// The first and the last moment that is both chosen and recorded, on the one clock.
@@ -235,6 +243,14 @@ impl Selection<'_> {
     /// Loads each process in turn, by rank.
     pub(crate) fn processes(&self) -> impl Iterator<Item = Result<Selected<'_>, Error>> {
         (0..self.members.len()).map(|member| self.load(member))
+    }
+
+    pub(crate) fn process_count(&self) -> usize {
+        self.members.len()
+    }
+
+    pub(crate) fn highest_rank(&self) -> Option<u32> {
+        self.members.iter().filter_map(|member| member.files.info().rank).max()
     }
 
     /// Each host's name, and its processes as [`load`](Self::load) takes them.

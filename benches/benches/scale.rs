@@ -168,6 +168,28 @@ fn a_hundredth(table: &mut Table, trace: &Path, whole: &mut Command) {
     table.add(name, seconds / whole_seconds, "of the whole", Target::AtMost(0.1), detail);
 }
 
+/// These formats take hundreds of bytes for a record, so they get a shorter trace.
+fn wordy_exports(table: &mut Table, scratch: &Path, records: u64) {
+    let (trace, output) = (scratch.join("shorter"), scratch.join("wordy"));
+    let millions = write_trace(&trace, records) as f64 / 1e6;
+    for (name, before, after) in [
+        ("JSON export", "export", "--format json"),
+        ("Kineto export", "export", "--format kineto"),
+        (
+            "rocprofv3's four formats",
+            "--from-trace",
+            "--stats --kernel-rename -f csv json pftrace rocpd",
+        ),
+    ] {
+        let mut command = ringtrace();
+        command.arg(before).arg(&trace).args(after.split(' ')).arg("-o").arg(output.join("out"));
+        let (_, cpu_seconds, peak_mb) = measure(&mut command);
+        let detail = format!("{millions:.1} M records in {cpu_seconds:.1} s on a CPU");
+        table.add(name, peak_mb, "MB at the peak", Target::AtMost(256.0), detail);
+        std::fs::remove_dir_all(&output).unwrap();
+    }
+}
+
 fn main() {
     let millions = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(100u64);
     let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
@@ -182,6 +204,7 @@ fn main() {
 
     let mut table = Table::default();
     against_the_release(&mut table, scratch.path());
+    wordy_exports(&mut table, scratch.path(), (millions * 1e6) as u64 / 20);
     a_hundredth(&mut table, &trace, &mut report);
     for (name, command, least) in
         [("report", &mut report, 10.0), ("Perfetto export", &mut export, 2.0)]

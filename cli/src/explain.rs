@@ -9,7 +9,6 @@ use ringtrace_analysis::explain::{Explanation, Occurrence};
 use ringtrace_analysis::moment::time_of_day;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 
 #[derive(clap::Args)]
 #[command(override_usage = "ringtrace explain [OPTIONS] [DIR] NAME")]
@@ -29,12 +28,12 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let (folder, name) = match &arguments.operands[..] {
-        [folder, name] => (Path::new(folder), name),
-        operands => (Path::new(crate::DEFAULT_FOLDER), &operands[0]),
+        [folder, name] => (crate::trace_folder(folder.into()), name),
+        operands => (crate::DEFAULT_FOLDER.into(), &operands[0]),
     };
     let filter = arguments.filter.filter();
     let found =
-        Explanation::of(folder, &name.to_string_lossy(), &filter, &Progress::new("reading"))?;
+        Explanation::of(&folder, &name.to_string_lossy(), &filter, &Progress::new("reading"))?;
     let mut out = BufWriter::new(io::stdout().lock());
     if arguments.json {
         writeln!(out, "{}", crate::text::json(&found))?;

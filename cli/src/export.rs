@@ -34,6 +34,10 @@ enum FormatName {
     Csv,
     /// A database with rocpd's tables and views
     Sqlite,
+    /// rocprofv3's JSON
+    Json,
+    /// A folder with PyTorch's trace JSON for each rank, for Holistic Trace Analysis or TraceLens
+    Kineto,
     /// A folder partitioned by kind, host and PID, for DuckDB or Spark
     Parquet,
     /// A folder with the ELF files of the GPU code, and their kernels' register counts
@@ -51,6 +55,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         FormatName::Perfetto => Format::Perfetto,
         FormatName::Csv => Format::Csv,
         FormatName::Sqlite => Format::Sqlite,
+        FormatName::Json => Format::Json,
+        FormatName::Kineto => Format::Kineto,
         FormatName::Parquet => Format::Parquet,
         FormatName::CodeObjects => Format::CodeObjects,
         FormatName::Flamegraph => Format::Flamegraph,

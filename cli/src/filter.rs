@@ -59,8 +59,8 @@ impl FilterArguments {
             pid: self.pid.clone(),
             host: self.host.clone(),
             kernel: self.kernel.clone(),
-            launch: None,
             own: self.own.clone(),
+            ..Filter::default()
         }
     }
 }

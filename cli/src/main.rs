@@ -13,15 +13,20 @@ mod preload;
 mod progress;
 mod record;
 mod report;
+mod rocprofv3;
 mod run;
 mod snapshot;
 mod terminal;
 mod top;
 mod view;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ringtrace_analysis::{overview, text};
+use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// Where `record` writes a trace, and where the others look for one.
@@ -30,6 +35,9 @@ const DEFAULT_FOLDER: &str = "ringtrace-out";
 /// Traces programs on AMD GPUs.
 #[derive(Parser)]
 #[command(name = "ringtrace", version)]
+#[command(
+    after_help = "With flags and no command, it takes the place of rocprofv3: see ringtrace -s --help."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -68,8 +76,17 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let done = match parse_arguments().command {
-        Command::Record(arguments) => return record::run(&arguments.with_aliases_applied()),
+    let words: Vec<_> = std::env::args_os().collect();
+    if let Some(flags) = rocprofv3::claim(&words) {
+        return rocprofv3::run(flags);
+    }
+    let arguments = match parse_arguments(&words) {
+        Ok(arguments) => arguments,
+        Err(error) if is_rocprofv3s(&words, &error) => return rocprofv3::run(&words[2..]),
+        Err(error) => error.exit(),
+    };
+    let done = match arguments.command {
+        Command::Record(arguments) => return record::run(*arguments),
         Command::Attach(arguments) => attach::run(&arguments),
         Command::Run(arguments) => return run::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
@@ -84,6 +101,10 @@ fn main() -> ExitCode {
         Command::LinkFlags(arguments) => link_flags::run(&arguments),
         Command::Completions { shell } => print_completions(shell),
     };
+    end(done)
+}
+
+fn end(done: anyhow::Result<()>) -> ExitCode {
     match done {
         Err(error) if !is_closed_pipe(&error) => {
             say(format_args!("{error:#}"));
@@ -93,15 +114,39 @@ fn main() -> ExitCode {
     }
 }
 
+fn parse_arguments(words: &[OsString]) -> Result<Arguments, clap::Error> {
+    let adjust = |option: clap::Arg| match option.get_id().as_str() {
+        "folder" | "before" | "after" => {
+            option.value_parser(PathBufValueParser::new().map(trace_folder))
+        }
+        _ => without_empty_variable(option),
+    };
+    let parser = Arguments::command().mut_subcommands(|command| command.mut_args(adjust));
+    Arguments::from_arg_matches(&parser.try_get_matches_from(words)?)
+}
+
 /// An empty variable counts as unset, as it does for the recorder.
-fn parse_arguments() -> Arguments {
-    let without_empty = |option: clap::Arg| match option.get_env().and_then(std::env::var_os) {
+fn without_empty_variable(option: clap::Arg) -> clap::Arg {
+    match option.get_env().and_then(std::env::var_os) {
         Some(value) if value.is_empty() => option.env(None),
         _ => option,
-    };
-    let parser = Arguments::command().mut_subcommands(|command| command.mut_args(without_empty));
-    let found = parser.get_matches_from(record::with_implied_record(std::env::args_os().collect()));
-    Arguments::from_arg_matches(&found).unwrap_or_else(|error| error.exit())
+    }
+}
+
+/// Whether `record` was given one of rocprofv3's flags, which makes the whole line rocprofv3's.
+fn is_rocprofv3s(words: &[OsString], error: &clap::Error) -> bool {
+    let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    error.kind() == ErrorKind::UnknownArgument
+        && words.get(1).is_some_and(|word| word == "record")
+        && unknown.is_some_and(|flag| rocprofv3::has_flag(&flag))
+}
+
+/// A folder of rocprofv3's files stands for the trace in it.
+fn trace_folder(given: PathBuf) -> PathBuf {
+    let inner = given.join(DEFAULT_FOLDER);
+    let holds_trace =
+        || ringtrace_trace::Trace::open(&given).is_ok_and(|it| !it.files().is_empty());
+    if inner.is_dir() && !holds_trace() { inner } else { given }
 }
 
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {

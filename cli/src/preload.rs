@@ -1,7 +1,7 @@
 //! Starting a program with one of our libraries in it.
 
 use crate::say;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -46,8 +46,7 @@ pub(crate) fn cannot_start(program: &Path, error: &io::Error) -> ExitCode {
 
 /// The program and arguments in `words`, with `tool` on every route by which a runtime finds one.
 pub(crate) fn command(words: &[OsString], tool: &PathBuf, soft_gpu: Option<&PathBuf>) -> Command {
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
+    let mut command = untraced(words, None);
     command.env("LD_PRELOAD", extended("LD_PRELOAD", ":", soft_gpu.into_iter().chain([tool])));
     command.env("HSA_TOOLS_LIB", extended("HSA_TOOLS_LIB", " ", [tool]));
     // Where rocprofiler-register hands the tables to a profiler, the runtime would otherwise
@@ -62,6 +61,24 @@ pub(crate) fn command(words: &[OsString], tool: &PathBuf, soft_gpu: Option<&Path
         asan_options.extend([":".into(), theirs]);
     }
     command.env("ASAN_OPTIONS", asan_options);
+    command
+}
+
+/// Puts these before the libraries that [`command`] preloads.
+pub(crate) fn put_first(command: &mut Command, libraries: &[OsString]) {
+    let ours = command.get_envs().filter(|(name, _)| *name == "LD_PRELOAD").filter_map(|it| it.1);
+    let all: Vec<_> = libraries.iter().map(OsString::as_os_str).chain(ours).collect();
+    let list = all.join(OsStr::new(":"));
+    command.env("LD_PRELOAD", list);
+}
+
+/// The program and arguments in `words`, as our caller would have started them.
+pub(crate) fn untraced(words: &[OsString], soft_gpu: Option<&PathBuf>) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    if soft_gpu.is_some() {
+        command.env("LD_PRELOAD", extended("LD_PRELOAD", ":", soft_gpu));
+    }
     // SAFETY: the closure makes one plain system call, which is safe between fork and exec.
     unsafe {
         command.pre_exec(|| {

@@ -23,6 +23,11 @@ impl Progress {
         let bar = bar.with_style(style.progress_chars("=> ")).with_prefix(doing);
         Self { bar, show_at: Instant::now() + DELAY }
     }
+
+    /// Wipes the bar, so that something else can be printed.
+    pub(crate) fn clear(&self) {
+        self.bar.finish_and_clear();
+    }
 }
 
 impl Observer for Progress {
@@ -45,6 +50,6 @@ impl Observer for Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.bar.finish_and_clear();
+        self.clear();
     }
 }

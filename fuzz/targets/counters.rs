@@ -26,7 +26,8 @@ static BUILT_IN: LazyLock<Definitions> = LazyLock::new(|| Definitions::built_in(
 fn check(bytes: &[u8]) {
     let text = input::read_text(&Scratch::create().write("counters", bytes)).unwrap();
     let mut all = BUILT_IN.clone();
-    if let Ok((names, _)) = input::pmc_lines(&text) {
+    if let Ok(list) = input::CounterList::parse(&text) {
+        let names = list.lines.concat();
         assert!(names.iter().all(|name| !name.is_empty() && !name.contains(char::is_whitespace)));
         let found = names.iter().take(MAX_COUNTERS).filter_map(|name| all.find(name).ok());
         measure(&all, found.collect());

@@ -2,6 +2,7 @@
 
 use super::columns::Cell;
 use super::csv::file::{CsvFile, Text};
+use super::rocprofv3::launches::Launches;
 use super::source::{dispatch_id, queue_count};
 use super::staging::Staging;
 use crate::filter::{Selected, Selection};
@@ -48,6 +49,8 @@ struct Export<'a> {
     observer: &'a dyn Observer,
     /// The process's own, within the export.
     folder: PathBuf,
+    /// With these, dispatches are numbered as rocprofv3 numbers them.
+    launches: Option<Launches>,
     /// By dispatch and shader engine.
     traces: BTreeMap<(u64, u32), Written>,
     code_objects: &'a mut CsvFile,
@@ -64,11 +67,15 @@ pub(super) fn write(
     for selected in selection.processes() {
         let selected = selected?;
         let (process, info) = (&selected.process, selected.process.info());
-        let folder = format!("{}-{:016x}", info.pid, info.id).into();
+        // rocprofv3's files lie beside the others, if no second process has the same names.
+        let is_alone = selection.style.is_some() && selection.process_count() == 1;
+        let folder = format!("{}-{:016x}", info.pid, info.id);
+        let folder = if is_alone { PathBuf::new() } else { folder.into() };
         let mut export = Export {
             staging,
             observer: selection.observer,
             folder,
+            launches: selection.style.map(|_| Launches::of(process, false)).transpose()?,
             traces: BTreeMap::new(),
             code_objects: &mut loads,
         };
@@ -88,7 +95,10 @@ pub(super) fn write(
         any |= !export.traces.is_empty();
         overview.add(process);
     }
-    ensure!(any, "there is no thread trace to export: record one with --att");
+    ensure!(
+        any || selection.style.is_some(),
+        "there is no thread trace to export: record one with --att"
+    );
     index.finish()?;
     loads.finish()?;
     Ok(overview)
@@ -112,7 +122,9 @@ impl Export<'_> {
                     let it = piece.dispatch;
                     traced
                         .extend(it.agent.zip(it.kernel).map(|(gpu, it)| (gpu.id, it.code_object)));
-                    self.append(dispatch_id(&it, queues), &piece)?;
+                    let id = dispatch_id(&it, queues);
+                    let id = self.launches.as_ref().map_or(Ok(id), |all| all.number(id))?;
+                    self.append(id, &piece)?;
                 }
                 _ => {}
             }

@@ -1,19 +1,24 @@
 //! A trace in other tools' formats. `docs/export.md` describes them.
 
+mod agents;
 mod att;
 mod code_objects;
 mod columns;
 mod csv;
 mod event;
 mod interrupt;
+mod json;
+mod kineto;
 mod parquet;
 mod perfetto;
 mod profile;
 mod protobuf;
+pub mod rocprofv3;
 mod source;
 mod sqlite;
 mod stacks;
 mod staging;
+mod stats;
 mod tables;
 
 use crate::filter::{Filter, Selection};
@@ -32,6 +37,10 @@ pub enum Format {
     Csv,
     /// A database with rocpd's tables and views.
     Sqlite,
+    /// rocprofv3's JSON.
+    Json,
+    /// A folder of PyTorch's trace JSON.
+    Kineto,
     /// A partitioned folder of tables.
     Parquet,
     /// A folder of the GPU code's ELF files.
@@ -67,7 +76,7 @@ fn write(
     // Dropped last, when the staging folder is gone.
     let _signals = interrupt::Deferred::new();
     let staging = match format {
-        Format::Perfetto | Format::Sqlite | Format::Flamegraph | Format::Pprof => {
+        Format::Perfetto | Format::Sqlite | Format::Json | Format::Flamegraph | Format::Pprof => {
             Staging::file(output)
         }
         _ => Staging::folder(output),
@@ -76,6 +85,8 @@ fn write(
         Format::Perfetto => perfetto::write(selection, staging.draft()),
         Format::Csv => csv::write(selection, &staging),
         Format::Sqlite => sqlite::write(selection, staging.draft()),
+        Format::Json => json::write(selection, staging.draft()),
+        Format::Kineto => kineto::write(selection, &staging),
         Format::Parquet => parquet::write(selection, &staging),
         Format::Flamegraph => profile::flamegraph::write(selection, staging.draft()),
         Format::Pprof => profile::pprof::write(selection, staging.draft()),

@@ -2,6 +2,7 @@
 
 use super::event::{Event, EventKind};
 use super::interrupt;
+use super::rocprofv3::style::Styled;
 use super::stacks::StackTexts;
 use crate::drops::{Dropped, Drops};
 use crate::filter::{Selected, Selection, last_moment_ns};
@@ -52,6 +53,14 @@ pub(super) fn read(selection: &Selection<'_>, sink: &mut dyn Sink) -> Result<Ove
     let mut overview = Overview::default();
     for selected in selection.processes() {
         let selected = &selected?;
+        let mut styled;
+        let sink: &mut dyn Sink = match selection.style {
+            Some(style) => {
+                styled = Styled::new(style, &selected.process, sink)?;
+                &mut styled
+            }
+            None => sink,
+        };
         sink.begin(selected)?;
         Reader::new(selected, sink).read()?;
         sink.end(selected)?;

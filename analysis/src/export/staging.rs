@@ -2,6 +2,7 @@
 //! is whole, and never in the place of something else.
 
 use anyhow::{Result, ensure};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -35,6 +36,18 @@ impl Staging {
         Ok(staging)
     }
 
+    /// For files whose names are to begin with `prefix` and `_`.
+    pub(super) fn prefixed(prefix: &Path) -> Result<Self> {
+        let example = std::path::absolute(with_prefix(prefix, "".as_ref()))?;
+        let parent = example.parent().unwrap_or(&example);
+        fs::create_dir_all(parent)?;
+        let mut staging = Self::within(parent, parent)?;
+        // Nothing is in the way there, so every name can be reserved.
+        staging.target = staging.hidden.path().join("unused");
+        fs::create_dir(&staging.draft)?;
+        Ok(staging)
+    }
+
     /// In the nearest folder that exists, so that a failure leaves no new one.
     fn beside(target: &Path) -> Result<Self> {
         refuse_existing(target)?;
@@ -59,6 +72,26 @@ impl Staging {
         Ok(path)
     }
 
+    /// Whatever has one of the names first gets a numbered one, such as `NAME.~1~`. Returns the new
+    /// files and those backups.
+    pub(super) fn publish_prefixed(self, prefix: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        sync(&self.draft)?;
+        let names = fs::read_dir(&self.draft)?.map(|entry| Ok(entry?.file_name()));
+        let mut names = names.collect::<io::Result<Vec<_>>>()?;
+        names.sort();
+        let (mut made, mut backups) = (Vec::new(), Vec::new());
+        for name in names {
+            let target = with_prefix(prefix, &name);
+            // Another rank may be writing the same name.
+            while let Err(error) = rename_to_new(&self.draft.join(&name), &target) {
+                ensure!(error.kind() == io::ErrorKind::AlreadyExists, error);
+                backups.extend(back_up(&target)?);
+            }
+            made.push(target);
+        }
+        Ok((made, backups))
+    }
+
     pub(super) fn publish(self) -> Result<()> {
         let mut made = Vec::new();
         let missing = self.target.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
@@ -75,6 +108,37 @@ impl Staging {
         }
         drop(self.hidden);
         moved
+    }
+}
+
+fn with_prefix(prefix: &Path, name: &OsStr) -> PathBuf {
+    [prefix.as_os_str(), name].join(OsStr::new("_")).into()
+}
+
+fn rename_to_new(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_dir() {
+        // A rename replaces only an empty folder.
+        fs::create_dir(to)?;
+        return fs::rename(from, to);
+    }
+    TempPath::try_from_path(from)?.persist_noclobber(to).map_err(|mut failure| {
+        failure.path.disable_cleanup(true);
+        failure.error
+    })
+}
+
+/// `None` if someone else has just moved it.
+fn back_up(path: &Path) -> io::Result<Option<PathBuf>> {
+    let mut number = 0u64;
+    loop {
+        number += 1;
+        let mut backup = path.as_os_str().to_owned();
+        backup.push(format!(".~{number}~"));
+        match rename_to_new(path, backup.as_ref()) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            renamed => return renamed.map(|()| Some(backup.into())),
+        }
     }
 }
 

@@ -37,6 +37,7 @@ mod verdict;
 
 pub use calls::CallSum;
 pub(crate) use calls::Role;
+pub(crate) use collectives::is_rccls;
 pub use durations::Statistics;
 pub use findings::{device_name, in_range};
 pub use gaps::Gap;

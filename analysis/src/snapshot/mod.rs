@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 /// The folder of a run's snapshots, within its own.
-pub const FOLDER: &str = "snapshots";
+const FOLDER: &str = "snapshots";
 
 /// Saves the last `last_ns` of the trace in `folder`. Returns the new trace's folder.
 pub fn save_last(folder: &Path, last_ns: u64, observer: &dyn Observer) -> Result<PathBuf> {

@@ -1,6 +1,7 @@
 //! The options of `record` that ask for counters or a thread trace, checked and planned into
 //! passes before anything is launched.
 
+use super::input::CounterList;
 use super::installs::{self, Installs};
 use super::{DefinitionsFile, as_text, input, qualifiers};
 use crate::{libraries, say};
@@ -23,11 +24,11 @@ const MAX_ENCODED_BYTES: usize = 127 << 10;
 pub(crate) struct MeasureArguments {
     /// Count these for each kernel, which then runs alone. `ringtrace counters` lists them
     #[arg(long, value_name = "A,B")]
-    pmc: Vec<String>,
+    pub(crate) pmc: Vec<String>,
 
     /// Count those on the `pmc:` lines of a file, as rocprof takes it
     #[arg(short, long, value_name = "FILE")]
-    input: Option<PathBuf>,
+    pub(crate) input: Option<PathBuf>,
 
     /// If the counters do not fit on the GPU at once, run the program once for each pass
     #[arg(long, requires = "measured", conflicts_with = "att")]
@@ -47,7 +48,7 @@ pub(crate) struct MeasureArguments {
 
     /// Trace the instructions of each kernel, which then runs alone
     #[arg(long, conflicts_with_all = ["pmc", "input"])]
-    att: bool,
+    pub(crate) att: bool,
 
     /// The compute unit to trace in each shader engine, 0 to 15 [default: 1]
     #[arg(long, value_name = "N", requires = "att", value_parser = number)]
@@ -64,6 +65,10 @@ pub(crate) struct MeasureArguments {
     /// The trace's buffer on the GPU, in bytes or with K, M or G, which are powers of 1024 [default: 96M]
     #[arg(long, value_name = "BYTES", requires = "att", value_parser = parse_buffer_size)]
     att_buffer_size: Option<u64>,
+
+    /// The filters that only rocprofv3's command line has.
+    #[arg(skip)]
+    pub(crate) kernels: KernelChoice,
 }
 
 fn number(text: &str) -> Result<u32> {
@@ -96,13 +101,14 @@ impl Pass {
 }
 
 impl MeasureArguments {
-    /// Sets `--kernel-regex`, and returns whether anything is measured.
-    pub(crate) fn choose_kernels(&mut self, pattern: String) -> bool {
-        self.kernel_regex = Some(pattern);
-        self.is_wanted()
+    /// Those of each model of GPU that a program will find.
+    pub(crate) fn definitions(&self, soft_gpu: bool) -> Result<Vec<Definitions>> {
+        let installs = Installs::find(None);
+        let load = |architecture: String| Ok(self.file.load(&installs, &architecture)?.0);
+        super::architectures(soft_gpu)?.into_iter().map(load).collect()
     }
 
-    fn is_wanted(&self) -> bool {
+    pub(crate) fn is_wanted(&self) -> bool {
         self.att || !self.pmc.is_empty() || self.input.is_some()
     }
 
@@ -111,11 +117,19 @@ impl MeasureArguments {
         if !self.is_wanted() {
             return Ok(vec![Pass::default()]);
         }
+        let (names, kernels) = self.names_and_kernels()?;
+        if self.input.is_some() && names.is_empty() {
+            return Ok(vec![Pass::default()]);
+        }
         let installs = Installs::find(Some(program));
-        if let Some(pattern) = &self.kernel_regex
-            && let Err(cause) = ringtrace_demangle::parse_pattern(pattern)
-        {
-            bail!("--kernel-regex is wrong or too complex ({cause}); `\\` makes a sign plain text");
+        for (flag, pattern) in [
+            ("--kernel-regex", &kernels.pattern),
+            ("--kernel-include-regex", &kernels.include),
+            ("--kernel-exclude-regex", &kernels.exclude),
+        ] {
+            if let Err(cause) = ringtrace_demangle::parse_pattern(pattern) {
+                bail!("{flag} is wrong or too complex ({cause}); `\\` makes a sign plain text");
+            }
         }
         let named = std::env::var_os(LIBRARY_VARIABLE).is_some_and(|path| !path.is_empty());
         let library = match soft_gpu && !named {
@@ -125,12 +139,11 @@ impl MeasureArguments {
         let passes = if self.att {
             vec![self.thread_trace()?]
         } else {
-            self.counters(&library, &installs, soft_gpu)?
+            self.counters(&names, &library, &installs, soft_gpu)?
         };
         let link_folder = installs::link_folder(&library)?;
         let encode = |(pass, measured)| {
-            let pattern = self.kernel_regex.clone().unwrap_or_default();
-            let kernels = KernelChoice { pattern, max: self.max_kernels, ..Default::default() };
+            let kernels = kernels.clone();
             let repeated = pass != 0;
             let text = Measurement { measured, kernels, repeated }.encode();
             let too_long =
@@ -153,16 +166,18 @@ impl MeasureArguments {
         Ok(Measured::ThreadTrace([options.target_cu, options.simd, mask, bytes]))
     }
 
-    fn names(&self) -> Result<Vec<String>> {
+    /// What the options and the input file ask for together.
+    fn names_and_kernels(&self) -> Result<(Vec<String>, KernelChoice)> {
         let mut names: Vec<_> = self.pmc.iter().flat_map(|list| input::names(list)).collect();
+        let mut kernels = self.kernels.clone();
         if let Some(path) = &self.input {
-            let read = input::read_text(path).and_then(|text| input::pmc_lines(&text));
-            let (listed, notes) = read.with_context(|| format!("cannot use {}", path.display()))?;
-            for note in &notes {
-                say(format_args!("{}, {note}", path.display()));
-            }
-            names.extend(listed);
+            let read = input::read_text(path).and_then(|text| CounterList::parse(&text));
+            let list = read.with_context(|| format!("cannot use {}", path.display()))?;
+            names.extend(list.lines.concat());
+            kernels = list.kernels;
         }
+        kernels.pattern = self.kernel_regex.clone().unwrap_or_default();
+        kernels.max = self.max_kernels;
         let (mut names, on_device): (Vec<_>, Vec<_>) =
             names.iter().map(|written| qualifiers::plain_name(written)).unzip();
         if on_device.contains(&true) {
@@ -170,22 +185,22 @@ impl MeasureArguments {
         }
         let mut seen = BTreeSet::new();
         names.retain(|name| seen.insert(name.clone()));
-        ensure!(!names.is_empty(), "--pmc names no counter: `ringtrace counters` lists them");
         ensure!(names.len() <= MAX_COUNTERS, "at most {MAX_COUNTERS} counters can be asked for");
-        Ok(names)
+        Ok((names, kernels))
     }
 
     fn counters(
         &self,
+        names: &[String],
         library: &Library,
         installs: &Installs,
         soft_gpu: bool,
     ) -> Result<Vec<Measured>> {
-        let names = self.names()?;
+        ensure!(!names.is_empty(), "--pmc names no counter: `ringtrace counters` lists them");
         let mut models = Vec::new();
         let mut refusals = Vec::new();
         for architecture in super::architectures(soft_gpu)? {
-            match Model::new(library, self.file.load(installs, &architecture)?.0, &names) {
+            match Model::new(library, self.file.load(installs, &architecture)?.0, names) {
                 Ok(model) => models.push(model),
                 Err(error) => refusals.push(error),
             }

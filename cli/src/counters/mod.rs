@@ -1,11 +1,11 @@
 //! `ringtrace counters`, and all that `record` does about counters and thread trace before it
 //! launches anything.
 
-mod input;
+pub(crate) mod input;
 mod installs;
 mod measure;
 mod qualifiers;
-mod yaml;
+pub(crate) mod yaml;
 
 pub(crate) use input::decode as decode_text;
 pub(crate) use installs::Installs;

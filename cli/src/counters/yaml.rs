@@ -27,8 +27,7 @@ pub(super) struct Fault {
 /// Adds the definitions for one architecture, and checks those of all.
 pub(super) fn read(text: &str, definitions: &mut Definitions) -> Result<Vec<Fault>> {
     let mut faults = Vec::new();
-    check_size(text)?;
-    let documents = YamlLoader::load_from_str(text)?;
+    let documents = load(text)?;
     let root = documents.first().unwrap_or(&Yaml::Null);
     if let Some(counters) = root["rocprofiler-sdk"]["counters"].as_vec() {
         for counter in counters {
@@ -94,6 +93,12 @@ fn source(variant: &Yaml) -> Result<Source> {
         (None, Some(block), Some(event)) => Source::parse(&format!("{block}:{event}"))?,
         _ => bail!("it needs an expression, or a block and an event"),
     })
+}
+
+/// The documents in any YAML file that is within the limits.
+pub(crate) fn load(text: &str) -> Result<Vec<Yaml>> {
+    check_size(text)?;
+    Ok(YamlLoader::load_from_str(text)?)
 }
 
 /// The loader recurses, and copies whatever an alias names.

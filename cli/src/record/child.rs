@@ -162,7 +162,7 @@ fn is_cancelled(signal: c_int) -> bool {
 }
 
 /// Returns the program's exit code, or dies of its signal.
-pub(super) fn end_like(status: ExitStatus) -> ExitCode {
+pub(crate) fn end_like(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else {
         return ExitCode::from(status.code().unwrap_or(1) as u8);
     };

@@ -1,6 +1,5 @@
 //! Making room in a folder that `record` chose by itself: a finished run moves to `FOLDER.NUMBER`.
 
-use crate::overview::LAUNCH_EXTENSION;
 use crate::say;
 use anyhow::{Context, Result};
 use ringtrace_trace::{Status, Trace};
@@ -64,19 +63,4 @@ pub(super) fn recover(trace: &Trace) -> bool {
     // What cannot be read is moved as it is.
     let running = trace.processes().flatten().filter(|it| it.status() == Status::Running);
     running.count() == 0
-}
-
-/// Whether all in the folder is a trace's, or one of the exports that `--output-format` puts there.
-pub(super) fn holds_only_a_run(folder: &Path) -> bool {
-    let is_ours = |name: &str| {
-        let is_export = (name.starts_with("results") || name.starts_with("rank"))
-            && ["_csv", ".pftrace", ".db"].iter().any(|ending| name.ends_with(ending));
-        let extension = name.rsplit('.').next().unwrap_or_default();
-        is_export
-            || name == "code-objects"
-            || name == ringtrace_analysis::snapshot::FOLDER
-            || ["rtrace", "room", "partial", LAUNCH_EXTENSION].contains(&extension)
-    };
-    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.all(|entry| is_ours(&entry.file_name().to_string_lossy()))
 }

@@ -13,10 +13,10 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-pub(super) struct Launch {
+pub(crate) struct Launch {
     /// Absolute, since the program may change its directory.
-    pub(super) folder: PathBuf,
-    pub(super) id: String,
+    pub(crate) folder: PathBuf,
+    pub(crate) id: String,
     pub(super) run: String,
     _lock: File,
 }

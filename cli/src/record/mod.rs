@@ -4,7 +4,6 @@ mod child;
 mod earlier_run;
 mod folder;
 mod rings;
-mod rocprofv3;
 mod signals;
 mod spikes;
 mod terminal;
@@ -12,7 +11,7 @@ mod unavailable;
 mod windows;
 mod witness;
 
-pub(crate) use rocprofv3::with_implied_record;
+pub(crate) use child::end_like;
 
 use crate::counters::{MeasureArguments, Pass};
 use crate::overview::Overview;
@@ -33,15 +32,15 @@ pub(crate) struct Arguments {
     /// The trace's folder. The ranks of one job may share it [default: ringtrace-out, from which
     /// an earlier run moves to ringtrace-out.NUMBER]
     #[arg(id = "output", short, long, value_name = "DIR")]
-    named_output: Option<PathBuf>,
+    pub(crate) named_output: Option<PathBuf>,
 
     /// The folder that all the options come to.
     #[arg(skip)]
-    output: PathBuf,
+    pub(crate) output: PathBuf,
 
     #[arg(long, value_name = "LIST", value_parser = checked_list, env = variable::TRACE)]
     #[arg(help = trace_help())]
-    trace: Vec<String>,
+    pub(crate) trace: Vec<String>,
 
     /// Give launches, copies, waits, allocations and collectives their call stacks, for `report --by
     /// line` and flame graphs
@@ -51,7 +50,7 @@ pub(crate) struct Arguments {
 
     /// Run on a software GPU, which needs no hardware and makes kernel times up
     #[arg(long)]
-    soft_gpu: bool,
+    pub(crate) soft_gpu: bool,
 
     /// What a thread does when its ring is full: wait for the writer, or drop and count
     #[arg(long, value_name = "POLICY", default_value = "wait", env = variable::ON_FULL)]
@@ -68,42 +67,22 @@ pub(crate) struct Arguments {
     run: Option<String>,
 
     #[command(flatten)]
-    windows: windows::Arguments,
+    pub(crate) windows: windows::Arguments,
 
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
+    pub(crate) command: Vec<OsString>,
 
     #[command(flatten)]
-    measure: MeasureArguments,
+    pub(crate) measure: MeasureArguments,
 
-    #[command(flatten)]
-    rocprofv3: rocprofv3::Arguments,
-}
+    /// Those that each process stores in the trace.
+    #[arg(skip)]
+    pub(crate) kept_variables: Vec<String>,
 
-impl Arguments {
-    /// Puts what rocprofv3's flags say into our own.
-    pub(crate) fn with_aliases_applied(mut self) -> Self {
-        self.trace.extend(self.rocprofv3.lists());
-        self.output = self.rocprofv3.folder(self.named_output.as_deref());
-        if let Some(pattern) = self.rocprofv3.kernel_include_regex.take()
-            && !self.measure.choose_kernels(pattern)
-        {
-            say("--kernel-include-regex chooses only what --pmc and --att measure, so every \
-                 kernel is traced; `ringtrace report --kernel` and `export --kernel` choose later");
-        }
-        self
-    }
-
-    /// Whether a finished run in the folder may be moved aside. rocprofv3's scripts count on
-    /// running twice, but their `-d` may name a folder with other things in it.
-    fn may_move_earlier_run(&self) -> bool {
-        if self.rocprofv3.names_directory() {
-            earlier_run::holds_only_a_run(&self.output)
-        } else {
-            self.named_output.is_none()
-        }
-    }
+    /// Libraries that go before all others.
+    #[arg(skip)]
+    pub(crate) preloaded: Vec<OsString>,
 }
 
 fn trace_help() -> String {
@@ -125,21 +104,55 @@ fn checked_list(list: &str) -> Result<String, UnknownCategory> {
 }
 
 /// Ends as the program did.
-pub(crate) fn run(arguments: &Arguments) -> ExitCode {
-    let program = Path::new(&arguments.command[0]);
-    if let Err(error) = child::check_program(program) {
-        return cannot_start(program, &error);
-    }
-    let (commands, launch) = match prepare(arguments) {
-        Ok(prepared) => prepared,
-        Err(error) => return cannot_prepare(&error),
+pub(crate) fn run(mut arguments: Arguments) -> ExitCode {
+    arguments.output = arguments.named_output.clone().unwrap_or(crate::DEFAULT_FOLDER.into());
+    let record = || {
+        check_program(&arguments)?;
+        let passes = plan(&arguments).map_err(|error| cannot_prepare(&error))?;
+        launch(&arguments, &passes)
     };
+    record().map_or_else(|code| code, |(status, _)| end_like(status))
+}
+
+/// Here and below, an error that is an exit code has been told to the user.
+pub(crate) fn check_program(arguments: &Arguments) -> Result<(), ExitCode> {
+    let program = Path::new(&arguments.command[0]);
+    child::check_program(program).map_err(|error| cannot_start(program, &error))
+}
+
+/// Checks the options, and gives each run of the program that they ask for.
+pub(crate) fn plan(arguments: &Arguments) -> Result<Vec<Pass>> {
+    arguments.windows.check(&arguments.trace.join(","))?;
+    arguments.measure.passes(&arguments.command[0], arguments.soft_gpu)
+}
+
+/// Runs the program as often as a traced rank of its job does.
+pub(crate) fn run_untraced(arguments: &Arguments, times: usize) -> Result<ExitStatus, ExitCode> {
+    let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose();
+    let soft_gpu = soft_gpu.map_err(|error| cannot_prepare(&error))?;
+    let mut status = ExitStatus::default();
+    for _ in 0..times {
+        if status.success() {
+            let ran = child::run(preload::untraced(&arguments.command, soft_gpu.as_ref()));
+            status = ran.map_err(|error| cannot_start(arguments.command[0].as_ref(), &error))?;
+        }
+    }
+    Ok(status)
+}
+
+/// Records the passes. The trace stays in its folder for as long as the launch is kept.
+pub(crate) fn launch(
+    arguments: &Arguments,
+    passes: &[Pass],
+) -> Result<(ExitStatus, Launch), ExitCode> {
+    let program = Path::new(&arguments.command[0]);
+    let (commands, launch) = prepare(arguments, passes).map_err(|error| cannot_prepare(&error))?;
     let watcher = arguments.windows.watcher(&launch.folder, &launch.id);
     let watch = match watcher.map(spikes::Watch::start).transpose() {
         Ok(watch) => watch,
         Err(error) => {
             launch.withdraw();
-            return cannot_prepare(&error);
+            return Err(cannot_prepare(&error));
         }
     };
     let recovery = rings::recover_meanwhile(&launch.folder);
@@ -147,7 +160,7 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
         Ok(status) => status,
         Err(error) => {
             launch.withdraw();
-            return cannot_start(program, &error);
+            return Err(cannot_start(program, &error));
         }
     };
     drop(recovery);
@@ -157,9 +170,8 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
     if let Some(watch) = watch {
         watch.finish();
     }
-    arguments.rocprofv3.conclude(&launch, &arguments.output);
     rings::sweep();
-    child::end_like(status)
+    Ok((status, launch))
 }
 
 /// Runs each pass, unless an earlier one has failed, and gives the end of the last.
@@ -181,12 +193,10 @@ fn run_passes(arguments: &Arguments, commands: Vec<Command>) -> std::io::Result<
 }
 
 /// The command of each pass.
-fn prepare(arguments: &Arguments) -> Result<(Vec<Command>, Launch)> {
-    arguments.windows.check(&arguments.trace.join(","))?;
-    let passes = arguments.measure.passes(&arguments.command[0], arguments.soft_gpu)?;
+fn prepare(arguments: &Arguments, passes: &[Pass]) -> Result<(Vec<Command>, Launch)> {
     let recorder = libraries::RECORDER.unpack()?;
     let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;
-    let may_move = arguments.may_move_earlier_run();
+    let may_move = arguments.named_output.is_none();
     let launch = Launch::claim(&arguments.output, arguments.run.as_deref(), may_move)?;
     rings::sweep();
     let of_pass = |pass: &Pass| {
@@ -204,6 +214,8 @@ fn command(
     soft_gpu: Option<&PathBuf>,
 ) -> Command {
     let mut command = preload::command(&arguments.command, recorder, soft_gpu);
+    preload::put_first(&mut command, &arguments.preloaded);
+    command.env(variable::KEPT_VARIABLES, arguments.kept_variables.join(","));
     command.env(variable::OUTPUT, &launch.folder);
     command.env(variable::RUN, &launch.run).env(variable::LAUNCH, &launch.id);
     command.env(variable::TRACE, arguments.trace.join(","));

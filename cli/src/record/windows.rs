@@ -2,7 +2,7 @@
 
 use super::spikes::parse_trigger;
 use ringtrace_analysis::snapshot::{Trigger, Watcher};
-use ringtrace_launch::{parse_duration, parse_max_size, variable};
+use ringtrace_launch::{Schedule, parse_duration, parse_max_size, variable};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -12,11 +12,11 @@ const MIN_RECORDER_BYTES: u64 = 1_000_000;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(super) struct Arguments {
+pub(crate) struct Arguments {
     /// Record nothing until `ringtrace attach` or roctxProfilerResume asks
     #[arg(long, env = variable::PAUSED, value_parser = parse_switch)]
     #[arg(default_value = "0", default_missing_value = "1")]
-    paused: bool,
+    pub(crate) paused: bool,
 
     /// Begin recording this long after the launch, such as 500ms, 30s or 5m
     #[arg(long, value_name = "TIME", value_parser = parse_duration, env = variable::DELAY)]
@@ -34,6 +34,14 @@ pub(super) struct Arguments {
     /// 'decode_step>50ms'. It needs --max-size, and may be repeated
     #[arg(long, value_name = "NAME>TIME", value_parser = parse_trigger)]
     keep_when: Vec<Trigger>,
+
+    /// In the place of a delay and a duration.
+    #[arg(skip)]
+    pub(crate) schedule: Option<Schedule>,
+
+    /// Whether it takes as many of ROCTx's pauses as there were resumes to close the window.
+    #[arg(skip)]
+    pub(crate) resumes_nest: bool,
 }
 
 /// Only what the recorder itself takes.
@@ -78,11 +86,14 @@ impl Arguments {
         let seconds = |time: Duration| time.as_secs_f64().to_string();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let for_recorder = |bytes: u64| (bytes - self.snapshot_bytes()).max(MIN_RECORDER_BYTES);
+        let is_timed = self.delay.or(self.duration).is_some() || self.schedule.is_some();
         let settings = [
             (variable::PAUSED, self.paused.then(|| "1".into())),
             (variable::DELAY, self.delay.map(seconds)),
             (variable::DURATION, self.duration.map(seconds)),
-            (variable::STARTED, self.delay.or(self.duration).map(|_| now.as_nanos().to_string())),
+            (variable::STARTED, is_timed.then(|| now.as_nanos().to_string())),
+            (variable::SCHEDULE, self.schedule.as_ref().map(Schedule::encode)),
+            (variable::NESTED_RESUMES, self.resumes_nest.then(|| "1".into())),
             (variable::MAX_SIZE, self.max_size.map(|bytes| for_recorder(bytes).to_string())),
         ];
         for (name, value) in settings {

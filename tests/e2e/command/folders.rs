@@ -87,16 +87,6 @@ on_each_runtime! {
         }
     }
 
-    fn rocprofv3s_directory_moves_only_if_it_holds_nothing_else(runtime) {
-        let recording = Recording::new();
-        let options = ["-d", "out", "--output-format", "csv"];
-        let again = || run(&mut plain(&recording, runtime, &options, "small")).status.code().unwrap();
-        assert_eq!([again(), again()], [0, 0]);
-        assert!(recording.scratch("out.1/results_csv").is_dir());
-        fs::write(recording.scratch("out/notes.txt"), "mine").unwrap();
-        assert_eq!(again(), 125);
-    }
-
     fn an_earlier_run_is_neither_overwritten_nor_joined(runtime) {
         let recording = small_recording(runtime, &[]);
         let before = recording.report();

@@ -25,7 +25,7 @@ fn nothing_is_overwritten() {
     let (file, link) = (recording.scratch("file"), recording.scratch("link"));
     fs::write(&file, "mine").unwrap();
     std::os::unix::fs::symlink(recording.scratch("nowhere"), &link).unwrap();
-    for format in FORMATS {
+    for format in FORMATS.into_iter().chain(["json", "kineto"]) {
         let earlier = recording.export(format);
         let before = contents(&recording.scratch(""));
         for output in [&earlier, &file, &link] {
@@ -50,7 +50,7 @@ fn a_dash_is_not_taken_for_a_files_name() {
 fn a_disk_that_fills_is_left_as_it_was() {
     let recording = kernels(5000);
     let before = contents(&recording.scratch(""));
-    for format in FORMATS {
+    for format in FORMATS.into_iter().chain(["json", "kineto"]) {
         let output = recording.scratch("new/folders/out");
         let (export, mut limited) =
             (export_command(&recording, format, &output), Command::new("sh"));

@@ -1,6 +1,7 @@
 //! `ringtrace export`, read back by Perfetto's trace processor, SQLite and DuckDB.
 
 mod agreement;
+mod analysers;
 mod failures;
 mod figures;
 mod kernel_copies;

@@ -155,7 +155,7 @@ fn queries_written_for_rocpd_carry_over() {
     let views = ask("sqlite", &path, &["SELECT name FROM sqlite_master WHERE type = 'view'"]);
     let names = views[0].as_array().unwrap().iter().map(|row| row[0].as_str().unwrap());
     let queries: Vec<_> = names.map(|name| format!("SELECT * FROM {name}")).collect();
-    assert_eq!(ask("sqlite", &path, &queries.iter().map(|it| &**it).collect::<Vec<_>>()).len(), 23);
+    assert_eq!(ask("sqlite", &path, &queries.iter().map(|it| &**it).collect::<Vec<_>>()).len(), 43);
 }
 
 #[test]

@@ -41,6 +41,8 @@ fn every_kind_has_its_track_and_hosts_share_a_clock() {
                 ["GPU 0 driver events", "PAGE_MIGRATION_MIGRATE", 24_000, 1000],
                 ["stream records", "STREAM_CREATE", 25_500, 0],
                 ["thread_name records", "THREAD_NAME_SEEN", 25_500, 0],
+                ["collective records", "COLLECTIVE_AllReduce", 25_700, 0],
+                ["fault records", "FAULT_MEMORY_FAULT", 25_700, 0],
                 ["other records", "MINE_NOTE", 26_000, 0],
                 ["dropped records", "records dropped", 27_000, 30_000],
                 ["GPU 0 kernels not seen to finish", "stuck", 58_000, 0],
@@ -85,8 +87,10 @@ fn every_kind_has_its_track_and_hosts_share_a_clock() {
         ),
         (
             "SELECT DISTINCT key, display_value FROM args
-             WHERE key IN ('debug.size', 'debug.timing', 'debug.graph', 'debug.missing') ORDER BY 1",
+             WHERE key IN ('debug.size', 'debug.timing', 'debug.graph', 'debug.missing')
+             ORDER BY 1, 2",
             json!([
+                ["debug.graph", "0"],
                 ["debug.graph", "3"],
                 ["debug.missing", "end"],
                 ["debug.size", "77"],

@@ -5,9 +5,11 @@ mod overlap;
 mod packets;
 mod replays;
 mod tracks;
+mod vocabulary;
 
-use super::columns::Cell;
+use super::columns::{Cell, Column, TIMING};
 use super::event::{Event, EventKind};
+use super::rocprofv3::Style;
 use super::source::{self, Sink};
 use super::tables::STACK;
 use crate::filter::{Selected, Selection};
@@ -28,7 +30,8 @@ const PID_LIMIT: u64 = 1 << 22;
 
 const MEMORY: &str = "memory in use";
 
-struct Timeline {
+struct Timeline<'a> {
+    style: Option<&'a Style>,
     packets: Packets,
     memory: MemoryChanges,
     /// Where the filter's time begins and ends.
@@ -48,6 +51,7 @@ struct Timeline {
 
 pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> {
     let mut timeline = Timeline {
+        style: selection.style,
         packets: Packets::new(File::create_new(path)?),
         memory: MemoryChanges::new()?,
         first_ns: selection.chosen_ns().0,
@@ -68,7 +72,7 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
     Ok(overview)
 }
 
-impl Sink for Timeline {
+impl Sink for Timeline<'_> {
     fn begin(&mut self, selected: &Selected<'_>) -> Result<()> {
         let info = selected.process.info();
         // Perfetto knows a process by its PID, which other hosts and `exec` repeat.
@@ -116,11 +120,18 @@ impl Sink for Timeline {
         let times_ns =
             (start_ns, if event.kind == EventKind::Unfinished { start_ns } else { end_ns });
         let arrow = self.add_launch(event, start_ns);
-        self.annotate(event);
+        let theirs = self.style.and_then(|style| Some((style, vocabulary::category(event.kind)?)));
+        if let Some((style, _)) = theirs {
+            vocabulary::annotate(&mut self.packets, style, event, times_ns);
+        }
+        self.annotate(event, if theirs.is_some() { &[TIMING] } else { event.kind.table().details });
+        let category = theirs.map_or(event.kind.table().name, |(_, category)| category);
+        let is_by_queue = self.style.is_some_and(|style| style.tracks_by_queue);
+        let placed = if is_by_queue { &Event { stream: 0, ..*event } } else { event };
         let slice = Slice {
-            track: self.tracks.of_slice(&mut self.packets, event, times_ns),
+            track: self.tracks.of_slice(&mut self.packets, placed, times_ns),
             times_ns,
-            category: self.packets.intern_static(Pool::Category, event.kind.table().name),
+            category: self.packets.intern_static(Pool::Category, category),
             name: self.packets.intern_name(event.name_key, event.name),
             arrow,
         };
@@ -173,7 +184,7 @@ impl Sink for Timeline {
     }
 }
 
-impl Timeline {
+impl Timeline<'_> {
     /// An arrow starts at an instant of its own, inside the call if that was traced. So one call
     /// can launch many kernels, and nothing waits for a record from another ring.
     fn add_launch(&mut self, event: &Event<'_>, start_ns: u64) -> Arrow {
@@ -195,7 +206,7 @@ impl Timeline {
         self.packets.slice(&Slice { track, times_ns: (ns, ns), category, name, arrow });
     }
 
-    fn annotate(&mut self, event: &Event<'_>) {
+    fn annotate(&mut self, event: &Event<'_>, details: &[Column]) {
         let packets = &mut self.packets;
         let mut add = |name, value: Cell<'_>| {
             let is_usual = matches!(&value, Cell::Text(text) if text.is_empty() || text == "timed");
@@ -204,7 +215,7 @@ impl Timeline {
                 packets.annotate(name, &value);
             }
         };
-        for column in event.kind.table().details {
+        for column in details {
             add(column.name, column.get(event));
         }
         if let Some(missing) = event.missing_end() {

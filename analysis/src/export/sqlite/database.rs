@@ -4,6 +4,7 @@ use crate::export::columns::{Cell, Type};
 use crate::export::event::{Event, EventKind};
 use crate::export::tables::TABLES;
 use anyhow::Result;
+use ringtrace_trace::ProcessInfo;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, ToSql, params_from_iter};
 use rustc_hash::FxHashMap;
@@ -24,7 +25,7 @@ const MAX_CACHED_BYTES: usize = 16 << 20;
 
 /// What the SQL files' placeholders stand for.
 const PHRASES: [(&str, &str); 7] = [
-    ("{row}", "id INTEGER PRIMARY KEY, guid TEXT NOT NULL DEFAULT '{guid}'"),
+    ("{row}", "id INTEGER PRIMARY KEY, guid TEXT NOT NULL"),
     (
         "{owner}",
         "nid INTEGER REFERENCES rocpd_info_node, pid INTEGER REFERENCES rocpd_info_process",
@@ -53,15 +54,15 @@ impl ToSql for Cell<'_> {
     }
 }
 
-/// Adds a row, given as `column: value` pairs, and returns its id.
+/// Adds a row of the current process, given as `column: value` pairs, and returns its id.
 macro_rules! insert {
     ($database:expr, $table:literal { $first:ident: $value:expr $(, $column:ident: $values:expr)* $(,)? }) => {
         $database.insert(
             concat!(
-                "INSERT INTO ", $table, " (", stringify!($first), $(", ", stringify!($column),)*
-                ") VALUES (:", stringify!($first), $(", :", stringify!($column),)* ")"
+                "INSERT INTO ", $table, " (guid, ", stringify!($first), $(", ", stringify!($column),)*
+                ") VALUES (:guid, :", stringify!($first), $(", :", stringify!($column),)* ")"
             ),
-            rusqlite::params![$value $(, $values)*],
+            rusqlite::params![$database.guid(), $value $(, $values)*],
         )
     };
 }
@@ -69,6 +70,11 @@ pub(super) use insert;
 
 pub(super) struct Database {
     connection: Connection,
+    /// That of the first process, which the tables' names end with.
+    first_guid: Option<String>,
+    /// These are of the current process. rocpd joins rows only if their guids are equal, so each
+    /// process has its own strings.
+    guid: String,
     strings: FxHashMap<String, i64>,
     string_bytes: usize,
     own_inserts: FxHashMap<EventKind, String>,
@@ -85,26 +91,40 @@ impl Database {
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF;
              PRAGMA cache_size = -32000; BEGIN",
         )?;
-        // Short, since every row repeats it.
-        let guid = format!("{:08x}", ringtrace_trace::random_id() as u32);
-        for text in [include_str!("tables.sql"), include_str!("views.sql")] {
-            let phrases = PHRASES.into_iter().chain([("{guid}", guid.as_str())]);
-            let sql = phrases.fold(text.to_owned(), |sql, (mark, words)| sql.replace(mark, words));
-            connection.execute_batch(&sql)?;
-        }
+        connection.execute_batch(&with_phrases(include_str!("tables.sql")))?;
         let own = TABLES.iter().map(|table| table.kind).filter(|&kind| has_own_table(kind));
         let own_inserts = own.map(|kind| create_own(&connection, kind));
         let own_inserts = own_inserts.collect::<Result<_>>()?;
-        let database =
-            Self { connection, strings: Default::default(), string_bytes: 0, own_inserts };
-        for (tag, value) in [("schema_version", "3"), ("uuid", ""), ("guid", &guid)] {
-            database.add_metadata(tag, value)?;
-        }
-        Ok(database)
+        Ok(Self {
+            connection,
+            first_guid: None,
+            guid: guid_of(&ProcessInfo::default()),
+            strings: FxHashMap::default(),
+            string_bytes: 0,
+            own_inserts,
+        })
+    }
+
+    pub(super) fn begin(&mut self, process: &ProcessInfo) {
+        self.guid = guid_of(process);
+        self.first_guid.get_or_insert_with(|| self.guid.clone());
+        self.strings.clear();
+        self.string_bytes = 0;
+    }
+
+    pub(super) fn guid(&self) -> &str {
+        &self.guid
     }
 
     pub(super) fn add_metadata(&self, tag: &str, value: &str) -> Result<()> {
-        insert!(self, "rocpd_metadata" { tag: tag, value: value }).map(drop)
+        self.insert("INSERT INTO rocpd_metadata (tag, value) VALUES (?, ?)", [tag, value]).map(drop)
+    }
+
+    /// rocprofv3 gives a process, a thread and the like their own numbers as ids, and scripts read
+    /// them so. This is `wanted`, unless another process of the file has it.
+    pub(super) fn free_id(&self, table: &str, wanted: u32) -> Result<Option<u32>> {
+        let taken = self.find(&format!("SELECT id FROM {table} WHERE id = ?"), [wanted])?;
+        Ok(taken.is_none().then_some(wanted))
     }
 
     /// Also runs any other statement that returns no rows.
@@ -128,7 +148,10 @@ impl Database {
         if let Some(&id) = self.strings.get(text) {
             return Ok(id);
         }
-        let known = self.find("SELECT id FROM rocpd_string WHERE string = ?", [text])?;
+        let known = self.find(
+            "SELECT id FROM rocpd_string WHERE string = ? AND guid = ?",
+            [text, &self.guid],
+        )?;
         let id = known.map_or_else(|| insert!(self, "rocpd_string" { string: text }), Ok)?;
         self.string_bytes += text.len() + 96;
         if self.string_bytes > MAX_CACHED_BYTES {
@@ -138,10 +161,37 @@ impl Database {
         Ok(id)
     }
 
+    fn rocpd_tables(&self) -> rusqlite::Result<Vec<String>> {
+        let sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'rocpd_*'";
+        self.connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+    }
+
     pub(super) fn finish(self) -> Result<()> {
+        let guid = self.first_guid.as_ref().unwrap_or(&self.guid);
+        let suffix = format!("_{}", guid.replace('-', "_"));
+        for (tag, value) in [("schema_version", "3"), ("uuid", &suffix), ("guid", guid)] {
+            self.add_metadata(tag, value)?;
+        }
+        // As in rocpd, a table's plain name is that of a view.
+        for table in self.rocpd_tables()? {
+            self.connection.execute_batch(&format!(
+                "ALTER TABLE {table} RENAME TO {table}{suffix};
+                 CREATE VIEW {table} AS SELECT * FROM {table}{suffix}"
+            ))?;
+        }
+        self.connection.execute_batch(&with_phrases(include_str!("views.sql")))?;
         self.connection.execute_batch("COMMIT")?;
         Ok(self.connection.close().map_err(|(_, error)| error)?)
     }
+}
+
+fn with_phrases(sql: &str) -> String {
+    PHRASES.iter().fold(sql.to_owned(), |sql, (mark, words)| sql.replace(mark, words))
+}
+
+/// In the form of a UUID, and the same in every export of the process.
+fn guid_of(&ProcessInfo { id, pid, .. }: &ProcessInfo) -> String {
+    format!("{:08x}-{:04x}-{:04x}-0000-{pid:012x}", id >> 32, (id >> 16) as u16, id as u16)
 }
 
 /// Returns the statement that adds a row to it.

@@ -2,10 +2,11 @@
 
 use super::database::{Database, insert};
 use crate::export::event::Event;
-use crate::export::source;
+use crate::export::{agents, source};
 use crate::filter::Selected;
-use crate::text::demangled_briefly;
 use anyhow::Result;
+use ringtrace_demangle::Spelling;
+use ringtrace_trace::catalog::Kernel;
 use ringtrace_trace::view::{CodeObjectLoad, CounterValue, Dispatch};
 use rustc_hash::FxHashMap;
 use serde_json::json;
@@ -28,6 +29,8 @@ pub(super) enum Key {
 pub(super) struct Lookups {
     pub(super) nid: i64,
     pub(super) pid: i64,
+    /// The first CPU.
+    pub(super) host: Option<i64>,
     ids: FxHashMap<Key, i64>,
 }
 
@@ -35,33 +38,28 @@ impl Lookups {
     pub(super) fn new(database: &Database, selected: &Selected<'_>) -> Result<Self> {
         let (process, info) = (&selected.process, selected.process.info());
         let machine = format!("{} {}", info.host, info.boot_id);
-        let known =
-            database.find("SELECT id FROM rocpd_info_node WHERE machine_id = ?", [&machine])?;
-        let add_node = || {
-            insert!(database, "rocpd_info_node" {
-                hash: info.id as i64, machine_id: machine, system_name: "Linux", hostname: info.host,
-            })
-        };
-        let nid = known.map_or_else(add_node, Ok)?;
+        let nid = insert!(database, "rocpd_info_node" {
+            hash: info.id as i64, machine_id: machine, system_name: "Linux", hostname: info.host,
+        })?;
         let (first, last) = source::span_ns(selected);
         let (first, last) = (first as i64, last as i64);
         let pid = insert!(database, "rocpd_info_process" {
+            id: database.free_id("rocpd_info_process", info.pid)?,
             nid: nid, ppid: info.parent_pid, pid: info.pid, init: first, fini: last, start: first,
             end: last, command: info.command.join(" "), rank: info.rank,
             simulated: process.is_simulated(),
         })?;
         let (mut ids, mut cpus) = (FxHashMap::default(), 0..);
         for agent in process.catalog().agents() {
-            let extdata = json!({
-                "cu_count": agent.compute_units,
-                "wave_front_size": agent.wavefront_size,
-                "simulated": agent.simulated,
-            });
+            let fields = agents::describe(agent);
             let id = insert!(database, "rocpd_info_agent" {
+                id: database.free_id("rocpd_info_agent", agent.node)?,
                 nid: nid, pid: pid, type: if agent.gpu_index.is_some() { "GPU" } else { "CPU" },
                 absolute_index: agent.node, logical_index: agent.node,
                 type_index: agent.gpu_index.or_else(|| cpus.next()), name: agent.name,
-                product_name: agent.product, user_name: agent.product, extdata: extdata.to_string(),
+                product_name: agent.product, user_name: agent.product,
+                uuid: fields["device_id"].as_i64(), vendor_name: fields["vendor_name"].as_str(),
+                extdata: fields.to_string(),
             })?;
             ids.insert(Key::Agent(agent.id), id);
         }
@@ -73,7 +71,9 @@ impl Lookups {
             })?;
             ids.insert(Key::CodeObject(object.id), id);
         }
-        Ok(Self { nid, pid, ids })
+        let host = process.catalog().agents().find(|agent| agent.gpu_index.is_none());
+        let host = host.map(|agent| ids[&Key::Agent(agent.id)]);
+        Ok(Self { nid, pid, host, ids })
     }
 
     pub(super) fn agent(&self, agent: Option<&ringtrace_trace::catalog::Agent>) -> Option<i64> {
@@ -88,37 +88,51 @@ impl Lookups {
     ) -> Result<i64> {
         self.id(Key::Thread(tid), |nid, pid| {
             let ppid = event.process.parent_pid;
-            insert!(database, "rocpd_info_thread" { nid: nid, pid: pid, ppid: ppid, tid: tid })
+            let id = database.free_id("rocpd_info_thread", tid)?;
+            insert!(database, "rocpd_info_thread" { id: id, nid: nid, pid: pid, ppid: ppid, tid: tid })
         })
     }
 
     pub(super) fn queue(&mut self, database: &Database, queue: u32) -> Result<i64> {
         self.id(Key::Queue(queue), |nid, pid| {
-            insert!(database, "rocpd_info_queue" { nid: nid, pid: pid, name: name("Queue", queue) })
+            let (id, name) = (database.free_id("rocpd_info_queue", queue)?, name("Queue", queue));
+            insert!(database, "rocpd_info_queue" { id: id, nid: nid, pid: pid, name: name })
         })
     }
 
     pub(super) fn stream(&mut self, database: &Database, stream: u32) -> Result<i64> {
         self.id(Key::Stream(stream), |nid, pid| {
-            insert!(database, "rocpd_info_stream" { nid: nid, pid: pid, name: name("Stream", stream) })
+            let (id, name) =
+                (database.free_id("rocpd_info_stream", stream)?, name("Stream", stream));
+            insert!(database, "rocpd_info_stream" { id: id, nid: nid, pid: pid, name: name })
         })
     }
 
     pub(super) fn symbol(
         &mut self,
         database: &Database,
-        name: &str,
+        spelling: Spelling,
         of: &Dispatch<'_>,
     ) -> Result<i64> {
         let kernel = of.kernel;
         let object = kernel.and_then(|it| self.ids.get(&Key::CodeObject(it.code_object)).copied());
-        self.id(Key::Kernel(kernel.map_or(0, |kernel| kernel.id)), |nid, pid| {
+        let number = |field: fn(&Kernel) -> u32| kernel.map_or(0, field);
+        self.id(Key::Kernel(number(|it| it.id)), |nid, pid| {
+            let name = spelling.of(of.name);
+            let extdata = json!({
+                "kernel_id": number(|it| it.id),
+                "formatted_kernel_name": name,
+                "demangled_kernel_name": Spelling::Whole.of(of.name),
+                "truncated_kernel_name": Spelling::Base.of(of.name),
+            });
             insert!(database, "rocpd_info_kernel_symbol" {
+                id: database.free_id("rocpd_info_kernel_symbol", number(|it| it.id))?,
                 nid: nid, pid: pid, code_object_id: object, kernel_name: of.name, display_name: name,
-                kernarg_segment_size: kernel.map(|it| it.kernarg_bytes),
-                sgpr_count: kernel.map(|it| it.sgprs), arch_vgpr_count: kernel.map(|it| it.vgprs),
-                accum_vgpr_count: kernel.map(|it| it.accum_vgprs),
-                extdata: json!({ "truncated_kernel_name": demangled_briefly(of.name) }).to_string(),
+                kernarg_segment_size: number(|it| it.kernarg_bytes),
+                group_segment_size: number(|it| it.static_lds_bytes),
+                private_segment_size: number(|it| it.static_scratch_bytes),
+                sgpr_count: number(|it| it.sgprs), arch_vgpr_count: number(|it| it.vgprs),
+                accum_vgpr_count: number(|it| it.accum_vgprs), extdata: extdata.to_string(),
             })
         })
     }

@@ -7,6 +7,7 @@ use super::columns::{
     Cell, END, GRAPH, GRAPH_NODE, INSTANCES, RANGE, SCRATCH_FLAGS, START, SUBMITTED,
 };
 use super::event::{Event, EventKind};
+use super::rocprofv3::{kinds, style};
 use super::source::{self, Sink};
 use super::tables::STACK;
 use crate::filter::{Selected, Selection};
@@ -14,6 +15,7 @@ use crate::overview::Overview;
 use anyhow::Result;
 use database::{Database, insert};
 use lookups::Lookups;
+use ringtrace_demangle::Spelling;
 use ringtrace_trace::View;
 use ringtrace_trace::operations::{allocation, scratch};
 use ringtrace_trace::view::{CounterValue, Dispatch, MemoryCopy};
@@ -23,26 +25,26 @@ use std::path::Path;
 
 struct Rocpd {
     database: Database,
-    /// The empty string, where rocpd has the range that rocprofv3 renames a kernel after.
-    no_region: i64,
+    spelling: Spelling,
     /// These are of the current process.
     ids: Lookups,
     span_ns: (u64, u64),
     has_counters: bool,
     /// The rows of its stacks, by their ids.
     stacks: FxHashMap<u32, i64>,
+    /// Whether its kernels have records of their own, even if a style hides those.
+    traces_kernels: bool,
 }
 
 pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> {
-    let mut database = Database::create(path)?;
-    let no_region = database.string("")?;
     let mut rocpd = Rocpd {
-        database,
-        no_region,
+        database: Database::create(path)?,
+        spelling: selection.style.map_or(Spelling::Whole, |style| style.spelling),
         ids: Lookups::default(),
         span_ns: (0, 0),
         has_counters: false,
         stacks: FxHashMap::default(),
+        traces_kernels: false,
     };
     let overview = source::read(selection, &mut rocpd)?;
     let facts = [
@@ -62,6 +64,9 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
 impl Sink for Rocpd {
     fn begin(&mut self, selected: &Selected<'_>) -> Result<()> {
         self.has_counters = selected.process.catalog().counter(1).is_some();
+        let info = selected.process.info();
+        self.traces_kernels = info.traced.split(',').any(|name| name == "kernel");
+        self.database.begin(info);
         self.ids = Lookups::new(&self.database, selected)?;
         self.stacks.clear();
         self.span_ns = source::span_ns(selected);
@@ -82,16 +87,6 @@ impl Sink for Rocpd {
             _ if database::has_own_table(event.kind) => self.database.add_own(event),
             _ => self.add_region(event),
         }
-    }
-}
-
-fn category(event: &Event<'_>) -> &'static str {
-    match event.domain() {
-        "HIP_RUNTIME_API" => "HIP_RUNTIME_API_EXT",
-        "HIP_COMPILER_API" => "HIP_COMPILER_API_EXT",
-        "MARKER_CORE_API" => "MARKER_CORE_RANGE_API",
-        "COUNTER_COLLECTION" => "KERNEL_DISPATCH",
-        domain => domain,
     }
 }
 
@@ -124,7 +119,7 @@ impl Rocpd {
     /// Adds the row of `rocpd_event`, where a correlation id is called `stack_id`, and an external
     /// one `correlation_id`.
     fn timed(&mut self, event: &Event<'_>) -> Result<Timed> {
-        let category = self.database.string(category(event))?;
+        let category = self.database.string(kinds::of(event).0)?;
         let parent = if event.kind == EventKind::Marker { 0 } else { event.parent };
         let id = insert!(self.database, "rocpd_event" {
             category_id: category, stack_id: event.correlation as i64, parent_stack_id: parent as i64,
@@ -169,7 +164,7 @@ impl Rocpd {
 
     fn add_mark(&mut self, event: &Event<'_>) -> Result<()> {
         let (Timed { id, start, .. }, name) =
-            (self.timed(event)?, self.database.string(category(event))?);
+            (self.timed(event)?, self.database.string(kinds::of(event).0)?);
         let track = self.ids.track(&self.database, event, name)?;
         insert!(self.database, "rocpd_sample" { track_id: track, timestamp: start, event_id: id })?;
         if let Some(thread) = event.named_thread() {
@@ -207,9 +202,10 @@ impl Rocpd {
 
     fn add_kernel(&mut self, event: &Event<'_>, kernel: &Dispatch<'_>) -> Result<i64> {
         let Timed { id, tid, start, end } = self.timed(event)?;
-        let (Self { database, ids, no_region, .. }, Dispatch { grid, workgroup, .. }) =
-            (self, kernel);
-        let symbol = ids.symbol(database, event.name, kernel)?;
+        let Self { database, ids, spelling, traces_kernels, .. } = self;
+        let Dispatch { grid, workgroup, .. } = kernel;
+        let symbol = ids.symbol(database, *spelling, kernel)?;
+        let region = database.string(style::region(event).unwrap_or_default())?;
         let (queue, stream) =
             (ids.queue(database, event.queue)?, ids.stream(database, event.stream)?);
         insert!(database, "rocpd_kernel_dispatch" {
@@ -218,10 +214,10 @@ impl Rocpd {
             end: end, private_segment_size: kernel.scratch_bytes, group_segment_size: kernel.lds_bytes,
             workgroup_size_x: workgroup[0], workgroup_size_y: workgroup[1],
             workgroup_size_z: workgroup[2], grid_size_x: grid[0], grid_size_y: grid[1],
-            grid_size_z: grid[2], region_name_id: *no_region, event_id: id,
+            grid_size_z: grid[2], region_name_id: region, event_id: id,
             submitted: SUBMITTED.get(event), timing: event.timing, range_id: RANGE.get(event),
             graph: GRAPH.get(event), graph_node: GRAPH_NODE.get(event),
-            traced: event.kind == EventKind::Kernel,
+            traced: event.kind == EventKind::Kernel || *traces_kernels,
         })?;
         Ok(id)
     }
@@ -241,13 +237,17 @@ impl Rocpd {
 
     fn add_copy(&mut self, event: &Event<'_>, copy: &MemoryCopy<'_>) -> Result<()> {
         let Timed { id, tid, start, end } = self.timed(event)?;
-        let Self { database, ids, no_region, .. } = self;
+        let Self { database, ids, .. } = self;
+        let (region, queue) = (database.string("")?, ids.queue(database, 0)?);
+        // rocpd's view leaves out a copy with no agent. What the runtime does not know is the host's.
+        let [from, to] = [copy.source, copy.destination].map(|it| ids.agent(it).or(ids.host));
         let (name, stream) = (database.string(event.name)?, ids.stream(database, event.stream)?);
         insert!(database, "rocpd_memory_copy" {
             nid: ids.nid, pid: ids.pid, tid: tid, start: start, end: end, name_id: name,
-            dst_agent_id: ids.agent(copy.destination), dst_address: copy.destination_address as i64,
-            src_agent_id: ids.agent(copy.source), src_address: copy.source_address as i64,
-            size: copy.bytes as i64, stream_id: stream, region_name_id: *no_region, event_id: id,
+            dst_agent_id: to, dst_address: copy.destination_address as i64,
+            src_agent_id: from, src_address: copy.source_address as i64,
+            size: copy.bytes as i64, queue_id: queue, stream_id: stream, region_name_id: region,
+            event_id: id,
             submitted: SUBMITTED.get(event), timing: event.timing, range_id: RANGE.get(event),
             graph: GRAPH.get(event), graph_node: GRAPH_NODE.get(event),
             by_kernel: copy.by_kernel, continued: copy.continued,

@@ -1,9 +1,10 @@
 -- The tables and columns of rocpd's schema 3. Ids are unique across all processes of the file.
 -- `nid`, `pid` and `tid` are ids of the info tables, except in the table that each belongs to.
 -- {row} is the id and guid that begin every table, and {owner} its host and process.
+-- The tables get their suffix when they are whole. A number that a trace lacks is 0.
 
 CREATE TABLE rocpd_metadata (id INTEGER PRIMARY KEY, tag TEXT NOT NULL, value TEXT NOT NULL);
-CREATE TABLE rocpd_string ({row}, string TEXT NOT NULL UNIQUE);
+CREATE TABLE rocpd_string ({row}, string TEXT NOT NULL, UNIQUE (string, guid));
 
 CREATE TABLE rocpd_info_node (
     {row}, hash INTEGER, machine_id TEXT, system_name TEXT, hostname TEXT, release TEXT,
@@ -18,7 +19,7 @@ CREATE TABLE rocpd_info_thread (
     {extdata});
 CREATE TABLE rocpd_info_agent (
     {row}, {owner}, type TEXT, absolute_index INTEGER, logical_index INTEGER, type_index INTEGER,
-    uuid INTEGER, name TEXT, model_name TEXT, vendor_name TEXT, product_name TEXT, user_name TEXT,
+    uuid INTEGER, name TEXT, model_name TEXT DEFAULT '', vendor_name TEXT, product_name TEXT, user_name TEXT,
     {extdata});
 CREATE TABLE rocpd_info_queue ({row}, {owner}, name TEXT, {extdata});
 CREATE TABLE rocpd_info_stream ({row}, {owner}, name TEXT, {extdata});
@@ -33,8 +34,8 @@ CREATE TABLE rocpd_info_code_object (
     load_size INTEGER, load_delta INTEGER, storage_type TEXT, {extdata});
 CREATE TABLE rocpd_info_kernel_symbol (
     {row}, {owner}, code_object_id INTEGER REFERENCES rocpd_info_code_object, kernel_name TEXT,
-    display_name TEXT, kernel_object INTEGER, kernarg_segment_size INTEGER,
-    kernarg_segment_alignment INTEGER, group_segment_size INTEGER, private_segment_size INTEGER,
+    display_name TEXT, kernel_object INTEGER DEFAULT 0, kernarg_segment_size INTEGER,
+    kernarg_segment_alignment INTEGER DEFAULT 0, group_segment_size INTEGER, private_segment_size INTEGER,
     sgpr_count INTEGER, arch_vgpr_count INTEGER, accum_vgpr_count INTEGER, {extdata});
 
 CREATE TABLE rocpd_track (
@@ -86,6 +87,6 @@ CREATE TEMP TABLE launched (
     pid INTEGER, dispatch_id INTEGER, event_id INTEGER, row INTEGER, PRIMARY KEY (pid, dispatch_id))
     WITHOUT ROWID;
 CREATE TABLE ringtrace_stack (
-    id INTEGER PRIMARY KEY, source_file TEXT, source_line INTEGER, source_function TEXT, call_stack TEXT);
+    {row}, source_file TEXT, source_line INTEGER, source_function TEXT, call_stack TEXT);
 CREATE TABLE ringtrace_event_stack (
     event_id INTEGER PRIMARY KEY REFERENCES rocpd_event, stack INTEGER REFERENCES ringtrace_stack);

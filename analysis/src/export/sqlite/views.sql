@@ -16,8 +16,9 @@ FROM rocpd_info_thread t JOIN processes p ON p.id = t.pid;
 CREATE VIEW code_objects AS
 SELECT c.id, c.guid, c.nid, p.pid, a.absolute_index AS agent_abs_index, c.uri, c.load_base,
     c.load_size, c.load_delta, c.storage_type AS storage_type_str,
-    json_extract(c.extdata, '$.size') AS code_object_size, NULL AS storage_type,
-    NULL AS memory_base, NULL AS memory_size
+    json_extract(c.extdata, '$.size') AS code_object_size,
+    CASE c.storage_type WHEN 'FILE' THEN 1 ELSE 2 END AS storage_type, 0 AS memory_base,
+    0 AS memory_size
 FROM rocpd_info_code_object c JOIN processes p ON p.id = c.pid
 LEFT JOIN rocpd_info_agent a ON a.id = c.agent_id;
 
@@ -25,10 +26,11 @@ CREATE VIEW kernel_symbols AS
 SELECT s.id, s.guid, s.nid, p.pid, s.code_object_id, s.kernel_name, s.display_name,
     s.kernel_object, s.kernarg_segment_size, s.kernarg_segment_alignment, s.group_segment_size,
     s.private_segment_size, s.sgpr_count, s.arch_vgpr_count, s.accum_vgpr_count,
-    NULL AS kernel_symbol_size, s.id AS kernel_id, NULL AS kernel_code_entry_byte_offset,
-    s.display_name AS formatted_kernel_name, s.display_name AS demangled_kernel_name,
+    0 AS kernel_symbol_size, s.id AS kernel_id, 0 AS kernel_code_entry_byte_offset,
+    s.display_name AS formatted_kernel_name,
+    json_extract(s.extdata, '$.demangled_kernel_name') AS demangled_kernel_name,
     json_extract(s.extdata, '$.truncated_kernel_name') AS truncated_kernel_name,
-    NULL AS kernel_address
+    0 AS kernel_address
 FROM rocpd_info_kernel_symbol s JOIN processes p ON p.id = s.pid;
 
 CREATE VIEW ringtrace_events AS
@@ -68,7 +70,7 @@ CREATE VIEW regions_and_samples AS SELECT * FROM regions UNION ALL SELECT * FROM
 
 -- With the kernels that only their counters tell of, as in the later passes of --multi-pass.
 CREATE VIEW ringtrace_dispatches AS
-SELECT k.id, k.guid, t.tid, e.category, '' AS region, s.display_name AS name, k.nid, p.pid, {agent},
+SELECT k.id, k.guid, t.tid, e.category, r.string AS region, s.display_name AS name, k.nid, p.pid, {agent},
     s.code_object_id, k.kernel_id, k.dispatch_id, k.stream_id, k.queue_id, q.name AS queue,
     m.name AS stream, k.start, k.end, k.end - k.start AS duration, k.grid_size_x AS grid_x,
     k.grid_size_y AS grid_y, k.grid_size_z AS grid_z, k.workgroup_size_x AS workgroup_x,
@@ -80,6 +82,7 @@ SELECT k.id, k.guid, t.tid, e.category, '' AS region, s.display_name AS name, k.
     k.traced
 FROM rocpd_kernel_dispatch k JOIN ringtrace_events e ON e.id = k.event_id
 JOIN rocpd_info_kernel_symbol s ON s.id = k.kernel_id JOIN rocpd_info_thread t ON t.id = k.tid
+JOIN rocpd_string r ON r.id = k.region_name_id
 JOIN rocpd_info_queue q ON q.id = k.queue_id JOIN rocpd_info_stream m ON m.id = k.stream_id
 JOIN processes p ON p.id = k.pid LEFT JOIN rocpd_info_agent a ON a.id = k.agent_id;
 
@@ -88,7 +91,7 @@ CREATE VIEW kernels AS SELECT * FROM ringtrace_dispatches WHERE traced;
 CREATE VIEW memory_copies AS
 SELECT c.id, c.guid, e.category, c.nid, p.pid, t.tid, c.start, c.end, c.end - c.start AS duration,
     s.string AS name, '' AS region_name, c.stream_id, c.queue_id, m.name AS stream_name,
-    NULL AS queue_name, c.size,
+    'Default Queue' AS queue_name, c.size,
     d.name AS dst_device, d.absolute_index AS dst_agent_abs_index,
     d.logical_index AS dst_agent_log_index, d.type_index AS dst_agent_type_index,
     d.type AS dst_agent_type, c.dst_address,
