@@ -61,7 +61,6 @@ pub(crate) fn inherited_or_own(inherited: u32) -> u32 {
 #[derive(Default)]
 struct Walker {
     native: native::Unwinder,
-    python: python::Walk,
     /// The stacks' numbers, by their fingerprints.
     known: FxHashMap<u64, u32>,
 }
@@ -85,22 +84,22 @@ impl Walker {
     #[inline(always)]
     fn walk(&mut self) -> u32 {
         let mut fingerprint = Fingerprint::default();
-        self.python.walk(&mut fingerprint);
-        self.native.walk(self.python.has_frames(), &mut fingerprint);
+        let python = python::walk(&mut fingerprint);
+        self.native.walk(python.depth != 0, &mut fingerprint);
         match self.known.get(&fingerprint.0) {
             Some(&stack) => stack,
-            None => self.learn(fingerprint),
+            None => self.learn(python, fingerprint),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn learn(&mut self, fingerprint: Fingerprint) -> u32 {
-        let Some(python_frames) = self.python.describe() else { return 0 };
+    fn learn(&mut self, python: python::Walk, fingerprint: Fingerprint) -> u32 {
+        let Some(python_frames) = python::describe(python) else { return 0 };
         let frames = self.native.describe().chain(python_frames);
         let mut stack = Stack::default();
         stack.frames = define(frames.map(Definition::Frame));
-        stack.truncated = self.native.is_truncated() || self.python.is_truncated();
+        stack.truncated = self.native.is_truncated() || python.is_truncated;
         if stack.frames.is_empty() {
             return 0;
         }

@@ -15,6 +15,7 @@ pub(super) const OWNED_BY_INTERPRETER: u8 = 3;
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
+    pub(super) minor_version: u8,
     /// In a thread's state, its innermost frame or else its `_PyCFrame`.
     pub(super) thread_frame: usize,
     /// In that `_PyCFrame`, the innermost frame.
@@ -44,7 +45,8 @@ pub(super) enum Position {
     Address { pointer: usize, owner: usize, first_traceable: usize },
 }
 
-const V3_10: Layout = Layout {
+pub(super) const V3_10: Layout = Layout {
+    minor_version: 10,
     thread_frame: 24,
     c_frame_current: None,
     frame_previous: 24,
@@ -59,7 +61,8 @@ const V3_10: Layout = Layout {
     string_data: [48, 72],
 };
 
-const V3_11: Layout = Layout {
+pub(super) const V3_11: Layout = Layout {
+    minor_version: 11,
     thread_frame: 56,
     c_frame_current: Some(8),
     frame_previous: 48,
@@ -72,7 +75,8 @@ const V3_11: Layout = Layout {
     ..V3_10
 };
 
-const V3_12: Layout = Layout {
+pub(super) const V3_12: Layout = Layout {
+    minor_version: 12,
     c_frame_current: Some(0),
     frame_previous: 8,
     frame_code: 0,
@@ -84,7 +88,8 @@ const V3_12: Layout = Layout {
     ..V3_11
 };
 
-const V3_13: Layout = Layout {
+pub(super) const V3_13: Layout = Layout {
+    minor_version: 13,
     thread_frame: 72,
     c_frame_current: None,
     position: Position::Address { pointer: 56, owner: 70, first_traceable: 184 },
@@ -92,7 +97,8 @@ const V3_13: Layout = Layout {
     ..V3_12
 };
 
-const V3_14: Layout = Layout {
+pub(super) const V3_14: Layout = Layout {
+    minor_version: 14,
     position: Position::Address { pointer: 56, owner: 74, first_traceable: 192 },
     code_size: 208,
     ..V3_13

@@ -130,8 +130,7 @@ impl Interpreter {
     /// # Safety
     /// `frame` is one of the calling thread's.
     #[inline(always)]
-    unsafe fn call_of(&self, frame: usize) -> Option<Call> {
-        let layout = &self.layout;
+    unsafe fn call_of(&self, layout: &Layout, frame: usize) -> Option<Call> {
         // SAFETY: the frame has this layout, and unless the interpreter owns it, it holds an object.
         unsafe {
             let is_generator = match layout.position {
@@ -162,23 +161,58 @@ impl Interpreter {
         }
     }
 
+    /// Visits the calling thread's calls from the innermost. `layout` is the interpreter's own.
+    #[inline(always)]
+    fn for_each_call(&self, layout: &Layout, mut visit: impl FnMut(Call)) -> Walk {
+        let mut depth = 0;
+        let mut frame = self.innermost_frame().unwrap_or(0);
+        while frame != 0 {
+            // SAFETY: the frame is the calling thread's, and so is the one that it links to.
+            unsafe {
+                if let Some(call) = self.call_of(layout, frame) {
+                    if depth == MAX_PYTHON_DEPTH {
+                        return Walk { depth, is_truncated: true };
+                    }
+                    depth += 1;
+                    visit(call);
+                }
+                frame = read(frame + layout.frame_previous);
+            }
+        }
+        Walk { depth, is_truncated: false }
+    }
+
+    #[inline(always)]
+    fn hash_calls(&self, layout: &Layout, fingerprint: &mut Fingerprint) -> Walk {
+        self.for_each_call(
+            layout,
+            #[inline(always)]
+            |Call { code, offset }| {
+                // SAFETY: a frame of this thread holds the code.
+                let identity = unsafe { layout.identity(code) };
+                fingerprint.add(code as u64 ^ (offset as u64).rotate_right(17), identity);
+            },
+        )
+    }
+}
+
+impl Layout {
     /// What tells a code object from an earlier one at its address.
     ///
     /// # Safety
     /// A frame of the calling thread holds `code`.
     #[inline(always)]
     unsafe fn identity(&self, code: usize) -> u64 {
-        let layout = &self.layout;
         // SAFETY: a code object has this layout, and holds two strings and a table of bytes.
         unsafe {
-            if let Some(version @ 1..) = layout.code_version.map(|it| read::<u32>(code + it)) {
+            if let Some(version @ 1..) = self.code_version.map(|it| read::<u32>(code + it)) {
                 return version.into();
             }
-            let name = read::<usize>(code + layout.code_name);
-            let (file, _) = self.characters(read(code + layout.code_file));
-            let lines = read::<usize>(code + layout.code_lines);
+            let name = read::<usize>(code + self.code_name);
+            let (file, _) = self.characters(read(code + self.code_file));
+            let lines = read::<usize>(code + self.code_lines);
             let lines = bytes(lines + BYTES_DATA, read(lines + OBJECT_LENGTH));
-            let first_line = read::<u32>(code + layout.code_first_line);
+            let first_line = read::<u32>(code + self.code_first_line);
             let mut identity = Fingerprint(read::<u64>(name + STRING_HASH) ^ name as u64);
             identity.add(u64::from(first_line) << 32 | file.len() as u64, lines.len() as u64);
             // Code that is compiled from a string comes and goes, under one name such as `<string>`.
@@ -209,7 +243,7 @@ impl Interpreter {
                 return (&[], 1);
             }
             let width = usize::from(state >> 2 & 7).max(1);
-            let data = string + self.layout.string_data[usize::from(state & ASCII == 0)];
+            let data = string + self.string_data[usize::from(state & ASCII == 0)];
             (bytes(data, width * read::<usize>(string + OBJECT_LENGTH).min(MAX_CHARACTERS)), width)
         }
     }
@@ -231,11 +265,12 @@ impl Fingerprint {
     /// Up to 16 of them.
     #[inline(always)]
     fn add_last_bytes(&mut self, bytes: &[u8]) {
-        let last = match bytes.last_chunk() {
-            Some(&last) => u128::from_ne_bytes(last),
-            None => bytes.iter().fold(0, |all, &byte| all << 8 | u128::from(byte)),
-        };
-        self.add(last as u64, (last >> 64) as u64);
+        let bytes = &bytes[bytes.len().saturating_sub(16)..];
+        if let (Some(&first), Some(&last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+            self.add(u64::from_ne_bytes(first), u64::from_ne_bytes(last));
+        } else {
+            self.add(bytes.iter().fold(0, |all, &byte| all << 8 | u64::from(byte)), 0);
+        }
     }
 }
 
@@ -262,63 +297,50 @@ struct Call {
     offset: c_int,
 }
 
-/// A thread's latest walk. It is good until the hook returns.
-#[derive(Default)]
+/// What a walk of the calling thread's frames has found.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Walk {
-    /// From the innermost.
-    calls: Vec<Call>,
-    is_truncated: bool,
+    pub(super) depth: usize,
+    pub(super) is_truncated: bool,
 }
 
-impl Walk {
-    #[inline]
-    pub(super) fn walk(&mut self, fingerprint: &mut Fingerprint) {
-        self.calls.clear();
-        self.is_truncated = false;
-        let Some(interpreter) = INTERPRETER.get() else { return };
-        let mut frame = interpreter.innermost_frame().unwrap_or(0);
-        while frame != 0 {
-            // SAFETY: the frame is the calling thread's, and so is the one that it links to.
-            unsafe {
-                if let Some(call) = interpreter.call_of(frame) {
-                    if self.calls.len() == MAX_PYTHON_DEPTH {
-                        self.is_truncated = true;
-                        break;
-                    }
-                    let place = call.code as u64 ^ (call.offset as u64).rotate_right(17);
-                    fingerprint.add(place, interpreter.identity(call.code));
-                    self.calls.push(call);
-                }
-                frame = read(frame + interpreter.layout.frame_previous);
-            }
+#[inline(never)]
+pub(super) fn walk(fingerprint: &mut Fingerprint) -> Walk {
+    let Some(interpreter) = INTERPRETER.get() else { return Walk::default() };
+    // Each release gets a loop of its own, in which the offsets are constants.
+    let walk = match interpreter.layout.minor_version {
+        10 => interpreter.hash_calls(&V3_10, fingerprint),
+        11 => interpreter.hash_calls(&V3_11, fingerprint),
+        12 => interpreter.hash_calls(&V3_12, fingerprint),
+        13 => interpreter.hash_calls(&V3_13, fingerprint),
+        14 => interpreter.hash_calls(&V3_14, fingerprint),
+        _ => Walk::default(),
+    };
+    fingerprint.add(walk.depth as u64, walk.is_truncated.into());
+    walk
+}
+
+/// The frames of a walk in this hook. `None` if the interpreter has begun to shut down since.
+pub(super) fn describe(walk: Walk) -> Option<Vec<Frame>> {
+    let Some(interpreter) = INTERPRETER.get().filter(|_| walk.depth != 0) else {
+        return Some(Vec::new());
+    };
+    let (layout, mut calls) = (&interpreter.layout, Vec::with_capacity(walk.depth));
+    if interpreter.for_each_call(layout, |call| calls.push(call)).depth != walk.depth {
+        return None;
+    }
+    let describe = |Call { code, offset }| {
+        if !interpreter.is_running() {
+            return None;
         }
-        fingerprint.add(self.calls.len() as u64, self.is_truncated.into());
-    }
-
-    pub(super) fn has_frames(&self) -> bool {
-        !self.calls.is_empty()
-    }
-
-    pub(super) fn is_truncated(&self) -> bool {
-        self.is_truncated
-    }
-
-    /// `None` if the interpreter has begun to shut down since the walk.
-    pub(super) fn describe(&self) -> Option<Vec<Frame>> {
-        let Some(interpreter) = INTERPRETER.get() else { return Some(Vec::new()) };
-        let describe = |&Call { code, offset }: &Call| {
-            if !interpreter.is_running() {
-                return None;
-            }
-            let mut frame = Frame::default();
-            // SAFETY: the walk was made in this hook, so a frame of this thread still holds the code.
-            unsafe {
-                frame.function = interpreter.text(read(code + interpreter.layout.code_name));
-                frame.file = interpreter.text(read(code + interpreter.layout.code_file));
-                frame.line = (interpreter.line_of)(code, offset).max(0) as u32;
-            }
-            interpreter.is_running().then_some(frame)
-        };
-        self.calls.iter().map(describe).collect()
-    }
+        let mut frame = Frame::default();
+        // SAFETY: a frame of this thread holds the code.
+        unsafe {
+            frame.function = layout.text(read(code + layout.code_name));
+            frame.file = layout.text(read(code + layout.code_file));
+            frame.line = (interpreter.line_of)(code, offset).max(0) as u32;
+        }
+        interpreter.is_running().then_some(frame)
+    };
+    calls.into_iter().map(describe).collect()
 }
