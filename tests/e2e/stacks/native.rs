@@ -149,7 +149,8 @@ fn stacks_survive_the_flight_recorders_cut_and_a_kill() {
     let finished = run(recording.command(&gpu(), &options, program(&runtime, &[])).arg("long_run"));
     assert!(!finished.status.success() && recording.process().is_trimmed(), "{finished}");
     let report = recording.report();
-    let [hung] = &report["unfinished"].as_array().unwrap()[..] else { panic!("{report}") };
+    // The kill may come before the ends of the last kernels have been recorded.
+    let hung = &report["unfinished"][0];
     assert_eq!([&hung["name"], &hung["site"]["function"]], ["soft_gpu_gate", "submit"]);
     let sites = report["sites"].as_array().unwrap();
     let holder = sites.iter().find(|site| site["function"] == "device_memory").unwrap();
