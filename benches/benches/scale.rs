@@ -1,4 +1,4 @@
-//! How fast `report` and the Perfetto export read a large trace, and in how much memory.
+//! How fast `report` and the exports read a large trace, and in how much memory.
 //!
 //! The trace is a made-up training job of eight ranks. An argument gives its records in millions,
 //! instead of 100. The export of that many takes some gigabytes of the target folder's disk.

@@ -106,6 +106,7 @@ impl Run {
         if is_measuring || !record.trace.is_empty() || traced.kinds().next().is_some() {
             hidden = traced.hidden(&record.trace);
             // The ids of dispatches count every kernel, and a kernel's new name is a marker's.
+            // A fault is recorded in any case, since it says why the program died.
             let needed =
                 [(is_measuring, "kernel"), (flags.kernel_rename, "marker"), (true, "fault")];
             let needed = needed.into_iter().filter(|it| it.0).map(|(_, kind)| kind);

@@ -141,7 +141,8 @@ fn json_has_the_reports_totals_and_names_every_operation() {
         counted["records"],
         json!([{ "counter_id": process["counters"][0]["id"], "value": 64.5 }])
     );
-    assert_eq!(process["summary"][0]["stats"]["sum"], 6500);
+    let stats = &process["summary"][0]["stats"];
+    assert_eq!([&stats["sum"], &stats["operations"][2]["value"]["sum"]], [6500, 6000]);
     let plain = read_json(&recording.export("json"));
     assert_eq!(items(&plain["rocprofiler-sdk-tool"]).len(), 2);
 }

@@ -99,8 +99,9 @@ impl Sink for Json<'_> {
         write!(out, r#"}},"counters":{{"dimension_ids":[]}}}},"#)?;
         write!(out, r#""code_objects":{},"kernel_symbols":"#, names::code_objects(catalog))?;
         names::write_symbols(catalog, self.style.spelling, out)?;
-        write!(out, r#","host_functions":[],"summary":{},"#, names::summary(&self.stats))?;
-        write!(out, r#""callback_records":{{"{COUNTERS}":"#)?;
+        write!(out, r#","host_functions":[],"summary":"#)?;
+        names::write_summary(&self.stats, out)?;
+        write!(out, r#","callback_records":{{"{COUNTERS}":"#)?;
         arrays.drain(COUNTERS, out)?;
         write!(out, r#"}},"buffer_records":{{"#)?;
         for name in BUFFERS {

@@ -97,17 +97,24 @@ fn symbol(kernel: &Kernel, spelling: Spelling) -> Value {
     })
 }
 
-pub(super) fn summary(domains: &Domains) -> Value {
-    let mut found = Vec::new();
-    for (table, stats) in domains.iter() {
+/// One name at a time, since a program may give every range its own.
+pub(super) fn write_summary(domains: &Domains, out: &mut impl Write) -> io::Result<()> {
+    let comma = |index| if index == 0 { "" } else { "," };
+    write!(out, "[")?;
+    for (index, (table, stats)) in domains.iter().enumerate() {
+        write!(out, r#"{}{{"domain":"{}","stats":{{"#, comma(index), table.domain)?;
+        for (key, value) in figures(&stats.all).as_object().into_iter().flatten() {
+            write!(out, r#""{key}":{value},"#)?;
+        }
+        write!(out, r#""operations":["#)?;
         let mut names: Vec<_> = stats.by_name.iter().collect();
         names.sort_unstable_by_key(|(name, _)| *name);
-        let mut all = figures(&stats.all);
-        all["operations"] =
-            names.iter().map(|(name, it)| json!({ "key": name, "value": figures(it) })).collect();
-        found.push(json!({ "domain": table.domain, "stats": all }));
+        for (index, (name, it)) in names.into_iter().enumerate() {
+            write!(out, "{}{}", comma(index), json!({ "key": name, "value": figures(it) }))?;
+        }
+        write!(out, "]}}}}")?;
     }
-    found.into()
+    write!(out, "]")
 }
 
 fn figures(it: &Figures) -> Value {

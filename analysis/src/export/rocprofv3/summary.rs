@@ -77,13 +77,13 @@ impl Summary {
         }
         named.sort_unstable_by_key(|&(name, _, figures)| (Reverse(figures.total_ns), name));
         let all_ns: f64 = named.iter().map(|(.., figures)| figures.total_ns as f64).sum();
-        let rows: Vec<_> =
-            named.iter().map(|&(name, domain, it)| self.row(name, domain, it, all_ns)).collect();
+        let rows = || named.iter().map(|&(name, domain, it)| self.row(name, domain, it, all_ns));
 
         let mut widths = [40, 12, 15, 15, 15, 13, 15, 15, 15];
-        for (column, width) in widths.iter_mut().enumerate() {
-            let longest = rows.iter().map(|row| row[column].chars().count()).max();
-            *width = longest.unwrap_or(0).clamp(*width, MAX_PADDED);
+        for row in rows() {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.chars().count().clamp(*width, MAX_PADDED);
+            }
         }
         let indent = if self.file.is_some() { "" } else { "    " };
         let line = |cell: &dyn Fn(usize, usize) -> String| {
@@ -94,7 +94,7 @@ impl Summary {
         let mut text = format!("\n{indent}ROCPROFV3 {title}:\n\n");
         text += &line(&|column, width| format!(" {:^width$} ", headings[column]));
         text += &line(&|_, width| "-".repeat(width + 2));
-        for row in &rows {
+        for row in rows() {
             text += &line(&|column, width| match column {
                 0 | 1 => format!(" {:<width$} ", row[column]),
                 _ => format!(" {:>width$} ", row[column]),
