@@ -7,7 +7,7 @@ typedef struct {
 } unique_id_t;
 typedef struct communicator *comm_t;
 
-enum { INT8, FLOAT16 = 6, FLOAT32, SUM = 0, INVALID_ARGUMENT = 4 };
+enum { INT8, FLOAT16 = 6, FLOAT32, SUM = 0, REFUSED = 4 };
 
 /* Each function's slot in RCCL's table, name, parameters and arguments. */
 #define RCCL_FUNCTIONS(X)                                                                                         \

@@ -3,6 +3,7 @@
  * a group's kernel is launched at its end. With HANDS_OVER it is like AMD's builds. */
 #include <stdint.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "rccl.h"
 
@@ -28,7 +29,7 @@ static __thread size_t group_signature;
 RCCL_FUNCTIONS(DECLARE)
 
 static int enqueue(int operation, size_t count, int type, void *stream) {
-    if (type < 0) return INVALID_ARGUMENT;
+    if (type < 0) return REFUSED;
     size_t signature = count << 8 | operation;
     if (groups) {
         group_stream = stream;
@@ -74,6 +75,7 @@ static int GetUniqueId(unique_id_t *id) {
 }
 
 static int CommInitRank(comm_t *made, int size, unique_id_t id, int rank) {
+    if (getenv("ABSENT_RANK")) pause();
     *made = malloc(sizeof **made);
     **made = (struct communicator){rank, size};
     return 0;

@@ -1,6 +1,7 @@
 // usage: rccl_job SCENARIO RANKS LIBRARY
 // A job with a process for each rank. Each opens RCCL or its imitation in a local scope, as Python
 // does. With the library "none", the ranks meet in a kernel that is not RCCL's.
+// The rank in ABSENT_RANK never joins the others.
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
 #include <signal.h>
@@ -81,6 +82,10 @@ static void join(const char *path) {
         __atomic_store_n(&shared->has_id, 1, __ATOMIC_RELEASE);
     }
     while (!__atomic_load_n(&shared->has_id, __ATOMIC_ACQUIRE)) usleep(1000);
+    if (const char *absent = getenv("ABSENT_RANK"); absent && atoi(absent) == rank) {
+        range("load_dataset");
+        pause();
+    }
     CHECK(ncclCommInitRank(&world, ranks, shared->id, rank));
 }
 
@@ -198,7 +203,7 @@ static void uses_freed() {
 static void tour() {
     waits = false;
     all_reduce(VALUES);
-    REQUIRE(ncclAllReduce(data, data, VALUES, -1, SUM, world, stream) == INVALID_ARGUMENT);
+    REQUIRE(ncclAllReduce(data, data, VALUES, -1, SUM, world, stream) == REFUSED);
     CHECK(ncclAllToAll(data, data + VALUES, 100, INT8, world, stream));
 
     CHECK(ncclGroupStart());

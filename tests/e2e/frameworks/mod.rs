@@ -145,12 +145,15 @@ fn keep_rccl_local(command: &mut Command) -> &mut Command {
 
 #[test]
 #[ignore = "needs `scripts/install frameworks`"]
-fn rccl_in_a_local_scope_has_exact_records() {
+fn rccl_in_a_local_scope_has_exact_records_and_keeps_its_plugin() {
     let Some((runtime, frameworks)) = Runtime::rocm7().zip(installed("frameworks")) else { return };
     let (gpu, recording) = (SoftGpu::new().gpus(2), Recording::new());
     let library = frameworks.join(LIBRARIES).join("librccl.so.1");
     let mut command = crate::jobs::job(&runtime, &recording, &gpu, ("tour", 2), &library);
-    spawn(keep_rccl_local(&mut command)).finish_within(TIMEOUT).succeeded();
+    let plugin = runtime.program_with(source("rccl_plugin.c"), &["-shared"]);
+    command.env("NCCL_PROFILER_PLUGIN", plugin).env("LD_LIBRARY_PATH", frameworks.join(LIBRARIES));
+    let finished = spawn(keep_rccl_local(&mut command)).finish_within(TIMEOUT).succeeded();
+    assert!(finished.stdout.contains("plugin saw a collective"), "{finished}");
     crate::jobs::assert_tour(&recording);
 }
 

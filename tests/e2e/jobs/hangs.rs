@@ -79,6 +79,20 @@ fn a_rank_that_never_arrives_by_kernels_alone() {
 }
 
 #[test]
+fn a_rank_that_never_joins() {
+    let Some(runtime) = Runtime::rocm7() else { return };
+    let recording = Recording::new();
+    let library = imitation(&runtime, &recording, &[]);
+    let mut command = job(&runtime, &recording, &SoftGpu::new(), ("healthy", 4), &library);
+    let _running = spawn(command.env("ABSENT_RANK", "2"));
+    let words =
+        "ranks 0,1,3 are in ncclCommInitRank; rank 2 never launched it, and is in load_dataset";
+    let report = await_report(&recording, |report| report["hang"]["text"] == words);
+    let calls = rows(&report["threads"][0]["calls"], &["name"]);
+    assert_eq!(calls, json!([["ncclCommInitRank"]]));
+}
+
+#[test]
 fn the_other_cases() {
     if !is_full_or_skipped() {
         return;

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 pub(crate) use records::assert_tour;
 
 /// Builds `rccl_imitation.c` under RCCL's file name.
-fn imitation(runtime: &Runtime, recording: &Recording, flags: &[&str]) -> PathBuf {
+pub(crate) fn imitation(runtime: &Runtime, recording: &Recording, flags: &[&str]) -> PathBuf {
     let built = runtime.program_with("rccl_imitation.c", &[&["-shared"], flags].concat());
     let path = recording.scratch("librccl.so.1");
     std::fs::copy(built, &path).unwrap();

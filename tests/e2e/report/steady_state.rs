@@ -138,20 +138,15 @@ fn a_short_time_reads_few_blocks_and_gives_what_all_would() {
     // With a drop, every block is decoded.
     let (trace, whole) = (long_run(0), report(long_run(1), &options));
     let found = report(&trace, &options);
-    for key in [
-        "kernels",
-        "ranges",
-        "gpus",
-        "gaps",
-        "unfinished",
-        "held_memory",
-        "records",
-        "unranged_gpu_ns",
-    ] {
+    for key in ["kernels", "ranges", "gpus", "gaps", "held_memory", "records", "unranged_gpu_ns"] {
         assert_eq!(found[key], whole[key], "{key}");
     }
     assert_eq!(rows(&found["ranges"], &["name", "gpu_ns"])[0], json!(["epoch", 1001 * 9000]));
     assert_eq!(found["unfinished_count"], 1);
+    for (report, state) in [(&found, "running"), (&whole, "unknown")] {
+        let kernels = rows(&report["unfinished"], &["name", "submitted_ns", "state", "for_ns"]);
+        assert_eq!(json!(kernels), json!([["stuck", T, state, 700 * MS]]));
+    }
 
     // Damage in a block that is passed over goes unseen.
     let path = std::fs::read_dir(trace.path()).unwrap().next().unwrap().unwrap().path();

@@ -1,6 +1,6 @@
 //! Callbacks about calls, work and code objects.
 
-use ringtrace_tests::{SoftGpu, on_each_runtime};
+use ringtrace_tests::{Recording, Runtime, SoftGpu, on_each_runtime};
 
 use super::{lines, scenario, warnings};
 
@@ -67,4 +67,19 @@ on_each_runtime! {
         ];
         assert_eq!(lines(&finished, "attach"), expected);
     }
+}
+
+#[test]
+fn rccls_calls_reach_callbacks_and_buffers() {
+    let Some(runtime) = Runtime::rocm7() else { return };
+    let scratch = Recording::new();
+    let library = crate::jobs::imitation(&runtime, &scratch, &[]);
+    let finished = scenario(&runtime, &SoftGpu::new(), "sdk_rccl.c", library.to_str().unwrap());
+    let expected = [
+        "ncclCommInitRank 3 of 4 in the job",
+        "ncclAllReduce of 256, type 7, on 0x50 -> 0",
+        "ncclAllReduce of 1, type -1, on 0x60 -> 4",
+    ];
+    assert_eq!(lines(&finished, "call"), expected);
+    assert_eq!(lines(&finished, "record"), ["ncclCommInitRank", "ncclAllReduce", "ncclAllReduce"]);
 }
