@@ -260,6 +260,16 @@ fn a_stall_counts_from_the_launch_and_from_any_ranks_last_progress() {
 }
 
 #[test]
+fn a_call_that_returned_after_the_last_heartbeat_is_not_open() {
+    let recording = job_of(None, &[0], |process, _| {
+        let returned = process.call("hipMalloc", SECOND, 3 * SECOND);
+        let calls = [("hipMalloc", returned), ("hipMemcpy", returned + 1)];
+        process.killed_after_heartbeat(2 * SECOND, &calls);
+    });
+    assert_eq!(rows(&recording.report()["threads"][0]["calls"], &["name"]), json!([["hipMemcpy"]]));
+}
+
+#[test]
 fn ranks_whose_communicators_have_no_id_are_matched_only_if_they_are_the_jobs() {
     for (shift, matched) in [(0, 1), (1, 0)] {
         let recording = job_of(None, &ALL, |process, rank| {

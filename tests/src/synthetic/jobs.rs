@@ -3,7 +3,7 @@
 use super::*;
 use ringtrace_records::kind::KINDS;
 use ringtrace_records::operations::fault;
-use ringtrace_trace::Heartbeat;
+use ringtrace_trace::{Heartbeat, UnfinishedCall};
 
 /// The name of RCCL's one kernel.
 const KERNEL: &str = "ncclDevKernel_Generic_4";
@@ -62,8 +62,21 @@ impl Synthetic<'_> {
 
     /// The process lives until then, and is killed.
     pub fn killed_at(&mut self, at_ns: u64) {
+        self.killed_after_heartbeat(at_ns, &[]);
+    }
+
+    /// The same, with these HIP calls open then, by name and correlation id.
+    pub fn killed_after_heartbeat(&mut self, at_ns: u64, calls: &[(&str, u64)]) {
         self.flush();
-        let heartbeat = Heartbeat { at_ns, next_ns: at_ns + 250_000_000, calls: Vec::new() };
+        let call = |&(name, correlation): &(&str, u64)| UnfinishedCall {
+            thread: 1,
+            kind: Kind::HIP_API,
+            operation: FUNCTIONS.iter().position(|known| *known == name).unwrap() as u16,
+            correlation,
+            seen_ns: at_ns,
+        };
+        let calls = calls.iter().map(call).collect();
+        let heartbeat = Heartbeat { at_ns, next_ns: at_ns + 250_000_000, calls };
         self.writer.write_heartbeat(&heartbeat).unwrap();
         self.cut_short();
     }

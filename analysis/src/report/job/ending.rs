@@ -77,8 +77,14 @@ pub struct OpenCall {
 }
 
 impl Ending {
-    /// With what needs no record. `cut_ns` is the process's own time.
-    pub(super) fn of(selected: &Selected<'_>, cut_ns: u64, ranges: OpenRanges) -> Self {
+    /// With what needs no record. `cut_ns` is the process's own time. `returned` are the calls that
+    /// ended between its last heartbeat and its death.
+    pub(super) fn of(
+        selected: &Selected<'_>,
+        cut_ns: u64,
+        ranges: OpenRanges,
+        returned: &[u64],
+    ) -> Self {
         let process = &selected.process;
         let (first_ns, last_ns) = process.time_range_ns().unwrap_or_default();
         let heartbeat = process.heartbeat();
@@ -102,9 +108,9 @@ impl Ending {
         };
 
         let mut threads = ranges.into_threads(opened_ns);
-        for call in
-            heartbeat.iter().filter(|it| it.at_ns <= cut_ns && !is_closed).flat_map(|it| &it.calls)
-        {
+        let listed =
+            heartbeat.iter().filter(|it| it.at_ns <= cut_ns && !is_closed).flat_map(|it| &it.calls);
+        for call in listed.filter(|call| !returned.contains(&call.correlation)) {
             let info = process.catalog().kind(call.kind);
             let operation = info.and_then(|it| it.operations.get(usize::from(call.operation)));
             threads.entry(call.thread).or_default().calls.push(OpenCall {

@@ -53,6 +53,8 @@ pub(in crate::report) struct JobStage<'a> {
     cut_off: Vec<UnfinishedKernel>,
     /// The calls that had not returned, as of the cut.
     open_calls: Vec<u64>,
+    /// Those that the last heartbeat lists, and that have returned since.
+    returned: Vec<u64>,
     aborts_ns: Vec<u64>,
     /// From the launch to the end of each transfer that took as long as a stall.
     long_transfers: Vec<Interval>,
@@ -80,6 +82,7 @@ impl<'a> JobStage<'a> {
             last_collective_launch_ns: 0,
             cut_off: Vec::new(),
             open_calls: Vec::new(),
+            returned: Vec::new(),
             aborts_ns: Vec::new(),
             long_transfers: Vec::new(),
             faults: Vec::new(),
@@ -99,6 +102,8 @@ impl<'a> JobStage<'a> {
                 self.cut_off.push(kernel.as_unfinished());
             }
         }
+        let returned = batch.returned.iter().filter(|(_, end_ns)| *end_ns <= self.cut_ns);
+        self.returned.extend(returned.map(|(correlation, _)| correlation));
         for record in self.selected.process.records(&batch.others) {
             self.add_record(&record);
         }
@@ -151,15 +156,17 @@ impl<'a> JobStage<'a> {
         if !is_wanted || record.times().start_ns > self.cut_ns {
             return;
         }
-        let times = record.times();
+        let (times, correlation) = (record.times(), record.correlation());
+        if record.kind() == Kind::RCCL_API && times.end_ns <= self.cut_ns {
+            let listed = self.selected.process.heartbeat().into_iter().flat_map(|it| &it.calls);
+            self.returned.extend(listed.map(|it| it.correlation).find(|&id| id == correlation));
+        }
         match record.view() {
             View::Communicator(it) => {
                 _ = self.job.members.find(it.communicator, it.comm_rank, it.comm_size)
             }
             View::Collective(_) if self.selected.keeps(record) => self.ties.add_record(record),
-            View::Call(_) if times.end_ns > self.cut_ns => {
-                self.open_calls.push(record.correlation())
-            }
+            View::Call(_) if times.end_ns > self.cut_ns => self.open_calls.push(correlation),
             View::Call(call) if call.name == "ncclCommAbort" => self.aborts_ns.push(times.start_ns),
             View::Call(_) => self.ties.add_record(record),
             View::Copy(_) => self.progress_ns = self.progress_ns.max(times.end_ns.min(self.cut_ns)),
@@ -228,7 +235,7 @@ impl<'a> JobStage<'a> {
         mut name_of: impl FnMut(u32) -> Name,
     ) -> Result<Vec<Standing>, Error> {
         let selected = self.selected;
-        let mut ending = Ending::of(selected, self.cut_ns, ranges);
+        let mut ending = Ending::of(selected, self.cut_ns, ranges, &self.returned);
         let calls = ending.threads.iter().flat_map(|row| &row.calls);
         self.open_calls.extend(calls.map(|call| call.correlation));
 

@@ -82,6 +82,8 @@ pub(in crate::report) struct Batch {
     pub(super) stalls: Vec<Stall>,
     /// The threads that called a function that launches.
     pub(super) launchers: Vec<u32>,
+    /// The id and the end of each HIP call that the last heartbeat lists.
+    pub(in crate::report) returned: Vec<(u64, u64)>,
     /// The records that are rare enough for views, with the calls that allocate, and HSA's waits
     /// that have stacks.
     pub(in crate::report) others: Vec<Slot>,
@@ -97,6 +99,8 @@ pub(super) struct Extractor<'a> {
     /// By operation, and then one for all that the catalog lacks.
     pub(super) hip_calls: Vec<CallSum>,
     pub(super) hsa_calls: u64,
+    /// The ids of the calls that the last heartbeat lists, in order.
+    open_calls: Vec<u64>,
     /// Calls, launches and the sightings of ends each have their own pace.
     call_clock: Cursor<'a>,
     launch_clock: Cursor<'a>,
@@ -106,12 +110,16 @@ pub(super) struct Extractor<'a> {
 impl<'a> Extractor<'a> {
     pub(super) fn new(selected: &'a Selected<'a>, functions: &'a [Function<'a>]) -> Self {
         let timeline = selected.process.timeline();
+        let listed = selected.process.heartbeat().into_iter().flat_map(|it| &it.calls);
+        let mut open_calls: Vec<_> = listed.map(|call| call.correlation).collect();
+        open_calls.sort_unstable();
         Self {
             selected,
             functions,
             batch: Batch::default(),
             hip_calls: vec![CallSum::default(); functions.len() + 1],
             hsa_calls: 0,
+            open_calls,
             call_clock: timeline.cursor(),
             launch_clock: timeline.cursor(),
             end_clock: timeline.cursor(),
@@ -119,10 +127,11 @@ impl<'a> Extractor<'a> {
     }
 
     pub(super) fn start_batch(&mut self) {
-        let Batch { kernels, stalls, launchers, others, sums, blocks } = &mut self.batch;
+        let Batch { kernels, stalls, launchers, returned, others, sums, blocks } = &mut self.batch;
         kernels.clear();
         stalls.clear();
         launchers.clear();
+        returned.clear();
         others.clear();
         sums.clear();
         blocks.clear();
@@ -144,6 +153,9 @@ impl<'a> Extractor<'a> {
         let times = self.host_times(head);
         if !self.selected.keeps_all && !self.selected.keeps_times(times.0, times) {
             return;
+        }
+        if self.open_calls.binary_search(&head.correlation).is_ok() {
+            self.batch.returned.push((head.correlation, times.1));
         }
         let operation = usize::from(head.header.operation).min(self.functions.len());
         let role = self.functions.get(operation).map_or(Role::Other, |function| function.role);
