@@ -10,7 +10,7 @@ static int init(void **context, int *wanted) {
 }
 
 static int start_event(void *context, void **handle, const uint8_t *type) {
-    *handle = NULL;
+    *handle = handle; /* RCCL reports no collective of a group that has none. */
     if (*type == COLLECTIVE) puts("plugin saw a collective");
     return 0;
 }
