@@ -66,7 +66,13 @@ fn build(package: &str, target: &[&str], profile: &str) -> PathBuf {
 fn cargo_build(package: &str, target: &[&str], profile: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(checkout()).args(["build", "--message-format=json-render-diagnostics"]);
-    cargo.args(["-p", package, "--profile", profile]).args(target);
+    cargo.args(["--profile", profile]);
+    if profile == "dev" {
+        // Built alone, a package's dependencies get other features, and so are compiled once more.
+        cargo.args(["--workspace", "--lib", "--bin", "ringtrace", "--examples"]);
+    } else {
+        cargo.args(["-p", package]).args(target);
+    }
     cargo.arg("--target-dir").arg(target_dir());
     // These describe the test's own package, and would make build scripts that watch them rerun.
     for (name, _) in std::env::vars_os() {
@@ -78,11 +84,21 @@ fn cargo_build(package: &str, target: &[&str], profile: &str) -> PathBuf {
         }
     }
     let output = spawn(&mut cargo).finish_within(Duration::from_secs(1800)).succeeded();
-    // What was asked for is built last.
     let mut messages =
         output.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let artifact = messages.rfind(|message| message["reason"] == "compiler-artifact").unwrap();
-    let mut files = artifact["filenames"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let is_wanted = |message: &Value| {
+        let is_of_package =
+            message["package_id"].as_str().is_some_and(|id| id.contains(&format!("#{package}@")));
+        let built = &message["target"];
+        is_of_package
+            && match target {
+                [flag, name] => built["kind"][0] == flag[2..] && built["name"] == *name,
+                _ => built["kind"][0] == "cdylib",
+            }
+    };
+    let artifact = messages.rfind(is_wanted).unwrap_or_default();
+    let mut files =
+        artifact["filenames"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let file = artifact["executable"].as_str().or_else(|| files.find(|file| file.ends_with(".so")));
     file.unwrap_or_else(|| panic!("{package} {target:?} is no program or shared library")).into()
 }
