@@ -45,8 +45,11 @@ template <int Id, class Result, class... Arguments> struct Probe<Id, Result (*)(
     static Result below(Arguments... arguments) {
         if (!probing) return real(arguments...);
         [[maybe_unused]] size_t position = 0;
+        // The tracer wraps a new queue's error callback and its data, to record the error.
+        constexpr bool makes_queue = (std::is_same_v<Arguments, void (*)(hsa_status_t, hsa_queue_t *, void *)> || ...);
+        [[maybe_unused]] auto is_wrapped = [&] { return makes_queue && (position == 4 || position == 5); };
         if (probing == Id) {
-            REQUIRE((is_pattern(arguments, position++) && ...));
+            REQUIRE(((is_pattern(arguments, position++) || is_wrapped()) && ...));
             arrivals++;
         }
         if constexpr (!std::is_void_v<Result>) return pattern<Result>(0);
