@@ -83,7 +83,10 @@ impl<'a> Survey<'a> {
                 let files = by_stem.entry(stem.into()).or_default();
                 match number {
                     Some(number) => drop(files.segments.insert(number, piece)),
-                    None => files.recovered = Some(piece),
+                    // Its records are as old as the process's others, however late it was written.
+                    None => {
+                        files.recovered = Some(Piece { written: SystemTime::UNIX_EPOCH, ..piece })
+                    }
                 }
             } else if let Some(stem) = names::parse_claim(name) {
                 by_stem.entry(stem.into()).or_default().claim_file = Some(piece);
