@@ -36,6 +36,10 @@ pub fn take_turns(
     name: &str,
     contenders: &mut [Contender<'_>],
 ) -> Option<Rounds> {
+    // Criterion would take a subject's start-up for the cost of a job, and then sample single jobs.
+    for contender in contenders.iter_mut() {
+        contender(1);
+    }
     let mut rounds = Vec::new();
     let mut group = criterion.benchmark_group(group);
     group.sampling_mode(SamplingMode::Flat).bench_function(name, |bencher| {

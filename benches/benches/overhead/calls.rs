@@ -24,7 +24,6 @@ pub(crate) fn measure(criterion: &mut Criterion, table: &mut Table, setup: &Setu
         }
     }
     let mut markers = setup.counting(Kind::Markers, "on");
-    markers.time("ranges", 1, 1);
     row.over_floor("ROCTx push and pop", &mut markers, "ranges", 1, Target::AtMost(1.6));
     drop(markers);
     row.recorded(setup);
