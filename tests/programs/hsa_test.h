@@ -125,11 +125,14 @@ static inline hsa_queue_t *new_queue(int gpu, uint32_t slots) {
     /* The runtime lists a GPU's queues without a lock, so two at once can corrupt the heap, traced or
      * not. This lock holds its process's id, which leaves it free in a forked child. */
     static pid_t creating;
-    while (__atomic_exchange_n(&creating, getpid(), __ATOMIC_ACQUIRE) == getpid()) usleep(100);
+    /* A tracer's callback may make a queue inside this call. */
+    static __thread int depth;
+    if (depth++ == 0)
+        while (__atomic_exchange_n(&creating, getpid(), __ATOMIC_ACQUIRE) == getpid()) usleep(100);
     hsa_queue_t *queue;
     CHECK(hsa_queue_create(machine.gpus[gpu], slots, HSA_QUEUE_TYPE_MULTI, NULL, NULL, UINT32_MAX,
                            UINT32_MAX, &queue));
-    __atomic_store_n(&creating, 0, __ATOMIC_RELEASE);
+    if (--depth == 0) __atomic_store_n(&creating, 0, __ATOMIC_RELEASE);
     return queue;
 }
 
