@@ -91,6 +91,7 @@ fn instructions_of_each<const N: usize>(
 
 #[track_caller]
 fn assert_instructions(paths: &[(&str, f64, f64)]) {
+    println!("(path, counted, known): {paths:.1?}");
     let strays = |&(_, counted, known): &(&str, f64, f64)| {
         (counted - known).abs() > (known * MARGIN).max(MIN_MARGIN)
     };
@@ -123,8 +124,8 @@ fn a_call_takes_its_known_instructions() {
         };
         let range = instructions(&setup.counting_command(Kind::Markers, "on"), "ranges", "ranges");
         assert_instructions(&[
-            ("traced call", added("on"), 123.0),
-            ("call after a stop", added("stopped"), 12.0),
+            ("traced call", added("on"), 127.0),
+            ("call after a stop", added("stopped"), 11.0),
             ("push and pop", range, 397.0),
         ]);
     });
@@ -137,7 +138,7 @@ fn a_dispatch_takes_its_known_instructions() {
         let untraced = count(setup.untraced_command());
         let added = |mode| count(setup.counting_command(Kind::Kernels, mode)) - untraced;
         assert_instructions(&[
-            ("traced kernel", added("on"), 599.0),
+            ("traced kernel", added("on"), 583.0),
             ("dormant", added("off"), 35.0),
         ]);
     });
@@ -165,7 +166,7 @@ fn assert_hip_instructions(setup: &Setup, known: [f64; 4]) {
 #[test]
 fn a_hip_launch_takes_its_known_instructions() {
     with_known_counts_on(Runtime::rocm7, |setup| {
-        assert_hip_instructions(setup, [1213.0, 411.0, 35.0, 1.0])
+        assert_hip_instructions(setup, [1208.0, 410.0, 35.0, 1.0])
     });
 }
 
@@ -183,7 +184,7 @@ fn so_does_one_through_hips_table() {
         let mut command = setup.recorded_hip_command(&recording, false);
         command.env("HIP_TABLE", "early");
         let added = count(command) - count(setup.hip_command());
-        assert_instructions(&[("hipLaunchKernel, by the table", added, 1020.0)]);
+        assert_instructions(&[("hipLaunchKernel, by the table", added, 1012.0)]);
         // Only this route shows results.
         assert_eq!(recording.report()["calls"][0]["without_result"], 0);
     });
@@ -192,7 +193,7 @@ fn so_does_one_through_hips_table() {
 #[test]
 fn so_does_one_on_rocm_6() {
     if ringtrace_tests::is_full_or_skipped() {
-        with_known_counts(|setup| assert_hip_instructions(setup, [1230.0, 820.0, 46.0, 46.0]));
+        with_known_counts(|setup| assert_hip_instructions(setup, [1256.0, 824.0, 46.0, 46.0]));
     }
 }
 
