@@ -246,7 +246,11 @@ on_each_runtime! {
         eventually("it is dead", || {
             recording.process().status() == Status::Recovered
         });
-        assert!(disk_use(&recording.folder()) < LIMIT);
+        // A backlog at the kill is recovered whole, so on a busy machine it may exceed its reserve.
+        let files = fs::read_dir(recording.folder()).unwrap().flatten().map(|it| it.path());
+        let recovered = files.filter(|path| path.to_string_lossy().ends_with(".rings.rtrace"));
+        let recovered_bytes: u64 = recovered.map(|path| disk_use(&path)).sum();
+        assert!(disk_use(&recording.folder()) - recovered_bytes < LIMIT);
         // Each of the four threads has at most three in flight.
         let unfinished = unfinished(&recording);
         assert!(unfinished[0] == "soft_gpu_gate" && unfinished.len() <= 13, "{unfinished:?}");
