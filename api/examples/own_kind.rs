@@ -18,7 +18,8 @@ fn main() -> Result<(), Error> {
     let buffer = Buffer::new(BufferOptions::default(), move |batch| {
         for record in batch.records() {
             let Some(Search { below, found }) = searches.read(&record) else { continue };
-            let (job, what) = (record.external_correlation(), record.operation_name());
+            let job = record.external_correlation();
+            let what = record.operation_name();
             let ns = record.times().duration_ns();
             println!("job {job}: {found} {what} below {below}, in {ns} ns");
         }

@@ -24,7 +24,7 @@ const BUCKETS: usize = 21;
 const MAX_KERNELS: usize = 1000;
 
 /// How long a client may stand still before the next one is served.
-const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
 struct Histogram {
@@ -97,8 +97,8 @@ impl Display for Metrics {
 }
 
 fn answer(mut client: &TcpStream, metrics: &Mutex<Metrics>) -> io::Result<()> {
-    client.set_read_timeout(Some(CLIENT_PATIENCE))?;
-    client.set_write_timeout(Some(CLIENT_PATIENCE))?;
+    client.set_read_timeout(Some(CLIENT_TIMEOUT))?;
+    client.set_write_timeout(Some(CLIENT_TIMEOUT))?;
     let lines = BufReader::new(client.take(16 << 10)).lines();
     let head = lines.take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
     let head = head.collect::<io::Result<Vec<_>>>()?;
@@ -130,7 +130,7 @@ fn start() -> Result<(), Box<dyn Error>> {
                 // A client that fails costs only its own answer.
                 Ok((client, _)) => drop(answer(&client, &metrics)),
                 // The program may have used up its descriptors.
-                Err(_) => std::thread::sleep(CLIENT_PATIENCE),
+                Err(_) => std::thread::sleep(CLIENT_TIMEOUT),
             }
         }
     })?;

@@ -18,7 +18,6 @@ mod history;
 
 pub use history::History;
 
-use crate::Error;
 use crate::sharing::{callbacks, other_host, untraced_by_host};
 use ringtrace_hsa_hooks::code_objects::Registry;
 pub use ringtrace_hsa_hooks::code_objects::{Change, Executable, KernelSymbol, LoadedCodeObject};
@@ -26,18 +25,18 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// This copy's registry. That of a guest follows the host's from its first use in each process.
-fn registry() -> &'static Registry {
-    static FOLLOWS_IN: AtomicU32 = AtomicU32::new(0);
-    static BEGINNING: Mutex<()> = Mutex::new(());
+/// This copy's registry. A guest's mirrors the host's from its first use in each process.
+pub(crate) fn registry() -> &'static Registry {
+    static MIRRORING_PID: AtomicU32 = AtomicU32::new(0);
+    static SET_UP: Mutex<()> = Mutex::new(());
     // The acquires pair with the release below: the executables that exist have been listed.
     if let Some(host) = other_host()
-        && FOLLOWS_IN.load(Acquire) != std::process::id()
+        && MIRRORING_PID.load(Acquire) != std::process::id()
     {
-        let _beginning = BEGINNING.lock().unwrap_or_else(PoisonError::into_inner);
-        if FOLLOWS_IN.load(Acquire) != std::process::id() {
+        let _lock = SET_UP.lock().unwrap_or_else(PoisonError::into_inner);
+        if MIRRORING_PID.load(Acquire) != std::process::id() {
             let _ = host.watch_executables(callbacks::registry_mirror());
-            FOLLOWS_IN.store(std::process::id(), Release);
+            MIRRORING_PID.store(std::process::id(), Release);
         }
     }
     Registry::get()
@@ -75,27 +74,9 @@ pub fn watch(callback: impl Fn(Change, &Executable) + Send + Sync + 'static) -> 
     Watcher(added.expect("it has no key to be taken"))
 }
 
-/// [`watch`] for C, which knows a callback by a key: its function and its data.
-#[doc(hidden)]
-pub fn watch_keyed(
-    key: [usize; 2],
-    callback: impl Fn(Change, &Executable) + Send + Sync + 'static,
-) -> Result<(), Error> {
-    let added = untraced_by_host(|| registry().add(Arc::new(callback), Some(key)));
-    added.map(drop).ok_or(Error::AlreadyConfigured)
-}
-
-/// [`Watcher::remove`] for such a callback.
-#[doc(hidden)]
-pub fn remove_keyed(key: [usize; 2]) {
-    if let Some(id) = registry().callback_of(key) {
-        Watcher(id).remove();
-    }
-}
-
 /// A callback that [`watch`] added. The handle is a number: dropping it does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Watcher(u64);
+pub struct Watcher(pub(crate) u64);
 
 impl Watcher {
     /// Removes the callback, if it is still there. When this returns, it has been dropped.

@@ -240,12 +240,6 @@ impl Context {
         if service().review(self.0)? {
             crate::hook_runtime()?;
         }
-        self.start_unchecked()
-    }
-
-    /// For our own libraries, which the runtime loads itself, and whose markers are of use without it.
-    #[doc(hidden)]
-    pub fn start_unchecked(self) -> Result<(), Error> {
         service().start(self.0)
     }
 

@@ -116,6 +116,13 @@ impl<T: Pod> Span<T> {
     }
 }
 
+impl<T: Pod> Drop for Span<T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.raw.emit(Some(clock::now), bytemuck::bytes_of(&self.payload));
+    }
+}
+
 /// What a record of a tracer's kind may have besides its payload.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
@@ -135,13 +142,6 @@ impl<'a> Details<'a> {
     /// over by the time that it is written.
     pub fn times(self, start_ns: u64, end_ns: u64) -> Self {
         Self { times_ns: Some((start_ns, end_ns)), ..self }
-    }
-}
-
-impl<T: Pod> Drop for Span<T> {
-    #[inline]
-    fn drop(&mut self) {
-        self.raw.emit(Some(clock::now), bytemuck::bytes_of(&self.payload));
     }
 }
 
@@ -278,20 +278,17 @@ impl RawKind {
         /// A time that was converted from another clock may be a little ahead of ours.
         const MAX_AHEAD_NS: u64 = 1_000_000_000;
         self.check_size(payload)?;
-        let problem = match details.times_ns {
-            _ if !details.text.is_empty() && !self.has_text => {
-                "the kind has no field for text: register it with one"
-            }
-            _ if payload.len() + details.text.len() > MAX_PAYLOAD => {
-                "a record's payload and text may have at most 8144 bytes together"
-            }
-            Some((start, end)) if start == 0 || end < start => {
-                "a record's start must not be 0, nor after its end"
-            }
-            Some((_, end)) if end > clock::boottime_ns() + MAX_AHEAD_NS => {
-                "a record's end is in the future: its times must be nanoseconds of CLOCK_BOOTTIME"
-            }
-            _ => return Ok(()),
+        let times = details.times_ns;
+        let problem = if !details.text.is_empty() && !self.has_text {
+            "the kind has no field for text: register it with one"
+        } else if payload.len() + details.text.len() > MAX_PAYLOAD {
+            "a record's payload and text may have at most 8144 bytes together"
+        } else if times.is_some_and(|(start, end)| start == 0 || end < start) {
+            "a record's start must not be 0, nor after its end"
+        } else if times.is_some_and(|(_, end)| end > clock::boottime_ns() + MAX_AHEAD_NS) {
+            "a record's end is in the future: its times must be nanoseconds of CLOCK_BOOTTIME"
+        } else {
+            return Ok(());
         };
         Err(Error::InvalidArgument(problem))
     }
@@ -346,7 +343,7 @@ impl RawSpan {
     }
 
     fn emit_with(&self, end: Option<fn() -> u64>, payload: &[u8], details: Details<'_>) {
-        /// Most records are short, and need not clear room for the longest.
+        /// Most records are short, and need not zero an array that fits the longest.
         const SHORT: usize = 256;
         let Some(began) = Interest::from_bits(self.interest) else { return };
         let mut head = self.head(end);

@@ -2,7 +2,7 @@
 //!
 //! A [`Context`] says which [`Kind`]s of record go to which [`Buffer`]. While it runs, hooks write
 //! records into a ring of the calling thread's own, with no lock, allocation or system call, and
-//! a flusher thread lends them in batches to the buffer's callback.
+//! a flusher thread passes them in batches to the buffer's callback.
 //!
 //! ```
 //! use ringtrace::{Buffer, BufferOptions, Context, Kind, View};
@@ -34,6 +34,8 @@ mod context;
 mod custom;
 mod external;
 mod fields;
+#[doc(hidden)]
+pub mod internal;
 mod profile;
 mod sharing;
 pub mod stored;
@@ -51,15 +53,11 @@ pub use ringtrace_core::catalog::{
     OperationInfo, Queue, Runtime, Stack, Unavailable,
 };
 pub use ringtrace_core::field::{FieldInfo, FieldType, Value};
-#[doc(hidden)]
-pub use ringtrace_core::kind::Class;
 pub use ringtrace_core::view::*;
 pub use ringtrace_core::{
     Batch, BufferOptions, BufferStats, Call, Error, Kind, OnFull, Phase, Record, Records, Work,
     operations,
 };
-#[doc(hidden)]
-pub use ringtrace_hsa_hooks::memory_in_use;
 pub use ringtrace_hsa_hooks::profiling::{ProfileError, ThreadTraceOptions};
 
 use sharing::abi::Closure;
@@ -82,7 +80,7 @@ pub fn catalog() -> &'static Catalog {
     ringtrace_core::live_catalog()
 }
 
-/// Sees to it that the GPU runtime is hooked, now or when it starts. A program that traces itself
+/// Hooks the GPU runtime, now or when it starts. A program that traces itself
 /// calls this before its first HIP or HSA call, and may then start contexts at any time. It starts
 /// no runtime, and succeeds if there is none.
 ///
@@ -151,7 +149,7 @@ fn warn_on_panic(run: impl FnOnce(), warning: &str) {
 /// ```
 pub fn spawn_untraced(name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let warning = format!("the tracer's thread {name:?} panicked, and has ended");
-    tool::spawn_essential(name, move || warn_on_panic(run, &warning))
+    internal::spawn_essential(name, move || warn_on_panic(run, &warning))
 }
 
 /// Says `text` once in this process: on stderr, and in the [`catalog`], so that traces keep it.

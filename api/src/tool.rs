@@ -1,20 +1,16 @@
-//! What [`tool!`](crate::tool!) expands to. Not for direct use.
+//! What [`tool!`](crate::tool!) and [`fields!`](crate::fields!) expand to. Not for direct use.
 
 pub use crate::fields::describe_field;
-use crate::sharing::abi::{Borrowed, Closure};
+use crate::sharing::abi::Borrowed;
 pub use crate::sharing::election::{RECORDER_RANK, TOOL_NOTE, TOOL_RANK};
 use crate::sharing::service::{HsaTable, LibraryTables};
-use crate::sharing::{callbacks, other_host, service};
-use ringtrace_core::Work;
-pub use ringtrace_core::{
-    OpenCall, allocator, at_thread_exit, bypass_thread_sanitizer, open_calls,
-};
+use crate::sharing::{other_host, service};
+pub use ringtrace_core::at_thread_exit;
 use ringtrace_hsa_hooks::{OwnHooks, TableReceiver};
 pub use ringtrace_hsa_hooks::{register_api_table, roctx, roctx_functions, set_api_table};
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::fmt::Display;
-use std::io;
 use std::panic::catch_unwind;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -55,6 +51,7 @@ fn start_or_wait(start: fn()) {
         });
     } else {
         let since = Instant::now();
+        // Pairs with the release below.
         while !STARTED.load(Acquire) && since.elapsed() < START_TIMEOUT {
             std::thread::sleep(Duration::from_micros(200));
         }
@@ -107,15 +104,13 @@ impl TableReceiver for HostHooks {
     }
 
     unsafe fn wrap_around(&self, root: *mut c_void, pass_on: &mut dyn FnMut()) {
-        // SAFETY: `root` is the table of a runtime that is up.
-        unsafe {
-            match other_host() {
-                Some(host) => {
-                    _ = host
-                        .wrap_around(HsaTable::new(root), Borrowed::new(&mut |_: &[u8]| pass_on()))
-                }
-                None => OwnHooks(self.0).wrap_around(root, pass_on),
-            }
+        if let Some(host) = other_host() {
+            // SAFETY: `root` is the table of a runtime that is up.
+            let table = unsafe { HsaTable::new(root) };
+            let _ = host.wrap_around(table, Borrowed::new(&mut |_: &[u8]| pass_on()));
+        } else {
+            // SAFETY: `root` is the table of a runtime that is up.
+            unsafe { OwnHooks(self.0).wrap_around(root, pass_on) };
         }
     }
 }
@@ -125,30 +120,6 @@ pub fn library_loaded(caller: usize, start: fn()) {
     ringtrace_hsa_hooks::library_loaded(caller, start, |address| {
         other_host().is_some_and(|host| host.library_loaded(address).is_ok())
     });
-}
-
-/// Starts a thread as [`spawn_untraced`](crate::spawn_untraced) does. It is one of ours, so a panic
-/// on it switches tracing off.
-pub fn spawn_essential(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    if name.contains('\0') {
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, "a thread's name may hold no NUL"));
-    }
-    match service().spawn(name.into(), Closure::once(run)).map_err(io::Error::other)? {
-        0 => Ok(()),
-        number => Err(io::Error::from_raw_os_error(number)),
-    }
-}
-
-/// Has `notify` told of each record that will never come, with the id of the buffer that will lack
-/// it, or `None` if all will.
-pub fn on_lost_record(notify: fn(Option<u64>, &Work)) {
-    let _ =
-        service().on_lost_record(callbacks::wrap_work(move |buffer, work| notify(buffer, work)));
-}
-
-/// Has threads take at most `ids` correlation ids at a time, which makes the ids denser.
-pub fn limit_correlation_blocks(ids: u64) {
-    let _ = service().limit_correlation_blocks(ids);
 }
 
 /// Makes this `cdylib` a tool that the ROCm runtime loads.
@@ -273,47 +244,6 @@ macro_rules! tool {
     };
 }
 
-/// Makes one of our own libraries fit to be preloaded into a program that has a sanitizer, or a
-/// limit on its memory. It is only for a `cdylib` that holds no code of the program's, and that is
-/// linked with `--wrap` for each function of [`allocator`].
-#[doc(hidden)]
-#[macro_export]
-macro_rules! preloaded_library {
-    (@wrap $($name:ident)*) => {$(
-        // Hidden, since the program may wrap the same functions for itself.
-        #[cfg(not(test))]
-        ::core::arch::global_asm!(
-            concat!(".globl __wrap_", stringify!($name)),
-            concat!(".hidden __wrap_", stringify!($name)),
-            concat!("__wrap_", stringify!($name), ": jmp {}"),
-            sym $crate::tool::allocator::$name,
-        );
-    )*};
-    () => {
-        $crate::preloaded_library!(@wrap malloc calloc realloc posix_memalign free);
-
-        #[cfg(not(test))]
-        const _: () = {
-            /// AddressSanitizer refuses to start behind another library, in case that one hides a
-            /// function from it. We hide none.
-            #[unsafe(no_mangle)]
-            extern "C" fn __asan_default_options() -> *const ::core::ffi::c_char {
-                c"verify_asan_link_order=0".as_ptr()
-            }
-
-            #[used]
-            #[unsafe(link_section = ".init_array")]
-            static AT_LOAD: extern "C" fn() = {
-                extern "C" fn at_load() {
-                    // SAFETY: this is such a library, and its constructors come before its threads.
-                    unsafe { $crate::tool::bypass_thread_sanitizer() }
-                }
-                at_load
-            };
-        };
-    };
-}
-
 /// The part of [`tool!`] that defines the `roctx*` functions, and hears of libraries that do.
 #[doc(hidden)]
 #[macro_export]
@@ -330,7 +260,7 @@ macro_rules! export_markers {
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn roctxGetThreadId(id: *mut u64) -> i32 {
-            // SAFETY: as above.
+            // SAFETY: `id` is the program's own argument to this function.
             unsafe { $crate::tool::roctx::exports::roctxGetThreadId(id) }
         }
 

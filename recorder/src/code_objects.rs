@@ -4,7 +4,7 @@
 //! launched. Another thread does the writing, so that a freeze can give up on a stuck disk.
 
 use ringtrace::code_objects::{self, Change, LoadedCodeObject};
-use ringtrace::tool::spawn_essential;
+use ringtrace::internal::spawn_essential;
 use ringtrace::{clock, warn};
 use ringtrace_trace::{DiskQuota, code_objects as store};
 use std::collections::{BTreeSet, VecDeque};

@@ -83,6 +83,6 @@ fn subscribe(
     let windows = Windows::manage(context, always, buffer, output, settings.resumes_nest)?;
     always.on_definitions(|| output.keep_definitions())?;
     always.keep_running_at_exit()?;
-    always.start_unchecked()?;
+    ringtrace::internal::start_unchecked(always)?;
     Ok((context, windows))
 }

@@ -37,7 +37,7 @@ impl WindowChanges {
             Some(true) => {}
             Some(false) => {
                 let (memory_tick, memory) = match self.traces_memory {
-                    true => ringtrace::memory_in_use(),
+                    true => ringtrace::internal::memory_in_use(),
                     false => (tick, Vec::new()),
                 };
                 state.unwritten.push(WindowChange { opens: true, tick, memory_tick, memory });

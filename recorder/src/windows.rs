@@ -2,8 +2,8 @@
 
 use crate::output::Output;
 use crate::settings::{parse_switch, setting};
+use ringtrace::internal::spawn_essential;
 use ringtrace::operations::marker::{PAUSE, RESUME};
-use ringtrace::tool::spawn_essential;
 use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, warn};
 use ringtrace_launch::attach::{self, AttachServer};
 use ringtrace_launch::{Period, Schedule, parse_duration, variable};
@@ -203,7 +203,7 @@ impl Windows {
         // A window's times lie around all that begins in it.
         if open {
             let tick = ringtrace_trace::clock::now();
-            self.context.start_unchecked()?;
+            ringtrace::internal::start_unchecked(self.context)?;
             self.output.window_changes.opened(tick);
         } else {
             self.context.stop()?;

@@ -119,7 +119,10 @@ impl Context {
             let to_run = self.is_running();
             if to_run {
                 code_objects::announce_all(self);
-                parts.iter().try_for_each(|part| part.start_unchecked()).map_err(status_of)?;
+                parts
+                    .iter()
+                    .try_for_each(|&part| ringtrace::internal::start_unchecked(part))
+                    .map_err(status_of)?;
             } else if PUT_OFF.get().is_some() {
                 PUT_OFF.set(Some(true));
             } else {

@@ -3,7 +3,8 @@
 use crate::abi::{self, buffer_kind, callback_kind, request_kind};
 use crate::arguments::{self, Argument};
 use crate::boundary::lasting;
-use ringtrace::{Class, Kind, OperationInfo, operations};
+use ringtrace::internal::Class;
+use ringtrace::{Kind, OperationInfo, operations};
 use std::ffi::CStr;
 use std::sync::LazyLock;
 

@@ -41,7 +41,7 @@ pub(crate) fn follow(context: &'static Context) -> Result<(), Error> {
     part.on_operations(Kind::MARKER_API, &calls, move |call| ranges.on_call(call))?;
     part.keep_running_at_exit()?;
     context.range_part.get_or_init(|| part);
-    part.start_unchecked()
+    ringtrace::internal::start_unchecked(part)
 }
 
 /// One context's open ranges. No lock is held while its client is called.

@@ -33,7 +33,11 @@ pub(crate) fn build() {
 fn make_ids_dense() {
     let sees_calls =
         |context: &Context| context.callback_for(callback_kind::HIP_RUNTIME_API).is_some();
-    ringtrace::tool::limit_correlation_blocks(if context::all().any(sees_calls) { 1 } else { 64 });
+    ringtrace::internal::limit_correlation_blocks(if context::all().any(sees_calls) {
+        1
+    } else {
+        64
+    });
 }
 
 /// The SDK delivers the work that began while a context ran, however late that ends.
@@ -45,8 +49,8 @@ fn new_part() -> Result<ringtrace::Context, Error> {
 fn watch_work() -> Result<(), Error> {
     let part = new_part()?;
     part.on_work(begin_work)?;
-    ringtrace::tool::on_lost_record(forget_record);
-    part.start_unchecked()
+    ringtrace::internal::on_lost_record(forget_record);
+    ringtrace::internal::start_unchecked(part)
 }
 
 /// Has each context that will get a record of the work choose its external id.

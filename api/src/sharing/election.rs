@@ -12,7 +12,7 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// That of all that passes between copies. Those of another version have a host of their own.
+/// The version of the interface between copies. Copies of another version elect their own host.
 const VERSION: u32 = 1;
 
 /// The type of a copy's note. Its word is the size of a [`Service`], as a second check.
@@ -20,9 +20,9 @@ const COPY_NOTE: u32 = VERSION * 2;
 /// The type of a tool's note. Its word is the rank.
 pub const TOOL_NOTE: u32 = VERSION * 2 + 1;
 
-/// That of a library that uses [`tool!`](crate::tool!). Any other copy has 0.
+/// The rank of a library that uses [`tool!`](crate::tool!). Any other copy has 0.
 pub const TOOL_RANK: u32 = 1;
-/// That of `libringtrace.so`.
+/// The rank of `libringtrace.so`.
 pub const RECORDER_RANK: u32 = 2;
 
 /// Leaves a note of this type, with the distance to `$target` and a word, in the enclosing library.

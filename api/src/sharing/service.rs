@@ -172,7 +172,8 @@ functions! {
 
     /// Gives the catalog's entries after the first `skip`, as a trace would hold them.
     fn definitions(skip: usize, output: Borrowed<'_>) -> () {
-        { output }.call(&ringtrace_trace::encode_definitions(live_catalog().definitions(skip)));
+        let mut output = output;
+        output.call(&ringtrace_trace::encode_definitions(live_catalog().definitions(skip)));
         Ok(())
     }
     fn watch_executables(callback: Closure<ExecutableData<'static>>) -> () {
@@ -197,7 +198,8 @@ functions! {
         Ok(number_or_problem(Profile::thread_trace(options), problem))
     }
     fn prepare_profile(profile: u64, agent: u32, problem: Borrowed<'_>) -> u64 {
-        let (profile, unknown) = (Profile::from_raw(profile), Default::default());
+        let profile = Profile::from_raw(profile);
+        let unknown = Default::default();
         let prepared = profile.prepare(live_catalog().agent(agent).unwrap_or(&unknown));
         Ok(number_or_problem(prepared.map(|()| profile), problem))
     }
@@ -220,7 +222,8 @@ functions! {
         Ok(spawned.err().map_or(0, |error| error.raw_os_error().unwrap_or(libc::EINVAL)))
     }
     fn run_untraced(work: Borrowed<'_>) -> () {
-        let _ = ringtrace_core::run_untraced(|| { work }.call(&[]));
+        let mut work = work;
+        let _ = ringtrace_core::run_untraced(|| work.call(&[]));
         Ok(())
     }
     fn in_callback() -> bool {

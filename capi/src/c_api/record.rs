@@ -5,7 +5,8 @@ use super::kinds::{ringtrace_kind_t, ringtrace_operation_t};
 use super::names::{LIVE, Names};
 use super::pointers::{required, write_sized};
 use super::status::{boundary, ringtrace_status_t};
-use ringtrace::{Batch, Class, Error, Record, Records};
+use ringtrace::internal::Class;
+use ringtrace::{Batch, Error, Record, Records};
 use std::ffi::c_void;
 use std::ptr;
 

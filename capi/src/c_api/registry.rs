@@ -6,6 +6,7 @@ use super::pointers::{UserData, output, required, write_sized};
 use super::status::{boundary, ringtrace_status_t};
 use ringtrace::Error;
 use ringtrace::code_objects::{self, Change, Executable, KernelSymbol, LoadedCodeObject};
+use ringtrace::internal::{remove_keyed, watch_keyed};
 use std::ffi::{CString, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
@@ -224,7 +225,7 @@ pub unsafe extern "C" fn ringtrace_executables_add_callback(
 ) -> ringtrace_status_t {
     boundary(|| {
         let (callback, data) = (required(callback)?, UserData(data));
-        code_objects::watch_keyed([callback as usize, data.get().addr()], move |change, it| {
+        watch_keyed([callback as usize, data.get().addr()], move |change, it| {
             let change = match change {
                 Change::Created => ringtrace_executable_change_t::RINGTRACE_EXECUTABLE_CREATED,
                 Change::Destroyed => ringtrace_executable_change_t::RINGTRACE_EXECUTABLE_DESTROYED,
@@ -244,7 +245,7 @@ pub extern "C" fn ringtrace_executables_remove_callback(
     data: *mut c_void,
 ) -> ringtrace_status_t {
     boundary(|| {
-        code_objects::remove_keyed([required(callback)? as usize, data.addr()]);
+        remove_keyed([required(callback)? as usize, data.addr()]);
         Ok(())
     })
 }

@@ -4,7 +4,7 @@
 //! more seldom, so a day of idling takes about 30 kB.
 
 use ringtrace::clock::boottime_ns;
-use ringtrace::tool::open_calls;
+use ringtrace::internal::open_calls;
 use ringtrace_trace::{Heartbeat, UnfinishedCall};
 use std::time::{Duration, Instant};
 

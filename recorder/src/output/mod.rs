@@ -15,7 +15,7 @@ use crate::window_changes::WindowChanges;
 use encoding::Encoding;
 use requests::{Request, Requests};
 use ringtrace::clock::{self, ClockSample};
-use ringtrace::tool::spawn_essential;
+use ringtrace::internal::spawn_essential;
 use ringtrace::{Batch, Context, catalog, warn};
 use ringtrace_launch::variable;
 use ringtrace_trace::{
