@@ -113,10 +113,9 @@ impl<'a> Record<'a> {
         Times::within(self.head.start, self.head.end, earliest, latest)
     }
 
-    /// Its start and end as the clock gave them, before any repair. For ringtrace's own tests.
-    #[doc(hidden)]
+    /// Its start and end as the clock gave them, before any repair.
     #[inline]
-    pub fn unrepaired_ns(&self) -> (u64, u64) {
+    fn unrepaired_ns(&self) -> (u64, u64) {
         let (start, end) = (self.head.start, self.head.end);
         if self.has(flag::DEVICE_TIMED | flag::NANOSECONDS) {
             (start, end)

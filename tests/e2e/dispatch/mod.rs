@@ -31,6 +31,12 @@ struct Kernel {
     signal_moved: bool,
 }
 
+/// The start and end of a timed kernel or copy as the device gave them, before any repair.
+pub(crate) fn device_times(record: &ringtrace_trace::Record<'_>) -> (u64, u64) {
+    let (head, _) = ringtrace_records::parts_of(record);
+    (head.start, head.end)
+}
+
 /// The finished kernels, queue by queue in the order of their launch.
 fn kernels(recording: &Recording) -> Vec<Kernel> {
     let mut kernels = recording.collect(|record| {
@@ -46,7 +52,7 @@ fn kernels(recording: &Recording) -> Vec<Kernel> {
             correlation: record.correlation(),
             grid: kernel.grid,
             submitted_ns: kernel.submitted_ns,
-            times: kernel.times.map(|_| record.unrepaired_ns()),
+            times: kernel.times.map(|_| device_times(&record)),
             signal_moved: kernel.signal_moved,
         })
     });

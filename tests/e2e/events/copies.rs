@@ -7,7 +7,7 @@ use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, count, on_each_runt
 use ringtrace_trace::View;
 
 use super::place;
-use crate::dispatch::Poller;
+use crate::dispatch::{Poller, device_times};
 
 /// The runtime's fit of the two clocks, and the copy engine's steps between its two timestamps.
 const SLACK_NS: u64 = 2_000;
@@ -58,7 +58,7 @@ fn record_program(program: PathBuf, prepare: impl FnOnce(&mut Command) -> &mut C
             extent: copy.extent,
             engine: copy.engine,
             submitted_ns: copy.submitted_ns,
-            times: copy.times.map(|_| record.unrepaired_ns()),
+            times: copy.times.map(|_| device_times(&record)),
         })
     });
     copies.sort_by_key(|copy| copy.submitted_ns);

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use ringtrace_tests::{Ledger, Packet, PacketKind, Recording};
 use ringtrace_trace::View;
 
+use crate::dispatch::device_times;
+
 /// How far the runtime's fit of the GPU's clock to the host's may be from the truth.
 const CLOCK_ERROR_NS: u64 = 5_000;
 
@@ -94,11 +96,11 @@ fn traced(recording: &Recording) -> (Grouped<KernelKey>, Grouped<CopyKey>) {
             View::Dispatch(it) => {
                 assert!(it.times.is_some(), "{} has no times", it.name);
                 let key = (pid, it.name.to_owned(), it.grid, it.workgroup.map(u32::from));
-                kernels.entry(key).or_default().push(record.unrepaired_ns());
+                kernels.entry(key).or_default().push(device_times(&record));
             }
             View::Copy(it) => {
                 assert!(it.times.is_some(), "a copy of {} bytes has no times", it.bytes);
-                copies.entry((pid, it.bytes)).or_default().push(record.unrepaired_ns());
+                copies.entry((pid, it.bytes)).or_default().push(device_times(&record));
             }
             _ => {}
         };
