@@ -80,9 +80,9 @@ pub fn catalog() -> &'static Catalog {
     ringtrace_core::live_catalog()
 }
 
-/// Hooks the GPU runtime, now or when it starts. A program that traces itself
-/// calls this before its first HIP or HSA call, and may then start contexts at any time. It starts
-/// no runtime, and succeeds if there is none.
+/// Hooks the GPU runtime, now or when it starts. A program that traces itself calls this before its
+/// first HIP or HSA call, and may then start contexts at any time. It starts no runtime, and
+/// succeeds if there is none.
 ///
 /// Fails with [`Error::NotHooked`] if the runtime has started without ringtrace, and offers no way
 /// to join it.

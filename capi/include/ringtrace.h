@@ -70,17 +70,17 @@
 #define RINGTRACE_STREAM_CREATE 0
 #define RINGTRACE_STREAM_DESTROY 1
 #define RINGTRACE_STREAM_SEEN 2
-#define RINGTRACE_COLLECTIVE_AllReduce 0
-#define RINGTRACE_COLLECTIVE_AllGather 1
-#define RINGTRACE_COLLECTIVE_ReduceScatter 2
-#define RINGTRACE_COLLECTIVE_AllToAll 3
-#define RINGTRACE_COLLECTIVE_AllToAllv 4
-#define RINGTRACE_COLLECTIVE_Broadcast 5
-#define RINGTRACE_COLLECTIVE_Reduce 6
-#define RINGTRACE_COLLECTIVE_Gather 7
-#define RINGTRACE_COLLECTIVE_Scatter 8
-#define RINGTRACE_COLLECTIVE_Send 9
-#define RINGTRACE_COLLECTIVE_Recv 10
+#define RINGTRACE_COLLECTIVE_ALL_REDUCE 0
+#define RINGTRACE_COLLECTIVE_ALL_GATHER 1
+#define RINGTRACE_COLLECTIVE_REDUCE_SCATTER 2
+#define RINGTRACE_COLLECTIVE_ALL_TO_ALL 3
+#define RINGTRACE_COLLECTIVE_ALL_TO_ALLV 4
+#define RINGTRACE_COLLECTIVE_BROADCAST 5
+#define RINGTRACE_COLLECTIVE_REDUCE 6
+#define RINGTRACE_COLLECTIVE_GATHER 7
+#define RINGTRACE_COLLECTIVE_SCATTER 8
+#define RINGTRACE_COLLECTIVE_SEND 9
+#define RINGTRACE_COLLECTIVE_RECV 10
 #define RINGTRACE_COMMUNICATOR_JOIN 0
 #define RINGTRACE_FAULT_MEMORY_FAULT 0
 #define RINGTRACE_FAULT_QUEUE_ERROR 1
@@ -125,13 +125,13 @@
 #define RINGTRACE_DEFINITION_UNAVAILABLE 9
 
 // A call stack. It has `id`, and ringtrace_record_stack gives the rest.
-#define RINGTRACE_DEFINITION_STACK 40
+#define RINGTRACE_DEFINITION_STACK 10
 
 // A frame of call stacks. It has `id`, and ringtrace_record_frame gives the rest.
-#define RINGTRACE_DEFINITION_FRAME 41
+#define RINGTRACE_DEFINITION_FRAME 11
 
 // A program or library that frames lie in. It has `id`, and `name` is its path.
-#define RINGTRACE_DEFINITION_MODULE 42
+#define RINGTRACE_DEFINITION_MODULE 12
 
 // As the type of an argument: a structure that is passed by value, and is shown as its address.
 #define RINGTRACE_ARGUMENT_STRUCTURE 100
@@ -283,8 +283,8 @@ typedef struct ringtrace_definition_t {
     const char *text;
     // A size.
     uint64_t bytes;
-    // The XXH3-128 hash of a code object, low half first.
-    uint64_t hash[2];
+    // The XXH3-128 hash of a code object, the high byte first.
+    uint8_t hash[16];
     // The `id` field of a queue's hsa_queue_t.
     uint64_t hsa_queue_id;
     // How many packets a queue holds.
@@ -611,7 +611,7 @@ typedef struct ringtrace_call_t {
 // Runs on the program's own threads, on several at once. Its runtime calls are not traced.
 typedef void (*ringtrace_call_callback_t)(struct ringtrace_call_t *call, void *data);
 
-// The view of an HSA_API or HIP_API record.
+// The view of an HSA_API, HIP_API or RCCL_API record.
 typedef struct ringtrace_api_call_t {
     // The sizeof this struct.
     size_t size;
@@ -741,7 +741,7 @@ typedef struct ringtrace_value_t {
     int64_t signed_value;
     // A float or a double.
     double float_value;
-    // Text, which does not end with a NUL.
+    // Text, which does not end with a NUL. It is good for as long as the batch.
     const char *text;
     // Its length.
     size_t text_bytes;
@@ -797,6 +797,8 @@ typedef struct ringtrace_copy_t {
     uint32_t graph_node;
     // The record's times are the device's. False if it could not be timed.
     bool timed;
+    // Unused.
+    uint8_t reserved[3];
     // A kernel of HIP's made it. That kernel has these times too, so count them for only one.
     bool by_kernel;
     // It is a further piece of a copy that HIP has split: add its bytes, but count no more copies.
@@ -998,7 +1000,8 @@ enum ringtrace_status_t ringtrace_buffer_stats(struct ringtrace_buffer_t buffer,
 // here.
 enum ringtrace_status_t ringtrace_buffer_destroy(struct ringtrace_buffer_t buffer);
 
-// How many entries the catalog has. They are added and never changed or removed.
+// How many entries the catalog has. It names all that records refer to by number. Entries are added,
+// and never changed or removed.
 size_t ringtrace_definition_count(void);
 
 // Fills `definition` with entry number `index`, from 0, in the order of their making.
@@ -1160,10 +1163,10 @@ enum ringtrace_status_t ringtrace_at_exit(ringtrace_handler_t finish, void *data
 // child has none of its parent's contexts and buffers, so this is where to make new ones.
 enum ringtrace_status_t ringtrace_on_fork_child(ringtrace_handler_t restart, void *data);
 
-// Sees to it that the GPU runtime is hooked, now or when it starts. A program that traces itself
-// calls this before its first HIP or HSA call, and may then start contexts at any time. It starts no
-// runtime, and succeeds if there is none. It gives RINGTRACE_ERROR_NOT_HOOKED if the runtime has
-// started without the library, and offers no way to join it.
+// Hooks the GPU runtime, now or when it starts. A program that traces itself calls this before its
+// first HIP or HSA call, and may then start contexts at any time. It starts no runtime, and succeeds
+// if there is none. It gives RINGTRACE_ERROR_NOT_HOOKED if the runtime has started without the
+// library, and offers no way to join it.
 enum ringtrace_status_t ringtrace_hook_runtime(void);
 
 // Whether the runtime called `name`, such as HSA or HIP, has been hooked so far.
@@ -1298,7 +1301,7 @@ enum ringtrace_status_t ringtrace_context_on_call(struct ringtrace_context_t con
 enum ringtrace_status_t ringtrace_context_remove_callback(struct ringtrace_context_t context,
                                                           ringtrace_kind_t kind);
 
-// Fills `call` from an HSA_API or HIP_API record.
+// Fills `call` from an HSA_API, HIP_API or RCCL_API record.
 enum ringtrace_status_t ringtrace_record_api_call(const struct ringtrace_record_t *record,
                                                   struct ringtrace_api_call_t *call);
 
@@ -1315,7 +1318,8 @@ enum ringtrace_status_t ringtrace_record_dispatch(const struct ringtrace_record_
 enum ringtrace_status_t ringtrace_agent_info(uint32_t id, struct ringtrace_agent_t *agent);
 
 // Fills `value` with field number `index`, from 0, of a record whose kind names its fields. An
-// index past the last gives RINGTRACE_ERROR_INVALID_ARGUMENT.
+// index past the last gives RINGTRACE_ERROR_INVALID_ARGUMENT. COLLECTIVE, COMMUNICATOR, FAULT,
+// STREAM and THREAD_NAME have no struct, and are read in this way.
 enum ringtrace_status_t ringtrace_record_field(const struct ringtrace_record_t *record,
                                                size_t index,
                                                struct ringtrace_value_t *value);

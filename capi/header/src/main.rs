@@ -33,10 +33,25 @@ fn numbers() -> String {
     lines.push("\n// Their operations. For a function, use ringtrace_operation_find.".into());
     for info in kinds().filter(|info| !info.kind.is_api()) {
         for (number, operation) in info.operations.iter().enumerate() {
-            lines.push(format!("#define RINGTRACE_{}_{} {number}", info.name, operation.name));
+            let name = upper_snake_case(&operation.name);
+            lines.push(format!("#define RINGTRACE_{}_{name} {number}", info.name));
         }
     }
     lines.join("\n")
+}
+
+/// Collectives have RCCL's names, such as `AllReduce`.
+fn upper_snake_case(name: &str) -> String {
+    let mut result = String::new();
+    let mut follows_lowercase = false;
+    for letter in name.chars() {
+        if follows_lowercase && letter.is_ascii_uppercase() {
+            result.push('_');
+        }
+        result.push(letter.to_ascii_uppercase());
+        follows_lowercase = letter.is_ascii_lowercase();
+    }
+    result
 }
 
 #[test]

@@ -1,12 +1,11 @@
 //! Buffers.
 
-use super::pointers::{UserData, output, read_sized, required, write_sized};
+use super::pointers::{UserData, output, path, read_sized, required, write_sized};
 use super::record::ringtrace_batch_t;
 use super::status::{boundary, ringtrace_status_t};
 use bytemuck::{Pod, Zeroable};
 use ringtrace::{Buffer, BufferOptions, Error, OnFull};
-use std::ffi::{CStr, OsStr, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, c_char, c_void};
 use std::time::Duration;
 
 /// As a timeout or an interval: no limit.
@@ -115,15 +114,9 @@ pub unsafe extern "C" fn ringtrace_buffer_create_in_folder(
     data: *mut c_void,
     buffer: *mut ringtrace_buffer_t,
 ) -> ringtrace_status_t {
-    boundary(|| {
-        required((!folder.is_null()).then_some(()))?;
-        // SAFETY: `folder` is a C string whose files nothing else changes, and the other arguments
-        // are as `create` asks.
-        unsafe {
-            let folder = OsStr::from_bytes(CStr::from_ptr(folder).to_bytes());
-            create(options, Some(folder), callback, data, buffer)
-        }
-    })
+    // SAFETY: `folder` is null or a C string whose files nothing else changes, and the other
+    // arguments are as `create` asks.
+    boundary(|| unsafe { create(options, Some(path(folder)?), callback, data, buffer) })
 }
 
 /// # Safety
@@ -136,7 +129,8 @@ unsafe fn create(
     data: *mut c_void,
     buffer: *mut ringtrace_buffer_t,
 ) -> Result<(), Error> {
-    let (callback, data) = (required(callback)?, UserData(data));
+    let callback = required(callback)?;
+    let data = UserData(data);
     // SAFETY: `buffer` is null or may be written.
     let buffer = unsafe { output(buffer) }?;
     let mut given = Zeroable::zeroed();

@@ -58,7 +58,7 @@ pub struct ringtrace_call_t {
 pub type ringtrace_call_callback_t =
     Option<unsafe extern "C" fn(call: *mut ringtrace_call_t, data: *mut c_void)>;
 
-/// The view of an HSA_API or HIP_API record.
+/// The view of an HSA_API, HIP_API or RCCL_API record.
 #[repr(C)]
 pub struct ringtrace_api_call_t {
     /// The sizeof this struct.
@@ -114,7 +114,8 @@ pub unsafe extern "C" fn ringtrace_context_on_call(
     data: *mut c_void,
 ) -> ringtrace_status_t {
     boundary(|| {
-        let (callback, data) = (required(callback)?, UserData(data));
+        let callback = required(callback)?;
+        let data = UserData(data);
         let forward = move |call: &mut Call<'_>| {
             if let Some(mut theirs) = describe(call) {
                 // SAFETY: the tracer keeps its callback good until it has been removed.
@@ -141,7 +142,7 @@ pub extern "C" fn ringtrace_context_remove_callback(
     boundary(|| context.get().remove_callback(Kind(kind)))
 }
 
-/// Fills `call` from an HSA_API or HIP_API record.
+/// Fills `call` from an HSA_API, HIP_API or RCCL_API record.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ringtrace_record_api_call(
     record: *const ringtrace_record_t,

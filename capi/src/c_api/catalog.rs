@@ -29,11 +29,11 @@ pub const RINGTRACE_DEFINITION_COUNTER: u32 = 8;
 /// A kind that will have no records. `id` is the kind, and `text` says why.
 pub const RINGTRACE_DEFINITION_UNAVAILABLE: u32 = 9;
 /// A call stack. It has `id`, and ringtrace_record_stack gives the rest.
-pub const RINGTRACE_DEFINITION_STACK: u32 = 40;
+pub const RINGTRACE_DEFINITION_STACK: u32 = 10;
 /// A frame of call stacks. It has `id`, and ringtrace_record_frame gives the rest.
-pub const RINGTRACE_DEFINITION_FRAME: u32 = 41;
+pub const RINGTRACE_DEFINITION_FRAME: u32 = 11;
 /// A program or library that frames lie in. It has `id`, and `name` is its path.
-pub const RINGTRACE_DEFINITION_MODULE: u32 = 42;
+pub const RINGTRACE_DEFINITION_MODULE: u32 = 12;
 
 /// An entry of the catalog. What its type does not have is 0 or empty.
 #[repr(C)]
@@ -50,8 +50,8 @@ pub struct ringtrace_definition_t {
     pub text: *const c_char,
     /// A size.
     pub bytes: u64,
-    /// The XXH3-128 hash of a code object, low half first.
-    pub hash: [u64; 2],
+    /// The XXH3-128 hash of a code object, the high byte first.
+    pub hash: [u8; 16],
     /// The `id` field of a queue's hsa_queue_t.
     pub hsa_queue_id: u64,
     /// How many packets a queue holds.
@@ -76,7 +76,8 @@ pub struct ringtrace_definition_t {
     pub instance_names: *const *const c_char,
 }
 
-/// How many entries the catalog has. They are added and never changed or removed.
+/// How many entries the catalog has. It names all that records refer to by number. Entries are added,
+/// and never changed or removed.
 #[unsafe(no_mangle)]
 pub extern "C" fn ringtrace_definition_count() -> usize {
     let mut count = 0;
@@ -135,7 +136,7 @@ fn describe(index: u32, definition: &Definition) -> ringtrace_definition_t {
         name: texts[0].0,
         text: texts[1].0,
         bytes: 0,
-        hash: [0; 2],
+        hash: [0; 16],
         hsa_queue_id: 0,
         packets: 0,
         agent: 0,
@@ -171,7 +172,7 @@ fn describe(index: u32, definition: &Definition) -> ringtrace_definition_t {
         },
         Definition::CodeObject(it) => ringtrace_definition_t {
             bytes: it.bytes,
-            hash: [it.hash as u64, (it.hash >> 64) as u64],
+            hash: it.hash.to_be_bytes(),
             ..of(RINGTRACE_DEFINITION_CODE_OBJECT, it.id)
         },
         Definition::Counter(it) => of(RINGTRACE_DEFINITION_COUNTER, it.id),
@@ -194,7 +195,8 @@ pub unsafe extern "C" fn ringtrace_context_on_definitions(
     data: *mut c_void,
 ) -> ringtrace_status_t {
     boundary(|| {
-        let (callback, data) = (required(callback)?, UserData(data));
+        let callback = required(callback)?;
+        let data = UserData(data);
         // SAFETY: the tracer keeps its callback good until it has been removed.
         context.get().on_definitions(move || unsafe { callback(data.get()) })
     })

@@ -30,8 +30,11 @@ pub(super) unsafe fn selection<'a>(
     operations: *const u16,
     count: usize,
 ) -> Result<Option<&'a [u16]>, Error> {
+    if operations.is_null() && count == 0 {
+        return Ok(None);
+    }
     // SAFETY: `operations` is null or has its count.
-    (!operations.is_null() || count != 0).then(|| unsafe { array(operations, count) }).transpose()
+    unsafe { array(operations, count) }.map(Some)
 }
 
 /// Makes a stopped context.
@@ -56,11 +59,11 @@ pub unsafe extern "C" fn ringtrace_context_route(
     operation_count: usize,
     buffer: ringtrace_buffer_t,
 ) -> ringtrace_status_t {
-    let (context, kind, buffer) = (context.get(), Kind(kind), Buffer::from_raw(buffer.handle));
+    let buffer = Buffer::from_raw(buffer.handle);
     // SAFETY: `operations` is null or has its count.
     boundary(|| match unsafe { selection(operations, operation_count) }? {
-        Some(chosen) => context.route_operations(kind, chosen, buffer),
-        None => context.route(kind, buffer),
+        Some(chosen) => context.get().route_operations(Kind(kind), chosen, buffer),
+        None => context.get().route(Kind(kind), buffer),
     })
 }
 

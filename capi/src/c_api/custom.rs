@@ -57,7 +57,8 @@ pub unsafe extern "C" fn ringtrace_kind_register_with_fields(
     // SAFETY: each array is null or has its count, each name is null or a C string, and `kind` is
     // null or may be written.
     boundary(|| unsafe {
-        let (name, kind) = (text(name)?, output(kind)?);
+        let name = text(name)?;
+        let kind = output(kind)?;
         let operations = array(operation_names, operation_count)?.iter().map(|&name| text(name));
         let operations = operations.collect::<Result<Vec<_>, _>>()?;
         let mut described = Vec::new();
@@ -96,11 +97,10 @@ unsafe impl bytemuck::Pod for ringtrace_details_t {}
 /// # Safety
 /// `details` is null or has the bytes that its size says, and its text outlives the result.
 unsafe fn read_details<'a>(details: *const ringtrace_details_t) -> Result<Details<'a>, Error> {
-    // SAFETY: `details` is null or has the bytes that its size says, and its text has its length.
-    let (given, text) = unsafe {
-        let given = read_sized(details)?;
-        (given, array(given.text.cast::<u8>(), given.text_bytes)?)
-    };
+    // SAFETY: `details` is null or has the bytes that its size says.
+    let given = unsafe { read_sized(details) }?;
+    // SAFETY: its text is null or has its length.
+    let text = unsafe { array(given.text.cast::<u8>(), given.text_bytes) }?;
     let details = Details::default().text(text);
     Ok(match (given.start_ns, given.end_ns) {
         (0, 0) => details,
@@ -118,9 +118,10 @@ pub unsafe extern "C" fn ringtrace_write_with(
     details: *const ringtrace_details_t,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: `payload` is null or has its bytes, and `details` is as `read_details` asks.
-        let (payload, details) =
-            unsafe { (array(payload.cast(), payload_bytes)?, read_details(details)?) };
+        // SAFETY: `payload` is null or has its bytes.
+        let payload = unsafe { array(payload.cast(), payload_bytes) }?;
+        // SAFETY: `details` is null or has the bytes that its size says, and its text outlives this call.
+        let details = unsafe { read_details(details) }?;
         RawKind::find(Kind(kind))?.write_with(operation, payload, details)
     })
 }
@@ -165,9 +166,10 @@ pub unsafe extern "C" fn ringtrace_span_end(
     payload_bytes: usize,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: `span` is null or ours to change, and `payload` is null or has its bytes.
-        let (span, payload) =
-            unsafe { (required(span.as_mut())?, array(payload.cast(), payload_bytes)?) };
+        // SAFETY: `span` is null or ours to change.
+        let span = required(unsafe { span.as_mut() })?;
+        // SAFETY: `payload` is null or has its bytes.
+        let payload = unsafe { array(payload.cast(), payload_bytes) }?;
         end(span, |kind, begun| kind.end(begun, payload))
     })
 }
@@ -181,15 +183,12 @@ pub unsafe extern "C" fn ringtrace_span_end_with(
     details: *const ringtrace_details_t,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: `span` is null or ours to change, `payload` is null or has its bytes, and `details`
-        // is as `read_details` asks.
-        let (span, payload, details) = unsafe {
-            (
-                required(span.as_mut())?,
-                array(payload.cast(), payload_bytes)?,
-                read_details(details)?,
-            )
-        };
+        // SAFETY: `span` is null or ours to change.
+        let span = required(unsafe { span.as_mut() })?;
+        // SAFETY: `payload` is null or has its bytes.
+        let payload = unsafe { array(payload.cast(), payload_bytes) }?;
+        // SAFETY: `details` is null or has the bytes that its size says, and its text outlives this call.
+        let details = unsafe { read_details(details) }?;
         end(span, |kind, begun| kind.end_with(begun, payload, details))
     })
 }

@@ -47,14 +47,15 @@ pub struct ringtrace_value_t {
     pub signed_value: i64,
     /// A float or a double.
     pub float_value: f64,
-    /// Text, which does not end with a NUL.
+    /// Text, which does not end with a NUL. It is good for as long as the batch.
     pub text: *const c_char,
     /// Its length.
     pub text_bytes: usize,
 }
 
 /// Fills `value` with field number `index`, from 0, of a record whose kind names its fields. An
-/// index past the last gives RINGTRACE_ERROR_INVALID_ARGUMENT.
+/// index past the last gives RINGTRACE_ERROR_INVALID_ARGUMENT. COLLECTIVE, COMMUNICATOR, FAULT,
+/// STREAM and THREAD_NAME have no struct, and are read in this way.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ringtrace_record_field(
     record: *const ringtrace_record_t,
@@ -88,7 +89,7 @@ pub unsafe extern "C" fn ringtrace_record_field(
         }
         Ok(value)
     };
-    // SAFETY: by the header's rules, `record` is null or lent by a batch, and `value` is null or
-    // has the bytes that its size says.
+    // SAFETY: `record` is null or lent by a batch, and `value` is null or has the bytes that its
+    // size says.
     unsafe { fill_from_record(record, value, read) }
 }

@@ -2,7 +2,7 @@
 
 use super::pointers::{output, required};
 use super::record::{fill_from_record, ringtrace_record_t};
-use super::registry::{hold_elf_of, ringtrace_elf_t, ringtrace_kernel_symbol_t, symbol};
+use super::registry::{elf_of, hold, ringtrace_elf_t, ringtrace_kernel_symbol_t, symbol};
 use super::status::{boundary, ringtrace_status_t};
 use ringtrace::code_objects::History;
 use ringtrace::{Error, Record, View};
@@ -16,7 +16,7 @@ pub unsafe extern "C" fn ringtrace_history_create(
     history: *mut *mut ringtrace_history_t,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: by the header's rules, it is null or can be written.
+        // SAFETY: `history` is null or may be written.
         let out = unsafe { output(history) }?;
         out.write(Box::into_raw(Box::new(ringtrace_history_t(History::new()))));
         Ok(())
@@ -34,30 +34,31 @@ pub unsafe extern "C" fn ringtrace_history_find(
     kernel: *mut ringtrace_kernel_symbol_t,
     elf: *mut *const ringtrace_elf_t,
 ) -> ringtrace_status_t {
-    // SAFETY: by the header's rules, it is null or came from `ringtrace_history_create`.
+    // SAFETY: `history` is null or a box from `ringtrace_history_create` that has not been freed.
     let history = unsafe { history.as_ref() };
-    let mut found = None;
+    let mut bytes = None;
     let read = |record: &Record<'_>| {
         let (View::Dispatch(dispatch) | View::Submit(dispatch)) = record.view() else {
             return Err(Error::InvalidArgument("the record is not a kernel's"));
         };
         let load = required(history)?.0.loads_of(&dispatch).into_iter().nth(index);
         let (loaded, it) = load.ok_or(Error::InvalidArgument("the history has no such load"))?;
-        Ok(symbol(found.insert(loaded), &it))
-    };
-    // SAFETY: by the header's rules, `record` is null or lent by a batch, and `kernel` is null or
-    // has the bytes that its size says.
-    let status = unsafe { fill_from_record(record, kernel, read) };
-    match found {
-        Some(loaded) if status == ringtrace_status_t::RINGTRACE_OK && !elf.is_null() => {
-            boundary(|| {
-                // SAFETY: it is not null, so by the header's rules it can be written.
-                unsafe { output(elf) }?.write(hold_elf_of(&loaded)?);
-                Ok(())
-            })
+        // Read before `kernel` is filled, so that a failure changes nothing.
+        if !elf.is_null() {
+            bytes = Some(elf_of(&loaded)?);
         }
-        _ => status,
+        Ok(symbol(&loaded, &it))
+    };
+    // SAFETY: `record` is null or lent by a batch, and `kernel` is null or has the bytes that its
+    // size says.
+    let status = unsafe { fill_from_record(record, kernel, read) };
+    if let Some(bytes) = bytes
+        && status == ringtrace_status_t::RINGTRACE_OK
+    {
+        // SAFETY: there are bytes only if `elf` is not null, and then it may be written.
+        unsafe { elf.write(hold(bytes)) };
     }
+    status
 }
 
 /// Frees the loads that were unloaded before this time of CLOCK_BOOTTIME. Take the time, flush, and
@@ -68,7 +69,7 @@ pub unsafe extern "C" fn ringtrace_history_forget_unloaded(
     before_ns: u64,
 ) -> ringtrace_status_t {
     boundary(|| {
-        // SAFETY: by the header's rules, it is null or came from `ringtrace_history_create`.
+        // SAFETY: `history` is null or a box from `ringtrace_history_create` that has not been freed.
         required(unsafe { history.as_ref() })?.0.forget_unloaded(before_ns);
         Ok(())
     })

@@ -37,6 +37,8 @@ pub struct ringtrace_copy_t {
     pub graph_node: u32,
     /// The record's times are the device's. False if it could not be timed.
     pub timed: bool,
+    /// Unused.
+    pub reserved: [u8; 3],
     /// A kernel of HIP's made it. That kernel has these times too, so count them for only one.
     pub by_kernel: bool,
     /// It is a further piece of a copy that HIP has split: add its bytes, but count no more copies.
@@ -121,6 +123,7 @@ fn copy_view(record: &Record<'_>) -> Option<ringtrace_copy_t> {
         graph: it.graph,
         graph_node: it.graph_node,
         timed: it.times.is_some(),
+        reserved: [0; 3],
         by_kernel: it.by_kernel,
         continued: it.continued,
     })
@@ -136,14 +139,17 @@ fn allocation_view(record: &Record<'_>) -> Option<ringtrace_allocation_t> {
 fn scratch_view(record: &Record<'_>) -> Option<ringtrace_scratch_t> {
     let View::Scratch(it) = record.view() else { return None };
     let ringtrace::Scratch { bytes, use_once, alternate, .. } = it;
-    let (agent, queue) = (agent_id(it.agent), it.queue.map_or(0, |queue| queue.id));
+    let agent = agent_id(it.agent);
+    let queue = it.queue.map_or(0, |queue| queue.id);
     Some(ringtrace_scratch_t { size: 0, bytes, agent, queue, use_once, alternate })
 }
 
 fn migration_view(record: &Record<'_>) -> Option<ringtrace_migration_t> {
     let View::Migration(it) = record.view() else { return None };
     let mut trigger = [0; 32];
-    trigger[..31].iter_mut().zip(it.trigger.bytes()).for_each(|(to, byte)| *to = byte as c_char);
+    for (to, byte) in trigger[..31].iter_mut().zip(it.trigger.bytes()) {
+        *to = byte as c_char;
+    }
     Some(ringtrace_migration_t {
         size: 0,
         address: it.address,

@@ -3,6 +3,7 @@
 //!
 //! A new class of record needs a struct and a function in a file of its own, like `dispatch.rs`.
 //! A field that is added to a released struct starts past its old `sizeof`, never in its padding.
+//! `layout_tests.rs` holds each struct against its released layout.
 
 #![allow(non_camel_case_types)]
 #![allow(clippy::missing_safety_doc, reason = "the header's opening gives the rules for pointers")]
@@ -36,6 +37,9 @@ pub mod stack;
 mod names;
 mod pointers;
 
+/// cbindgen:ignore
+#[cfg(test)]
+mod layout_tests;
 /// cbindgen:ignore
 #[cfg(test)]
 mod view_tests;

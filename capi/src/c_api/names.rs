@@ -18,7 +18,8 @@ impl<T> ById<T> {
     #[inline]
     pub(super) fn get(&self, id: u32, make: impl FnOnce() -> T) -> &T {
         let position = id as usize + 1;
-        let (block, first) = (position.ilog2() as usize, 1 << position.ilog2());
+        let block = position.ilog2() as usize;
+        let first = 1 << block;
         let block = self.0[block].get_or_init(|| (0..first).map(|_| OnceLock::new()).collect());
         block[position - first].get_or_init(make)
     }
@@ -31,7 +32,7 @@ pub(super) struct Name(pub(super) *const c_char);
 
 // SAFETY: the text is never written or freed.
 unsafe impl Send for Name {}
-// SAFETY: as above.
+// SAFETY: the text is never written or freed, so any thread may read it.
 unsafe impl Sync for Name {}
 
 impl Name {

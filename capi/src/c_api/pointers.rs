@@ -4,8 +4,9 @@
 //! and its count or `size` field say.
 
 use ringtrace::Error;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 
 static NULL: Error = Error::InvalidArgument("a pointer that is needed is null");
 
@@ -15,7 +16,7 @@ pub(super) struct UserData(pub(super) *mut c_void);
 
 // SAFETY: we never read through it, and the header says on which threads it is handed back.
 unsafe impl Send for UserData {}
-// SAFETY: as above.
+// SAFETY: we never read through it, so sharing it shares only an address.
 unsafe impl Sync for UserData {}
 
 impl UserData {
@@ -27,6 +28,11 @@ impl UserData {
 
 pub(super) fn required<T>(pointer: Option<T>) -> Result<T, Error> {
     pointer.ok_or(NULL)
+}
+
+#[inline]
+pub(super) fn not_null<T>(pointer: *const T) -> Result<(), Error> {
+    if pointer.is_null() { Err(NULL) } else { Ok(()) }
 }
 
 /// A place for a result. It is checked before the work, so that a refusal changes nothing.
@@ -44,15 +50,25 @@ pub(super) unsafe fn array<'a, T>(first: *const T, count: usize) -> Result<&'a [
     if count > 1 << 20 {
         return Err(Error::InvalidArgument("a count or length is above 1048576"));
     }
-    required((!first.is_null()).then_some(()))?;
+    not_null(first)?;
     // SAFETY: `first` is not null, so it points to `count` values that outlive the result.
     Ok(unsafe { std::slice::from_raw_parts(first, count) })
 }
 
-pub(super) unsafe fn text<'a>(text: *const c_char) -> Result<&'a str, Error> {
-    required((!text.is_null()).then_some(()))?;
+unsafe fn c_str<'a>(text: *const c_char) -> Result<&'a CStr, Error> {
+    not_null(text)?;
     // SAFETY: `text` is not null, so it is a C string that outlives the result.
-    unsafe { CStr::from_ptr(text) }.to_str().or(Err(Error::InvalidArgument("a name must be UTF-8")))
+    Ok(unsafe { CStr::from_ptr(text) })
+}
+
+pub(super) unsafe fn text<'a>(text: *const c_char) -> Result<&'a str, Error> {
+    // SAFETY: `text` is null or a C string that outlives the result.
+    unsafe { c_str(text) }?.to_str().or(Err(Error::InvalidArgument("a name must be UTF-8")))
+}
+
+pub(super) unsafe fn path<'a>(path: *const c_char) -> Result<&'a OsStr, Error> {
+    // SAFETY: `path` is null or a C string that outlives the result.
+    Ok(OsStr::from_bytes(unsafe { c_str(path) }?.to_bytes()))
 }
 
 /// The `size` that a struct begins with.

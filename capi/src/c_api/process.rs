@@ -17,7 +17,8 @@ pub unsafe extern "C" fn ringtrace_at_exit(
     data: *mut c_void,
 ) -> ringtrace_status_t {
     boundary(|| {
-        let (finish, data) = (required(finish)?, UserData(data));
+        let finish = required(finish)?;
+        let data = UserData(data);
         // SAFETY: the tracer gave this function with this data, and keeps both good for as long as
         // we may call it.
         ringtrace::at_exit(move || unsafe { finish(data.get()) });
@@ -38,7 +39,7 @@ pub unsafe extern "C" fn ringtrace_on_fork_child(
     fn restart_all() {
         // Not those that a handler adds.
         for (_, (restart, data)) in RESTARTS.iter().take(RESTARTS.count()) {
-            // SAFETY: a tracer's own function and data.
+            // SAFETY: a tracer gave this function with this data, and a child inherits both.
             unsafe { restart(data.get()) };
         }
     }
@@ -49,10 +50,10 @@ pub unsafe extern "C" fn ringtrace_on_fork_child(
     })
 }
 
-/// Sees to it that the GPU runtime is hooked, now or when it starts. A program that traces itself
-/// calls this before its first HIP or HSA call, and may then start contexts at any time. It starts no
-/// runtime, and succeeds if there is none. It gives RINGTRACE_ERROR_NOT_HOOKED if the runtime has
-/// started without the library, and offers no way to join it.
+/// Hooks the GPU runtime, now or when it starts. A program that traces itself calls this before its
+/// first HIP or HSA call, and may then start contexts at any time. It starts no runtime, and succeeds
+/// if there is none. It gives RINGTRACE_ERROR_NOT_HOOKED if the runtime has started without the
+/// library, and offers no way to join it.
 #[unsafe(no_mangle)]
 pub extern "C" fn ringtrace_hook_runtime() -> ringtrace_status_t {
     boundary(ringtrace::hook_runtime)
@@ -81,7 +82,9 @@ pub unsafe extern "C" fn ringtrace_spawn_untraced(
 ) -> ringtrace_status_t {
     boundary(|| {
         // SAFETY: `name` is null or a C string.
-        let (name, run, data) = (unsafe { text(name) }?, required(run)?, UserData(data));
+        let name = unsafe { text(name) }?;
+        let run = required(run)?;
+        let data = UserData(data);
         // SAFETY: the tracer gave this function with this data, for another thread.
         let spawned = ringtrace::spawn_untraced(name, move || unsafe { run(data.get()) });
         spawned

@@ -4,9 +4,8 @@ use super::context::ringtrace_context_t;
 use super::names::LIVE;
 use super::pointers::{UserData, array, output, read_sized, required, text};
 use super::record::{describe, ringtrace_record_t};
-use super::status::ringtrace_status_t::{self, RINGTRACE_ERROR_CANNOT_PROFILE};
-use super::status::{boundary, fail};
-use ringtrace::{Error, Pod, Profile, ProfileError, ThreadTraceOptions, Zeroable};
+use super::status::{boundary, mixed_boundary, ringtrace_status_t};
+use ringtrace::{Error, Pod, Profile, ThreadTraceOptions, Zeroable};
 use std::ffi::{c_char, c_void};
 
 /// A set of counters, or a kind of thread trace, for any GPU. It lasts as long as the process.
@@ -42,15 +41,6 @@ pub type ringtrace_dispatch_callback_t = Option<
     ) -> ringtrace_profile_t,
 >;
 
-/// A [`boundary`] for a body that may also fail in the ways of profiles.
-fn profile_boundary(
-    body: impl FnOnce() -> Result<Result<(), ProfileError>, Error>,
-) -> ringtrace_status_t {
-    let mut outcome = Ok(());
-    let status = boundary(|| body().map(|result| outcome = result));
-    outcome.map_or_else(|error| fail(RINGTRACE_ERROR_CANNOT_PROFILE, &error), |()| status)
-}
-
 /// Makes a set of counters that fit in one pass. `definitions` adds to the built-in ones, and may
 /// be null; `ringtrace counters --as-definitions` prints ROCm's in that form. It fails if AMD's
 /// aqlprofile is not installed. The names are checked by ringtrace_profile_prepare.
@@ -61,15 +51,16 @@ pub unsafe extern "C" fn ringtrace_profile_counters(
     definitions: *const c_char,
     profile: *mut ringtrace_profile_t,
 ) -> ringtrace_status_t {
-    // SAFETY: `names` is null or has its count, `it` is null or a C string, `definitions` is null
-    // or a C string, and `profile` is null or may be written.
-    profile_boundary(|| unsafe {
+    // SAFETY: `names` is null or has its count, each name and `definitions` is null or a C string,
+    // and `profile` is null or may be written.
+    mixed_boundary(|| unsafe {
         let names: Result<Vec<_>, _> =
             array(names, name_count)?.iter().map(|&it| text(it)).collect();
         let definitions = if definitions.is_null() { "" } else { text(definitions)? };
         let place = output(profile)?;
-        let made = Profile::counters(&names?, definitions);
-        Ok(made.map(|made| _ = place.write(ringtrace_profile_t { handle: made.to_raw() })))
+        let made = Profile::counters(&names?, definitions)?;
+        place.write(ringtrace_profile_t { handle: made.to_raw() });
+        Ok(())
     })
 }
 
@@ -80,12 +71,13 @@ pub unsafe extern "C" fn ringtrace_profile_thread_trace(
     options: *const ringtrace_thread_trace_options_t,
     profile: *mut ringtrace_profile_t,
 ) -> ringtrace_status_t {
-    profile_boundary(|| {
+    mixed_boundary(|| {
         let mut ours = ThreadTraceOptions::default();
         if !options.is_null() {
             // SAFETY: `options` is null or has the bytes that its size says.
             let theirs = unsafe { read_sized(options) }?;
-            (ours.target_cu, ours.simd) = (theirs.target_cu, theirs.simd);
+            ours.target_cu = theirs.target_cu;
+            ours.simd = theirs.simd;
             if theirs.buffer_bytes != 0 {
                 ours.buffer_bytes = theirs.buffer_bytes;
             }
@@ -95,8 +87,9 @@ pub unsafe extern "C" fn ringtrace_profile_thread_trace(
         }
         // SAFETY: `profile` is null or may be written.
         let place = unsafe { output(profile) }?;
-        let made = Profile::thread_trace(ours);
-        Ok(made.map(|made| _ = place.write(ringtrace_profile_t { handle: made.to_raw() })))
+        let made = Profile::thread_trace(ours)?;
+        place.write(ringtrace_profile_t { handle: made.to_raw() });
+        Ok(())
     })
 }
 
@@ -107,10 +100,10 @@ pub extern "C" fn ringtrace_profile_prepare(
     profile: ringtrace_profile_t,
     agent: u32,
 ) -> ringtrace_status_t {
-    profile_boundary(|| {
+    mixed_boundary(|| {
         let agent = ringtrace::catalog().agent(agent);
         let agent = agent.ok_or(Error::InvalidArgument("no agent has this id"))?;
-        Ok(Profile::from_raw(profile.handle).prepare(agent))
+        Ok(Profile::from_raw(profile.handle).prepare(agent)?)
     })
 }
 
@@ -137,7 +130,8 @@ pub unsafe extern "C" fn ringtrace_context_on_dispatch(
     data: *mut c_void,
 ) -> ringtrace_status_t {
     boundary(|| {
-        let (callback, data) = (required(callback)?, UserData(data));
+        let callback = required(callback)?;
+        let data = UserData(data);
         context.get().on_dispatch(move |record, _| {
             // SAFETY: the tracer gave this function with this data, and keeps both good for as long
             // as we may call it.

@@ -3,7 +3,7 @@
 use super::clock::ringtrace_clock_sample_t;
 use super::kinds::{ringtrace_kind_t, ringtrace_operation_t};
 use super::names::{LIVE, Names};
-use super::pointers::{required, write_sized};
+use super::pointers::{not_null, required, write_sized};
 use super::status::{boundary, ringtrace_status_t};
 use ringtrace::internal::Class;
 use ringtrace::{Batch, Error, Record, Records};
@@ -120,7 +120,7 @@ pub(super) unsafe fn fill_from_record<T>(
     read: impl FnOnce(&Record<'_>) -> Result<T, Error>,
 ) -> ringtrace_status_t {
     boundary(|| {
-        required((!record.is_null()).then_some(()))?;
+        not_null(record)?;
         // SAFETY: it came from `describe`. It may be an older caller's shorter copy, so only this
         // field is touched.
         let internal = unsafe { &(*record).internal };

@@ -8,6 +8,7 @@ use ringtrace::Error;
 use ringtrace::code_objects::{self, Change, Executable, KernelSymbol, LoadedCodeObject};
 use ringtrace::internal::{remove_keyed, watch_keyed};
 use std::ffi::{CString, c_char, c_void};
+use std::io::ErrorKind;
 use std::ptr;
 use std::sync::Arc;
 
@@ -201,11 +202,13 @@ pub unsafe extern "C" fn ringtrace_executables_iterate(
     data: *mut c_void,
 ) -> ringtrace_status_t {
     boundary(|| {
-        let (visit, mut goes_on) = (required(visit)?, true);
+        let visit = required(visit)?;
+        let mut goes_on = true;
         code_objects::for_each(|executable| {
-            // SAFETY: the tracer gave this function with this data, and keeps both good for as long
-            // as we may call it.
-            goes_on = goes_on && lend(executable, |it| unsafe { visit(it, data) }) == 0;
+            if goes_on {
+                // SAFETY: the tracer gave this function with this data, for the length of this call.
+                goes_on = lend(executable, |it| unsafe { visit(it, data) }) == 0;
+            }
         });
         Ok(())
     })
@@ -224,7 +227,8 @@ pub unsafe extern "C" fn ringtrace_executables_add_callback(
     data: *mut c_void,
 ) -> ringtrace_status_t {
     boundary(|| {
-        let (callback, data) = (required(callback)?, UserData(data));
+        let callback = required(callback)?;
+        let data = UserData(data);
         watch_keyed([callback as usize, data.get().addr()], move |change, it| {
             let change = match change {
                 Change::Created => ringtrace_executable_change_t::RINGTRACE_EXECUTABLE_CREATED,
@@ -295,16 +299,16 @@ pub unsafe extern "C" fn ringtrace_elf_acquire(
         let place = unsafe { output(elf) }?;
         let unknown = Error::InvalidArgument("no frozen executable has this loaded code object");
         let loaded = code_objects::find(loaded_code_object).ok_or(unknown)?;
-        place.write(hold_elf_of(&loaded)?);
+        place.write(hold(elf_of(&loaded)?));
         Ok(())
     })
 }
 
-pub(super) fn hold_elf_of(loaded: &LoadedCodeObject) -> Result<*const ringtrace_elf_t, Error> {
-    let bytes = loaded
-        .elf()
-        .or(Err(Error::InvalidArgument("the code object's file has changed or gone")))?;
-    Ok(hold(bytes))
+pub(super) fn elf_of(loaded: &LoadedCodeObject) -> Result<Arc<[u8]>, Error> {
+    loaded.elf().map_err(|error| match error.kind() {
+        ErrorKind::OutOfMemory => Error::OutOfResources("there was no memory for the code object"),
+        _ => Error::InvalidArgument("the code object's file has changed or gone"),
+    })
 }
 
 /// What [`ringtrace_elf_release`] takes.

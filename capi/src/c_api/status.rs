@@ -1,6 +1,7 @@
 //! Statuses, their texts, and the boundary that turns errors and panics into them.
 
-use ringtrace::Error;
+use ringtrace::stored::ReadError;
+use ringtrace::{Error, ProfileError};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
@@ -89,11 +90,42 @@ pub(super) fn boundary(body: impl FnOnce() -> Result<(), Error>) -> ringtrace_st
     }
 }
 
+/// A status and its reason, for a body whose errors have several types.
+pub(super) struct Failure(ringtrace_status_t, String);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(status_of(error), error.to_string())
+    }
+}
+
+impl From<ProfileError> for Failure {
+    fn from(error: ProfileError) -> Self {
+        Self(RINGTRACE_ERROR_CANNOT_PROFILE, error.to_string())
+    }
+}
+
+impl From<ReadError> for Failure {
+    fn from(error: ReadError) -> Self {
+        Self(RINGTRACE_ERROR_INVALID_ARGUMENT, error.to_string())
+    }
+}
+
+/// A [`boundary`] for such a body.
+pub(super) fn mixed_boundary(body: impl FnOnce() -> Result<(), Failure>) -> ringtrace_status_t {
+    let mut outcome = Ok(());
+    let status = boundary(|| {
+        outcome = body();
+        Ok(())
+    });
+    match outcome {
+        Ok(()) => status,
+        Err(Failure(status, reason)) => fail(status, &reason),
+    }
+}
+
 #[cold]
-pub(super) fn fail(
-    status: ringtrace_status_t,
-    reason: &dyn std::fmt::Display,
-) -> ringtrace_status_t {
+fn fail(status: ringtrace_status_t, reason: &dyn std::fmt::Display) -> ringtrace_status_t {
     let mut text = [0; 256];
     // A longer text is cut, and keeps its NUL.
     let _ = write!(&mut text[..255], "{reason}");

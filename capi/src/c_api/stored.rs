@@ -1,15 +1,13 @@
 //! Reading the traces that `ringtrace record` writes.
 
 use super::names::Names;
-use super::pointers::{output, required};
+use super::pointers::{output, path, required};
 use super::record::ringtrace_batch_t;
 use super::registry::{hold, ringtrace_elf_t};
-use super::status::ringtrace_status_t::{RINGTRACE_ERROR_INVALID_ARGUMENT, RINGTRACE_OK};
-use super::status::{boundary, fail, ringtrace_status_t};
+use super::status::{mixed_boundary, ringtrace_status_t};
 use ringtrace::Error;
 use ringtrace::stored::{Ending, Process, ReadError, Trace};
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::ptr;
 
 /// How a process's part of a trace ends. Later versions may add endings.
@@ -115,16 +113,6 @@ fn show(
     Ok(names.show(|| visit(&described, ptr::null_mut())))
 }
 
-/// As [`boundary`], for a body whose reading may fail too.
-fn reading(body: impl FnOnce() -> Result<Result<(), ReadError>, Error>) -> ringtrace_status_t {
-    let mut read = Ok(());
-    let status = boundary(|| body().map(|outcome| read = outcome));
-    match read {
-        Err(error) if status == RINGTRACE_OK => fail(RINGTRACE_ERROR_INVALID_ARGUMENT, &error),
-        _ => status,
-    }
-}
-
 /// Reads the folder that `ringtrace record -o` named, on this thread. Any thread may view a lent
 /// record. ringtrace_agent_info and the names of kinds and operations are those of the stored process
 /// only on this one, inside `callback`. A folder that cannot be read gives
@@ -135,23 +123,20 @@ pub unsafe extern "C" fn ringtrace_trace_read(
     callback: ringtrace_stored_callback_t,
     data: *mut c_void,
 ) -> ringtrace_status_t {
-    reading(|| {
+    mixed_boundary(|| {
         let callback = required(callback)?;
-        // SAFETY: by the header's rules, it is null or a C string.
-        let folder = unsafe { CStr::from_ptr(required(folder.as_ref().map(|_| folder))?) };
-        let read = |trace: Trace| {
-            for process in trace.processes() {
-                let goes_on = show(&process?, |process, batch| {
-                    // SAFETY: the tracer gave this function with this data, for the length of this call.
-                    unsafe { callback(process, batch, data) == 0 }
-                })?;
-                if !goes_on {
-                    break;
-                }
+        // SAFETY: `folder` is null or a C string.
+        let trace = Trace::open(unsafe { path(folder) }?)?;
+        for process in trace.processes() {
+            let goes_on = show(&process?, |process, batch| {
+                // SAFETY: the tracer gave this function with this data, for the length of this call.
+                unsafe { callback(process, batch, data) == 0 }
+            })?;
+            if !goes_on {
+                break;
             }
-            Ok(())
-        };
-        Ok(Trace::open(OsStr::from_bytes(folder.to_bytes())).and_then(read))
+        }
+        Ok(())
     })
 }
 
@@ -163,16 +148,16 @@ pub unsafe extern "C" fn ringtrace_stored_elf_acquire(
     kernel: u32,
     elf: *mut *const ringtrace_elf_t,
 ) -> ringtrace_status_t {
-    reading(|| {
-        // SAFETY: by the header's rules, it is null or can be written.
-        let out = unsafe { output(elf) }?;
-        // SAFETY: it is null, or lent by `show`, whose process `internal` points to meanwhile.
-        let process =
-            required(unsafe { required(process.as_ref())?.internal.cast::<Process>().as_ref() })?;
-        let kernel = process
-            .catalog()
-            .kernel(kernel)
-            .ok_or(Error::InvalidArgument("the process has no kernel with this id"))?;
-        Ok(process.elf(kernel).map(|bytes| _ = out.write(hold(bytes.into()))))
+    mixed_boundary(|| {
+        // SAFETY: `elf` is null or may be written.
+        let place = unsafe { output(elf) }?;
+        // SAFETY: `process` is null or lent by `show`.
+        let internal = required(unsafe { process.as_ref() })?.internal;
+        // SAFETY: `show` points `internal` to a process that it borrows until the callback returns.
+        let process = required(unsafe { internal.cast::<Process>().as_ref() })?;
+        let unknown = Error::InvalidArgument("the process has no kernel with this id");
+        let kernel = process.catalog().kernel(kernel).ok_or(unknown)?;
+        place.write(hold(process.elf(kernel)?.into()));
+        Ok(())
     })
 }

@@ -3,7 +3,7 @@
 
 use super::record::{ringtrace_batch_next, ringtrace_batch_t, ringtrace_record_t};
 use super::status::ringtrace_status_t::{self, RINGTRACE_OK};
-use super::{code_object, dispatch, marker, memory, profile};
+use super::{catalog, code_object, dispatch, marker, memory, profile};
 use ringtrace::{Agent, Buffer, BufferOptions, Context, Definition, Kind, Pod};
 use ringtrace_core::wire::{self, Head, flag};
 use ringtrace_core::{define, emit, interest};
@@ -25,7 +25,7 @@ fn shows<T: 'static>(
 ) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     static CATALOG: LazyLock<Vec<u32>> = LazyLock::new(fill_catalog);
-    let _turn = ONE_AT_A_TIME.lock();
+    let _lock = ONE_AT_A_TIME.lock();
     assert_eq!(*CATALOG, [1, 2, 1, 1]);
     let (sender, checked) = std::sync::mpsc::channel();
     let buffer = Buffer::new(BufferOptions::default(), move |batch| {
@@ -154,6 +154,17 @@ fn code_object() {
         same!(it, wire::CodeObjectLoad: load executable base delta);
         assert_eq!((it.code_object, it.agent, it.loaded_bytes, it.elf_bytes), (1, 2, 7, 99));
         assert_eq!((it.hash[15], text(it.file)), (0xab, "file:///a.co".into()));
+        let hashes = (0..catalog::ringtrace_definition_count()).filter_map(|index| {
+            // SAFETY: a definition may be all zero, and has the size that it says.
+            let entry = unsafe {
+                let mut entry = std::mem::zeroed::<catalog::ringtrace_definition_t>();
+                entry.size = size_of_val(&entry);
+                assert_eq!(catalog::ringtrace_definition_get(index, &mut entry), RINGTRACE_OK);
+                entry
+            };
+            (entry.defines == catalog::RINGTRACE_DEFINITION_CODE_OBJECT).then_some(entry.hash)
+        });
+        assert_eq!(hashes.collect::<Vec<_>>(), [it.hash]);
     });
 }
 

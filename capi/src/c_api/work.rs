@@ -35,7 +35,8 @@ pub unsafe extern "C" fn ringtrace_context_on_work(
     data: *mut c_void,
 ) -> ringtrace_status_t {
     boundary(|| {
-        let (callback, data) = (required(callback)?, UserData(data));
+        let callback = required(callback)?;
+        let data = UserData(data);
         context.get().on_work(move |work| {
             let mut theirs = ringtrace_work_t {
                 size: size_of::<ringtrace_work_t>(),
