@@ -23,7 +23,7 @@ pub(crate) fn required<T>(argument: Option<T>) -> Outcome<T> {
 }
 
 /// Stores a result that the caller need not want.
-pub(crate) fn offer<T>(out: Option<&mut T>, value: T) {
+pub(crate) fn store_if_wanted<T>(out: Option<&mut T>, value: T) {
     if let Some(out) = out {
         *out = value;
     }
@@ -32,12 +32,14 @@ pub(crate) fn offer<T>(out: Option<&mut T>, value: T) {
 /// # Safety
 /// `first` is null, or points to `count` items that outlive the result.
 pub(crate) unsafe fn list<'a, T>(first: *const T, count: usize) -> Outcome<&'a [T]> {
-    match count {
-        0 => Ok(&[]),
-        _ if first.is_null() => Err(status::ERROR_INVALID_ARGUMENT),
-        // SAFETY: `first` is not null, so it points to `count` items that outlive the result.
-        _ => Ok(unsafe { std::slice::from_raw_parts(first, count) }),
+    if count == 0 {
+        return Ok(&[]);
     }
+    if first.is_null() {
+        return Err(status::ERROR_INVALID_ARGUMENT);
+    }
+    // SAFETY: `first` is not null, so it points to `count` items that outlive the result.
+    Ok(unsafe { std::slice::from_raw_parts(first, count) })
 }
 
 pub(crate) fn status_of(error: Error) -> Status {
@@ -52,7 +54,7 @@ pub(crate) fn status_of(error: Error) -> Status {
 }
 
 /// `text` as a C string that is never freed, since clients keep the pointers that they are shown.
-pub(crate) fn lasting(text: &str) -> &'static CStr {
+pub(crate) fn intern(text: &str) -> &'static CStr {
     static KEPT: Mutex<BTreeSet<&'static CStr>> = Mutex::new(BTreeSet::new());
     let text = CString::new(text).unwrap_or_default();
     let mut kept = lock(&KEPT);

@@ -18,7 +18,7 @@ const MAX_RING_BYTES: usize = 4 << 20;
 const MIN_LOSSLESS_RING_BYTES: usize = 1 << 20;
 
 /// Clients take lossless at its word, so only a callback that is surely stuck loses records.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// High, so that what is left in a client's uninitialised variable does not pass for a handle.
 const FIRST_ID: u64 = 0x7262_0001;
@@ -129,7 +129,7 @@ fn options(size: usize, watermark: usize, chosen: u32) -> Outcome<BufferOptions>
     let options = BufferOptions::default().size(ring).watermark(watermark.min(ring / 4));
     // The SDK has no timer, and clients rely on that: after its last flush, Kineto reads without a
     // lock what its callback writes.
-    Ok(options.on_full(on_full).patience(PATIENCE).interval(None))
+    Ok(options.on_full(on_full).patience(STALL_TIMEOUT).interval(None))
 }
 
 #[unsafe(no_mangle)]

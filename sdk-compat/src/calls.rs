@@ -36,9 +36,9 @@ impl Context {
         let thread = u64::from(call.thread);
         let correlation = call.correlation;
         if retires && call.phase == Phase::Enter {
-            self.ledger.hold(correlation);
+            self.holds.hold(correlation);
             for channel in self.channels().filter(|channel| channel.wants(traced)) {
-                self.ledger.hold(correlation);
+                self.holds.hold(correlation);
                 channel.await_call(correlation);
             }
         }

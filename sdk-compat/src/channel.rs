@@ -19,7 +19,7 @@ pub(crate) struct Channel {
     /// `None` if the records become callbacks.
     pub(crate) buffer: Option<&'static Buffer>,
     pub(crate) rings: OnceLock<ringtrace::Buffer>,
-    pub(crate) external: external::Promised,
+    pub(crate) external: external::Pending,
     /// By correlation id, the calls whose records are still to come, each with the records of its
     /// work that came first. Kept only if the context retires ids: such a client joins work to
     /// the call that it has already seen.
@@ -78,7 +78,7 @@ impl Channel {
             context,
             buffer,
             rings: OnceLock::new(),
-            external: external::Promised::default(),
+            external: external::Pending::default(),
             awaited_calls: Mutex::default(),
             orphans: Mutex::default(),
             ranges: Mutex::default(),
@@ -146,7 +146,7 @@ impl Channel {
             && let Some(range) = lock(&self.ranges).remove(&lost.correlation)
             && self.context.retirement_buffer().is_some()
         {
-            self.context.ledger.release_unseen(range.correlation_id.internal);
+            self.context.holds.release_unseen(range.correlation_id.internal);
         }
         if !self.wants(traced) {
             return;
@@ -164,7 +164,7 @@ impl Channel {
         {
             lock(&self.orphans).push((correlation, held));
         }
-        self.context.ledger.release_unseen(correlation);
+        self.context.holds.release_unseen(correlation);
     }
 
     pub(crate) fn receive(&self, batch: &Batch<'_>, outbox: &mut Outbox) {
@@ -260,7 +260,6 @@ impl Channel {
         if let Some(buffer) = self.buffer {
             buffer.deliver(&mut outbox.records);
         }
-        outbox.records.clear();
         self.context.mark_delivered(&outbox.correlations);
         outbox.correlations.clear();
     }

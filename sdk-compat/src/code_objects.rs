@@ -3,7 +3,7 @@
 use crate::abi::code_object::{DEVICE_KERNEL_SYMBOL_REGISTER, LOAD};
 use crate::abi::{LoadData, SymbolData, address, callback_kind, phase, sized, storage};
 use crate::agents;
-use crate::boundary::{lasting, lock, this_thread};
+use crate::boundary::{intern, lock, this_thread};
 use crate::context::{self, Context};
 use crate::services::Subject;
 use ringtrace::code_objects::{Change, KernelSymbol, LoadedCodeObject};
@@ -147,7 +147,7 @@ impl Load {
             code_object_id: loaded.id,
             agent_id: agents::id(loaded.agent),
             hsa_agent: loaded.agent_handle,
-            uri: address(lasting(&loaded.uri)),
+            uri: address(intern(&loaded.uri)),
             load_base: loaded.base,
             load_size: loaded.size,
             load_delta: loaded.delta,
@@ -163,7 +163,7 @@ impl Load {
         SymbolData {
             kernel_id,
             code_object_id: self.loaded.id,
-            kernel_name: address(lasting(&format!("{}.kd", symbol.kernel.name))),
+            kernel_name: address(intern(&format!("{}.kd", symbol.kernel.name))),
             kernel_object: symbol.kernel_object,
             kernarg_segment_size: symbol.kernel.kernarg_bytes,
             kernarg_segment_alignment: symbol.kernarg_alignment,

@@ -1,9 +1,12 @@
 //! A client's context: the services that it asked for, and whether they run.
+//!
+//! Its *parts* are the contexts of ringtrace that carry those services out. It is *retired* when its
+//! client's finalisation begins, and *closed* when that has ended.
 
 use crate::abi::{Status, buffer_kind, hip_graph, status};
 use crate::boundary::{Outcome, entry, required, status_of};
 use crate::channel::Channel;
-use crate::retirement::Ledger;
+use crate::retirement::Holds;
 use crate::services::{BufferService, CallbackService};
 use crate::{buffer, code_objects, external, registration};
 use std::cell::Cell;
@@ -18,8 +21,8 @@ const CALLBACK_KINDS: usize = hip_graph::KIND as usize + 1;
 static CONTEXTS: boxcar::Vec<Context> = boxcar::Vec::new();
 
 thread_local! {
-    /// While this thread is [`flushing`], whether a stop has been put off.
-    static PUT_OFF: Cell<Option<bool>> = const { Cell::new(None) };
+    /// While this thread is [`flushing`], whether a stop has been deferred.
+    static STOP_DEFERRED: Cell<Option<bool>> = const { Cell::new(None) };
 }
 
 pub(crate) struct Context {
@@ -30,13 +33,13 @@ pub(crate) struct Context {
     /// By buffer kind.
     pub(crate) buffered: [OnceLock<BufferService>; buffer_kind::NAMES.len()],
     pub(crate) external: external::Ids,
-    pub(crate) ledger: Ledger,
+    pub(crate) holds: Holds,
     pub(crate) channels: boxcar::Vec<Channel>,
     /// Set when the clients have initialised. They start in this order.
     pub(crate) parts: OnceLock<Vec<ringtrace::Context>>,
     /// The part that follows [ranges](crate::ranges), which runs until the context is retired.
     pub(crate) range_part: OnceLock<ringtrace::Context>,
-    wish_to_run: AtomicBool,
+    should_run: AtomicBool,
     /// Its client is being finalised, so it may not start again.
     retired: AtomicBool,
     /// Its client is gone.
@@ -59,13 +62,15 @@ pub(crate) fn find(id: u64) -> Outcome<&'static Context> {
 /// Runs a flush, which may call buffers' callbacks on this thread. A stop in one of them would wait
 /// for hooks that wait for its delivery lock, so it is carried out afterwards.
 pub(crate) fn flushing(flush: impl FnOnce() -> Outcome) -> Outcome {
-    if PUT_OFF.get().is_some() {
+    if STOP_DEFERRED.get().is_some() {
         return flush();
     }
-    PUT_OFF.set(Some(false));
+    STOP_DEFERRED.set(Some(false));
     let flushed = flush();
-    if PUT_OFF.take() == Some(true) {
-        all().filter(|context| !context.is_running()).for_each(Context::follow_wish);
+    if STOP_DEFERRED.take() == Some(true) {
+        for context in all().filter(|context| !context.is_running()) {
+            context.sync_parts();
+        }
     }
     flushed
 }
@@ -78,11 +83,11 @@ impl Context {
             callbacks: [const { OnceLock::new() }; CALLBACK_KINDS],
             buffered: [const { OnceLock::new() }; buffer_kind::NAMES.len()],
             external: external::Ids::default(),
-            ledger: Ledger::default(),
+            holds: Holds::default(),
             channels: boxcar::Vec::new(),
             parts: OnceLock::new(),
             range_part: OnceLock::new(),
-            wish_to_run: AtomicBool::new(false),
+            should_run: AtomicBool::new(false),
             retired: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         }
@@ -93,8 +98,9 @@ impl Context {
     }
 
     pub(crate) fn is_running(&self) -> bool {
-        // Pairs with the store in `wish`, so that the last to act on the parts sees the last wish.
-        self.wish_to_run.load(SeqCst) && !self.retired.load(SeqCst)
+        // Pair with the stores in `set_running` and `retire`, so that the last thread to act on the
+        // parts sees the last request.
+        self.should_run.load(SeqCst) && !self.retired.load(SeqCst)
     }
 
     pub(crate) fn is_retired(&self) -> bool {
@@ -105,15 +111,15 @@ impl Context {
         self.closed.load(Relaxed)
     }
 
-    fn wish(&'static self, to_run: bool) -> Outcome {
+    fn set_running(&'static self, to_run: bool) -> Outcome {
         // Pairs with the load in `is_running`.
-        self.wish_to_run.store(to_run, SeqCst);
-        self.apply_wish()
+        self.should_run.store(to_run, SeqCst);
+        self.try_sync_parts()
     }
 
     /// Starts or stops the parts. No lock orders this, since a stop waits for callbacks, which may
-    /// themselves start and stop. So it goes on until the wish has stood still.
-    fn apply_wish(&'static self) -> Outcome {
+    /// themselves start and stop. So it repeats until no other request has come in between.
+    fn try_sync_parts(&'static self) -> Outcome {
         let Some(parts) = self.parts.get() else { return Ok(()) };
         loop {
             let to_run = self.is_running();
@@ -123,8 +129,8 @@ impl Context {
                     .iter()
                     .try_for_each(|&part| ringtrace::internal::start_unchecked(part))
                     .map_err(status_of)?;
-            } else if PUT_OFF.get().is_some() {
-                PUT_OFF.set(Some(true));
+            } else if STOP_DEFERRED.get().is_some() {
+                STOP_DEFERRED.set(Some(true));
             } else {
                 let range_part = self.range_part.get().filter(|_| self.is_retired());
                 let mut all = parts.iter().rev().chain(range_part);
@@ -136,22 +142,26 @@ impl Context {
         }
     }
 
-    /// Does what the client asked for before there was anything to start.
-    pub(crate) fn follow_wish(&'static self) {
+    /// Starts or stops the parts, as the client last asked.
+    pub(crate) fn sync_parts(&'static self) {
         // The parts are never destroyed, so this cannot fail.
-        let _ = self.apply_wish();
+        let _ = self.try_sync_parts();
     }
 
     /// Stops the context for good.
     pub(crate) fn retire(&'static self) {
         // Pairs with the load in `is_running`.
         self.retired.store(true, SeqCst);
-        self.follow_wish();
+        self.sync_parts();
     }
 
     /// Delivers all that it has recorded. It fails inside a callback.
     pub(crate) fn flush(&self) -> Outcome {
-        flushing(|| self.channels().try_for_each(Channel::flush).map(|()| self.retire_ids()))
+        flushing(|| {
+            self.channels().try_for_each(Channel::flush)?;
+            self.retire_ids();
+            Ok(())
+        })
     }
 
     /// After this, none of its callbacks is entered, and its buffers are gone.
@@ -183,13 +193,13 @@ extern "C" fn rocprofiler_create_context(id: Option<&mut u64>) -> Status {
 extern "C" fn rocprofiler_start_context(id: u64) -> Status {
     entry(|| match find(id)? {
         context if context.is_retired() => Err(status::ERROR_CONFIGURATION_LOCKED),
-        context => context.wish(true),
+        context => context.set_running(true),
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_stop_context(id: u64) -> Status {
-    entry(|| find(id)?.wish(false))
+    entry(|| find(id)?.set_running(false))
 }
 
 fn answer(id: u64, out: Option<&mut i32>, holds: fn(&Context) -> bool) -> Status {

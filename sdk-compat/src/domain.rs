@@ -2,7 +2,7 @@
 
 use crate::abi::{self, buffer_kind, callback_kind, request_kind};
 use crate::arguments::{self, Argument};
-use crate::boundary::lasting;
+use crate::boundary::intern;
 use ringtrace::internal::Class;
 use ringtrace::{Kind, OperationInfo, operations};
 use std::ffi::CStr;
@@ -109,7 +109,7 @@ fn functions(kind: Kind, names: &[&str]) -> Vec<Operation> {
     let describe = |name: &&str| {
         let info = infos(kind).iter().find(|info| info.name == *name);
         let arguments = info.map(arguments::lay_out).unwrap_or_default();
-        Operation { name: lasting(name), arguments }
+        Operation { name: intern(name), arguments }
     };
     names.iter().map(describe).collect()
 }
@@ -125,7 +125,7 @@ fn ranges() -> Vec<Operation> {
 
 fn members(prefix: &str, names: &[&str]) -> Vec<Operation> {
     let describe =
-        |name| Operation { name: lasting(&format!("{prefix}{name}")), arguments: Vec::new() };
+        |name| Operation { name: intern(&format!("{prefix}{name}")), arguments: Vec::new() };
     names.iter().map(describe).collect()
 }
 

@@ -3,7 +3,9 @@
 //! own. The record of a call, which must cost no lock, carries the id of one context: the owner.
 
 use crate::abi::{Data, Status, request_kind, status};
-use crate::boundary::{Outcome, entry, list, lock, offer, required, status_of, this_thread};
+use crate::boundary::{
+    Outcome, entry, list, lock, required, status_of, store_if_wanted, this_thread,
+};
 use crate::context::{self, Context};
 use crate::domain::{Numbering, Traced};
 use crate::{hip_objects, registration, unsupported};
@@ -35,7 +37,7 @@ pub(crate) struct Ids {
     /// By thread: each id, and whether it is on that thread's stack in ringtrace too.
     stacks: Mutex<HashMap<u64, Vec<(u64, bool)>>>,
     /// What was requested for the calls whose exit callbacks are to come, by correlation id.
-    pub(crate) for_exits: Promised,
+    pub(crate) for_exits: Pending,
 }
 
 impl Ids {
@@ -73,11 +75,13 @@ impl Context {
             };
             if is_kernel { hip_objects::inside_callbacks(thread, correlation, ask) } else { ask() }
         });
-        match kind {
-            _ if is_answered => id,
+        if is_answered {
+            id
+        } else if kind == request_kind::SCRATCH_MEMORY {
             // It changes on the runtime's own thread, and the SDK gives it no pushed id.
-            request_kind::SCRATCH_MEMORY => 0,
-            _ => self.external.pushed(thread),
+            0
+        } else {
+            self.external.pushed(thread)
         }
     }
 
@@ -142,9 +146,9 @@ pub(crate) fn new_ticket() -> u32 {
 
 /// The ids of records that are still to come.
 #[derive(Default)]
-pub(crate) struct Promised(Mutex<HashMap<Key, u64>>);
+pub(crate) struct Pending(Mutex<HashMap<Key, u64>>);
 
-impl Promised {
+impl Pending {
     pub(crate) fn keep(&self, key: Key, id: u64) {
         if id != 0 {
             lock(&self.0).insert(key, id);
@@ -189,7 +193,9 @@ extern "C" fn rocprofiler_pop_external_correlation_id(
     thread: u64,
     id: Option<&mut u64>,
 ) -> Status {
-    entry(|| context_of_thread(context, thread)?.pop(thread).map(|popped| offer(id, popped)))
+    entry(|| {
+        context_of_thread(context, thread)?.pop(thread).map(|popped| store_if_wanted(id, popped))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -210,7 +216,7 @@ unsafe extern "C" fn rocprofiler_configure_external_correlation_id_request_servi
         for &kind in listed {
             // A kind that we do not trace is accepted: nothing of it will ever begin.
             if !(1..request_kind::NAMES.len() as u32).contains(&kind) {
-                unsupported::unless_traced(Numbering::Request, kind)?;
+                unsupported::supported_domain(Numbering::Request, kind)?;
             }
             kinds |= 1 << kind;
         }

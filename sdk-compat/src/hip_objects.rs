@@ -196,7 +196,8 @@ impl Object {
         let has_failed = call.result.is_some_and(|result| result != 0);
         let (handle, id, phase) = match (action, call.phase) {
             (Action::Use, Phase::Enter) => {
-                let (correlation, id) = (call.correlation, self.id_of(argument));
+                let correlation = call.correlation;
+                let id = self.id_of(argument);
                 *lock(self.recent_use(correlation)) = Use { correlation, handle: argument, id };
                 self.set_current_use(correlation);
                 (argument, id, phase::ENTER)

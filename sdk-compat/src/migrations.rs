@@ -8,8 +8,10 @@ use ringtrace::{Record, View};
 /// `None` for what the SDK has no record of: half a migration, or one whose cause is unknown.
 pub(crate) fn convert(record: &Record<'_>) -> Option<MigrationRecord> {
     let View::Migration(migration) = record.view() else { return None };
+    if migration.incomplete {
+        return None;
+    }
     let operation = match migration.trigger {
-        _ if migration.incomplete => return None,
         "PREFETCH" => page_migrate::PREFETCH,
         "GPU_FAULT" => page_migrate::PAGEFAULT_GPU,
         "CPU_FAULT" => page_migrate::PAGEFAULT_CPU,

@@ -1,7 +1,7 @@
 //! Listing the kinds and their operations, and naming them.
 
 use crate::abi::{Data, Status, status};
-use crate::boundary::{Outcome, entry, lasting, offer, required};
+use crate::boundary::{Outcome, entry, intern, required, store_if_wanted};
 use crate::domain::{Numbering, Operation};
 use std::ffi::{CStr, c_char, c_int};
 
@@ -9,7 +9,7 @@ type KindVisitor = unsafe extern "C-unwind" fn(u32, Data) -> c_int;
 type OperationVisitor = unsafe extern "C-unwind" fn(u32, u32, Data) -> c_int;
 
 fn kind_name(numbering: Numbering, kind: u32) -> Outcome<&'static CStr> {
-    numbering.name(kind).map(lasting).ok_or(status::ERROR_KIND_NOT_FOUND)
+    numbering.name(kind).map(intern).ok_or(status::ERROR_KIND_NOT_FOUND)
 }
 
 /// A kind that we do not trace has none, so that clients can still list every kind.
@@ -33,8 +33,8 @@ fn answer(
 ) -> Status {
     entry(|| {
         let found = find();
-        offer(name, found.map_or(std::ptr::null(), CStr::as_ptr));
-        offer(length, found.map_or(0, |found| found.count_bytes() as u64));
+        store_if_wanted(name, found.map_or(std::ptr::null(), CStr::as_ptr));
+        store_if_wanted(length, found.map_or(0, |found| found.count_bytes() as u64));
         found.map(drop)
     })
 }
@@ -45,8 +45,12 @@ macro_rules! names {
         unsafe extern "C" fn $kinds(visit: Option<KindVisitor>, data: Data) -> Status {
             entry(|| {
                 let visit = required(visit)?;
-                // SAFETY: it is the client's function, with its own data.
-                (0..$numbering.names().len() as u32).find(|&at| unsafe { visit(at, data) } != 0);
+                for kind in 0..$numbering.names().len() as u32 {
+                    // SAFETY: it is the client's function, with its own data.
+                    if unsafe { visit(kind, data) } != 0 {
+                        break;
+                    }
+                }
                 Ok(())
             })
         }
@@ -59,9 +63,12 @@ macro_rules! names {
         ) -> Status {
             entry(|| {
                 let visit = required(visit)?;
-                let count = operations($numbering, kind)?.len();
-                // SAFETY: it is the client's function, with its own data.
-                (0..count as u32).find(|&at| unsafe { visit(kind, at, data) } != 0);
+                for operation in 0..operations($numbering, kind)?.len() as u32 {
+                    // SAFETY: it is the client's function, with its own data.
+                    if unsafe { visit(kind, operation, data) } != 0 {
+                        break;
+                    }
+                }
                 Ok(())
             })
         }

@@ -124,7 +124,7 @@ impl Ranges {
             user_data: 0,
         };
         if self.context.retirement_buffer().is_some() {
-            self.context.ledger.hold(call.correlation);
+            self.context.holds.hold(call.correlation);
         }
         self.call_back(&mut range, phase::ENTER);
         range.start_ns = clock::boottime_ns();

@@ -48,10 +48,12 @@ pub(crate) fn finalised() -> i32 {
     };
     let finished = count(|it| &it.finalised);
     let begun = count(|it| &it.finalising);
-    match finished {
-        _ if begun > finished => UNDER_WAY,
-        1.. if finished == CLIENTS.count() => DONE,
-        _ => NOT_YET,
+    if begun > finished {
+        UNDER_WAY
+    } else if finished != 0 && finished == CLIENTS.count() {
+        DONE
+    } else {
+        NOT_YET
     }
 }
 
@@ -85,13 +87,14 @@ fn initialise(forced: Option<Configure>) -> Outcome {
     let found = find_clients(forced);
     if found.is_empty() {
         // Our hooks are in place all the same, so a client may still come and force its way in.
+        // The release pairs with the acquire of that client's exchange.
         INITIALISED.store(NOT_YET, Release);
         return Ok(());
     }
     // SAFETY: the handler is a plain function.
     unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
     for (configure, priority) in found.into_iter().zip(0..) {
-        admit(configure, priority);
+        configure_client(configure, priority);
     }
     for (_, client) in &CLIENTS {
         CURRENT.store(client.handle, Relaxed);
@@ -101,18 +104,18 @@ fn initialise(forced: Option<Configure>) -> Outcome {
         }
     }
     wiring::build();
-    // Both stores pair with the acquire in `stage`, and with that of the exchange above.
+    // Pairs with the acquires in `stage` and in the exchange above.
     INITIALISED.store(DONE, Release);
     // SAFETY: it is a plain function. Coming last, it runs before the destructors of whatever the
     // clients have just made, and before ringtrace winds down.
     unsafe { libc::atexit(finalise_all) };
     for context in context::all() {
-        context.follow_wish();
+        context.sync_parts();
     }
     Ok(())
 }
 
-fn admit(configure: Configure, priority: u32) {
+fn configure_client(configure: Configure, priority: u32) {
     let handle = priority + 1;
     CURRENT.store(handle, Relaxed);
     // Clients keep this pointer.

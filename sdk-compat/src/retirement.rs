@@ -15,28 +15,29 @@ use std::sync::Mutex;
 /// A context that has only callbacks has no flusher, so its calls retire this many ids at a time.
 const BACKLOG: usize = 1024;
 
+/// What keeps each id from being retired: its undelivered records, and its call until that returns.
 #[derive(Default)]
-pub(crate) struct Ledger(Mutex<Accounts>);
+pub(crate) struct Holds(Mutex<Counts>);
 
 #[derive(Default)]
-struct Accounts {
-    by_id: HashMap<u64, Account>,
-    /// The ids that have come to owe nothing since the last retirement.
+struct Counts {
+    by_id: HashMap<u64, Count>,
+    /// The ids whose last hold has ended since the last retirement.
     cleared: Vec<u64>,
 }
 
 #[derive(Default)]
-struct Account {
+struct Count {
     /// The records that are still to be delivered, and the call if it is under way.
-    owed: u32,
+    pending: u32,
     /// The client has been shown the id.
     is_known: bool,
 }
 
-impl Ledger {
+impl Holds {
     /// Keeps `id` from being retired until a record of it is delivered, or its call ends.
     pub(crate) fn hold(&self, id: u64) {
-        lock(&self.0).by_id.entry(id).or_default().owed += 1;
+        lock(&self.0).by_id.entry(id).or_default().pending += 1;
     }
 
     /// Ends a hold whose record the client will never see.
@@ -45,27 +46,30 @@ impl Ledger {
     }
 }
 
-impl Accounts {
+impl Counts {
     fn release(&mut self, id: u64, is_known: bool) {
-        let account = self.by_id.entry(id).or_default();
-        account.owed = account.owed.saturating_sub(1);
-        account.is_known |= is_known;
-        match account {
-            Account { owed: 1.., .. } => {}
-            Account { is_known: true, .. } if id != 0 => self.cleared.push(id),
-            _ => _ = self.by_id.remove(&id),
+        let count = self.by_id.entry(id).or_default();
+        count.pending = count.pending.saturating_sub(1);
+        count.is_known |= is_known;
+        if count.pending != 0 {
+            return;
+        }
+        if count.is_known && id != 0 {
+            self.cleared.push(id);
+        } else {
+            self.by_id.remove(&id);
         }
     }
 
-    /// Closes the accounts that were cleared, unless more work has come for them.
-    fn close_cleared(&mut self) -> Converted {
+    /// Retires the ids that were cleared, unless more work has come for them.
+    fn retire_cleared(&mut self) -> Converted {
         let mut records = Converted::default();
         let timestamp = ringtrace::clock::boottime_ns();
         for id in self.cleared.drain(..) {
-            if let Entry::Occupied(account) = self.by_id.entry(id)
-                && account.get().owed == 0
+            if let Entry::Occupied(count) = self.by_id.entry(id)
+                && count.get().pending == 0
             {
-                account.remove();
+                count.remove();
                 let kind = CORRELATION_ID_RETIREMENT;
                 let record =
                     RetirementRecord { kind, timestamp, internal_correlation_id: id, ..sized() };
@@ -87,19 +91,19 @@ impl Context {
     pub(crate) fn mark_delivered(&self, ids: &[u64]) {
         if self.retirement_buffer().is_some() {
             self.retire_ids();
-            let mut accounts = lock(&self.ledger.0);
-            for &id in ids.iter() {
-                accounts.release(id, true);
+            let mut counts = lock(&self.holds.0);
+            for &id in ids {
+                counts.release(id, true);
             }
         }
     }
 
     /// Notes that a call has returned. `is_known` says whether a callback showed it.
     pub(crate) fn end_call(&self, id: u64, is_known: bool) {
-        let mut accounts = lock(&self.ledger.0);
-        accounts.release(id, is_known);
-        let is_due = accounts.cleared.len() >= BACKLOG && self.channels.is_empty();
-        drop(accounts);
+        let mut counts = lock(&self.holds.0);
+        counts.release(id, is_known);
+        let is_due = counts.cleared.len() >= BACKLOG && self.channels.is_empty();
+        drop(counts);
         if is_due {
             self.retire_ids();
         }
@@ -108,7 +112,7 @@ impl Context {
     /// Inside a buffer's callback the ids are left for later, since a delivery would await itself.
     pub(crate) fn retire_ids(&self) {
         if let Some(buffer) = self.retirement_buffer().filter(|_| !threads::is_delivering()) {
-            let mut records = lock(&self.ledger.0).close_cleared();
+            let mut records = lock(&self.holds.0).retire_cleared();
             buffer.deliver(&mut records);
         }
     }

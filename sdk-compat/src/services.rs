@@ -106,7 +106,7 @@ unsafe extern "C" fn rocprofiler_configure_buffer_tracing_service(
         registration::unlocked()?;
         let context = context::find(context)?;
         let buffer = buffer::find(buffer)?;
-        unsupported::unless_traced(Numbering::Buffered, kind)?;
+        unsupported::supported_domain(Numbering::Buffered, kind)?;
         // SAFETY: the client lends that many.
         let operations = Selection::of(unsafe { list(operations, count) }?)?;
         let stored = context.buffered[kind as usize].set(BufferService { operations, buffer });
@@ -127,7 +127,7 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
         registration::unlocked()?;
         let context = context::find(id)?;
         let callback = required(callback)?;
-        unsupported::unless_traced(Numbering::Callback, kind)?;
+        unsupported::supported_domain(Numbering::Callback, kind)?;
         // SAFETY: the client lends that many.
         let listed = unsafe { list(operations, count) }?;
         let host_symbols = abi::code_object::HOST_KERNEL_SYMBOL_REGISTER;

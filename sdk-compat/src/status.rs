@@ -2,7 +2,7 @@
 
 use crate::abi::status::{self, *};
 use crate::abi::{Status, VERSION};
-use crate::boundary::{entry, lasting, offer, required, this_thread};
+use crate::boundary::{entry, intern, required, store_if_wanted, this_thread};
 use std::ffi::c_char;
 use std::ptr;
 
@@ -33,7 +33,7 @@ fn explanation(code: Status) -> Option<&'static str> {
 fn text_of(code: Status, describe: impl FnOnce(&str) -> String) -> *const c_char {
     let mut text = ptr::null();
     entry(|| {
-        text = lasting(&describe(required(status::NAMES.get(code as usize))?)).as_ptr();
+        text = intern(&describe(required(status::NAMES.get(code as usize))?)).as_ptr();
         Ok(())
     });
     text
@@ -57,7 +57,7 @@ extern "C" fn rocprofiler_get_version(
     patch: Option<&mut u32>,
 ) -> Status {
     for (place, part) in [major, minor, patch].into_iter().zip(VERSION) {
-        offer(place, part);
+        store_if_wanted(place, part);
     }
     SUCCESS
 }

@@ -14,18 +14,21 @@ pub(crate) fn refuse(what: &str) -> Status {
     status::ERROR_NOT_IMPLEMENTED
 }
 
-/// The domain of a kind that a client asks for.
-pub(crate) fn unless_traced(numbering: Numbering, kind: u32) -> Outcome<&'static Domain> {
+/// The domain of a kind that a client asks for. It warns of one that we do not trace.
+pub(crate) fn supported_domain(numbering: Numbering, kind: u32) -> Outcome<&'static Domain> {
+    if let Some(domain) = numbering.domain(kind) {
+        return Ok(domain);
+    }
+    if kind == 0 {
+        return Err(status::ERROR_KIND_NOT_FOUND);
+    }
     let prefix = numbering.prefix();
-    numbering.domain(kind).ok_or_else(|| match numbering.names().get(kind as usize) {
-        _ if kind == 0 => status::ERROR_KIND_NOT_FOUND,
-        Some(name) => refuse(&format!("ROCPROFILER_{prefix}{name}")),
-        // It may be a kind of a later release.
-        None => {
-            refuse(&format!("kind {kind} of ROCPROFILER_{prefix}*"));
-            status::ERROR_KIND_NOT_FOUND
-        }
-    })
+    if let Some(name) = numbering.names().get(kind as usize) {
+        return Err(refuse(&format!("ROCPROFILER_{prefix}{name}")));
+    }
+    // It may be a kind of a later release.
+    refuse(&format!("kind {kind} of ROCPROFILER_{prefix}*"));
+    Err(status::ERROR_KIND_NOT_FOUND)
 }
 
 /// The caller pops its own arguments, so one signature serves all.

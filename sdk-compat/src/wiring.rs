@@ -14,17 +14,19 @@ use ringtrace::{BufferOptions, Error, Work};
 pub(crate) fn build() {
     make_ids_dense();
     code_objects::watch();
-    let mut has_shared_flusher = false;
-    let built = watch_work().and_then(|()| {
-        context::all().try_for_each(|context| {
-            let parts = parts_of(context, &mut has_shared_flusher)?;
-            context.parts.get_or_init(|| parts);
-            Ok(())
-        })
-    });
-    if let Err(error) = built {
+    if let Err(error) = build_parts() {
         ringtrace::warn(&format!("rocprofiler-sdk's clients will get no records: {error}"));
     }
+}
+
+fn build_parts() -> Result<(), Error> {
+    watch_work()?;
+    let mut has_shared_flusher = false;
+    for context in context::all() {
+        let parts = parts_of(context, &mut has_shared_flusher)?;
+        context.parts.get_or_init(|| parts);
+    }
+    Ok(())
 }
 
 /// The SDK's correlation ids count up by one, and clients that note each HIP call under its id rely
@@ -43,7 +45,8 @@ fn make_ids_dense() {
 /// The SDK delivers the work that began while a context ran, however late that ends.
 fn new_part() -> Result<ringtrace::Context, Error> {
     let part = ringtrace::Context::new();
-    part.keep_late_work().map(|()| part)
+    part.keep_late_work()?;
+    Ok(part)
 }
 
 fn watch_work() -> Result<(), Error> {
@@ -70,7 +73,7 @@ fn begin_work(work: &mut Work) {
             }
             channel.external.keep(Key::Work { ticket: work.ticket.into() }, id);
             if context.retirement_buffer().is_some() {
-                context.ledger.hold(work.correlation);
+                context.holds.hold(work.correlation);
             }
         }
     }
@@ -142,7 +145,8 @@ fn open(
     has_shared_flusher: &mut bool,
 ) -> Result<ringtrace::Buffer, Error> {
     // Callbacks are due as soon as their records are written.
-    let for_callbacks = || BufferOptions::default().watermark(1).patience(crate::buffer::PATIENCE);
+    let for_callbacks =
+        || BufferOptions::default().watermark(1).patience(crate::buffer::STALL_TIMEOUT);
     let mut options = channel.buffer.map_or_else(for_callbacks, Buffer::options);
     options.serves_sdk = true;
     let mut outbox = Outbox::default();

@@ -66,6 +66,37 @@ static void ranges(void) {
     }
 }
 
+static int in_callback, is_finalising;
+
+/* The close stays in its callback until some time after the finalisation has begun. */
+static void close_slowly(event_t event, uint64_t *user_data, void *data) {
+    if (event.phase == ENTER) return;
+    __atomic_store_n(&in_callback, 1, __ATOMIC_SEQ_CST);
+    while (!__atomic_load_n(&is_finalising, __ATOMIC_SEQ_CST)) usleep(100);
+    usleep(100000);
+    printf("event closed\n");
+}
+
+static void say_finalised(void *data) { printf("event finalised\n"); }
+
+static void want_slow_ranges(void) { call_back(context = new_context(), ON_RANGE, close_slowly); }
+
+/* The context is stopped first, so that only the range's callback is left to wait for. */
+static void finalise_during_a_close(void) {
+    pthread_t thread;
+    forced.finalize = say_finalised;
+    become_client(want_slow_ranges);
+    CHECK(rocprofiler_start_context(context));
+    uint64_t id = FUNCTION(uint64_t, roctxRangeStartA, const char *)("open at the stop");
+    CHECK(rocprofiler_stop_context(context));
+    CHECK(pthread_create(&thread, NULL, stop_range, &id));
+    while (!__atomic_load_n(&in_callback, __ATOMIC_SEQ_CST)) usleep(100);
+    __atomic_store_n(&is_finalising, 1, __ATOMIC_SEQ_CST);
+    finalize_client(*own_id);
+    CHECK(pthread_join(thread, NULL));
+    FUNCTION(void, roctxMarkA, const char *)("too late");
+}
+
 static void want_migrations(void) {
     uint32_t causes[] = {0, 1};
     buffer = new_buffer(context = new_context(), keep, &kept);
@@ -97,6 +128,6 @@ static void migrations(void) {
 }
 
 int main(int argc, char **argv) {
-    const scenario_t scenarios[] = {SCENARIO(ranges), SCENARIO(migrations), {NULL, NULL}};
+    const scenario_t scenarios[] = {SCENARIO(ranges), SCENARIO(finalise_during_a_close), SCENARIO(migrations), {NULL, NULL}};
     run_scenario(scenarios, argc > 1 ? argv[1] : NULL);
 }

@@ -55,7 +55,7 @@ enumeration! {
 }
 
 /// The callbacks about HIP's graphs, which came in a later release. A client can ask for them, but
-/// they are not listed, since one that is built for ours may have no room for another kind.
+/// they are not listed, since one that is built for ours may size its tables by the last kind.
 pub(crate) mod hip_graph {
     pub(crate) const KIND: u32 = 22;
     pub(crate) const KIND_NAME: &str = "HIP_GRAPH";

@@ -2,7 +2,7 @@
 
 use super::{id_of_node, visibility};
 use crate::abi::{Agent, Cache, IoLink, MemoryBank, address, agent_type, sized};
-use crate::boundary::lasting;
+use crate::boundary::intern;
 use ringtrace_aql::topology::{self, Node, Properties};
 use std::fs::read_to_string;
 
@@ -34,7 +34,7 @@ pub(super) fn read() -> Vec<Agent> {
 }
 
 fn text(text: &str) -> u64 {
-    address(lasting(text))
+    address(intern(text))
 }
 
 /// The `count` parts in a node's folder `name`, as an array that is never freed.

@@ -142,7 +142,7 @@ unsafe extern "C" fn rocprofiler_iterate_callback_tracing_kind_operation_args(
     let CallbackRecord { kind, operation, payload, .. } = record;
     entry(|| {
         let visit = required(visit)?;
-        let domain = unsupported::unless_traced(Numbering::Callback, kind)?;
+        let domain = unsupported::supported_domain(Numbering::Callback, kind)?;
         if !domain.is_calls() && kind != callback_kind::MARKER_CORE_RANGE_API {
             return Err(unsupported::refuse("iterating the arguments of what is not a call"));
         }
@@ -166,7 +166,7 @@ unsafe extern "C" fn rocprofiler_iterate_buffer_tracing_record_args(
     let Header { kind, payload, .. } = header;
     entry(|| {
         let visit = required(visit.filter(|_| header.category == category::TRACING))?;
-        let domain = unsupported::unless_traced(Numbering::Buffered, kind)?;
+        let domain = unsupported::supported_domain(Numbering::Buffered, kind)?;
         if domain.extended != kind {
             return Err(unsupported::refuse("iterating the arguments of a kind without _EXT"));
         }

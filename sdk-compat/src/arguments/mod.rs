@@ -3,7 +3,7 @@
 mod iterate;
 
 use crate::abi::address;
-use crate::boundary::lasting;
+use crate::boundary::intern;
 use ringtrace::{ArgumentType, OperationInfo};
 use std::ffi::CStr;
 
@@ -91,7 +91,7 @@ pub(crate) fn lay_out(info: &OperationInfo) -> Vec<Argument> {
         end = offset + bytes;
         let kept = kept(&info.recorded_arguments, name, of_type);
         let name = sdk_name(&info.name, name);
-        Argument { name: lasting(name), offset, bytes, of_type, kept }
+        Argument { name: intern(name), offset, bytes, of_type, kept }
     };
     info.arguments.iter().zip(&info.argument_types).map(describe).collect()
 }

@@ -98,6 +98,13 @@ fn a_range_is_one_operation_from_its_opening_to_its_close() {
 }
 
 #[test]
+fn a_clients_finaliser_waits_for_a_range_callback_on_another_thread() {
+    check("sdk_events.c", "finalise_during_a_close", |finished| {
+        assert_eq!(lines(finished, "event"), ["closed", "finalised"]);
+    });
+}
+
+#[test]
 fn page_migrations_are_chosen_by_their_cause() {
     skippable(|| {
         needs_soft_gpu("its driver's events");
