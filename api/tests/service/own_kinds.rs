@@ -3,7 +3,7 @@
 use crate::support::{Collector, call, isolated_tests, numbers, routing};
 use ringtrace::clock::boottime_ns;
 use ringtrace::operations::external::{POP, PUSH};
-use ringtrace::{ExternalCorrelation, Kind, RawKind};
+use ringtrace::{Context, ExternalCorrelation, Kind, RawKind};
 use std::thread;
 use std::time::Duration;
 
@@ -18,6 +18,17 @@ isolated_tests! {
             let seen = collector.flushed();
             assert_eq!((seen.len(), seen[0].kind, &seen[0].payload), (1, kind.kind(), &payload));
         }
+    }
+
+    fn a_kind_whose_own_buffer_is_destroyed_goes_to_that_of_all_kinds() {
+        let (kind, own, all) = (numbers(), Collector::new(), Collector::new());
+        let context = Context::new();
+        context.route(kind.kind(), own.buffer).unwrap();
+        context.route_custom_kinds(all.buffer).unwrap();
+        own.buffer.destroy().unwrap();
+        context.start().unwrap();
+        kind.write(0, &7).unwrap();
+        assert_eq!(all.numbers(), [7]);
     }
 
     fn a_span_has_its_times_and_the_ids_of_the_thread_that_began_it() {

@@ -130,6 +130,7 @@ impl Config {
         for context in self.contexts.values_mut() {
             context.routes.retain(|rule| !leads_there(rule));
             context.custom_sink.take_if(|it| Arc::ptr_eq(it, &sink));
+            context.route_custom_kinds();
         }
         self.ended.retain(|ended| !leads_there(&ended.rule));
         self.sinks.remove(&id);
