@@ -1,5 +1,6 @@
 //! Arguments, good and bad. Each is an allocation of its exact size, which the sanitizer guards.
 
+use crate::c_api::status::ringtrace_status_t as Status;
 use crate::model::OWN_KINDS;
 use ringtrace::Kind;
 use ringtrace_fuzz::Choices;
@@ -49,6 +50,11 @@ impl SizedStruct {
 
     pub(crate) fn is_allowed(size: usize) -> bool {
         (8..=4096).contains(&size) && size.is_multiple_of(8)
+    }
+
+    /// Whether a struct of this size must be refused.
+    pub(crate) fn fault(size: usize) -> (bool, Status) {
+        (!Self::is_allowed(size), Status::RINGTRACE_ERROR_INVALID_ARGUMENT)
     }
 
     /// The word at `place` after the size, or 0 if it is too short for that.

@@ -5,29 +5,22 @@ use crate::c_api::buffer::*;
 use crate::c_api::call::{ringtrace_context_on_call, ringtrace_context_remove_callback};
 use crate::c_api::context::*;
 use crate::c_api::status::ringtrace_status_t::{self as Status, *};
-use crate::callbacks::{Consumer, Listener, consume, listen};
+use crate::callbacks::{Consumer, Listener, consume, data, listen};
 use crate::model::{Buffer, Context, Model, Rule, expect, operation_count};
 use ringtrace::Kind;
-use ringtrace_fuzz::Choices;
-use std::ffi::c_void;
+use ringtrace_fuzz::{Choices, Scratch};
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Context {
-    fn id(&self) -> ringtrace_context_t {
-        ringtrace_context_t { handle: self.handle }
-    }
-
-    fn is_missing(&self) -> (bool, Status) {
-        (!self.exists, RINGTRACE_ERROR_CONTEXT_NOT_FOUND)
-    }
-
     /// All that may be wrong with adding `new` to these of its `rules`.
     fn faults<T>(&self, rules: &[Rule<T>], new: &Rule<T>) -> Vec<(bool, Status)> {
         let (count, chosen) = (operation_count(new.kind), new.operations.as_deref());
         let is_unknown = |operation: &u16| count.is_some_and(|count| *operation >= count);
         vec![
             self.is_missing(),
-            (self.since.is_some(), RINGTRACE_ERROR_CONFIGURATION_LOCKED),
+            self.is_locked(),
             (count.is_none(), RINGTRACE_ERROR_KIND_NOT_FOUND),
             (chosen.is_some_and(<[u16]>::is_empty), RINGTRACE_ERROR_INVALID_ARGUMENT),
             (
@@ -45,25 +38,14 @@ impl Context {
 }
 
 impl Buffer {
-    fn id(&self) -> ringtrace_buffer_t {
-        ringtrace_buffer_t { handle: self.handle }
-    }
-
-    fn is_missing(&self) -> (bool, Status) {
-        (self.consumer.is_none(), RINGTRACE_ERROR_BUFFER_NOT_FOUND)
-    }
-
     fn assert_all_arrived(&self) {
         let consumer = self.consumer.as_ref().unwrap();
         let (delivered, dropped) =
             (consumer.delivered.load(Relaxed), consumer.dropped.load(Relaxed));
-        assert_eq!(delivered + dropped, self.written);
+        let extra = (delivered + dropped).checked_sub(self.written).expect("a record was lost");
+        assert!(extra <= self.optional, "{extra} records too many");
         assert!(self.may_drop || dropped == 0);
     }
-}
-
-fn data<T>(value: &T) -> *mut c_void {
-    std::ptr::from_ref(value).cast_mut().cast()
 }
 
 pub(crate) fn create_context(model: &mut Model, choices: &mut Choices<'_>) {
@@ -78,6 +60,17 @@ pub(crate) fn create_context(model: &mut Model, choices: &mut Choices<'_>) {
 }
 
 pub(crate) fn create_buffer(model: &mut Model, choices: &mut Choices<'_>) {
+    add_buffer(model, choices, None);
+}
+
+pub(crate) fn create_buffer_in_folder(model: &mut Model, choices: &mut Choices<'_>) {
+    let parent = model.scratch.get_or_insert_with(Scratch::create).path();
+    let folder = parent.join(model.buffers.len().to_string());
+    std::fs::create_dir_all(&folder).unwrap();
+    add_buffer(model, choices, Some(CString::new(folder.as_os_str().as_bytes()).unwrap()));
+}
+
+fn add_buffer(model: &mut Model, choices: &mut Choices<'_>, folder: Option<CString>) {
     let (size, sizes) = (choices.pick(&SizedStruct::SIZES), choices.any::<u8>());
     let bytes = |choice: u8| {
         [8192, 0, 1, 63, 10_000, 65_536, (1 << 30) + 1, u64::MAX][usize::from(choice % 8)]
@@ -105,9 +98,21 @@ pub(crate) fn create_buffer(model: &mut Model, choices: &mut Choices<'_>) {
         || modes as u32 > RINGTRACE_DISCARD
         || later != 0
         || place.is_null();
-    // SAFETY: the pointers are good or null, and the consumer lasts as long as the buffer.
+    let data = data(&*consumer);
+    let options = options.pointer();
+    // SAFETY: the pointers are good or null, the consumer lasts as long as the buffer, and nothing
+    // else uses the folder.
     let status = unsafe {
-        ringtrace_buffer_create(options.pointer(), Some(consume), data(&*consumer), place)
+        match &folder {
+            Some(folder) => ringtrace_buffer_create_in_folder(
+                folder.as_ptr(),
+                options,
+                Some(consume),
+                data,
+                place,
+            ),
+            None => ringtrace_buffer_create(options, Some(consume), data, place),
+        }
     };
     if expect(status, &[(is_invalid, RINGTRACE_ERROR_INVALID_ARGUMENT)]) {
         consumer.handle.store(made.handle, Relaxed);
@@ -116,9 +121,20 @@ pub(crate) fn create_buffer(model: &mut Model, choices: &mut Choices<'_>) {
             handle: made.handle,
             consumer: Some(consumer),
             written: 0,
+            optional: 0,
             may_drop,
         });
     }
+}
+
+pub(crate) fn set_interval(model: &mut Model, choices: &mut Choices<'_>) {
+    let buffer = &model.buffers[model.any_buffer(choices)];
+    let interval = choices.pick(&[1_000_000, 0, 999_999, u64::MAX - 1, RINGTRACE_FOREVER]);
+    let is_too_short = (interval < 1_000_000, RINGTRACE_ERROR_INVALID_ARGUMENT);
+    expect(
+        ringtrace_buffer_set_interval(buffer.id(), interval),
+        &[buffer.is_missing(), is_too_short],
+    );
 }
 
 pub(crate) fn route(model: &mut Model, choices: &mut Choices<'_>) {
@@ -133,6 +149,10 @@ pub(crate) fn route(model: &mut Model, choices: &mut Choices<'_>) {
     if expect(status, &[context.faults(&context.routes, &new), vec![buffer.is_missing()]].concat())
     {
         context.routes.push(new);
+        if kind == Kind::THREAD_NAME.0 {
+            // Each flush and stop records the name of every thread that has written.
+            model.buffers[to].optional += 1 << 32;
+        }
     }
 }
 
@@ -162,6 +182,9 @@ pub(crate) fn remove_callback(model: &mut Model, choices: &mut Choices<'_>) {
         &[context.is_missing(), is_unknown],
     );
     context.callbacks.retain(|callback| callback.kind != kind);
+    if kind == Kind::KERNEL_DISPATCH.0 {
+        context.on_dispatch = None;
+    }
 }
 
 pub(crate) fn start(model: &mut Model, choices: &mut Choices<'_>) {
@@ -197,9 +220,7 @@ pub(crate) fn flush_buffer(model: &mut Model, choices: &mut Choices<'_>) {
     let mut stats = SizedStruct::new(size, &[]);
     // SAFETY: the struct has the size that it says.
     let status = unsafe { ringtrace_buffer_stats(buffer.id(), stats.pointer()) };
-    if expect(status, &[(!SizedStruct::is_allowed(size), RINGTRACE_ERROR_INVALID_ARGUMENT)])
-        && size > 8
-    {
+    if expect(status, &[SizedStruct::fault(size)]) && size > 8 {
         assert_eq!(stats.field(0), buffer.consumer.as_ref().unwrap().dropped.load(Relaxed));
     }
 }
@@ -221,13 +242,19 @@ pub(crate) fn destroy_buffer(model: &mut Model, choices: &mut Choices<'_>) {
 
 fn destroy_buffer_at(model: &mut Model, place: usize) {
     let buffer = &mut model.buffers[place];
-    let running = model.contexts.iter().filter(|context| context.since.is_some());
-    let is_in_use = running.flat_map(|context| &context.routes).any(|route| route.to == place);
+    let uses_it = |context: &Context| {
+        context.custom_buffer == Some(place) || context.routes.iter().any(|route| route.to == place)
+    };
+    let is_in_use = model.contexts.iter().any(|it| it.since.is_some() && uses_it(it));
     let faults = [buffer.is_missing(), (is_in_use, RINGTRACE_ERROR_CONFIGURATION_LOCKED)];
     if expect(ringtrace_buffer_destroy(buffer.id()), &faults) {
         buffer.assert_all_arrived();
         buffer.consumer = None;
-        model.contexts.iter_mut().for_each(|it| it.routes.retain(|route| route.to != place));
+        for context in &mut model.contexts {
+            context.routes.retain(|route| route.to != place);
+            context.custom_buffer.take_if(|to| *to == place);
+            context.route_own_kinds();
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! The calls that make records.
 
-use crate::arguments::{self, or_null};
+use crate::arguments::{self, SizedStruct, or_null};
 use crate::c_api::custom::*;
 use crate::c_api::status::ringtrace_status_t::{self as Status, *};
 use crate::callbacks::FILLING;
-use crate::model::{Model, OWN_KINDS, Span, expect, operation_count};
+use crate::model::{Model, OWN_KINDS, Span, expect, has_text, operation_count};
 use ringtrace::Kind;
 use ringtrace::operations::{external, marker};
 use ringtrace::tool::roctx::exports::{roctxMarkA, roctxRangePop, roctxRangePushA};
@@ -26,6 +26,46 @@ fn payload(kind: u16, choices: &mut Choices<'_>) -> (Vec<u8>, (bool, Status)) {
     let right = OWN_KINDS.iter().find(|own| own.0 == kind).map_or(0, |own| own.1);
     let bytes = choices.pick(&[right, right, right, right + 1, right.saturating_sub(1)]);
     (vec![FILLING; bytes], (bytes != right, RINGTRACE_ERROR_INVALID_ARGUMENT))
+}
+
+/// A `ringtrace_details_t`, with the text that it points to.
+struct Details {
+    raw: SizedStruct,
+    _text: Vec<u8>,
+    is_invalid: (bool, Status),
+}
+
+fn details(kind: u16, choices: &mut Choices<'_>) -> Details {
+    let size = choices.pick(&SizedStruct::SIZES);
+    let text = vec![FILLING; choices.pick(&[0, 5, 300, 8144, 8145])];
+    let (start, end) = choices.pick(&[(0, 0), (1, 2), (0, 1), (2, 1), (1, u64::MAX)]);
+    let address = text.as_ptr().expose_provenance() as u64;
+    let raw = SizedStruct::new(size, &[address, text.len() as u64, start, end]);
+    let [_, bytes, start, end] = std::array::from_fn(|at| raw.field(at));
+    let is_invalid = !SizedStruct::is_allowed(size)
+        || bytes > if has_text(kind) { 8144 } else { 0 }
+        || ![(0, 0), (1, 2)].contains(&(start, end));
+    Details { raw, _text: text, is_invalid: (is_invalid, RINGTRACE_ERROR_INVALID_ARGUMENT) }
+}
+
+pub(crate) fn write_with(model: &mut Model, choices: &mut Choices<'_>) {
+    let kind = arguments::kind(choices);
+    let operation = arguments::operation(choices);
+    let (payload, is_misfit) = payload(kind, choices);
+    let mut details = details(kind, choices);
+    // SAFETY: the payload has that length, and the details have the size that they say.
+    let status = unsafe {
+        ringtrace_write_with(
+            kind,
+            operation,
+            payload.as_ptr().cast(),
+            payload.len(),
+            details.raw.pointer(),
+        )
+    };
+    if expect(status, &[faults(kind, operation), vec![is_misfit, details.is_invalid]].concat()) {
+        model.note_record(kind, operation, model.starts);
+    }
 }
 
 pub(crate) fn write(model: &mut Model, choices: &mut Choices<'_>) {
@@ -58,12 +98,23 @@ pub(crate) fn end_span(model: &mut Model, choices: &mut Choices<'_>) {
     let place = choices.below(model.spans.len().max(1));
     let Some(span) = model.spans.get_mut(place) else { return };
     let (payload, is_misfit) = payload(span.kind, choices);
-    // SAFETY: the pointers are good, and the payload has that length.
-    let status =
-        unsafe { ringtrace_span_end(&mut span.raw, payload.as_ptr().cast(), payload.len()) };
-    if expect(status, &[is_misfit, (span.began.is_none(), RINGTRACE_ERROR_INVALID_ARGUMENT)]) {
-        let (kind, operation, began) = (span.kind, span.operation, span.began.take().unwrap());
-        model.note_record(kind, operation, began);
+    let mut faults = vec![is_misfit, (span.began.is_none(), RINGTRACE_ERROR_INVALID_ARGUMENT)];
+    let first = payload.as_ptr().cast();
+    let status = if choices.below(2) == 0 {
+        // SAFETY: the pointers are good, and the payload has that length.
+        unsafe { ringtrace_span_end(&mut span.raw, first, payload.len()) }
+    } else {
+        let mut details = details(span.kind, choices);
+        faults.push(details.is_invalid);
+        // SAFETY: the payload has that length, and the details have the size that they say.
+        unsafe {
+            ringtrace_span_end_with(&mut span.raw, first, payload.len(), details.raw.pointer())
+        }
+    };
+    if expect(status, &faults) {
+        let Span { kind, operation, .. } = *span;
+        let began = span.began.take().unwrap();
+        model.note_span(kind, operation, began);
     }
 }
 
