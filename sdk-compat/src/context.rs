@@ -125,10 +125,9 @@ impl Context {
             let to_run = self.is_running();
             if to_run {
                 code_objects::announce_all(self);
-                parts
-                    .iter()
-                    .try_for_each(|&part| ringtrace::internal::start_unchecked(part))
-                    .map_err(status_of)?;
+                for &part in parts {
+                    ringtrace::internal::start_unchecked(part).map_err(status_of)?;
+                }
             } else if STOP_DEFERRED.get().is_some() {
                 STOP_DEFERRED.set(Some(true));
             } else {

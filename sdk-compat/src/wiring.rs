@@ -35,11 +35,8 @@ fn build_parts() -> Result<(), Error> {
 fn make_ids_dense() {
     let sees_calls =
         |context: &Context| context.callback_for(callback_kind::HIP_RUNTIME_API).is_some();
-    ringtrace::internal::limit_correlation_blocks(if context::all().any(sees_calls) {
-        1
-    } else {
-        64
-    });
+    let ids = if context::all().any(sees_calls) { 1 } else { 64 };
+    ringtrace::internal::limit_correlation_blocks(ids);
 }
 
 /// The SDK delivers the work that began while a context ran, however late that ends.
