@@ -1,6 +1,10 @@
 //! Guards of the hot paths that need no clock: what the optimised library adds to the program's
 //! thread, in instructions and in system calls.
 
+// Its `#[test]` lets a test that needs the software GPU be skipped on a real one.
+#[macro_use(test)]
+extern crate ringtrace_tests;
+
 use std::fs;
 use std::process::Command;
 
@@ -108,11 +112,11 @@ fn with_known_counts(test: impl FnOnce(&Setup)) {
 }
 
 fn with_known_counts_on(runtime: fn() -> Option<Runtime>, test: impl FnOnce(&Setup)) {
-    ringtrace_tests::skippable(|| match runtime() {
+    match runtime() {
         Some(runtime) if tick_source() == TickSource::Tsc => test(&Setup::new(runtime)),
         Some(_) => skip("the instruction counts are for a kernel whose clocksource is the TSC"),
         None => {}
-    });
+    }
 }
 
 #[test]

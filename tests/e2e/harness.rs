@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use ringtrace_tests::{Runtime, SoftGpu, run, skippable, spawn};
+use ringtrace_tests::{Runtime, SoftGpu, run, spawn};
 
 #[test]
 fn a_timeout_fails_the_test_and_ends_the_whole_group() {
@@ -55,26 +55,27 @@ fn a_program_is_rebuilt_when_its_source_or_header_changes() {
     assert_eq!([sum(1, 10), sum(2, 10), sum(2, 20)], [11, 12, 22]);
 }
 
-/// It is again the software GPU, but preloaded from outside, where the harness does not see
-/// it.
+/// It is again the software GPU, but preloaded from outside, where the harness does not see it.
 #[test]
 fn on_a_real_gpu_only_tests_that_need_the_soft_gpu_are_skipped() {
-    skippable(|| {
-        let Some(_) = Runtime::system() else { return };
-        let test = |name: &str, preload: &Path| {
-            let mut tests = Command::new(std::env::current_exe().unwrap());
-            tests.env("RINGTRACE_TEST_GPU", "gfx90a").env("LD_PRELOAD", preload);
-            spawn(tests.args(["--exact", &format!("command::outputs::{name}::system")]))
-                .finish_within(Duration::from_secs(1800))
-        };
-        let gpu = SoftGpu::library();
-        let plain = "an_odd_name_stays_text_everywhere";
-        let ran = test(plain, &gpu).succeeded();
-        assert!(ran.stdout.contains("1 passed") && !ran.stderr.contains("SKIPPED"), "{ran}");
-        let timed = test("the_report_gives_each_kernels_calls_and_times", &gpu).succeeded();
-        assert!(timed.stderr.contains("SKIPPED") && timed.stderr.contains("KERNEL_NS"), "{timed}");
-        if !Path::new("/dev/kfd").exists() {
-            assert!(!test(plain, Path::new("")).status.success(), "it used the software GPU");
-        }
-    });
+    let Some(_) = Runtime::system() else { return };
+    let test = |name: &str, preload: &Path| {
+        let mut tests = Command::new(std::env::current_exe().unwrap());
+        tests.env("RINGTRACE_TEST_GPU", "gfx90a").env("LD_PRELOAD", preload);
+        spawn(tests.args(["--exact", name])).finish_within(Duration::from_secs(1800))
+    };
+    let gpu = SoftGpu::library();
+    let plain = "command::outputs::an_odd_name_stays_text_everywhere::system";
+    let ran = test(plain, &gpu).succeeded();
+    assert!(ran.stdout.contains("1 passed") && !ran.stderr.contains("SKIPPED"), "{ran}");
+    for (name, need) in [
+        ("command::outputs::the_report_gives_each_kernels_calls_and_times::system", "KERNEL_NS"),
+        ("counters::before_launch::counters_are_listed_and_searched", "a command that names it"),
+    ] {
+        let skipped = test(name, &gpu).succeeded();
+        assert!(skipped.stderr.contains("SKIPPED") && skipped.stderr.contains(need), "{skipped}");
+    }
+    if !Path::new("/dev/kfd").exists() {
+        assert!(!test(plain, Path::new("")).status.success(), "it used the software GPU");
+    }
 }

@@ -34,6 +34,7 @@ pub use ledger::{Ledger, Packet, PacketKind, Time};
 pub use process::{Finished, Running, run, spawn};
 pub use real_gpu::{needs_soft_gpu, skippable};
 pub use recording::{Recording, ringtrace};
+pub use ringtrace_test_attribute::test;
 pub use runtime::Runtime;
 pub use server::Server;
 pub use soft_gpu::SoftGpu;
@@ -85,17 +86,17 @@ macro_rules! on_each_runtime {
         mod $name {
             #[test]
             fn system() {
-                $crate::skippable(|| $crate::Runtime::system().iter().for_each(super::$name));
+                $crate::Runtime::system().iter().for_each(super::$name);
             }
 
             #[test]
             fn rocm6() {
-                $crate::skippable(|| $crate::Runtime::rocm6().iter().for_each(super::$name));
+                $crate::Runtime::rocm6().iter().for_each(super::$name);
             }
 
             #[test]
             fn rocm7() {
-                $crate::skippable(|| $crate::Runtime::rocm7().iter().for_each(super::$name));
+                $crate::Runtime::rocm7().iter().for_each(super::$name);
             }
         }
     )*};

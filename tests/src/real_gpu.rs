@@ -17,8 +17,8 @@ pub(crate) fn real_gpu() -> Option<String> {
     Some(name)
 }
 
-/// On a real GPU, ends the current test as skipped. It must be inside
-/// [`on_each_runtime`](crate::on_each_runtime) or [`skippable`].
+/// On a real GPU, ends the current test as skipped. The test must have our
+/// [`#[test]`](macro@crate::test).
 pub fn needs_soft_gpu(what_for: &str) {
     if real_gpu().is_some() {
         crate::say_skipped(&format!("it needs the software GPU ({what_for})"));
@@ -26,7 +26,7 @@ pub fn needs_soft_gpu(what_for: &str) {
     }
 }
 
-/// Runs the body of a test that may [need the software GPU](needs_soft_gpu).
+/// Runs the body of a test, which may [need the software GPU](needs_soft_gpu). Our `#[test]` calls it.
 pub fn skippable(test: impl FnOnce()) {
     let test = || {
         if std::thread::current().name().is_some_and(|name| name.starts_with("soft_gpu::")) {

@@ -30,54 +30,47 @@ on_each_runtime! {
 #[test]
 fn each_refusal_of_the_lock_is_explained_on_every_value() {
     let Some(runtime) = Runtime::system() else { return };
-    ringtrace_tests::skippable(|| {
-        for (errno, cause) in [
-            (libc::EPERM, "CAP_PERFMON"),
-            (libc::EBUSY, "another process"),
-            (libc::EINVAL, "this driver"),
-        ] {
-            let (doubts, said) = doubts(&runtime, &SoftGpu::new().set("PROFILER_ERRNO", errno));
-            assert_eq!(doubts.iter().filter(|doubt| doubt.contains(cause)).count(), 4);
-            assert!(said.contains(&format!("counters may be wrong: {}", doubts[0])), "{said}");
-        }
-        let held_by_us = SoftGpu::new().set("PROFILER_ERRNO", libc::EALREADY);
-        assert_eq!(doubts(&runtime, &held_by_us).0, [""; 0]);
-    });
+    for (errno, cause) in [
+        (libc::EPERM, "CAP_PERFMON"),
+        (libc::EBUSY, "another process"),
+        (libc::EINVAL, "this driver"),
+    ] {
+        let (doubts, said) = doubts(&runtime, &SoftGpu::new().set("PROFILER_ERRNO", errno));
+        assert_eq!(doubts.iter().filter(|doubt| doubt.contains(cause)).count(), 4);
+        assert!(said.contains(&format!("counters may be wrong: {}", doubts[0])), "{said}");
+    }
+    let held_by_us = SoftGpu::new().set("PROFILER_ERRNO", libc::EALREADY);
+    assert_eq!(doubts(&runtime, &held_by_us).0, [""; 0]);
 }
 
 #[test]
 fn a_value_that_may_be_wrong_is_marked_in_the_report_and_in_every_export() {
     let Some(runtime) = Runtime::system() else { return };
-    ringtrace_tests::skippable(|| {
-        for is_refused in [true, false] {
-            let gpu = if is_refused {
-                SoftGpu::new().set("PROFILER_ERRNO", libc::EBUSY)
-            } else {
-                SoftGpu::new()
-            };
-            let (recording, _) = record(&runtime, &gpu, &WAVES, &["four"], None);
-            let is_doubt =
-                |text: Option<&str>| text.is_some_and(|it| it.contains("another process"));
+    for is_refused in [true, false] {
+        let gpu = if is_refused {
+            SoftGpu::new().set("PROFILER_ERRNO", libc::EBUSY)
+        } else {
+            SoftGpu::new()
+        };
+        let (recording, _) = record(&runtime, &gpu, &WAVES, &["four"], None);
+        let is_doubt = |text: Option<&str>| text.is_some_and(|it| it.contains("another process"));
 
-            let report = recording.report();
-            let in_json = &report["kernels"][0]["counters"]["SQ_WAVES"]["doubt"];
-            assert_eq!(is_doubt(in_json.as_str()), is_refused);
-            assert_eq!(recording.report_text().contains("700?"), is_refused);
+        let report = recording.report();
+        let in_json = &report["kernels"][0]["counters"]["SQ_WAVES"]["doubt"];
+        assert_eq!(is_doubt(in_json.as_str()), is_refused);
+        assert_eq!(recording.report_text().contains("700?"), is_refused);
 
-            let csv = super::outputs::rows(&recording.export("csv").join("counter_collection.csv"));
-            assert!(csv.iter().all(|row| is_doubt(Some(&row["Doubt"])) == is_refused));
-            let doubted = json!([[if is_refused { 4 } else { 0 }]]);
-            let queries = [
-                "SELECT count(doubt) FROM counters_collection",
-                "SELECT count(doubt) FROM pmc_events",
-            ];
-            expect(
-                "sqlite",
-                &recording.export("sqlite"),
-                &queries.map(|query| (query, doubted.clone())),
-            );
-            let timeline = recording.export("perfetto");
-            assert_eq!(super::outputs::holds(&timeline, "SQ_WAVES (may be wrong)"), is_refused);
-        }
-    });
+        let csv = super::outputs::rows(&recording.export("csv").join("counter_collection.csv"));
+        assert!(csv.iter().all(|row| is_doubt(Some(&row["Doubt"])) == is_refused));
+        let doubted = json!([[if is_refused { 4 } else { 0 }]]);
+        let queries =
+            ["SELECT count(doubt) FROM counters_collection", "SELECT count(doubt) FROM pmc_events"];
+        expect(
+            "sqlite",
+            &recording.export("sqlite"),
+            &queries.map(|query| (query, doubted.clone())),
+        );
+        let timeline = recording.export("perfetto");
+        assert_eq!(super::outputs::holds(&timeline, "SQ_WAVES (may be wrong)"), is_refused);
+    }
 }

@@ -204,37 +204,29 @@ fn a_copy_on_a_chosen_engine_names_it() {
 /// No runtime at hand has the function, so a tool builds it from the real runtime's copies.
 #[test]
 fn each_operation_of_a_batch_is_a_copy() {
-    ringtrace_tests::skippable(|| {
-        let Some(runtime) = Runtime::rocm7() else { return };
-        let tool = runtime.program_with("newer_rocr.c", &["-shared"]);
-        let tool = tool.to_str().unwrap();
-        let record = |scenario| {
-            let program = runtime.program("events_batch_copies.c");
-            record_program(program, |command| {
-                command.args([scenario, tool]).env("HSA_TOOLS_LIB", tool)
-            })
-        };
-        for scenario in ["own_signals", "shared_signal"] {
-            let outcome = record(scenario);
-            outcome.assert_sizes_and_times(1000, 2);
-            assert_eq!(outcome.recording.process().warnings().count(), 0, "{}", outcome.output);
-        }
+    let Some(runtime) = Runtime::rocm7() else { return };
+    let tool = runtime.program_with("newer_rocr.c", &["-shared"]);
+    let tool = tool.to_str().unwrap();
+    let record = |scenario| {
+        let program = runtime.program("events_batch_copies.c");
+        record_program(program, |command| command.args([scenario, tool]).env("HSA_TOOLS_LIB", tool))
+    };
+    for scenario in ["own_signals", "shared_signal"] {
+        let outcome = record(scenario);
+        outcome.assert_sizes_and_times(1000, 2);
+        assert_eq!(outcome.recording.process().warnings().count(), 0, "{}", outcome.output);
+    }
 
-        let lists = record("lists");
-        let expected = [
-            "HOST_TO_DEVICE cpu gpu0 700",
-            "HOST_TO_DEVICE cpu none 1000",
-            "DEVICE_TO_HOST gpu0 cpu 700",
-        ];
-        assert_eq!(lists.what(), expected);
-        assert!(lists.copies.iter().all(|copy| copy.times.is_some()));
+    let lists = record("lists");
+    let expected = [
+        "HOST_TO_DEVICE cpu gpu0 700",
+        "HOST_TO_DEVICE cpu none 1000",
+        "DEVICE_TO_HOST gpu0 cpu 700",
+    ];
+    assert_eq!(lists.what(), expected);
+    assert!(lists.copies.iter().all(|copy| copy.times.is_some()));
 
-        let unknown = record("unknown_form");
-        unknown.assert_sizes_and_times(1000, 1);
-        assert!(
-            unknown.output.stderr.contains("batch_copy are not recorded"),
-            "{}",
-            unknown.output
-        );
-    });
+    let unknown = record("unknown_form");
+    unknown.assert_sizes_and_times(1000, 1);
+    assert!(unknown.output.stderr.contains("batch_copy are not recorded"), "{}", unknown.output);
 }

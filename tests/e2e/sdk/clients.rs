@@ -1,16 +1,14 @@
 //! What XLA, Kineto and rpd rely on, and the kinds that only some clients ask for.
 
-use ringtrace_tests::{Finished, Runtime, SoftGpu, needs_soft_gpu, skippable};
+use ringtrace_tests::{Finished, Runtime, SoftGpu, needs_soft_gpu};
 
 use super::{lines, scenario, warnings};
 
 fn check(program: &str, name: &str, check: impl FnOnce(&Finished)) {
-    skippable(|| {
-        let Some(runtime) = Runtime::rocm7() else { return };
-        let finished = scenario(&runtime, &SoftGpu::new(), program, name);
-        assert_eq!(warnings(&finished), [""; 0]);
-        check(&finished);
-    });
+    let Some(runtime) = Runtime::rocm7() else { return };
+    let finished = scenario(&runtime, &SoftGpu::new(), program, name);
+    assert_eq!(warnings(&finished), [""; 0]);
+    check(&finished);
 }
 
 #[test]
@@ -106,14 +104,12 @@ fn a_clients_finaliser_waits_for_a_range_callback_on_another_thread() {
 
 #[test]
 fn page_migrations_are_chosen_by_their_cause() {
-    skippable(|| {
-        needs_soft_gpu("its driver's events");
-        check("sdk_events.c", "migrations", |finished| {
-            let migrations = [
-                "ROCPROFILER_KFD_PAGE_MIGRATE_PAGEFAULT_GPU 7f000000..7f200000 from 1 to 2 error 0",
-                "ROCPROFILER_KFD_PAGE_MIGRATE_PREFETCH a000..b000 from 2 to 1 error -12",
-            ];
-            assert_eq!(lines(finished, "migration"), migrations);
-        });
+    needs_soft_gpu("its driver's events");
+    check("sdk_events.c", "migrations", |finished| {
+        let migrations = [
+            "ROCPROFILER_KFD_PAGE_MIGRATE_PAGEFAULT_GPU 7f000000..7f200000 from 1 to 2 error 0",
+            "ROCPROFILER_KFD_PAGE_MIGRATE_PREFETCH a000..b000 from 2 to 1 error -12",
+        ];
+        assert_eq!(lines(finished, "migration"), migrations);
     });
 }

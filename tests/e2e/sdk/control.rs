@@ -81,16 +81,14 @@ fn kinds_and_operations_have_the_sdks_names_and_numbers() {
 #[test]
 fn agents_are_known_before_any_runtime_is_up() {
     let Some(runtime) = Runtime::system() else { return };
-    ringtrace_tests::skippable(|| {
-        let mut command = as_sdk(&SoftGpu::new().gpus(2), client(&runtime, PROGRAM, &[]));
-        let finished = run(command.arg("agents").env("HIP_VISIBLE_DEVICES", "1")).succeeded();
-        let expected = [
-            "1 type 1 node 0 place 0 seen 15 CPU",
-            "2 type 2 node 1 place 0 seen 1 AMD gfx90a 8 of 64",
-            "3 type 2 node 2 place 1 seen 15 AMD gfx90a 8 of 64",
-        ];
-        assert_eq!(lines(&finished, "agent"), expected);
-    });
+    let mut command = as_sdk(&SoftGpu::new().gpus(2), client(&runtime, PROGRAM, &[]));
+    let finished = run(command.arg("agents").env("HIP_VISIBLE_DEVICES", "1")).succeeded();
+    let expected = [
+        "1 type 1 node 0 place 0 seen 15 CPU",
+        "2 type 2 node 1 place 0 seen 1 AMD gfx90a 8 of 64",
+        "3 type 2 node 2 place 1 seen 15 AMD gfx90a 8 of 64",
+    ];
+    assert_eq!(lines(&finished, "agent"), expected);
 }
 
 #[test]

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ringtrace_tests::{
-    Finished, Runtime, SoftGpu, checkout, count, on_each_runtime, run, skippable,
-};
+use ringtrace_tests::{Finished, Runtime, SoftGpu, checkout, count, on_each_runtime, run};
 use serde_json::Value;
 
 use super::{as_sdk, client, lines, warnings};
@@ -46,7 +44,7 @@ on_each_runtime! {
 #[test]
 #[ignore = "Triton is slow to fetch: `make test-full` runs this"]
 fn proton_counts_tinygrads_kernels_by_name() {
-    skippable(|| Runtime::rocm6().iter().for_each(profile_with_proton));
+    Runtime::rocm6().iter().for_each(profile_with_proton);
 }
 
 fn profile_with_proton(runtime: &Runtime) {

@@ -1,6 +1,6 @@
 //! Buffered records, and their external ids.
 
-use ringtrace_tests::{Runtime, SoftGpu, count, needs_soft_gpu, on_each_runtime, skippable};
+use ringtrace_tests::{Runtime, SoftGpu, count, needs_soft_gpu, on_each_runtime};
 
 use super::{lines, scenario, warnings};
 
@@ -65,14 +65,12 @@ on_each_runtime! {
 
 #[test]
 fn scratch_is_granted_and_taken_back() {
-    skippable(|| {
-        needs_soft_gpu("its scratch slots");
-        let Some(runtime) = Runtime::rocm6() else { return };
-        let finished = scenario(&runtime, &SoftGpu::new(), PROGRAM, "scratch");
-        // 16 KiB for each of 64 lanes, in each of the GPU's 256 scratch slots, for one use.
-        let expected = ["SCRATCH_MEMORY_ALLOC 1 268435456", "SCRATCH_MEMORY_FREE 1 0"];
-        assert_eq!(lines(&finished, "scratch"), expected);
-        let steps = ["1 phase 1 0", "2 phase 2 268435456", "3 phase 1 0", "4 phase 2 0"];
-        assert_eq!(lines(&finished, "step"), steps, "its callbacks");
-    });
+    needs_soft_gpu("its scratch slots");
+    let Some(runtime) = Runtime::rocm6() else { return };
+    let finished = scenario(&runtime, &SoftGpu::new(), PROGRAM, "scratch");
+    // 16 KiB for each of 64 lanes, in each of the GPU's 256 scratch slots, for one use.
+    let expected = ["SCRATCH_MEMORY_ALLOC 1 268435456", "SCRATCH_MEMORY_FREE 1 0"];
+    assert_eq!(lines(&finished, "scratch"), expected);
+    let steps = ["1 phase 1 0", "2 phase 2 268435456", "3 phase 1 0", "4 phase 2 0"];
+    assert_eq!(lines(&finished, "step"), steps, "its callbacks");
 }
