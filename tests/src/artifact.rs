@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -55,38 +55,15 @@ fn profile() -> String {
 }
 
 fn build(package: &str, target: &[&str], profile: &str) -> PathBuf {
-    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
-    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
-    built
-        .entry(format!("{package} {target:?} {profile}"))
-        .or_insert_with(|| cargo_build(package, target, profile))
-        .clone()
-}
-
-fn cargo_build(package: &str, target: &[&str], profile: &str) -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(checkout()).args(["build", "--message-format=json-render-diagnostics"]);
-    cargo.args(["--profile", profile]);
+    let mut arguments = vec!["--profile", profile];
     if profile == "dev" {
         // Built alone, a package's dependencies get other features, and so are compiled once more.
-        cargo.args(["--workspace", "--lib", "--bin", "ringtrace", "--examples"]);
+        arguments.extend(["--workspace", "--lib", "--bin", "ringtrace", "--examples"]);
     } else {
-        cargo.args(["-p", package]).args(target);
+        arguments.extend(["-p", package]);
+        arguments.extend(target);
     }
-    cargo.arg("--target-dir").arg(target_dir());
-    // These describe the test's own package, and would make build scripts that watch them rerun.
-    for (name, _) in std::env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
-            .iter()
-            .any(|own| name.to_string_lossy().starts_with(own))
-        {
-            cargo.env_remove(name);
-        }
-    }
-    let output = spawn(&mut cargo).finish_within(Duration::from_secs(1800)).succeeded();
-    let mut messages =
-        output.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let is_wanted = |message: &Value| {
+    let is_wanted = |message: &&Value| {
         let is_of_package =
             message["package_id"].as_str().is_some_and(|id| id.contains(&format!("#{package}@")));
         let built = &message["target"];
@@ -96,9 +73,34 @@ fn cargo_build(package: &str, target: &[&str], profile: &str) -> PathBuf {
                 _ => built["kind"][0] == "cdylib",
             }
     };
-    let artifact = messages.rfind(is_wanted).unwrap_or_default();
+    let artifact = built_once(&arguments).iter().rfind(is_wanted).unwrap_or(&Value::Null);
     let mut files =
         artifact["filenames"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let file = artifact["executable"].as_str().or_else(|| files.find(|file| file.ends_with(".so")));
     file.unwrap_or_else(|| panic!("{package} {target:?} is no program or shared library")).into()
+}
+
+/// Cargo's messages for a build. A test never waits for a build that it does not need, since its
+/// time limits may be running.
+fn built_once(arguments: &[&str]) -> &'static [Value] {
+    static BUILDS: Mutex<BTreeMap<String, &OnceLock<Vec<Value>>>> = Mutex::new(BTreeMap::new());
+    let mut builds = BUILDS.lock().unwrap();
+    let build = *builds.entry(arguments.join(" ")).or_insert_with(|| Box::leak(Box::default()));
+    drop(builds);
+    build.get_or_init(|| cargo_build(arguments)).as_slice()
+}
+
+fn cargo_build(arguments: &[&str]) -> Vec<Value> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(checkout()).args(["build", "--message-format=json-render-diagnostics"]);
+    cargo.args(arguments).arg("--target-dir").arg(target_dir());
+    // These describe the test's own package, and would make build scripts that watch them rerun.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    let output = spawn(&mut cargo).finish_within(Duration::from_secs(3600)).succeeded();
+    output.stdout.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }
