@@ -3,15 +3,14 @@
 use super::*;
 use ringtrace_records::Slot;
 use ringtrace_records::catalog::{
-    self, Agent, Catalog, Definition, KindInfo, OperationInfo, Queue,
+    self, Agent, Catalog, Definition, Kernel, KindInfo, OperationInfo, Queue,
 };
 use ringtrace_records::clock::ClockSample;
+use ringtrace_records::kind::KINDS;
 use ringtrace_records::wire::Head;
 use ringtrace_tests::{count, ringtrace};
 use ringtrace_trace::{ProcessInfo, RingRange, Writer};
 use std::path::Path;
-
-const LAST_KIND: u16 = Kind::THREAD_TRACE.0;
 
 /// Small ids that the catalog has, in each place of a word, and the edges of each type.
 const WORDS: [u64; 10] =
@@ -32,9 +31,10 @@ impl Dice {
 
 fn names() -> Catalog {
     let catalog = catalog::empty();
-    for number in 1..=LAST_KIND {
+    for entry in KINDS.iter() {
         let mut kind = KindInfo::default();
-        (kind.kind, kind.name) = (Kind(number), format!("KIND_{number}"));
+        kind.kind = entry.kind;
+        kind.name = format!("KIND_{}", entry.kind.0);
         kind.operations = ["hipMalloc", "hipStreamSynchronize"].map(OperationInfo::named).into();
         catalog::add(&catalog, Definition::Kind(kind));
     }
@@ -42,7 +42,9 @@ fn names() -> Catalog {
     (gpu.gpu_index, queue.agent) = (Some(0), 1);
     catalog::add(&catalog, Definition::Agent(gpu));
     catalog::add(&catalog, Definition::Queue(queue));
-    catalog::add(&catalog, Definition::Kernel(Default::default()));
+    let mut kernel = Kernel::default();
+    kernel.name = "gemm".into();
+    catalog::add(&catalog, Definition::Kernel(kernel));
     catalog::add(&catalog, Definition::Counter(Default::default()));
     catalog::add(&catalog, Definition::CodeObject(Default::default()));
     catalog
@@ -50,7 +52,7 @@ fn names() -> Catalog {
 
 fn record(dice: &mut Dice) -> [Slot; 3] {
     let mut slots = [(); 3].map(|()| Slot([(); 8].map(|()| dice.word())));
-    let kind = Kind(1 + dice.below(LAST_KIND.into()) as u16);
+    let kind = KINDS[dice.below(KINDS.len() as u64) as usize].kind;
     let mut head = Head::new(kind, dice.below(5) as u16, dice.below(3) as u16);
     head.header.slots = 3;
     slots[0].set_header(head.header);
@@ -74,16 +76,26 @@ fn add_process(folder: &Path, rank: u32, dice: &mut Dice) {
     writer.finish().unwrap();
 }
 
+const FORMATS: &str = "perfetto csv sqlite json kineto parquet code-objects att flamegraph pprof";
+
+const OTHER_COMMANDS: [&str; 7] = [
+    "report trace",
+    "report trace --json --from 1s",
+    "report trace --by line",
+    "diff trace trace",
+    "explain trace gemm",
+    "--from-trace trace --stats -f csv json pftrace rocpd -o rocprofv3",
+    "snapshot trace --last 1s",
+];
+
 #[test]
 fn no_number_makes_a_command_crash_or_run_on() {
     let mut failures = BTreeMap::new();
     for seed in 0..count(6, 100) as u64 {
         let (scratch, mut dice) = (tempfile::tempdir().unwrap(), Dice(seed));
         (0..2).for_each(|rank| add_process(&scratch.path().join("trace"), rank, &mut dice));
-        let exports = ["perfetto", "csv", "sqlite", "parquet", "code-objects", "att"]
-            .map(|format| format!("export trace --format {format} -o {format}"));
-        let others = ["report trace", "report trace --json --from 1s", "diff trace trace"];
-        for line in others.into_iter().chain(exports.iter().map(String::as_str)) {
+        let exports = FORMATS.split(' ').map(|it| format!("export trace --format {it} -o {it}"));
+        for line in exports.chain(OTHER_COMMANDS.map(String::from)) {
             let mut command = ringtrace();
             command.current_dir(&scratch).env("RUST_BACKTRACE", "0");
             let finished = run(command.args(line.split(' ')));
