@@ -12,8 +12,8 @@ use tempfile::TempDir;
 
 /// Runs one of the builds. They take turns in one target folder, and so share their dependencies.
 fn build(program: impl AsRef<std::ffi::OsStr>, arguments: &[&str], folder: &Path) -> Finished {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
     let mut command = Command::new("nice");
     command.arg(program).args(arguments).current_dir(folder);
     command
@@ -111,7 +111,8 @@ fn the_tarball_records_links_and_completes() {
     if !is_full_or_skipped() {
         return;
     }
-    let (home, built) = (Home::new(), build("make", &["--silent", "dist"], checkout()));
+    let (home, built) =
+        (Home::new(), build("make", &["--silent", "--no-print-directory", "dist"], checkout()));
     let prefix = home.path("unpacked");
     fs::create_dir(&prefix).unwrap();
     let tarball = built.stdout.lines().last().unwrap();

@@ -61,7 +61,8 @@ fn a_value_that_may_be_wrong_is_marked_in_the_report_and_in_every_export() {
         assert_eq!(recording.report_text().contains("700?"), is_refused);
 
         let csv = super::outputs::rows(&recording.export("csv").join("counter_collection.csv"));
-        assert!(csv.iter().all(|row| is_doubt(Some(&row["Doubt"])) == is_refused));
+        let marks: Vec<_> = csv.iter().map(|row| is_doubt(Some(&row["Doubt"]))).collect();
+        assert_eq!(marks, [is_refused; 4]);
         let doubted = json!([[if is_refused { 4 } else { 0 }]]);
         let queries =
             ["SELECT count(doubt) FROM counters_collection", "SELECT count(doubt) FROM pmc_events"];

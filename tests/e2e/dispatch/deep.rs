@@ -51,8 +51,10 @@ fn run_once(
     let mut command = recording.command(&gpu, mode.options(), runtime.program(source));
     let finished = run(mode.queues().set(&mut command).args(arguments)).succeeded();
     assert_eq!(gpu.ledger().named("alpha").count(), total);
-    if !matches!(mode, Mode::Dormant | Mode::InterceptedAndDormant) {
-        let traced = kernels(&recording);
+    let traced = kernels(&recording);
+    if matches!(mode, Mode::Dormant | Mode::InterceptedAndDormant) {
+        assert_eq!(traced.len(), 0, "{finished}");
+    } else {
         let whole =
             traced.iter().filter(|it| it.name == "alpha" && it.times.is_some() && it.thread != 0);
         assert_eq!(whole.count(), total, "{finished}");
@@ -60,7 +62,7 @@ fn run_once(
     (recording, finished)
 }
 
-/// ROCr 7.2 is the runtime that crashed, and only some runs did.
+/// A full intercept queue can crash ROCr 7.2, but does so only in some runs.
 fn runs(runtime: &Runtime) -> usize {
     if runtime.major() >= 7 { count(1, 100) } else { 1 }
 }

@@ -37,7 +37,7 @@ on_each_route! {
         assert_eq!((launches.len(), streams.len()), (0, 8));
     }
 
-    /// HIP 5.2 hangs here in two ways under any tool, unless the tool mends it.
+    /// HIP 5.2 hangs here in two ways under any tool, unless the tool works around it.
     fn launches_and_host_callbacks_queue_up_behind_a_running_kernel(route) {
         let (recording, finished) = route.record("kernel,hip", "held_stream 300");
         assert_eq!(finished.numbers("copied"), [1, 2, 3]);

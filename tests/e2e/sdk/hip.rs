@@ -17,7 +17,7 @@ fn by_each_route(runtime: &Runtime, words: &str) -> Vec<Finished> {
         assert_eq!(warnings(&finished), [""; 0]);
         finished
     };
-    tables.into_iter().take(if runtime.major() == 6 { 2 } else { 1 }).map(one).collect()
+    tables.into_iter().take(if runtime.major() >= 6 { 2 } else { 1 }).map(one).collect()
 }
 
 on_each_runtime! {
