@@ -75,7 +75,7 @@ impl<'a> AddressSpace<'a> {
         while done < bytes {
             let from = from + done;
             let to = to + done;
-            let step = (bytes - done).min(self.room_at(from)?).min(self.room_at(to)?);
+            let step = (bytes - done).min(self.bytes_left_at(from)?).min(self.bytes_left_at(to)?);
             let from = self.translate(from, step)?;
             let to = self.translate(to, step)?;
             // SAFETY: both ranges are mapped, and `copy_to` lets them overlap.
@@ -102,7 +102,7 @@ impl<'a> AddressSpace<'a> {
     }
 
     /// The bytes from an address to the end of its buffer.
-    fn room_at(self, address: u64) -> Result<u64, Fault> {
+    fn bytes_left_at(self, address: u64) -> Result<u64, Fault> {
         self.buffer(address).map(|(buffer, offset)| buffer.bytes - offset)
     }
 

@@ -20,7 +20,7 @@ use crate::smi::Smi;
 use crate::virtual_memory::{self, VirtualMemory};
 use crate::{Errno, complain, errno_of, kfd, lock, mapping, topology};
 
-/// Never freed. Released by `start`, acquired by `running`.
+/// Never freed. Released by `running_or_new`, acquired by `running`.
 static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(ptr::null_mut());
 /// The lock around making the driver. Unlike a mutex, it can be reset in a forked child.
 static STARTING: AtomicBool = AtomicBool::new(false);
@@ -58,13 +58,21 @@ impl Driver {
         while STARTING.swap(true, Acquire) {
             std::thread::yield_now();
         }
-        let driver = Self::running().map(Ok).unwrap_or_else(|| {
-            let driver = Box::leak(Box::new(Self::new()?));
-            DRIVER.store(driver, Release);
-            Ok(driver)
-        });
+        let driver = Self::running_or_new();
+        // Release: pairs with the acquire above.
         STARTING.store(false, Release);
         driver
+    }
+
+    /// The thread must hold `STARTING`.
+    fn running_or_new() -> Result<&'static Self, Errno> {
+        if let Some(driver) = Self::running() {
+            return Ok(driver);
+        }
+        let driver = Box::leak(Box::new(Self::new()?));
+        // Release: pairs with the acquire in `running`.
+        DRIVER.store(driver, Release);
+        Ok(driver)
     }
 
     fn new() -> Result<Self, Errno> {

@@ -140,7 +140,7 @@ const _: () = assert!(offset_of!(QueueHeader, inactive_signal) == 192);
 
 // SAFETY: it consists of atomic integers.
 unsafe impl Shared for Slot {}
-// SAFETY: as above.
+// SAFETY: it consists of atomic integers.
 unsafe impl Shared for Signal {}
-// SAFETY: as above.
+// SAFETY: it consists of atomic integers.
 unsafe impl Shared for QueueHeader {}

@@ -38,7 +38,7 @@ pub(crate) struct Buffer {
     /// The GPU may run commands from it.
     pub(crate) executable: bool,
     mapped_to: [bool; MAX_GPUS],
-    /// `None` for the program's own memory, which it lends.
+    /// `None` for the program's own memory, which it has registered.
     storage: Option<Arc<Storage>>,
 }
 

@@ -133,12 +133,12 @@ impl Processor {
     }
 
     pub(crate) fn destroy_queue(&self, id: u32) -> Result<(), Errno> {
-        self.pause()
-            .queues
-            .get_mut(id as usize)
-            .and_then(Option::take)
-            .map(drop)
-            .ok_or(libc::EINVAL)
+        let mut machine = self.pause();
+        let slot = machine.queues.get_mut(id as usize).ok_or(libc::EINVAL)?;
+        match slot.take() {
+            Some(_) => Ok(()),
+            None => Err(libc::EINVAL),
+        }
     }
 
     fn spawn(&'static self) -> io::Result<()> {

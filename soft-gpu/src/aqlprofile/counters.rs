@@ -82,13 +82,14 @@ unsafe extern "C" fn aqlprofile_pmc_create_packets(
     copy: CopyBytes,
     user: Ptr,
 ) -> Status {
-    // SAFETY: all are as the ABI says, which includes room for three packets.
+    // SAFETY: the profile lists its count of events, `handle` is writable, `packets` has space for
+    // three, and the callbacks take `user` until the packets are deleted.
     unsafe {
-        keep(handle, Loans::new(allocate, free, user), |loans| {
+        keep(handle, ClientBuffers::new(allocate, free, user), |buffers| {
             let max_samples = profile.items().len() * crate::topology::SHADER_ENGINES as usize;
-            let address = loans.borrow(8 * max_samples, SHARED_UNCACHED)? as usize;
+            let address = buffers.allocate(8 * max_samples, SHARED_UNCACHED)? as usize;
             let mut results = Results { address, samples: Vec::new() };
-            loans.store(&commands(profile.items(), &mut results)?, copy, packets)?;
+            buffers.store(&commands(profile.items(), &mut results)?, copy, packets)?;
             Ok(super::Results::Counters(results))
         })
     }
@@ -129,7 +130,7 @@ unsafe extern "C" fn aqlprofile_pmc_iterate_data(
 ) -> Status {
     let super::Results::Counters(results) = results(handle) else { return INVALID_ARGUMENT };
     let values = results.address as *const u64;
-    // SAFETY: the buffer has a value for each sample, and the callback is the caller's.
+    // SAFETY: the buffer has a value for each sample, and `callback` takes `user` during this call.
     let deliver = |(at, (event, id))| unsafe { callback(event, id, *values.add(at), user) };
     let mut statuses = results.samples.into_iter().enumerate().map(deliver);
     statuses.find(|&status| status != SUCCESS).unwrap_or(SUCCESS)
@@ -146,7 +147,7 @@ unsafe extern "C" fn aqlprofile_iterate_event_coord(
     let Ok(block) = event.block() else { return INVALID_ARGUMENT };
     let sample = sample as c_int;
     let engines = block.engines() as c_int;
-    // SAFETY: the callback is the caller's, and the names are C strings.
+    // SAFETY: `callback` takes `user` during this call, and the names are C strings.
     unsafe {
         callback(0, 5, block.instances as c_int, sample / engines, c"INSTANCE".as_ptr(), user);
         if block.per_engine {

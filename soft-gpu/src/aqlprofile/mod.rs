@@ -1,6 +1,6 @@
 //! A replacement for AMD's `libhsa-amd-aqlprofile64.so`: the part of its ABI that ringtrace uses,
-//! for the one GPU that we play. Like AMD's, it writes commands into buffers that its caller
-//! allocates.
+//! for the software GPU's models. Like AMD's, it writes commands into buffers that its
+//! client allocates.
 
 mod counters;
 mod trace;
@@ -94,8 +94,8 @@ impl Commands {
     }
 }
 
-/// The buffers that a caller has lent, which go back when this is dropped.
-struct Loans {
+/// Buffers from the client's allocator, which are freed when this is dropped.
+struct ClientBuffers {
     allocate: Allocate,
     free: Free,
     user: Ptr,
@@ -103,16 +103,16 @@ struct Loans {
 }
 
 // SAFETY: the ABI lets any thread delete packets, and so call these callbacks.
-unsafe impl Send for Loans {}
+unsafe impl Send for ClientBuffers {}
 
-impl Loans {
+impl ClientBuffers {
     /// # Safety
     /// The callbacks take `user` until the result is dropped.
     unsafe fn new(allocate: Allocate, free: Free, user: Ptr) -> Self {
         Self { allocate, free, user, buffers: Vec::new() }
     }
 
-    fn borrow(&mut self, bytes: usize, flags: u32) -> Result<Ptr, Status> {
+    fn allocate(&mut self, bytes: usize, flags: u32) -> Result<Ptr, Status> {
         let mut buffer = std::ptr::null_mut();
         // SAFETY: `allocate` takes `user` for as long as `self` lives, and `buffer` is writable.
         match unsafe { (self.allocate)(&mut buffer, bytes as u64, flags, self.user) } {
@@ -133,7 +133,7 @@ impl Loans {
         copy: CopyBytes,
         packets: *mut Packet,
     ) -> Result<(), Status> {
-        let mut at = self.borrow(lists.iter().map(Commands::bytes).sum(), SHARED)?;
+        let mut at = self.allocate(lists.iter().map(Commands::bytes).sum(), SHARED)?;
         for (position, list) in lists.iter().enumerate() {
             // SAFETY: `copy` takes `user`, `packets` has a slot for each list, and the buffer was
             // sized for all the lists.
@@ -147,7 +147,7 @@ impl Loans {
     }
 }
 
-impl Drop for Loans {
+impl Drop for ClientBuffers {
     fn drop(&mut self) {
         for &buffer in &self.buffers {
             // SAFETY: `allocate` gave the buffer for this `user`, and it is freed only here.
@@ -164,7 +164,7 @@ enum Results {
 }
 
 /// By handle.
-static BUILT: Mutex<BTreeMap<u64, (Results, Loans)>> = Mutex::new(BTreeMap::new());
+static BUILT: Mutex<BTreeMap<u64, (Results, ClientBuffers)>> = Mutex::new(BTreeMap::new());
 
 /// Keeps what `build` has made under a new handle, or gives its buffers back if it fails.
 ///
@@ -172,16 +172,16 @@ static BUILT: Mutex<BTreeMap<u64, (Results, Loans)>> = Mutex::new(BTreeMap::new(
 /// `handle` can be written to.
 unsafe fn keep(
     handle: *mut u64,
-    mut loans: Loans,
-    build: impl FnOnce(&mut Loans) -> Result<Results, Status>,
+    mut buffers: ClientBuffers,
+    build: impl FnOnce(&mut ClientBuffers) -> Result<Results, Status>,
 ) -> Status {
-    let results = match build(&mut loans) {
+    let results = match build(&mut buffers) {
         Ok(results) => results,
         Err(status) => return status,
     };
     let mut built = lock(&BUILT);
     let new = built.last_key_value().map_or(1, |(last, _)| last + 1);
-    built.insert(new, (results, loans));
+    built.insert(new, (results, buffers));
     // SAFETY: `handle` points to a writable `u64` of the client's.
     unsafe { handle.write(new) };
     SUCCESS
@@ -193,7 +193,7 @@ fn results(handle: u64) -> Results {
 
 fn delete(handle: u64) {
     let removed = lock(&BUILT).remove(&handle);
-    // This calls the lender, so the lock must be gone.
+    // This calls the client's `free`, so the lock must be gone.
     drop(removed);
 }
 

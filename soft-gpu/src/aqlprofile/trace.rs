@@ -4,6 +4,12 @@ use super::*;
 use crate::memory::PAGE_BYTES;
 use crate::topology::SHADER_ENGINES;
 
+/// The names of a profile's parameters.
+const TARGET_CU: u32 = 0;
+const ENGINE_MASK: u32 = 5;
+const SIMD_MASK: u32 = 8;
+const BUFFER_BYTES: u32 = 10;
+
 #[derive(Clone)]
 pub(super) struct Results {
     /// For each engine that is traced, its number and its part of the buffer.
@@ -29,21 +35,21 @@ unsafe extern "C" fn aqlprofile_att_create_packets(
     let mut simd = 0xf;
     let mut mask = 1;
     let mut bytes = 192 << 20;
-    // SAFETY: the profile is as the ABI says.
+    // SAFETY: the profile lists its count of parameters.
     for &[name, value] in unsafe { profile.items() } {
         match name {
-            0 if value < 16 => target_cu = value,
-            5 => mask = value,
-            8 => simd = value & 0xf,
-            10 => bytes = value as usize,
+            TARGET_CU if value < 16 => target_cu = value,
+            ENGINE_MASK => mask = value,
+            SIMD_MASK => simd = value & 0xf,
+            BUFFER_BYTES => bytes = value as usize,
             _ => return INVALID_ARGUMENT,
         }
     }
     let traced: Vec<_> = (0..SHADER_ENGINES).filter(|engine| mask >> engine & 1 != 0).collect();
     let pages = bytes / traced.len().max(1) / PAGE_BYTES as usize;
-    let build = |loans: &mut Loans| {
-        let control = loans.borrow(8 * SHADER_ENGINES as usize, SHARED)? as usize;
-        let buffer = loans.borrow(bytes, DEVICE_ONLY)? as usize;
+    let build = |buffers: &mut ClientBuffers| {
+        let control = buffers.allocate(8 * SHADER_ENGINES as usize, SHARED)? as usize;
+        let buffer = buffers.allocate(bytes, DEVICE_ONLY)? as usize;
         let parts = (0..).map(|part| buffer + part * pages * PAGE_BYTES as usize);
         let engines: Vec<_> = traced.into_iter().zip(parts).collect();
 
@@ -59,13 +65,13 @@ unsafe extern "C" fn aqlprofile_att_create_packets(
             stop.select(None, Some(engine));
             stop.copy(TRACE_STATUS, results).copy(TRACE_WRITE_POINTER, results + 4);
         }
-        // SAFETY: the ABI gives room for two packets.
-        unsafe { loans.store(&[start, stop], copy, packets) }?;
+        // SAFETY: `packets` has space for two, and `copy` takes `user`.
+        unsafe { buffers.store(&[start, stop], copy, packets) }?;
         let user = user as usize;
         Ok(super::Results::Trace(Results { engines, control, target_cu, copy, user }))
     };
-    // SAFETY: all are as the ABI says.
-    unsafe { keep(handle, Loans::new(allocate, free, user), build) }
+    // SAFETY: `handle` is writable, and the callbacks take `user` until the packets are deleted.
+    unsafe { keep(handle, ClientBuffers::new(allocate, free, user), build) }
 }
 
 #[unsafe(no_mangle)]
@@ -85,7 +91,7 @@ unsafe extern "C" fn aqlprofile_att_iterate_data(
         let header = 0x8011 | 0xf << 16 | trace.target_cu << 20 | engine << 26;
         let mut data = u64::from(header).to_le_bytes().to_vec();
         data.resize(8 + bytes, 0);
-        // SAFETY: the GPU has written that many bytes, and the callbacks are the caller's.
+        // SAFETY: the GPU has written that many bytes, and each callback gets its own user data.
         unsafe {
             (trace.copy)(data[8..].as_mut_ptr().cast(), part as Ptr, bytes, trace.user as Ptr);
             callback(engine, data.as_ptr(), data.len() as u64, user);
@@ -131,10 +137,11 @@ unsafe extern "C" fn aqlprofile_att_codeobj_marker(
     for (channel, value) in values {
         commands.set(TRACE_USER_DATA, channel << 8 | 4).set(TRACE_USER_DATA, value as u32);
     }
-    // SAFETY: all are as the ABI says.
+    // SAFETY: `handle` and `packet` are writable, and the callbacks take `user` until the packet is
+    // deleted.
     unsafe {
-        keep(handle, Loans::new(allocate, free, user), |loans| {
-            loans.store(&[commands], copy, packet).map(|()| super::Results::None)
+        keep(handle, ClientBuffers::new(allocate, free, user), |buffers| {
+            buffers.store(&[commands], copy, packet).map(|()| super::Results::None)
         })
     }
 }

@@ -32,7 +32,7 @@ extern "C" fn drmOpenRender(minor: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn drmClose(descriptor: c_int) -> c_int {
-    // SAFETY: the caller gives up its descriptor.
+    // SAFETY: `drmOpenRender` gave the descriptor, and its owner does not use it after this call.
     unsafe { libc::close(descriptor) }
 }
 
@@ -76,7 +76,7 @@ extern "C" fn amdgpu_get_marketing_name(_device: *const Device) -> *const c_char
 unsafe extern "C" fn amdgpu_query_gpu_info(_device: *const Device, info: *mut GpuInfo) -> c_int {
     const FAMILY_AI: u32 = 141;
     let counter_khz = 1_000_000 / TICK_NS as u32;
-    // SAFETY: the caller's structure is longer than ours.
+    // SAFETY: `info` points to libdrm's whole structure, of which `GpuInfo` is the start.
     unsafe {
         info.write(GpuInfo { chip: [0; 3], family: FAMILY_AI, unused: [0; 14], counter_khz })
     };

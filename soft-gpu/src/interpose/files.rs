@@ -56,7 +56,7 @@ macro_rules! define_open {
     ($open:ident, $fopen:ident) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $open(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
-            // SAFETY: the caller keeps libc's contract, and the arguments are passed on unchanged.
+            // SAFETY: libc's contract makes `path` a C string, and the arguments are passed on unchanged.
             unsafe {
                 open_ours(text_of(path)).unwrap_or_else(|| {
                     real!($open: fn(*const c_char, c_int, ...) -> c_int)(path, flags, mode)
@@ -66,7 +66,7 @@ macro_rules! define_open {
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $fopen(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
-            // SAFETY: as above. The stream takes over the new descriptor.
+            // SAFETY: `path` and `mode` are C strings, and the stream takes over the new descriptor.
             unsafe {
                 match open_ours(text_of(path)) {
                     Some(-1) => std::ptr::null_mut(),
@@ -87,7 +87,7 @@ define_open!(open64, fopen64);
 unsafe extern "C" fn ioctl(descriptor: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
     let [number, family, ..] = request.to_le_bytes();
     match Driver::running().filter(|driver| family == kfd::FAMILY && driver.owns(descriptor)) {
-        // SAFETY: the caller passes the structure that belongs to the request.
+        // SAFETY: the driver's ABI makes `argument` the structure that belongs to the request.
         Some(driver) => c_result(unsafe { driver.ioctl(number, argument) }.map(|()| 0)),
         // SAFETY: the arguments are passed on unchanged.
         None => unsafe {

@@ -56,7 +56,7 @@ fn no_stream(errno: Errno) -> *mut DIR {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
-    // SAFETY: the caller keeps libc's contract, and a stream that we close is our own.
+    // SAFETY: libc's contract makes `path` a C string, and a stream that we close is our own.
     unsafe {
         let real = real!(opendir: fn(*const c_char) -> *mut DIR);
         let entries = match topology::folder(text_of(path)) {

@@ -32,7 +32,11 @@ impl Trace {
             TRACE_SIZE => self.pages = value,
             TRACE_TARGET => self.target = value & 0xf1f,
             TRACE_MODE if value & TRACE_ON == 0 => self.on = false,
-            TRACE_MODE => (self.on, self.tokens, self.full) = (true, 0, false),
+            TRACE_MODE => {
+                self.on = true;
+                self.tokens = 0;
+                self.full = false;
+            }
             TRACE_USER_DATA => self.append([USER_DATA, value.into(), 0], 1, space)?,
             _ => {}
         }

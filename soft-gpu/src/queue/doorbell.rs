@@ -23,7 +23,7 @@ pub(super) struct Limit {
     /// The position after the highest that was rung.
     rung: u64,
     /// A position up to which a ring may have been hidden, and the tick at which we assume so.
-    doubt: Option<(u64, u64)>,
+    grace: Option<(u64, u64)>,
     assumed: u64,
 }
 
@@ -31,21 +31,24 @@ impl Limit {
     /// Takes a ring for all before `end`, at a time when all before `reserved` had a producer.
     pub(super) fn ring(&mut self, end: u64, reserved: u64, clock: &Clock) {
         self.rung = self.rung.max(end);
-        self.doubt_until(reserved, clock);
+        self.start_grace(reserved, clock);
     }
 
-    /// When the grace period is over, lets the packets in doubt run, as far as they are written.
+    /// When the grace period is over, lets the packets up to its position run, as far as they are written.
     pub(super) fn check_grace(&mut self, clock: &Clock, is_written: impl Fn(u64) -> bool) {
-        let Some((reserved, deadline)) = self.doubt else { return };
+        let Some((reserved, deadline)) = self.grace else { return };
         if clock.now() >= deadline {
             let unwritten = (self.end()..reserved).find(|&position| !is_written(position));
             self.assumed = unwritten.unwrap_or(reserved);
-            self.doubt_until(reserved, clock);
+            self.start_grace(reserved, clock);
         }
     }
 
-    fn doubt_until(&mut self, reserved: u64, clock: &Clock) {
-        self.doubt = (reserved > self.end()).then(|| (reserved, clock.now() + GRACE_TICKS));
+    fn start_grace(&mut self, reserved: u64, clock: &Clock) {
+        self.grace = None;
+        if reserved > self.end() {
+            self.grace = Some((reserved, clock.now() + GRACE_TICKS));
+        }
     }
 
     /// The first position that may not run.
