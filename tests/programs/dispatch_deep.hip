@@ -2,15 +2,7 @@
 // usage: dispatch_deep launches|replays KERNELS
 #include <hip/hip_runtime.h>
 
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-
-#define CHECK_HIP(call)                                                  \
-    if (hipError_t error = (call)) {                                     \
-        fprintf(stderr, "%s: %s\n", #call, hipGetErrorName(error));      \
-        exit(1);                                                         \
-    }
+#include "check.h"
 
 enum { GRAPH_NODES = 1500 };
 
@@ -23,17 +15,17 @@ static void launch(hipStream_t stream, int count) {
 int main(int, char **argv) {
     int kernels = atoi(argv[2]);
     hipStream_t stream;
-    CHECK_HIP(hipStreamCreate(&stream));
+    CHECK(hipStreamCreate(&stream));
     if (!strcmp(argv[1], "launches")) {
         launch(stream, kernels);
     } else {
         hipGraph_t graph;
         hipGraphExec_t replay;
-        CHECK_HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+        CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
         launch(stream, GRAPH_NODES);
-        CHECK_HIP(hipStreamEndCapture(stream, &graph));
-        CHECK_HIP(hipGraphInstantiate(&replay, graph, nullptr, nullptr, 0));
-        for (int i = 0; i < kernels / GRAPH_NODES; i++) CHECK_HIP(hipGraphLaunch(replay, stream));
+        CHECK(hipStreamEndCapture(stream, &graph));
+        CHECK(hipGraphInstantiate(&replay, graph, nullptr, nullptr, 0));
+        for (int i = 0; i < kernels / GRAPH_NODES; i++) CHECK(hipGraphLaunch(replay, stream));
     }
-    CHECK_HIP(hipDeviceSynchronize());
+    CHECK(hipDeviceSynchronize());
 }

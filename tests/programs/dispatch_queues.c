@@ -124,7 +124,7 @@ static void settings_and_errors(void) {
     CHECK(hsa_queue_destroy(queue));
 }
 
-/* The software GPU is too old for AMD's extended dispatch packet, and so shows that it came. */
+/* The software GPU does not know AMD's vendor packet of format 4, so its error shows that it came. */
 static void descriptor_dispatch(void) {
     hsa_queue_t *queue;
     CHECK(hsa_queue_create(machine.gpus[0], 64, HSA_QUEUE_TYPE_MULTI, note_error, &failed_queue, 0, 0, &queue));

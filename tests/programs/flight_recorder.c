@@ -8,7 +8,7 @@ enum { NOBODY = 65534 };
 
 static void busy(long calls) { numbered_calls(new_counter(), 0, calls); }
 
-/* COUNT workers in turn, of which the second crashes. Then the parent fills the room. */
+/* COUNT workers in turn, of which the second crashes. Then the parent fills the quota. */
 static void workers_and_a_crash(void) {
     for (long worker = 0; worker < count; worker++) {
         pid_t child = fork();

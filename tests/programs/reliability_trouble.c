@@ -122,10 +122,8 @@ static uint64_t tmpfs_bytes_in_use(void) {
     return (rings.f_blocks - rings.f_bfree) * rings.f_frsize;
 }
 
-/* COUNT workers, one alive at a time, which end as Python's do or are killed. Prints the most of the
- * tmpfs that they held. */
+/* COUNT workers, one alive at a time, which end as Python's do or are killed. */
 static void workers(void) {
-    uint64_t most = 0;
     for (long worker = 0; worker < count; worker++) {
         pid_t child = fork();
         if (child == 0) {
@@ -136,9 +134,7 @@ static void workers(void) {
             _exit(0);
         }
         REQUIRE(waitpid(child, NULL, 0) == child);
-        if (tmpfs_bytes_in_use() > most) most = tmpfs_bytes_in_use();
     }
-    printf("held %" PRIu64 "\n", most);
 }
 
 /* Does not end until somebody has recovered their rings. */

@@ -1,7 +1,6 @@
 // Loops with one planted cause of slowness each. The arguments are the cause and the count of steps.
 //
 // The software GPU times a kernel by its workgroups, and the tests give each 1 µs.
-#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 
 #include <atomic>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "check.h"
+#include "range.hpp"
 
 extern "C" __global__ void gemm(float *) {}
 extern "C" __global__ void norm(float *) {}
@@ -23,22 +23,6 @@ constexpr size_t MIB = 1 << 20;
 
 static int steps;
 static float *weights;
-
-struct Range {
-    explicit Range(const char *name) {
-        static auto *push = find<int(const char *)>("roctxRangePushA");
-        push(name);
-    }
-    ~Range() {
-        static auto *pop = find<int()>("roctxRangePop");
-        pop();
-    }
-    template <typename Function> static Function *find(const char *name) {
-        void *function = dlsym(RTLD_DEFAULT, name);
-        REQUIRE(function);
-        return (Function *)function;
-    }
-};
 
 static void launch(void (*kernel)(float *), unsigned workgroups, hipStream_t stream = nullptr) {
     void *arguments[] = {&weights};

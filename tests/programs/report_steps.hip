@@ -3,13 +3,13 @@
 //   serve     holds 4 GiB, and runs as many steps as each line of input says
 //
 // The software GPU times a kernel by its workgroups.
-#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 
 #include <atomic>
 #include <thread>
 
 #include "check.h"
+#include "range.hpp"
 
 extern "C" __global__ void gemm(float *) {}
 extern "C" __global__ void norm(float *) {}
@@ -22,16 +22,6 @@ static const char *mode;
 static float *weights;
 
 static bool is(const char *name) { return !strcmp(mode, name); }
-
-struct Range {
-    explicit Range(const char *name) { find<int(const char *)>("roctxRangePushA")(name); }
-    ~Range() { find<int()>("roctxRangePop")(); }
-    template <typename Function> static Function *find(const char *name) {
-        void *function = dlsym(RTLD_DEFAULT, name);
-        REQUIRE(function);
-        return (Function *)function;
-    }
-};
 
 static void launch(void (*kernel)(float *), unsigned workgroups, unsigned size = 256) {
     void *arguments[] = {&weights};

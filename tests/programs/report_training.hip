@@ -4,7 +4,6 @@
 //
 // The software GPU times a kernel by its workgroups. The all-reduce is one of its held kernels,
 // which runs, as RCCL's does, until every rank has come.
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <hip/hip_runtime.h>
 #include <sys/mman.h>
@@ -12,6 +11,7 @@
 #include <atomic>
 
 #include "check.h"
+#include "range.hpp"
 
 struct soft_gpu_gate;
 __global__ void ncclDevKernel_Generic(soft_gpu_gate *) {}
@@ -31,16 +31,6 @@ using namespace at::native;
 
 constexpr int LAYERS = 4;
 constexpr size_t BATCH_BYTES = 1 << 20;
-
-struct Range {
-    explicit Range(const char *name) { find<int(const char *)>("roctxRangePushA")(name); }
-    ~Range() { find<int()>("roctxRangePop")(); }
-    template <typename Function> static Function *find(const char *name) {
-        void *function = dlsym(RTLD_DEFAULT, name);
-        REQUIRE(function);
-        return (Function *)function;
-    }
-};
 
 static float *weights;
 static hipStream_t compute, network;

@@ -16,6 +16,8 @@ use std::process::Command;
 use ringtrace_tests::{Finished, Recording, Runtime, SoftGpu, example, run};
 use ringtrace_trace::{Kind, View};
 
+use crate::sdk::lines;
+
 /// A runtime, and the way in which its HIP is to show its calls.
 #[derive(Clone, Copy)]
 struct Route<'a> {
@@ -98,11 +100,6 @@ fn probed(program: &Path, first: Option<&str>) -> Command {
     command.env("LD_PRELOAD", preloaded).env("HSA_TOOLS_LIB", probe_library());
     command.envs(first.map(|name| ("HIP_PROBE", name)));
     command
-}
-
-/// The rest of each line of output that starts with the word `label`.
-fn lines<'a>(finished: &'a Finished, label: &str) -> Vec<&'a str> {
-    finished.stdout.lines().filter_map(|line| line.strip_prefix(label)?.strip_prefix(' ')).collect()
 }
 
 /// The workgroups, stream, graph and node of each kernel that the probe printed. All were timed.

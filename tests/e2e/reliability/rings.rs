@@ -17,9 +17,8 @@ fn without_launcher_with(recording: &Recording, runtime: &Runtime, ring_kib: &st
     let options = [TRACED, &["--ring-kib", ring_kib]].concat();
     let listing = run(&mut recording.command(&quick_gpu(), &options, "env")).succeeded().stdout;
     let mut command = Command::new("env");
-    let is_needed = |line: &&str| {
-        ["LD_", "HSA_", "RINGTRACE_", "SOFT_GPU"].iter().any(|it| line.starts_with(it))
-    };
+    let is_needed =
+        |line: &&str| ["LD_", "HSA_", "RINGTRACE_"].iter().any(|it| line.starts_with(it));
     command.args(listing.lines().filter(is_needed)).arg(trouble(runtime));
     command.env(variable::RING_DIR, recording.ring_parent());
     command
