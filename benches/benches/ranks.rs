@@ -3,7 +3,7 @@
 //! The job is made up: 1,024 ranks on hosts of eight, each with 10,000 collectives. Every other one
 //! is of all ranks, and the rest are of a host's own. An argument gives another count of ranks.
 
-use ringtrace_benches::{Table, Target, measure};
+use ringtrace_benches::{Table, Target, Usage, measure};
 use ringtrace_tests::synthetic::{Identity, Synthetic};
 use ringtrace_tests::{ringtrace, run};
 use ringtrace_trace::operations::collective::{ALL_GATHER, ALL_REDUCE};
@@ -45,7 +45,7 @@ fn main() {
     }
     let mut command = ringtrace();
     let json = run(command.args(["report", "--json"]).arg(trace.path())).succeeded().stdout;
-    let (wall, cpu_seconds, peak_mb) = measure(ringtrace().arg("report").arg(trace.path()));
+    let Usage { wall, cpu_seconds, peak_mb } = measure(ringtrace().arg("report").arg(trace.path()));
     let report: serde_json::Value = serde_json::from_str(&json).unwrap();
     let rows = report["collective_calls"].as_array().unwrap();
     let matched: u64 = rows.iter().filter_map(|row| row["matched"].as_u64()).sum();

@@ -8,9 +8,8 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
-use ringtrace_benches::{Table, Target, measure};
+use ringtrace_benches::{Table, Target, Usage, measure};
 use ringtrace_tests::synthetic::{Identity, Launch, Synthetic};
 use ringtrace_tests::{Runtime, checkout, ringtrace, run};
 
@@ -87,9 +86,9 @@ fn write_trace(folder: &Path, records: u64) -> u64 {
 }
 
 /// The run that took the least time on a CPU, for each of two commands that take turns.
-fn best_of_rounds(mut commands: [&mut Command; 2]) -> [(Duration, f64, f64); 2] {
+fn best_of_rounds(mut commands: [&mut Command; 2]) -> [Usage; 2] {
     let rounds = (0..ROUNDS).map(|_| commands.each_mut().map(|command| measure(command)));
-    let best = |a: (Duration, f64, f64), b: (Duration, f64, f64)| if a.1 <= b.1 { a } else { b };
+    let best = |a: Usage, b: Usage| if a.cpu_seconds <= b.cpu_seconds { a } else { b };
     rounds.reduce(|[a, b], [c, d]| [best(a, c), best(b, d)]).unwrap()
 }
 
@@ -137,7 +136,9 @@ fn against_the_release(table: &mut Table, scratch: &Path) {
     assert_eq!(records, old_records);
     // A kernel's submission is a record too.
     let millions = (records[0] + records.iter().sum::<u64>()) as f64 / 1e6;
-    let [(_, old_seconds, _), (wall, seconds, _)] = best_of_rounds(commands.each_mut());
+    let [old, new] = best_of_rounds(commands.each_mut());
+    let old_seconds = old.cpu_seconds;
+    let seconds = new.cpu_seconds;
     let detail = format!(
         "{:.1} M records for each second on a CPU, against {:.1} M",
         millions / seconds,
@@ -148,7 +149,7 @@ fn against_the_release(table: &mut Table, scratch: &Path) {
     let cores = std::thread::available_parallelism().unwrap();
     table.add(
         name,
-        seconds / wall.as_secs_f64(),
+        seconds / new.wall.as_secs_f64(),
         "cores busy",
         Target::None,
         format!("of {cores}"),
@@ -162,7 +163,7 @@ fn a_hundredth(table: &mut Table, trace: &Path, whole: &mut Command) {
         [50, 51].map(|part| format!("{}ns", report["duration_ns"].as_u64().unwrap() * part / 100));
     let mut part = ringtrace();
     part.arg("report").arg(trace).args(["--from", &from, "--to", &to]);
-    let [(_, whole_seconds, _), (_, seconds, _)] = best_of_rounds([whole, &mut part]);
+    let [whole_seconds, seconds] = best_of_rounds([whole, &mut part]).map(|run| run.cpu_seconds);
     let detail = format!("{seconds:.2} s on a CPU, against {whole_seconds:.2} s");
     let name = "report --from --to, a hundredth";
     table.add(name, seconds / whole_seconds, "of the whole", Target::AtMost(0.1), detail);
@@ -183,7 +184,7 @@ fn wordy_exports(table: &mut Table, scratch: &Path, records: u64) {
     ] {
         let mut command = ringtrace();
         command.arg(before).arg(&trace).args(after.split(' ')).arg("-o").arg(output.join("out"));
-        let (_, cpu_seconds, peak_mb) = measure(&mut command);
+        let Usage { cpu_seconds, peak_mb, .. } = measure(&mut command);
         let detail = format!("{millions:.1} M records in {cpu_seconds:.1} s on a CPU");
         table.add(name, peak_mb, "MB at the peak", Target::AtMost(256.0), detail);
         std::fs::remove_dir_all(&output).unwrap();
@@ -209,7 +210,7 @@ fn main() {
     for (name, command, least) in
         [("report", &mut report, 10.0), ("Perfetto export", &mut export, 2.0)]
     {
-        let (wall, cpu_seconds, peak_mb) = measure(command);
+        let Usage { wall, cpu_seconds, peak_mb } = measure(command);
         let load = std::fs::read_to_string("/proc/loadavg").unwrap();
         let detail = format!(
             "{wall:.1?} at a load of {}; {:.2} M for each second on a CPU",

@@ -77,8 +77,19 @@ impl Rounds {
     }
 }
 
-/// Runs a command, and gives its time by the wall, its time on a CPU, and its peak memory in MB.
-pub fn measure(command: &mut Command) -> (Duration, f64, f64) {
+/// What one run of a command took.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// Its time by the wall clock.
+    pub wall: Duration,
+    /// The time that its threads spent on a CPU.
+    pub cpu_seconds: f64,
+    /// The most memory that it had resident.
+    pub peak_mb: f64,
+}
+
+/// Runs a command, which must succeed.
+pub fn measure(command: &mut Command) -> Usage {
     let start = Instant::now();
     #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
     let child = command.stdout(Stdio::null()).spawn().unwrap();
@@ -90,11 +101,11 @@ pub fn measure(command: &mut Command) -> (Duration, f64, f64) {
     };
     assert_eq!(status, 0, "{command:?} failed");
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    (
-        start.elapsed(),
-        seconds(usage.ru_utime) + seconds(usage.ru_stime),
-        usage.ru_maxrss as f64 * 1024e-6,
-    )
+    Usage {
+        wall: start.elapsed(),
+        cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        peak_mb: usage.ru_maxrss as f64 * 1024e-6,
+    }
 }
 
 /// Keeps the calling thread, and those that it starts, on one CPU.

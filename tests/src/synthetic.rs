@@ -312,9 +312,9 @@ impl Synthetic<'_> {
         let waiting = &mut self.rings[ring].1;
         let first = waiting.len();
         waiting.resize(first + slots, Slot::default());
-        let mut room: &mut [u8] = bytemuck::cast_slice_mut(&mut waiting[first..]);
+        let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut waiting[first..]);
         for part in [bytemuck::bytes_of(&head)].iter().chain(payload) {
-            std::io::Write::write_all(&mut room, part).unwrap();
+            std::io::Write::write_all(&mut rest, part).unwrap();
         }
         self.records += 1;
         if waiting.len() >= BLOCK_SLOTS {

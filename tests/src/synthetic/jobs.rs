@@ -81,7 +81,7 @@ impl Synthetic<'_> {
         self.cut_short();
     }
 
-    fn define_built_in(&self, kind: Kind) {
+    pub(super) fn define_built_in(&self, kind: Kind) {
         if self.catalog.kind(kind).is_none() {
             let entry = KINDS.iter().find(|entry| entry.kind == kind).unwrap();
             catalog::add(self.catalog, Definition::Kind(entry.info()));

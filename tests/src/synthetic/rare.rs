@@ -1,7 +1,6 @@
 //! The less common records, and records that are missing.
 
 use super::*;
-use ringtrace_records::kind::KINDS;
 use ringtrace_records::operations::{code_object, migration, scratch};
 use ringtrace_trace::WindowChange;
 
@@ -72,10 +71,8 @@ impl Synthetic<'_> {
 
     /// A stream's creation, and the thread's name.
     pub fn stream_and_thread(&mut self, at_ns: u64) {
-        for entry in KINDS.iter().filter(|it| [Kind::STREAM, Kind::THREAD_NAME].contains(&it.kind))
-        {
-            catalog::add(self.catalog, Definition::Kind(entry.info()));
-        }
+        self.define_built_in(Kind::STREAM);
+        self.define_built_in(Kind::THREAD_NAME);
         let head = |kind| host_head(kind, 0, at_ns, at_ns);
         let stream = wire::Stream { handle: 0x5000, stream: 2, reserved: 0 };
         self.add(PROGRAM, head(Kind::STREAM), &[bytemuck::bytes_of(&stream)]);
@@ -97,7 +94,7 @@ impl Synthetic<'_> {
         self.drop_from(PROGRAM, dropped);
     }
 
-    /// The ring of finished kernels was.
+    /// The ring of finished kernels was full for this many records.
     pub fn drop_kernels(&mut self, dropped: u64) {
         self.drop_from(POLLER, dropped);
     }
