@@ -20,6 +20,9 @@ pub const MAX_NAME_BYTES: usize = 1 << 20;
 /// Of the parser's or the printer's calls. A level of templates takes up to four.
 const MAX_DEPTH: usize = 20_000;
 
+const MIN_FREE_STACK_BYTES: usize = 32 << 10;
+const NEW_STACK_BYTES: usize = 1 << 20;
+
 /// How much of a name is given. The examples are of one kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Spelling {
@@ -45,8 +48,13 @@ impl Spelling {
     }
 }
 
-/// Runs one level of a recursion. The recorder demangles on the program's threads, whose stacks may
-/// be small, so a deep name gets more.
+/// Runs `work` on a new stack. Demangle inside this on a thread of the traced program: that may be
+/// running a fiber, and the end of a fiber's stack cannot be found.
+pub fn on_own_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::grow(NEW_STACK_BYTES, work)
+}
+
+/// Runs one level of a recursion, on a new stack if the current one is nearly used up.
 fn with_stack<T>(level: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(32 << 10, 1 << 20, level)
+    stacker::maybe_grow(MIN_FREE_STACK_BYTES, NEW_STACK_BYTES, level)
 }

@@ -3,8 +3,12 @@
 /// An index in [`Tree::nodes`].
 pub(crate) type Id = usize;
 
+#[derive(Default)]
 pub(crate) struct Tree<'a> {
     pub(crate) nodes: Vec<Node<'a>>,
+    /// By node, [`Tree::innermost`] and [`Tree::base`]. Walking to them each time would take the
+    /// square of a symbol's length, since a substitution can repeat a long chain.
+    last_parts: Vec<(Id, Id)>,
     /// The function or object that the symbol names.
     pub(crate) root: Id,
     /// What a compiler appended, such as `.part.0`.
@@ -66,23 +70,25 @@ pub(crate) enum Node<'a> {
     Literal(Id, &'a str),
 }
 
-impl Tree<'_> {
+impl<'a> Tree<'a> {
+    pub(crate) fn add(&mut self, node: Node<'a>) -> Id {
+        let id = self.nodes.len();
+        self.last_parts.push(match node {
+            Node::Scoped(_, inner) | Node::Local(_, inner) => self.last_parts[inner],
+            Node::Template(inner, _) | Node::Tagged(inner, _) => (id, self.base(inner)),
+            _ => (id, id),
+        });
+        self.nodes.push(node);
+        id
+    }
+
     /// The last part of a name, with its template arguments if it has any.
-    pub(crate) fn innermost(&self, mut name: Id) -> Id {
-        while let Node::Scoped(_, inner) | Node::Local(_, inner) = self.nodes[name] {
-            name = inner;
-        }
-        name
+    pub(crate) fn innermost(&self, name: Id) -> Id {
+        self.last_parts[name].0
     }
 
     /// The same without template arguments and tags.
-    pub(crate) fn base(&self, mut name: Id) -> Id {
-        loop {
-            name = self.innermost(name);
-            match self.nodes[name] {
-                Node::Template(inner, _) | Node::Tagged(inner, _) => name = inner,
-                _ => return name,
-            }
-        }
+    pub(crate) fn base(&self, name: Id) -> Id {
+        self.last_parts[name].1
     }
 }

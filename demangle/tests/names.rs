@@ -1,6 +1,6 @@
 //! The expected names are those of GNU's `c++filt`, where it gives one.
 
-use ringtrace_demangle::{Spelling, name_matches, parse_pattern, symbol_matches};
+use ringtrace_demangle::{Spelling, name_matches, on_own_stack, parse_pattern, symbol_matches};
 use std::process::Command;
 
 fn whole(symbol: &str) -> String {
@@ -74,6 +74,21 @@ fn a_deep_name_is_spelt_on_a_small_stack() {
     assert_eq!(absurd, nested(200_000));
 }
 
+/// A fiber's stack may lie anywhere. Here it is the top of an array, whose rest must stay as it is.
+#[test]
+fn a_deep_name_is_spelt_on_a_fiber() {
+    const FIBER_BYTES: usize = 32 << 10;
+    let symbol = format!("_Z1f{}i{}", "1aI".repeat(200), "E".repeat(200));
+    let mut memory = [u128::MAX; (512 << 10) / size_of::<u128>()];
+    let (below, fiber) =
+        memory.split_last_chunk_mut::<{ FIBER_BYTES / size_of::<u128>() }>().unwrap();
+    let spell = || on_own_stack(|| whole(&symbol));
+    // SAFETY: `fiber` is aligned to 16 bytes and used for nothing else, and `spell` does not panic.
+    let name = unsafe { psm::on_stack(fiber.as_mut_ptr().cast(), FIBER_BYTES, spell) };
+    assert!(name.starts_with("f(a<a<"));
+    assert!(below.iter().all(|&word| word == u128::MAX));
+}
+
 #[test]
 fn a_symbol_that_doubles_thirty_times_stays_mangled() {
     let doubling = "0123456789ABCDEFGHIJKLMNOPQRST".chars().map(|n| format!("S_IS{n}_S{n}_E"));
@@ -90,5 +105,17 @@ fn a_name_that_is_copied_from_a_report_matches_its_kernel() {
     }
     assert!(name_matches(&parse_pattern("f(in…*)").unwrap(), "f(int*)"));
     assert!(!name_matches(&parse_pattern("f(int*)").unwrap(), "f(char*)"));
-    assert!(parse_pattern("gemm(").is_err());
+}
+
+#[test]
+fn a_name_that_is_no_regular_expression_matches_itself_and_a_typo_is_refused() {
+    for symbol in ["_Z1kPA32_f", "_Z1kIPFviEEvT_", "_Z1kPA_f", "_Z1kIXtl4TileLi16ELi8ELi4EEEEvv"] {
+        let name = whole(symbol);
+        assert_ne!(name, symbol);
+        let pattern = parse_pattern(&name).expect(&name);
+        assert!(symbol_matches(&pattern, symbol) && !symbol_matches(&pattern, "_Z1kPf"), "{name}");
+    }
+    for typo in ["gemm(", "*gemm*", "(*gemm)", "(?<!a)b{2}", "[z-a]"] {
+        assert!(parse_pattern(typo).is_err(), "{typo}");
+    }
 }

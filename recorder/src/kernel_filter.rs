@@ -2,7 +2,7 @@
 
 use regex_lite::{Error, Regex};
 use ringtrace::Dispatch;
-use ringtrace_demangle::{name_matches, parse_pattern, symbol_matches};
+use ringtrace_demangle::{name_matches, on_own_stack, parse_pattern, symbol_matches};
 use ringtrace_launch::KernelChoice;
 use std::collections::HashMap;
 
@@ -41,7 +41,8 @@ impl KernelFilter {
         self.launches += 1;
         let key = (kernel.kernel.map_or(0, |it| it.id), kernel.agent.map_or(0, |it| it.id));
         if !self.iterations.contains_key(&key) {
-            self.iterations.insert(key, self.is_named(kernel.name).then_some(0));
+            let is_named = on_own_stack(|| self.is_named(kernel.name));
+            self.iterations.insert(key, is_named.then_some(0));
         }
         let Some(Some(iteration)) = self.iterations.get_mut(&key) else { return false };
         *iteration += 1;

@@ -34,7 +34,7 @@ impl<'a> Parser<'a> {
     fn new(rest: &'a str, scopes_are_closed: bool) -> Self {
         Self {
             rest,
-            tree: Tree { nodes: Vec::new(), root: 0, suffixes: Vec::new() },
+            tree: Tree::default(),
             substitutions: Vec::new(),
             last_name: None,
             scopes_are_closed,
@@ -144,8 +144,7 @@ impl<'a> Parser<'a> {
     }
 
     fn add(&mut self, node: Node<'a>) -> Id {
-        self.tree.nodes.push(node);
-        self.tree.nodes.len() - 1
+        self.tree.add(node)
     }
 
     fn format(&mut self, format: &'static str, parts: impl Into<Vec<Id>>) -> Id {

@@ -74,10 +74,15 @@ impl<'a> Printer<'a> {
         (self.out.len() <= MAX_NAME_BYTES).then_some(())
     }
 
+    fn count_visit(&mut self) -> Option<()> {
+        self.visits += 1;
+        (self.visits <= MAX_VISITS).then_some(())
+    }
+
     /// Every recursion passes through here.
     fn visit<T>(&mut self, id: Id, step: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        self.visits += 1;
-        if self.depth == MAX_DEPTH || self.visits > MAX_VISITS {
+        self.count_visit()?;
+        if self.depth == MAX_DEPTH {
             return None;
         }
         self.depth += 1;

@@ -38,8 +38,9 @@ impl<'a> Printer<'a> {
     }
 
     /// What a node stands for, which is itself unless it is a parameter.
-    pub(super) fn resolve(&self, mut id: Id, mut scope: Scope) -> Option<(Id, Scope)> {
+    pub(super) fn resolve(&mut self, mut id: Id, mut scope: Scope) -> Option<(Id, Scope)> {
         while let (&Node::Parameter(index), None) = (self.node(id), self.lambda_head) {
+            self.count_visit()?;
             (id, scope) = self.argument(index, scope)?;
             if let (Node::Pack(elements), Some(element)) = (self.node(id), self.pack_index) {
                 id = *elements.get(element)?;
