@@ -1,11 +1,12 @@
 //! A flame graph as an SVG with no script. Callers lie below what they call, and kernels on top.
 
+use super::Sample;
 use crate::filter::Selection;
 use crate::overview::Overview;
 use crate::stacks::Owner;
 use crate::text::{counted, duration, escaped, percent, shortened};
 use anyhow::Result;
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -22,7 +23,7 @@ const MIN_BOX: f64 = 0.2;
 /// With more boxes than this in one stack, the outer ones are left out. Only inlining makes so many.
 const MAX_DEPTH: usize = 512;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Colour {
     User,
     Library,
@@ -39,55 +40,98 @@ impl Colour {
     }
 }
 
-#[derive(Default)]
-struct Node {
-    total_ns: u64,
+/// What a box says, and its colour.
+type Label = (String, Colour);
+
+/// The launches that have one sequence of labels. A tree would take a hundred times the memory,
+/// since stacks that differ in an outer frame share none of their inner boxes.
+struct Tower {
+    /// Indices of labels, from the outermost caller to the kernel.
+    labels: Box<[u32]>,
     calls: u64,
-    callees: BTreeMap<(String, Colour), Node>,
+    total_ns: u64,
 }
 
-impl Node {
-    fn add(&mut self, calls: u64, total_ns: u64) {
-        self.calls += calls;
-        self.total_ns = self.total_ns.saturating_add(total_ns);
+#[derive(Default)]
+struct Towers {
+    label_indices: FxHashMap<Label, u32>,
+    /// The calls and the time, by [`Tower::labels`].
+    sums: FxHashMap<Box<[u32]>, (u64, u64)>,
+}
+
+impl Towers {
+    fn add(&mut self, sample: &Sample<'_>) {
+        let mut labels = vec![self.index((sample.kernel.into(), Colour::Kernel))];
+        let shown = sample.locations.iter().filter(|it| it.owner != Owner::Runtime);
+        for location in shown.take(MAX_DEPTH) {
+            let colour = if location.owner == Owner::User { Colour::User } else { Colour::Library };
+            labels.push(self.index((location.to_string(), colour)));
+        }
+        labels.reverse();
+        let (calls, total_ns) = self.sums.entry(labels.into()).or_default();
+        *calls += sample.calls;
+        *total_ns = total_ns.saturating_add(sample.total_ns);
     }
 
-    /// Its own row, and those above it that have a box of `min_ns` or more.
-    fn rows(&self, min_ns: f64) -> usize {
-        let drawn = self.callees.values().filter(|it| it.total_ns as f64 >= min_ns);
-        1 + drawn.map(|it| it.rows(min_ns)).max().unwrap_or(0)
+    fn index(&mut self, label: Label) -> u32 {
+        let next = self.label_indices.len() as u32;
+        *self.label_indices.entry(label).or_insert(next)
     }
+
+    /// The labels by their indices, and the towers sorted so that those of one box are neighbours.
+    fn finish(self) -> (Vec<Label>, Vec<Tower>) {
+        let mut labels: Vec<_> = self.label_indices.into_iter().collect();
+        labels.sort_unstable_by_key(|&(_, index)| index);
+        let tower = |(labels, (calls, total_ns))| Tower { labels, calls, total_ns };
+        let mut towers: Vec<_> = self.sums.into_iter().map(tower).collect();
+        towers.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
+        (labels.into_iter().map(|(label, _)| label).collect(), towers)
+    }
+}
+
+fn total_ns(towers: &[Tower]) -> u64 {
+    towers.iter().map(|tower| tower.total_ns).fold(0, u64::saturating_add)
+}
+
+/// Splits the towers of a box that has `depth` labels by their next label. A kernel's have none.
+fn callees(towers: &[Tower], depth: usize) -> impl Iterator<Item = (u32, &[Tower])> {
+    let groups = towers.chunk_by(move |a, b| a.labels.get(depth) == b.labels.get(depth));
+    groups.filter_map(move |group| Some((*group[0].labels.get(depth)?, group)))
+}
+
+/// A box's own row, and those above it that have a box of `min_ns` or more.
+fn rows(towers: &[Tower], depth: usize, min_ns: f64) -> usize {
+    let drawn = callees(towers, depth).filter(|(_, group)| total_ns(group) as f64 >= min_ns);
+    1 + drawn.map(|(_, group)| rows(group, depth + 1, min_ns)).max().unwrap_or(0)
 }
 
 pub(in crate::export) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> {
-    let mut root = Node::default();
+    let mut towers = Towers::default();
     let overview = super::read(selection, |sample| {
-        let shown = sample.locations.iter().filter(|it| it.owner != Owner::Runtime).take(MAX_DEPTH);
-        let colour = |owner| if owner == Owner::User { Colour::User } else { Colour::Library };
-        let callers: Vec<_> = shown.map(|it| (it.to_string(), colour(it.owner))).collect();
-        let mut node = &mut root;
-        node.add(sample.calls, sample.total_ns);
-        for key in callers.into_iter().rev().chain([(sample.kernel.into(), Colour::Kernel)]) {
-            node = node.callees.entry(key).or_default();
-            node.add(sample.calls, sample.total_ns);
-        }
+        towers.add(&sample);
+        Ok(())
     })?;
-    let all_ns = root.total_ns.max(1) as f64;
+    let (labels, towers) = towers.finish();
+    let all_ns = total_ns(&towers).max(1) as f64;
+    let pixels_per_ns = (WIDTH - 2.0 * MARGIN) / all_ns;
+    let height = HEADING + ROW * rows(&towers, 0, MIN_BOX / pixels_per_ns) as f64 + MARGIN;
     let out = BufWriter::new(File::create_new(path)?);
-    Picture { out, all_ns, pixels_per_ns: (WIDTH - 2.0 * MARGIN) / all_ns }
-        .draw(&root, overview.simulated)?;
+    Picture { out, labels: &labels, height, all_ns, pixels_per_ns }
+        .draw(&towers, overview.simulated)?;
     Ok(overview)
 }
 
-struct Picture {
+struct Picture<'a> {
     out: BufWriter<File>,
+    labels: &'a [Label],
+    height: f64,
     all_ns: f64,
     pixels_per_ns: f64,
 }
 
-impl Picture {
-    fn draw(mut self, root: &Node, is_simulated: bool) -> io::Result<()> {
-        let height = HEADING + ROW * root.rows(MIN_BOX / self.pixels_per_ns) as f64 + MARGIN;
+impl Picture<'_> {
+    fn draw(mut self, towers: &[Tower], is_simulated: bool) -> io::Result<()> {
+        let height = self.height;
         let note = if is_simulated { ", simulated by the software GPU" } else { "" };
         writeln!(
             self.out,
@@ -107,7 +151,7 @@ impl Picture {
                 r#"<rect x="{x}" y="13" width="12" height="12" fill="{fill}"/><text x="{text_x}" y="23">{label}</text>"#
             )?;
         }
-        self.draw_box(("all", Colour::Library), root, MARGIN, height - MARGIN - ROW)?;
+        self.draw_box(("all", Colour::Library), towers, 0, MARGIN)?;
         writeln!(self.out, "</svg>")?;
         self.out.flush()
     }
@@ -115,11 +159,13 @@ impl Picture {
     fn draw_box(
         &mut self,
         (name, colour): (&str, Colour),
-        node: &Node,
-        x: f64,
-        y: f64,
+        towers: &[Tower],
+        depth: usize,
+        mut x: f64,
     ) -> io::Result<()> {
-        let width = node.total_ns as f64 * self.pixels_per_ns;
+        let y = self.height - MARGIN - ROW * (depth + 1) as f64;
+        let ns = total_ns(towers);
+        let width = ns as f64 * self.pixels_per_ns;
         if width < MIN_BOX {
             return Ok(());
         }
@@ -128,9 +174,9 @@ impl Picture {
             self.out,
             r##"<g><title>{}: {}, {}, in {}</title><rect x="{x:.2}" y="{y}" width="{width:.2}" height="{ROW}" fill="{}" stroke="#fff" stroke-width="{:.2}"/>"##,
             xml(&name),
-            duration(node.total_ns),
-            percent(node.total_ns as f64 / self.all_ns),
-            counted(node.calls, "kernel"),
+            duration(ns),
+            percent(ns as f64 / self.all_ns),
+            counted(towers.iter().map(|tower| tower.calls).sum(), "kernel"),
             colour.code(),
             (width / 4.0).min(1.0),
         )?;
@@ -139,10 +185,13 @@ impl Picture {
             write!(self.out, r#"<text x="{:.2}" y="{}">{label}</text>"#, x + 3.0, y + 13.0)?;
         }
         writeln!(self.out, "</g>")?;
-        let mut x = x;
-        for ((name, colour), callee) in &node.callees {
-            self.draw_box((name, *colour), callee, x, y - ROW)?;
-            x += callee.total_ns as f64 * self.pixels_per_ns;
+        let labels = self.labels;
+        let mut above: Vec<_> =
+            callees(towers, depth).map(|(index, group)| (&labels[index as usize], group)).collect();
+        above.sort_unstable_by_key(|&(label, _)| label);
+        for ((name, colour), group) in above {
+            self.draw_box((name, *colour), group, depth + 1, x)?;
+            x += total_ns(group) as f64 * self.pixels_per_ns;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The kernels' time by call stack, which a flame graph and a pprof profile both show.
 
 pub(super) mod flamegraph;
+mod gzip;
 pub(super) mod pprof;
 
 use super::interrupt;
@@ -23,7 +24,10 @@ struct Sample<'a> {
     total_ns: u64,
 }
 
-fn read(selection: &Selection<'_>, mut add: impl FnMut(Sample<'_>)) -> Result<Overview> {
+fn read(
+    selection: &Selection<'_>,
+    mut add: impl FnMut(Sample<'_>) -> Result<()>,
+) -> Result<Overview> {
     let mut overview = Overview::default();
     let mut has_stacks = false;
     for selected in selection.processes() {
@@ -52,7 +56,7 @@ fn read(selection: &Selection<'_>, mut add: impl FnMut(Sample<'_>)) -> Result<Ov
                     .push(Arc::new(Location { function: TRUNCATED.into(), ..Location::default() }));
             }
             let kernel = &demangled_briefly(selected.symbol(kernel));
-            add(Sample { kernel, locations, rank: selected.process.info().rank, calls, total_ns });
+            add(Sample { kernel, locations, rank: selected.process.info().rank, calls, total_ns })?;
         }
         has_stacks |= !selected.stacks.is_empty();
         overview.add(&selected.process);

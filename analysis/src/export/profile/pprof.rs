@@ -1,6 +1,7 @@
 //! A profile in pprof's gzipped protobuf. The field numbers are those of its `profile.proto`.
 
 use super::Sample;
+use super::gzip::GzipFile;
 use crate::export::protobuf::Message;
 use crate::filter::Selection;
 use crate::overview::Overview;
@@ -27,6 +28,7 @@ const MAPPING_ID: u64 = 1;
 /// Each entry of a table is written when it is first needed.
 #[derive(Default)]
 struct Profile {
+    /// What is yet to go to the file.
     message: Message,
     strings: FxHashMap<String, u64>,
     /// By the indices of the name and the file.
@@ -46,13 +48,20 @@ pub(in crate::export) fn write(selection: &Selection<'_>, path: &Path) -> Result
     }
     // Its id, and that it has functions, file names, lines and inlined frames.
     profile.add(profile::MAPPING, &[(1, MAPPING_ID), (7, 1), (8, 1), (9, 1), (10, 1)]);
-    let overview = super::read(selection, |sample| profile.add_sample(&sample))?;
+    let mut file = GzipFile::create(path)?;
+    let overview = super::read(selection, |sample| {
+        profile.add_sample(&sample);
+        file.write(&profile.message.0)?;
+        profile.message.0.clear();
+        Ok(())
+    })?;
     profile.message.number(profile::DURATION, selection.span_ns.1 - selection.span_ns.0);
     for note in overview.notes() {
         let note = profile.string(&note);
         profile.message.number(profile::COMMENT, note);
     }
-    std::fs::write(path, gzip(&profile.message.0))?;
+    file.write(&profile.message.0)?;
+    file.finish()?;
     Ok(overview)
 }
 
@@ -120,13 +129,4 @@ impl Profile {
             }
         });
     }
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    // Deflate, with no name and no time, from Unix.
-    let mut file = vec![0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3];
-    file.extend(miniz_oxide::deflate::compress_to_vec(bytes, 6));
-    file.extend(crc32fast::hash(bytes).to_le_bytes());
-    file.extend((bytes.len() as u32).to_le_bytes());
-    file
 }
