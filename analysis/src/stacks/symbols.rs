@@ -118,6 +118,8 @@ fn demangle(symbol: &str) -> String {
     // Rust's older symbols are C++ symbols too, but end in a hash.
     match rustc_demangle::try_demangle(symbol) {
         Ok(name) if symbol.starts_with("_R") || symbol.contains("17h") => format!("{name:#}"),
+        // Such as OpenMP's `.omp_outlined.`, which has no name before its dot.
+        _ if symbol.starts_with('.') => symbol.into(),
         // Without what the compiler adds to a part or a copy of a function, such as `.cold`.
         _ => demangled_briefly(symbol.split('.').next().unwrap_or_default()),
     }
@@ -140,5 +142,16 @@ impl<'a> Functions<'a> {
     fn at(&self, address: u64) -> Option<&'a str> {
         let &(start, size, name) = self.0[..self.0.partition_point(|it| it.0 <= address)].last()?;
         (address - start < size).then_some(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn a_function_loses_its_suffix_and_never_its_whole_name() {
+        let symbols = ["main.cold", "_ZN3lib4stepEv.part.0", ".omp_outlined..2"];
+        assert_eq!(symbols.map(demangle), ["main", "lib::step", ".omp_outlined..2"]);
     }
 }
