@@ -69,7 +69,7 @@ pub struct Side<'a> {
     pub times: &'a Times,
     pub(super) shapes: &'a [Shape],
     /// Its length depends on the host's scheduling, or on other ranks.
-    pub is_noisy: bool,
+    pub(super) is_noisy: bool,
 }
 
 pub struct Row<'a> {
@@ -79,7 +79,7 @@ pub struct Row<'a> {
     pub sides: [Option<Side<'a>>; 2],
     pub verdict: Verdict,
     /// Why it is a regression, if it is one.
-    pub reason: Option<String>,
+    pub(super) reason: Option<String>,
 }
 
 impl<'a> Row<'a> {
@@ -120,7 +120,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    pub fn figures(&self, by: Figure) -> Option<[u64; 2]> {
+    pub(super) fn figures(&self, by: Figure) -> Option<[u64; 2]> {
         let [before, after] = self.sides.map(|side| by.of(side?.times));
         Some([before?, after?])
     }
@@ -134,7 +134,7 @@ impl<'a> Row<'a> {
         self.sides.map(|side| side.map_or(0, |it| it.times.calls))
     }
 
-    pub fn totals_ns(&self) -> [u64; 2] {
+    pub(super) fn totals_ns(&self) -> [u64; 2] {
         self.sides.map(|side| side.map_or(0, |it| it.times.total_ns))
     }
 

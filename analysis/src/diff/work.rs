@@ -2,7 +2,6 @@
 
 use super::Regression;
 use super::rows::{Kind, Row, Verdict};
-
 use super::timing::Limits;
 use crate::schema::{Region, Report, Status};
 use crate::text::{counted, duration, grouped, size};
@@ -58,7 +57,8 @@ pub(super) fn regressions(
         }
     };
     add("run", "B", broke_off(runs).or_else(|| did_less(runs, rows, limits)));
-    for new in after.copies.iter().filter(|_| both_trace("copy")) {
+    let copies = if both_trace("copy") { &after.copies[..] } else { &[] };
+    for new in copies {
         // Directions that the trace does not name share the empty name.
         let [(old_calls, old_bytes), (new_calls, new_bytes)] = [before, after].map(|run| {
             let same = run.copies.iter().filter(|copies| copies.direction == new.direction);

@@ -114,14 +114,16 @@ impl Export<'_> {
                 View::CodeObject(it) => {
                     let ids = it.agent.zip(it.code_object).map(|(gpu, elf)| (gpu.id, elf.id));
                     let (executable, address, bytes) = (it.executable, it.delta as u64, it.size);
-                    loads
-                        .extend(ids.map(|ids| (it.load, Load { executable, ids, address, bytes })));
+                    if let Some(ids) = ids {
+                        loads.insert(it.load, Load { executable, ids, address, bytes });
+                    }
                 }
                 View::ThreadTrace(piece) if selected.keeps(&record) => {
                     super::interrupt::check()?;
                     let it = piece.dispatch;
-                    traced
-                        .extend(it.agent.zip(it.kernel).map(|(gpu, it)| (gpu.id, it.code_object)));
+                    if let (Some(gpu), Some(kernel)) = (it.agent, it.kernel) {
+                        traced.insert((gpu.id, kernel.code_object));
+                    }
                     let id = dispatch_id(&it, queues);
                     let id = self.launches.as_ref().map_or(Ok(id), |all| all.number(id))?;
                     self.append(id, &piece)?;
@@ -155,7 +157,7 @@ impl Export<'_> {
         Ok(())
     }
 
-    /// One that is not to be had is named, and the rest are still written.
+    /// One that cannot be read gets a warning, and the rest are still written.
     fn code_object(&mut self, process: &Process, trace: &Path, id: u64, load: &Load) -> Result<()> {
         let (catalog, (agent, object)) = (process.catalog(), load.ids);
         let Some((agent, object)) = catalog.agent(agent).zip(catalog.code_object(object)) else {

@@ -96,7 +96,7 @@ impl Export<'_> {
         Optional(self.written.contains_key(&object.hash).then(|| code_objects::file_name(object)))
     }
 
-    /// One that is not to be had is named, and the rest are still written.
+    /// One that cannot be read gets a warning, and the rest are still written.
     fn write_file(&mut self, object: &CodeObject) -> Result<()> {
         let name = code_objects::file_name(object);
         let elf = match code_objects::read(self.trace, object) {

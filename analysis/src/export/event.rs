@@ -222,9 +222,18 @@ impl<'a> Event<'a> {
         (self.operation_id == NAME_THREAD && !marker.message.is_empty()).then_some(thread)
     }
 
+    /// `repaired` or `untimed`, for formats that say nothing of work that is `timed`.
+    pub(super) fn unusual_timing(&self) -> Option<&'static str> {
+        self.timing.filter(|&timing| timing != "timed")
+    }
+
     /// Which end the trace lacks, for formats that have to make one up.
     pub(super) fn missing_end(&self) -> Option<&'static str> {
-        self.start_ns.map_or(Some("start"), |_| self.end_ns.is_none().then_some("end"))
+        match (self.start_ns, self.end_ns) {
+            (None, _) => Some("start"),
+            (_, None) => Some("end"),
+            _ => None,
+        }
     }
 
     pub(super) fn duration_ns(&self) -> Option<u64> {

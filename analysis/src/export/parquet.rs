@@ -85,7 +85,8 @@ impl Partition {
         }
         group.close()?;
         let is_full = file.flushed_row_groups().len() == GROUPS_PER_FILE;
-        (self.file, self.bytes) = (Some(file), 0);
+        self.file = Some(file);
+        self.bytes = 0;
         if is_full { self.close_file() } else { Ok(()) }
     }
 
@@ -110,7 +111,9 @@ impl Partition {
     }
 
     fn close_file(&mut self) -> Result<()> {
-        self.file.take().map(SerializedFileWriter::close).transpose()?;
+        if let Some(file) = self.file.take() {
+            file.close()?;
+        }
         Ok(())
     }
 }

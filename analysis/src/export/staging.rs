@@ -96,10 +96,11 @@ impl Staging {
         let mut made = Vec::new();
         let missing = self.target.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
         let missing: Vec<_> = missing.take_while(|folder| !folder.exists()).collect();
-        let moved = sync(&self.draft)
-            .and_then(|()| missing.iter().try_for_each(fs::create_dir_all))
-            .map_err(Into::into)
-            .and_then(|()| move_in(&self.draft, &self.target, &mut made));
+        sync(&self.draft)?;
+        let moved = match missing.iter().try_for_each(fs::create_dir_all) {
+            Ok(()) => move_in(&self.draft, &self.target, &mut made),
+            Err(error) => Err(error.into()),
+        };
         if moved.is_err() {
             for path in made {
                 drop(fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)));

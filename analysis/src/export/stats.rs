@@ -37,8 +37,8 @@ impl Figures {
         let Some(ns) = duration_ns else { return };
         self.timed += 1;
         self.total_ns = self.total_ns.saturating_add(ns);
-        let (least, most) = self.extremes_ns.unwrap_or((ns, ns));
-        self.extremes_ns = Some((least.min(ns), most.max(ns)));
+        let (min, max) = self.extremes_ns.unwrap_or((ns, ns));
+        self.extremes_ns = Some((min.min(ns), max.max(ns)));
         let distance = ns as f64 - self.mean;
         self.mean += distance / self.timed as f64;
         self.squares += distance * (ns as f64 - self.mean);

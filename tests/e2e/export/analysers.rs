@@ -176,6 +176,62 @@ fn kineto_has_a_file_for_each_rank_with_the_reports_totals() {
 }
 
 #[test]
+fn times_that_are_made_up_are_marked_in_json_and_kineto() {
+    let recording = one_process(|it| {
+        it.push("never closed", 500);
+        it.kernel("timed", 1000, 2000);
+        it.untimed_kernel("untimed", 3000);
+    });
+    let file = read_json(&recording.export("json"));
+    let records = &file["rocprofiler-sdk-tool"][0]["buffer_records"];
+    let timings: Value =
+        items(&records["kernel_dispatch"]).iter().map(|it| it["timing"].clone()).collect();
+    assert_eq!(timings, json!([null, "untimed"]));
+    assert_eq!(records["marker_api"][0]["missing"], "end");
+    let events = kineto_events(&recording.export("kineto"), 0);
+    let kernels = events.iter().filter(|event| event["cat"] == "kernel");
+    assert_eq!(kernels.map(|it| it["args"]["timing"].clone()).collect::<Value>(), timings);
+}
+
+#[test]
+fn rocprofv3s_csv_numbers_every_launch_and_has_no_empty_figure() {
+    let recording = one_process(|it| {
+        it.unfinished_kernel("stuck", 1000);
+        it.untimed_kernel("untimed", 2000);
+    });
+    let kernels = as_rocprofv3(&recording, &["-f", "csv", "--stats"], "kernel_trace.csv");
+    let cell = |path: &Path, heading: &str| {
+        let text = fs::read_to_string(path).unwrap();
+        let rows: Vec<Vec<_>> = text.lines().map(|line| line.split(',').collect()).collect();
+        let column = rows[0].iter().position(|it| it.trim_matches('"') == heading).unwrap();
+        rows[1][column].to_owned()
+    };
+    assert_eq!(cell(&kernels, "Dispatch_Id"), "2");
+    assert_eq!(cell(&recording.scratch("all_kernel_stats.csv"), "MinNs"), "0");
+}
+
+#[test]
+fn a_flame_graph_adds_up_processes_and_keeps_names_as_text() {
+    let recording = Recording::new();
+    for pid in [100, 101] {
+        Synthetic::write(&recording.folder(), Identity { pid, ..Identity::default() }, |it| {
+            it.kernel("b", 1000, 4000);
+            it.kernel("</title><script>&\x1b", 5000, 6000);
+        });
+    }
+    let svg = fs::read_to_string(recording.export("flamegraph")).unwrap();
+    let titles: Vec<_> =
+        svg.split("<title>").skip(1).map(|rest| rest.split_once("</title>").unwrap().0).collect();
+    let expected = [
+        "all: 8.00 µs, 100.0%, in 4 kernels",
+        r"&lt;/title&gt;&lt;script&gt;&amp;\u{1b}: 2.00 µs, 25.0%, in 2 kernels",
+        "b: 6.00 µs, 75.0%, in 2 kernels",
+    ];
+    assert_eq!(titles, expected);
+    assert!(!svg.contains("<script"));
+}
+
+#[test]
 fn kineto_gives_a_collectives_kernel_its_arguments() {
     let recording = one_process(|it| {
         let fields =

@@ -25,7 +25,7 @@ fn nothing_is_overwritten() {
     let (file, link) = (recording.scratch("file"), recording.scratch("link"));
     fs::write(&file, "mine").unwrap();
     std::os::unix::fs::symlink(recording.scratch("nowhere"), &link).unwrap();
-    for format in FORMATS.into_iter().chain(["json", "kineto"]) {
+    for format in FORMATS.into_iter().chain(["json", "kineto", "flamegraph", "pprof"]) {
         let earlier = recording.export(format);
         let before = contents(&recording.scratch(""));
         for output in [&earlier, &file, &link] {

@@ -75,8 +75,11 @@ impl Sink for Json<'_> {
         let array = match event.kind {
             EventKind::Counter => return self.add_counter(event, times_ns),
             EventKind::Kernel => "kernel_dispatch",
-            EventKind::Copy | EventKind::Alloc | EventKind::Scratch => event.kind.table().csv_file,
-            EventKind::Calls(_) | EventKind::Marker => event.kind.table().csv_file,
+            EventKind::Copy
+            | EventKind::Alloc
+            | EventKind::Scratch
+            | EventKind::Calls(_)
+            | EventKind::Marker => event.kind.table().csv_file,
             _ => return Ok(()),
         };
         let external = self.add_strings(event)?;
@@ -141,7 +144,10 @@ impl Json<'_> {
     }
 
     fn close_counters(&mut self) -> io::Result<()> {
-        self.counted.take().map_or(Ok(()), |_| self.arrays.append(COUNTERS, "]}"))
+        if self.counted.take().is_some() {
+            self.arrays.append(COUNTERS, "]}")?;
+        }
+        Ok(())
     }
 }
 

@@ -118,12 +118,12 @@ pub(super) fn write_summary(domains: &Domains, out: &mut impl Write) -> io::Resu
 }
 
 fn figures(it: &Figures) -> Value {
-    let (least_ns, most_ns) = it.extremes_ns.unwrap_or_default();
+    let (min_ns, max_ns) = it.extremes_ns.unwrap_or_default();
     json!({
         "count": it.calls,
         "sum": it.total_ns,
-        "min": least_ns,
-        "max": most_ns,
+        "min": min_ns,
+        "max": max_ns,
         "mean": it.mean_ns(),
         "stddev": it.deviation_ns(),
         "variance": it.deviation_ns().powi(2),

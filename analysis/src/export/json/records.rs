@@ -1,4 +1,4 @@
-//! The records of rocprofv3's JSON. They hold only numbers, so they are written as plain text.
+//! The records of rocprofv3's JSON. They hold none of a user's text, so they need no escaping.
 
 use crate::export::columns::SCRATCH_FLAGS;
 use crate::export::event::{Event, EventKind};
@@ -84,6 +84,12 @@ impl Display for Record<'_> {
         }
         if matches!(event.kind, EventKind::Kernel | EventKind::Copy | EventKind::Alloc) {
             handle(f, "stream_id", event.stream)?;
+        }
+        if let Some(timing) = event.unusual_timing() {
+            write!(f, r#","timing":"{timing}""#)?;
+        }
+        if let Some(missing) = event.missing_end() {
+            write!(f, r#","missing":"{missing}""#)?;
         }
         f.write_str("}")
     }

@@ -103,6 +103,9 @@ impl Sink for Kineto<'_> {
             args["device"] = device.into();
             args["stream"] = stream.into();
         }
+        if let Some(timing) = event.unusual_timing() {
+            args["timing"] = timing.into();
+        }
         if let Some(missing) = event.missing_end() {
             args["missing"] = missing.into();
         }
@@ -122,7 +125,7 @@ impl Sink for Kineto<'_> {
 }
 
 impl Kineto<'_> {
-    /// Sees to it that the event's process has a file. Processes come in the order of their ranks.
+    /// Gives the event's process a file, if it has none. Processes come in the order of their ranks.
     fn open(&mut self, event: &Event<'_>) -> Result<()> {
         let Some(header) = self.header.take() else { return Ok(()) };
         let rank = event.process.rank.unwrap_or(self.next_spare_rank);

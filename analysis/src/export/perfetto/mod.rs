@@ -89,7 +89,8 @@ impl Sink for Timeline<'_> {
         self.packets.forget_names();
         self.tracks = Tracks::new(&mut self.packets, info.pid, offset, &name);
         self.launches.clear();
-        (self.span_ns, self.shift_ns) = (source::span_ns(selected), selected.job_ns(0));
+        self.span_ns = source::span_ns(selected);
+        self.shift_ns = selected.job_ns(0);
         self.memory_known_from_ns = selected.job_ns(selected.memory_known_from_ns());
         self.carry_memory_in(selected)
     }

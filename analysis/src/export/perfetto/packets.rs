@@ -111,14 +111,24 @@ pub(super) struct Packets {
 
 impl Packets {
     pub(super) fn new(file: File) -> Self {
-        let (out, annotations, by_text, by_key, by_address) = Default::default();
-        let (interned_bytes, last_track) = (0, 0);
-        Self { file, out, annotations, by_text, by_key, by_address, interned_bytes, last_track }
+        Self {
+            file,
+            out: Message::default(),
+            annotations: Message::default(),
+            by_text: FxHashMap::default(),
+            by_key: FxHashMap::default(),
+            by_address: FxHashMap::default(),
+            interned_bytes: 0,
+            last_track: 0,
+        }
     }
 
     /// Needed before the first name, and whenever the keys of names change their meaning.
     pub(super) fn forget_names(&mut self) {
-        (self.by_text, self.by_key, self.by_address, self.interned_bytes) = Default::default();
+        self.by_text.clear();
+        self.by_key.clear();
+        self.by_address.clear();
+        self.interned_bytes = 0;
         self.packet(|out| out.number(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED));
     }
 

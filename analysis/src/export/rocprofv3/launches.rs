@@ -27,7 +27,8 @@ impl Launches {
         process.blocks().try_for_each(|block| {
             for record in block.records() {
                 let kernel = match record.view() {
-                    View::Dispatch(kernel) => kernel,
+                    // A kernel whose end is missing keeps its number, so later ones keep theirs.
+                    View::Submit(kernel) | View::Dispatch(kernel) => kernel,
                     View::Counter(value) => value.dispatch,
                     View::ThreadTrace(piece) => piece.dispatch,
                     View::Marker(marker) if with_ranges && record.operation() == RANGE_PUSH => {

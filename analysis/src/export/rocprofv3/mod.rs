@@ -20,14 +20,20 @@ use std::path::{Path, PathBuf};
 
 /// What to write for each process.
 #[derive(Default)]
-#[allow(missing_docs)]
 pub struct Request {
+    /// It applies to all the files.
     pub style: Style,
+    /// `kernel_trace.csv` and the like.
     pub csv: bool,
+    /// `results.json`
     pub json: bool,
+    /// `results.pftrace`
     pub pftrace: bool,
+    /// `results.db`
     pub rocpd: bool,
+    /// `*.att`, and their code objects.
     pub thread_traces: bool,
+    /// Tables of statistics, as text.
     pub summary: Option<Summary>,
 }
 

@@ -58,22 +58,22 @@ impl Summary {
         let mut text = String::new();
         for group in &groups {
             let names: Vec<_> = group.iter().map(|(name, _)| *name).collect();
-            text += &self.table(&format!("{} SUMMARY", names.join(" + ")), group);
+            self.add_table(&mut text, &format!("{} SUMMARY", names.join(" + ")), group);
         }
         if self.overall {
-            text += &self.table("SUMMARY", &all);
+            self.add_table(&mut text, "SUMMARY", &all);
         }
         Ok(text)
     }
 
-    /// Empty if it would have no rows.
-    fn table(&self, title: &str, domains: &[(&str, &Stats)]) -> String {
+    /// Adds nothing if the table would have no rows.
+    fn add_table(&self, text: &mut String, title: &str, domains: &[(&str, &Stats)]) {
         let mut named = Vec::new();
         for &(domain, stats) in domains {
             named.extend(stats.by_name.iter().map(|(name, figures)| (name, domain, figures)));
         }
         if named.is_empty() {
-            return String::new();
+            return;
         }
         named.sort_unstable_by_key(|&(name, _, figures)| (Reverse(figures.total_ns), name));
         let all_ns: f64 = named.iter().map(|(.., figures)| figures.total_ns as f64).sum();
@@ -91,16 +91,16 @@ impl Summary {
             format!("{indent}|{}|\n", cells.collect::<Vec<_>>().join("|"))
         };
         let headings = self.headings();
-        let mut text = format!("\n{indent}ROCPROFV3 {title}:\n\n");
-        text += &line(&|column, width| format!(" {:^width$} ", headings[column]));
-        text += &line(&|_, width| "-".repeat(width + 2));
+        *text += &format!("\n{indent}ROCPROFV3 {title}:\n\n");
+        *text += &line(&|column, width| format!(" {:^width$} ", headings[column]));
+        *text += &line(&|_, width| "-".repeat(width + 2));
         for row in rows() {
-            text += &line(&|column, width| match column {
+            *text += &line(&|column, width| match column {
                 0 | 1 => format!(" {:<width$} ", row[column]),
                 _ => format!(" {:>width$} ", row[column]),
             });
         }
-        text + "\n"
+        text.push('\n');
     }
 
     fn headings(&self) -> [String; 9] {
@@ -120,7 +120,7 @@ impl Summary {
 
     fn row(&self, name: &str, domain: &str, it: &Figures, all_ns: f64) -> [String; 9] {
         let scaled = |ns: f64| ns / self.unit.ns as f64;
-        let (least_ns, most_ns) = it.extremes_ns.unwrap_or_default();
+        let (min_ns, max_ns) = it.extremes_ns.unwrap_or_default();
         [
             escaped(name),
             domain.into(),
@@ -128,8 +128,8 @@ impl Summary {
             scaled(it.total_ns as f64).to_string(),
             scientific(scaled(it.mean_ns())),
             format!("{:.6}", 100.0 * it.total_ns as f64 / all_ns.max(1.0)),
-            scaled(least_ns as f64).to_string(),
-            scaled(most_ns as f64).to_string(),
+            scaled(min_ns as f64).to_string(),
+            scaled(max_ns as f64).to_string(),
             scientific(scaled(it.deviation_ns())),
         ]
     }

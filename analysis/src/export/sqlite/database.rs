@@ -155,7 +155,8 @@ impl Database {
         let id = known.map_or_else(|| insert!(self, "rocpd_string" { string: text }), Ok)?;
         self.string_bytes += text.len() + 96;
         if self.string_bytes > MAX_CACHED_BYTES {
-            (self.strings, self.string_bytes) = Default::default();
+            self.strings.clear();
+            self.string_bytes = 0;
         }
         self.strings.insert(text.into(), id);
         Ok(id)

@@ -99,7 +99,8 @@ fn extdata(event: &Event<'_>) -> String {
         _ => json!({ "message": event.name, "operation": event.operation }),
     };
     if event.range != 0 {
-        (fields["range_id"], fields["outer_range_id"]) = (event.range.into(), event.parent.into());
+        fields["range_id"] = event.range.into();
+        fields["outer_range_id"] = event.parent.into();
     }
     if let Some(missing) = event.missing_end() {
         fields["missing"] = missing.into();
@@ -147,8 +148,8 @@ impl Rocpd {
     }
 
     fn add_region(&mut self, event: &Event<'_>) -> Result<()> {
-        let (Timed { id, tid, start, end }, name) =
-            (self.timed(event)?, self.database.string(event.name)?);
+        let Timed { id, tid, start, end } = self.timed(event)?;
+        let name = self.database.string(event.name)?;
         insert!(self.database, "rocpd_region" {
             nid: self.ids.nid, pid: self.ids.pid, tid: tid, start: start, end: end, name_id: name,
             event_id: id,
@@ -163,8 +164,8 @@ impl Rocpd {
     }
 
     fn add_mark(&mut self, event: &Event<'_>) -> Result<()> {
-        let (Timed { id, start, .. }, name) =
-            (self.timed(event)?, self.database.string(kinds::of(event).0)?);
+        let Timed { id, start, .. } = self.timed(event)?;
+        let name = self.database.string(kinds::of(event).0)?;
         let track = self.ids.track(&self.database, event, name)?;
         insert!(self.database, "rocpd_sample" { track_id: track, timestamp: start, event_id: id })?;
         if let Some(thread) = event.named_thread() {
@@ -206,8 +207,8 @@ impl Rocpd {
         let Dispatch { grid, workgroup, .. } = kernel;
         let symbol = ids.symbol(database, *spelling, kernel)?;
         let region = database.string(style::region(event).unwrap_or_default())?;
-        let (queue, stream) =
-            (ids.queue(database, event.queue)?, ids.stream(database, event.stream)?);
+        let queue = ids.queue(database, event.queue)?;
+        let stream = ids.stream(database, event.stream)?;
         insert!(database, "rocpd_kernel_dispatch" {
             nid: ids.nid, pid: ids.pid, tid: tid, agent_id: ids.agent(event.agent), kernel_id: symbol,
             dispatch_id: event.dispatch_id as i64, queue_id: queue, stream_id: stream, start: start,
@@ -238,10 +239,12 @@ impl Rocpd {
     fn add_copy(&mut self, event: &Event<'_>, copy: &MemoryCopy<'_>) -> Result<()> {
         let Timed { id, tid, start, end } = self.timed(event)?;
         let Self { database, ids, .. } = self;
-        let (region, queue) = (database.string("")?, ids.queue(database, 0)?);
+        let region = database.string("")?;
+        let queue = ids.queue(database, 0)?;
         // rocpd's view leaves out a copy with no agent. What the runtime does not know is the host's.
         let [from, to] = [copy.source, copy.destination].map(|it| ids.agent(it).or(ids.host));
-        let (name, stream) = (database.string(event.name)?, ids.stream(database, event.stream)?);
+        let name = database.string(event.name)?;
+        let stream = ids.stream(database, event.stream)?;
         insert!(database, "rocpd_memory_copy" {
             nid: ids.nid, pid: ids.pid, tid: tid, start: start, end: end, name_id: name,
             dst_agent_id: to, dst_address: copy.destination_address as i64,
@@ -268,8 +271,8 @@ impl Rocpd {
         let flags = SCRATCH_FLAGS.get(event).integer();
         let Timed { id, tid, start, end } = self.timed(event)?;
         let Self { database, ids, .. } = self;
-        let (queue, stream) =
-            (ids.queue(database, event.queue)?, ids.stream(database, event.stream)?);
+        let queue = ids.queue(database, event.queue)?;
+        let stream = ids.stream(database, event.stream)?;
         insert!(database, "rocpd_memory_allocate" {
             nid: ids.nid, pid: ids.pid, tid: tid, agent_id: ids.agent(event.agent), type: change,
             level: level, start: start, end: end, address: event.address as i64,
