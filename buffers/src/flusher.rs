@@ -156,7 +156,8 @@ impl Drain {
         for source in &mut self.rings {
             // One look at each ring, so that a busy writer cannot hold up a flush.
             source.refresh();
-            let (ring, mut dropped) = (source.id(), source.take_dropped());
+            let ring = source.id();
+            let mut dropped = source.take_dropped();
             let mut position = source.position();
             while source.consume(BATCH_SLOTS, |slots| {
                 let dropped = std::mem::take(&mut dropped);
@@ -181,7 +182,7 @@ impl Drain {
             self.consumer = None;
             while self.buffer.spare_rings.pop().is_some() {}
             for ring in self.rings.drain(..) {
-                // SAFETY: the caller of `Buffer::close` promised that writing is over.
+                // SAFETY: only `Buffer::close` requests `CLOSED`, after the last write to any ring.
                 unsafe { ring.discard() };
             }
         }

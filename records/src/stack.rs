@@ -4,7 +4,7 @@
 /// The most stacks that a process has. Work from any further one gets none.
 pub const MAX_STACKS: usize = 1 << 16;
 /// The most frames that its stacks have between them.
-pub const MAX_FRAMES: usize = 1 << 18;
+pub(crate) const MAX_FRAMES: usize = 1 << 18;
 /// The most native frames of one stack. They are its innermost.
 pub const MAX_NATIVE_DEPTH: usize = 64;
 /// The most Python frames of one stack, likewise.

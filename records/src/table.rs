@@ -1,7 +1,8 @@
 //! The one table of the built-in kinds and of their payloads. `macros.rs` explains its syntax.
 //!
 //! Traces keep these numbers and layouts. So a kind's number never changes, and operations and
-//! stored fields are only added at the end of their lists.
+//! stored fields are only added at the end of their lists. A payload that is followed by text or
+//! values cannot grow, since they would move: only its `reserved` field can be given a meaning.
 
 use crate::catalog::{Agent, CodeObject, Counter, Kernel, Queue};
 use crate::macros::{kinds, payloads};

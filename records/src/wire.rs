@@ -1,8 +1,8 @@
 //! Records as they lie in slots, and so in traces: a [`Head`], then a payload, whose
 //! struct `table.rs` declares.
 //!
-//! Payloads only ever grow at the end. A reader takes what a shorter one lacks as zero, and zero
-//! always means unknown or none. Nothing here points into the process.
+//! A payload of a fixed size may grow at the end. A reader takes what a shorter one lacks as zero,
+//! and zero always means unknown or none. Nothing here points into the process.
 
 use crate::Kind;
 pub use crate::table::stored::*;

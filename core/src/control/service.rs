@@ -27,6 +27,7 @@ impl Service {
     pub(super) fn get() -> &'static Self {
         let shared = Shared::get();
         loop {
+            // Pairs with the exchange below.
             let seen = SERVICE.load(Acquire);
             if let Some(service) = Self::belonging_to(shared, seen) {
                 return service;
@@ -87,6 +88,7 @@ impl Service {
     /// Waits until no hook uses what has been retracted. If that is known already it waits for
     /// nobody, so that one tool's slow callback holds up no other's flush.
     pub(super) fn wait_for_retracted(&self, deadline: Option<Instant>) -> bool {
+        // Pairs with the release in `retract`.
         let retracted = self.retracted.load(Acquire);
         // Pairs with the release below: the sections that another thread waited for are over for us.
         if self.synchronized.load(Acquire) < retracted {

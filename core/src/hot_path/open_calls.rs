@@ -23,7 +23,7 @@ pub struct OpenCall {
 }
 
 /// One thread's innermost traced call of one API. Only that thread writes it. It is all relaxed: a
-/// look just as a call begins may get the function of its neighbour, and the next look mends that.
+/// look just as a call begins may get the function of its neighbour, and the next look is right.
 #[derive(Default)]
 pub(crate) struct CurrentCall {
     correlation: AtomicU64,

@@ -12,7 +12,7 @@ use super::shared::{self, Shared};
 use super::snapshot::Snapshot;
 use crate::process::thread_word;
 use crate::wire::Head;
-use ringtrace_buffers::os::KeepErrno;
+use ringtrace_buffers::os::{self, KeepErrno};
 use ringtrace_buffers::{Reader, Section, ThreadRings};
 use std::cell::{Cell, RefCell};
 use std::ptr;
@@ -158,8 +158,7 @@ impl Thread {
     fn new(shared: &'static Shared) -> Self {
         let snapshot = shared.snapshot.load_full();
         Self {
-            // SAFETY: the call takes no arguments and cannot fail.
-            id: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
+            id: os::thread_id(),
             untraced: Cell::new(false),
             in_callback: Cell::new(false),
             in_watcher: Cell::new(false),
