@@ -24,6 +24,12 @@ const MODULE: u64 = 42;
 const MAX_OPERATIONS: usize = 1024;
 const MAX_ARGUMENTS: usize = 64;
 const MAX_INSTANCES: usize = 1024;
+const MAX_STACK_FRAMES: usize = 192;
+
+// These limits are the format's. Released readers take an entry that breaks one for damage.
+const _: () = assert!(ringtrace_records::kind::MAX_OPERATIONS <= MAX_OPERATIONS);
+const _: () = assert!(MAX_NATIVE_DEPTH + MAX_PYTHON_DEPTH <= MAX_STACK_FRAMES);
+const _: () = assert!(MAX_FIELDS == 64);
 
 /// These entries as bytes, for another copy of ringtrace in this process.
 pub fn encode_definitions<'a>(definitions: impl Iterator<Item = &'a Definition>) -> Vec<u8> {
@@ -144,8 +150,10 @@ pub(crate) fn encode(definition: &Definition, out: &mut Vec<u8>) {
 
 /// `None` if the bytes are damaged, and `Some(None)` for a type of field that we do not know.
 fn decode_field(input: &mut Input<'_>) -> Option<Option<FieldInfo>> {
-    let (name, holds, offset, bytes) =
-        (input.text()?, input.small()?, input.small()?, input.small()?);
+    let name = input.text()?;
+    let holds = input.small()?;
+    let offset = input.small()?;
+    let bytes = input.small()?;
     let field = FieldType::from_raw(holds).map(|holds| FieldInfo::new(&name, holds, offset, bytes));
     Some(field.filter(FieldInfo::has_valid_size))
 }
@@ -240,7 +248,7 @@ pub(crate) fn decode(input: &mut Input<'_>) -> Option<Option<Definition>> {
             let mut stack = Stack::default();
             stack.id = fields.small()?;
             stack.truncated = fields.number()? != 0;
-            stack.frames = fields.list(MAX_NATIVE_DEPTH + MAX_PYTHON_DEPTH, Input::small)?;
+            stack.frames = fields.list(MAX_STACK_FRAMES, Input::small)?;
             Definition::Stack(stack)
         }
         FRAME => {
@@ -296,13 +304,15 @@ pub(crate) fn numbered(definition: &Definition) -> Option<(u32, fn() -> Definiti
 /// About the memory that an entry takes beyond the bytes of its strings.
 pub(crate) fn overhead(definition: Option<&Definition>) -> usize {
     let operation = |operation: &OperationInfo| 128 + 64 * operation.recorded_arguments.len();
-    let operations = match definition {
-        Some(Definition::Kind(info)) => info.operations.iter().map(operation).sum(),
+    let lists = match definition {
+        Some(Definition::Kind(info)) => {
+            info.operations.iter().map(operation).sum::<usize>() + 64 * info.fields.len()
+        }
         Some(Definition::Counter(counter)) => 64 * counter.instances.len(),
         Some(Definition::Stack(stack)) => 4 * stack.frames.len(),
         _ => 0,
     };
-    3 * size_of::<Definition>() + operations
+    3 * size_of::<Definition>() + lists
 }
 
 #[cfg(test)]

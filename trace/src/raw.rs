@@ -45,7 +45,7 @@ pub struct KernelSum {
 
 impl KernelSum {
     /// The queue and the bucket of a submission or a dispatch.
-    pub fn key_of(record: &Record<'_>) -> (u32, u64) {
+    pub(crate) fn key_of(record: &Record<'_>) -> (u32, u64) {
         let (kernel, _) = ringtrace_records::launch_of(record);
         (kernel.queue, kernel.index / BUCKET_KERNELS)
     }

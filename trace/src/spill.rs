@@ -125,10 +125,11 @@ impl Spill {
             queue.set_unkept_records(unkept);
         }
         queue.released += blocks.len() as u64;
-        if queue.later.front().is_some_and(|chunk| chunk.unwritten.is_empty())
-            && let Some(Chunk { path: Some(path), .. }) = queue.later.pop_front()
-        {
-            drop(fs::remove_file(path));
+        if queue.later.front().is_some_and(|chunk| chunk.unwritten.is_empty()) {
+            let emptied = queue.later.pop_front();
+            if let Some(Chunk { path: Some(path), .. }) = emptied {
+                drop(fs::remove_file(path));
+            }
         }
         self.released.notify_all();
     }

@@ -112,7 +112,9 @@ impl<'a> Writer<'a> {
         fs::create_dir_all(&folder)?;
         let mut rolling = quota.map(Rolling::new);
         let timeline = Timeline::default();
-        rolling.as_mut().map(|it| it.write_names(&folder, &info, catalog)).transpose()?;
+        if let Some(rolling) = &mut rolling {
+            rolling.write_names(&folder, &info, catalog)?;
+        }
         let number = u32::from(quota.is_some());
         let loss = Header::of(block_type::LOSS);
         Ok(Self {
@@ -149,7 +151,7 @@ impl<'a> Writer<'a> {
     /// Adds the times of windows, which go out with the next write.
     pub fn add_window_changes(&mut self, changes: Vec<WindowChange>) {
         let opening = changes.iter().rfind(|change| change.opens);
-        if let Some((rolling, opening)) = self.rolling.as_mut().zip(opening) {
+        if let (Some(rolling), Some(opening)) = (&mut self.rolling, opening) {
             rolling.allocations.restart_at(opening.memory_tick);
         }
         self.windows.add(changes);
@@ -157,7 +159,9 @@ impl<'a> Writer<'a> {
 
     /// Says whether the process is between windows, which goes out with the next write.
     pub fn set_dormant(&mut self, dormant: bool) {
-        self.dormant = (dormant || self.dormant.is_some()).then_some(dormant);
+        if dormant || self.dormant.is_some() {
+            self.dormant = Some(dormant);
+        }
     }
 
     /// Adds a sample, which goes out with the next write. Ticks need two.
@@ -307,7 +311,9 @@ impl<'a> Writer<'a> {
         segment.definitions = definitions;
         self.windows.mark_written();
         segment.records += records;
-        segment.records_at = segment.records_at.or((records != 0).then_some(records_at));
+        if records != 0 {
+            segment.records_at.get_or_insert(records_at);
+        }
         Ok(())
     }
 

@@ -95,7 +95,8 @@ impl<'a> Blocks<'a> {
         &mut self,
         visit: &mut impl FnMut(Block<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (process, (send, decoded)) = (self.process, mpsc::sync_channel(BLOCKS_AHEAD));
+        let process = self.process;
+        let (send, decoded) = mpsc::sync_channel(BLOCKS_AHEAD);
         let (give_back, spare) = mpsc::channel();
         let decode = move || {
             while let Some(found) = self.decode_next().transpose() {

@@ -1,5 +1,6 @@
 //! Following a trace as it is written. Each poll reads only what is new.
 
+use super::rolling::find_in_head;
 use super::scan::{Found, Scanner, Source};
 use super::{Error, ProcessFiles, list_segments, recover};
 use crate::block::{self, Header, block_type};
@@ -13,6 +14,7 @@ use ringtrace_records::Records;
 use ringtrace_records::catalog::{self, Catalog};
 use ringtrace_records::clock::Timeline;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// Names beyond this many bytes for one process stay unknown.
@@ -48,6 +50,8 @@ pub struct Followed {
     timeline: Timeline,
     /// The segment and the offset at which reading goes on.
     next: (u32, u64),
+    /// The lap of that offset, if the segment overwrites itself. It is the process's last.
+    lap: u32,
     /// For a flight recorder, that offset in segment 0, which has its names.
     names_offset: Option<u64>,
     since_ns: u64,
@@ -105,29 +109,30 @@ impl Follower {
             let before = process.next;
             // A segment that had a later one when the folder was listed is whole.
             for &number in numbers.range(before.0..) {
-                let offset = if number == before.0 { before.1 } else { 0 };
-                let source =
-                    Source { start: offset, ..Source::file(process.files.segment(number)) };
-                let Some(mut scanner) = Scanner::open(&source)? else { continue };
-                process.read_names()?;
-                process.next = (number, offset);
-                while let Some(header) = next_block(&mut scanner, &mut process.next.1)? {
-                    process.add(&header, &mut scanner, &mut visit)?;
-                    if header.block_type == block_type::RECORDS
-                        && header.last_ns >= process.since_ns
-                        && let Some(body) = scanner.body(&header)?
-                        && self
-                            .decoder
-                            .collect(body.unpacked, body.plain, header.count, &mut self.slots)
-                            .is_some()
-                    {
-                        self.bytes += u64::from(header.body_bytes);
-                        let records = ringtrace_records::records(
-                            &self.slots,
-                            &process.catalog,
-                            &process.timeline,
-                        );
-                        visit(process, Update::Records(records));
+                for offsets in process.unread_offsets(number) {
+                    let mut source = Source::file(process.files.segment(number));
+                    source.start = offsets.start;
+                    source.length = offsets.end;
+                    let Some(mut scanner) = Scanner::open(&source)? else { continue };
+                    process.read_names()?;
+                    process.next = (number, offsets.start);
+                    while let Some(header) = next_block(&mut scanner, &mut process.next.1)? {
+                        process.add(&header, &mut scanner, &mut visit)?;
+                        if header.block_type != block_type::RECORDS
+                            || header.last_ns < process.since_ns
+                        {
+                            continue;
+                        }
+                        let Some(body) = scanner.body(&header)? else { continue };
+                        let slots = &mut self.slots;
+                        let decoded =
+                            self.decoder.collect(body.unpacked, body.plain, header.count, slots);
+                        if decoded.is_some() {
+                            self.bytes += u64::from(header.body_bytes);
+                            let Followed { catalog, timeline, .. } = &*process;
+                            let records = ringtrace_records::records(slots, catalog, timeline);
+                            visit(process, Update::Records(records));
+                        }
                     }
                 }
             }
@@ -143,7 +148,7 @@ impl Follower {
 }
 
 fn is_rolling(files: &ProcessFiles) -> bool {
-    super::rolling::find_in_head(&Source::file(files.segment(0)), block_type::ROLLING).is_some()
+    find_in_head(&Source::file(files.segment(0)), block_type::ROLLING).is_some()
 }
 
 /// `offset` is left after it, or at a block that is still being written.
@@ -189,6 +194,7 @@ impl Followed {
             name_bytes: 0,
             timeline: Timeline::default(),
             next: (first_segment, 0),
+            lap: 1,
             names_offset: is_rolling.then_some(0),
             since_ns: last_ns.saturating_sub(history_ns),
             dropped_by_ring: BTreeMap::new(),
@@ -233,6 +239,32 @@ impl Followed {
     /// Whether it is known to have exited or died.
     pub fn has_ended(&self) -> bool {
         self.has_ended
+    }
+
+    /// The parts of a segment that are yet to be read, oldest first.
+    #[allow(clippy::single_range_in_vec_init, reason = "it is a list of ranges")]
+    fn unread_offsets(&mut self, number: u32) -> Vec<Range<u64>> {
+        let offset = if number == self.next.0 { self.next.1 } else { 0 };
+        if self.names_offset.is_none() {
+            return vec![offset..u64::MAX];
+        }
+        let laps = find_in_head(&Source::file(self.files.segment(number)), block_type::LAPS);
+        let laps = match laps {
+            Some(laps) if laps.count != 0 => laps,
+            // The block has been caught half rewritten, and the next poll will find it.
+            None if self.lap != 1 => return Vec::new(),
+            _ => return vec![offset..u64::MAX],
+        };
+        let mut older = laps.position..laps.dropped;
+        let newer = laps.first_ns..laps.last_ns;
+        let laps_ahead = laps.count.saturating_sub(self.lap);
+        self.lap = laps.count;
+        match laps_ahead {
+            0 => return vec![offset..newer.end],
+            1 => older.start = older.start.max(offset),
+            _ => {}
+        }
+        vec![older, newer]
     }
 
     /// Call it after a segment of records is opened, since names are written before their records.

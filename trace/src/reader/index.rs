@@ -131,11 +131,7 @@ impl Index {
                 self.waits.add(Wait { start_ns, end_ns, thread });
             }
             block_type::ROLLING => self.origin_ns = Some(header.first_ns).filter(|&ns| ns != 0),
-            block_type::LOSS => {
-                self.first_segment = self.first_segment.max(header.count);
-                self.lost = self.lost.max(header.position);
-                self.min_dropped = self.min_dropped.max(header.dropped);
-            }
+            block_type::LOSS => self.add_loss(header),
             block_type::PROCESS => sound = scanner.body(header)?.is_some(),
             block_type::CLOCK => match scanner.body(header)? {
                 Some(body) => block::clock_samples(body.plain).for_each(|at| self.add_sample(at)),
@@ -161,6 +157,12 @@ impl Index {
             self.damage.add(scanner.damage(Some(header)));
         }
         self.check_limits(&scanner.source().path)
+    }
+
+    pub(super) fn add_loss(&mut self, header: &Header) {
+        self.first_segment = self.first_segment.max(header.count);
+        self.lost = self.lost.max(header.position);
+        self.min_dropped = self.min_dropped.max(header.dropped);
     }
 
     fn add_records(&mut self, header: &Header) {

@@ -60,7 +60,10 @@ impl Process {
     pub(super) fn load(files: &ProcessFiles) -> Result<Self, Error> {
         // Asked first: once a process is known to be dead, its segments are final.
         let life = recover::life_of(files);
-        let mut index = super::rolling::index(files)?.map_or_else(|| index_segments(files), Ok)?;
+        let mut index = match super::rolling::index(files)? {
+            Some(index) => index,
+            None => index_segments(files)?,
+        };
         let recovered = !index.exited && index.add(&Source::file(files.recovered()))?;
         if let Some(deletion) = deleted::find(files) {
             if let Life::Dead(Some(rings)) = &life {
@@ -70,11 +73,14 @@ impl Process {
         }
         if let Life::Dead(Some(rings)) = &life
             && !index.is_unreadable
-            && (index.exited
-                || index.recovered.is_some()
-                || rings.recover(files, &mut index, recovered)?)
         {
-            rings.remove_unless_owed(files);
+            let mut is_in_trace = index.exited || index.recovered.is_some();
+            if !is_in_trace {
+                is_in_trace = rings.recover(files, &mut index, recovered)?;
+            }
+            if is_in_trace {
+                rings.remove_unless_owed(files);
+            }
         }
         let status = match (index.exited, index.recovered, life) {
             _ if index.is_snapshot => Status::Snapshot,
@@ -307,7 +313,9 @@ fn index_segments(files: &ProcessFiles) -> Result<Index, Error> {
     for number in files.numbers.iter().copied().chain((last..=u32::MAX).skip(1)) {
         let earlier_cut = index.cut.take();
         if index.add(&Source::file(files.segment(number)))? {
-            earlier_cut.into_iter().for_each(|cut| index.damage.add(cut));
+            if let Some(cut) = earlier_cut {
+                index.damage.add(cut);
+            }
             if number != expected {
                 index.damage.add(Source::file(files.segment(expected)).missing());
             }

@@ -24,7 +24,8 @@ const DYING_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A process that has just been killed is waited for, since its rings are about to be ours.
 pub(super) fn life_of(files: &ProcessFiles) -> Life {
-    let (info, start) = (&files.info, Instant::now());
+    let info = &files.info;
+    let start = Instant::now();
     let mut life = life_now(files);
     if matches!(life, Life::Alive) && is_listed(info) && os::is_dying(info.pid) {
         while matches!(life, Life::Alive) && start.elapsed() < DYING_PATIENCE {
@@ -79,8 +80,9 @@ impl RecoveredSegment {
                     return true;
                 }
             }
-            (block_type::WAIT, _) => {}
-            _ => return false,
+            (block_type::CLOCK | block_type::RECORDS, None) => return false,
+            // Waits, and the blocks of a later release, which must outlast the rings.
+            _ => {}
         }
         self.out.bytes.extend_from_slice(block);
         true
@@ -98,8 +100,14 @@ impl DeadRings {
     ) -> Result<bool, Error> {
         let bytes = self.segment(&files.info, index);
         let mut source = Source::file(files.recovered());
+        if !has_recovered_segment && self.is_original(files) {
+            // The records are kept even if no space can be made.
+            drop(rolling::make_space_for_recovery(&files.folder, &files.stem, bytes.len() as u64));
+        }
         let written = !has_recovered_segment && write_whole(&source.path, &bytes).is_ok();
-        source.memory = (!written).then(|| bytes.into());
+        if !written {
+            source.memory = Some(bytes.into());
+        }
         index.add(&source)?;
         Ok(written)
     }
@@ -199,10 +207,15 @@ impl DeadRings {
 
     /// Deletes the rings, unless we have read a copy of a trace that still needs them.
     pub(super) fn remove_unless_owed(&self, files: &ProcessFiles) {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|at| (at.dev(), at.ino()));
-        if identity(&self.owner.trace) == identity(&files.folder) || !self.is_owed() {
+        if self.is_original(files) || !self.is_owed() {
             ring_folder::remove(&self.path);
         }
+    }
+
+    /// Whether `files` are in the folder that the process wrote to, and not in a copy.
+    fn is_original(&self, files: &ProcessFiles) -> bool {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|at| (at.dev(), at.ino()));
+        identity(&self.owner.trace) == identity(&files.folder)
     }
 
     /// Whether the trace is still where it was written, and has not been recovered.

@@ -29,6 +29,10 @@ pub(super) fn index(files: &ProcessFiles) -> Result<Option<Index>, Error> {
     if let Some((number, newest)) = segments.last().cloned()
         && let Some((lap, parts)) = split_laps(&newest)
     {
+        // It lies before all the parts.
+        if let Some(loss) = find_in_head(&newest, block_type::LOSS) {
+            index.add_loss(&loss);
+        }
         if lap == 1 {
             segments.pop();
         } else {
@@ -40,7 +44,9 @@ pub(super) fn index(files: &ProcessFiles) -> Result<Option<Index>, Error> {
         segments.extend(parts.into_iter().map(|part| (number, part)));
     }
     for (position, (number, source)) in segments.into_iter().enumerate() {
-        index.cut.take().into_iter().for_each(|cut| index.damage.add(cut));
+        if let Some(cut) = index.cut.take() {
+            index.damage.add(cut);
+        }
         if number > expected {
             index.damage.add(Source::file(files.segment(expected)).missing());
         }

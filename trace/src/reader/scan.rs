@@ -60,6 +60,16 @@ impl Source {
         Self { memory: self.held.as_deref().and_then(copy), held: None, ..self }
     }
 
+    /// The file, with its length now.
+    fn open(&self) -> io::Result<(Arc<File>, u64)> {
+        let file = match &self.held {
+            Some(file) => Arc::clone(file),
+            None => Arc::new(os::open_regular(&self.path, 0)?),
+        };
+        let length = file.metadata()?.len();
+        Ok((file, length))
+    }
+
     pub(super) fn missing(&self) -> Damage {
         Damage { path: self.path.clone(), offset: 0, bytes: 0, records: None, cause: None }
     }
@@ -99,15 +109,10 @@ impl Scanner {
     pub(super) fn open(source: &Source) -> Result<Option<Self>, Error> {
         let (file, length) = match &source.memory {
             Some(bytes) => (None, bytes.len() as u64),
-            None => match source
-                .held
-                .clone()
-                .map_or_else(|| os::open_regular(&source.path, 0).map(Arc::new), Ok)
-            {
+            None => match source.open() {
+                Ok((file, length)) => (Some(file), length),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-                opened => opened
-                    .and_then(|file| file.metadata().map(|found| (Some(file), found.len())))
-                    .map_err(Error::io(&source.path))?,
+                Err(error) => return Err(Error::io(&source.path)(error)),
             },
         };
         Ok(Some(Self {

@@ -38,17 +38,21 @@ pub(crate) fn read(folder: &Path) -> Vec<Entry> {
     read_entries(&names::deleted(folder), block_type::DELETED)
 }
 
-/// The pairs of a process block and one of `mark_type` with which a file begins.
+/// Each block of `mark_type` near the beginning of a file, with the process block before it.
 fn read_entries(path: &Path, mark_type: u16) -> Vec<Entry> {
     let mut bytes = Vec::new();
     let file = os::open_regular(path, libc::O_NOFOLLOW);
     drop(file.and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)));
-    let mut blocks = block::split(bytes.get(PREAMBLE_BYTES..).unwrap_or_default());
     let mut entries = Vec::new();
-    while let Some(((_, process), (mark, _))) = blocks.next().zip(blocks.next())
-        && mark.block_type == mark_type
-    {
-        entries.push(Entry { process_block: process.into(), mark });
+    let mut process = None;
+    for (header, block) in block::split(bytes.get(PREAMBLE_BYTES..).unwrap_or_default()) {
+        if header.block_type == block_type::PROCESS {
+            process = Some(block);
+        } else if header.block_type == mark_type
+            && let Some(process) = process.take()
+        {
+            entries.push(Entry { process_block: process.into(), mark: header });
+        }
     }
     entries
 }

@@ -11,16 +11,16 @@ mod laps;
 mod quota;
 mod survey;
 
+pub(crate) use allocations::LiveAllocations;
+pub(crate) use in_flight::InFlight;
 pub(crate) use laps::Laps;
 pub use quota::DiskQuota;
-pub(crate) use quota::{is_claimed, is_refusal};
+pub(crate) use quota::{is_claimed, is_refusal, make_space_for_recovery};
 
 use crate::block::{Header, Output, block_type};
 use crate::decoder::Decoder;
 use crate::segment_file::SegmentFile;
 use crate::{ProcessInfo, names};
-pub(crate) use allocations::LiveAllocations;
-pub(crate) use in_flight::InFlight;
 use ringtrace_buffers::Slot;
 use ringtrace_records::catalog::Catalog;
 use ringtrace_records::clock::{self, ClockSample, Timeline};

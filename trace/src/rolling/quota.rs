@@ -3,7 +3,7 @@
 //! A process writes only against credit. To get more it locks the folder, adds up the files and
 //! the others' credit, and deletes old segments until its own fits. Its credit is in `STEM.room`,
 //! which it keeps locked for as long as it lives. A second `u64` there becomes 1 if it ends
-//! cleanly.
+//! cleanly, and a third is the user's limit, for whoever recovers its rings.
 
 use super::survey::{BLOCK, Survey};
 use crate::segment_file::SegmentFile;
@@ -23,7 +23,9 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 pub struct DiskQuota {
     folder: PathBuf,
     stem: String,
-    /// Less than the user's limit, to leave room for the rings of a process that is killed.
+    /// The user's limit.
+    max_bytes: u64,
+    /// Less than that, to leave space for the rings of a process that is killed.
     limit: u64,
     account: Mutex<Account>,
 }
@@ -52,18 +54,35 @@ pub(super) enum Claim {
 impl Claim {
     /// On a file system without locks, every process is taken to be alive.
     pub(super) fn read(path: &Path) -> Self {
-        let Ok(mut file) = os::open_regular(path, libc::O_NOFOLLOW) else {
+        let Ok(file) = os::open_regular(path, libc::O_NOFOLLOW) else {
             return Self::Alive { credit: 0 };
         };
         let has_ended = matches!(os::lock(&file, FlockOperation::NonBlockingLockShared), Ok(true));
-        let mut words = [0u64; 2];
-        drop(file.read(bytemuck::bytes_of_mut(&mut words)));
-        if has_ended {
-            Self::Ended { cleanly: words[1] != 0 }
-        } else {
-            Self::Alive { credit: words[0] }
-        }
+        let [credit, clean_end, _] = read_words(file);
+        if has_ended { Self::Ended { cleanly: clean_end != 0 } } else { Self::Alive { credit } }
     }
+}
+
+/// The words of a `.room` file. Those that it lacks, as in format 1, are 0.
+fn read_words(mut file: File) -> [u64; 3] {
+    let mut words = [0; 3];
+    drop(file.read(bytemuck::bytes_of_mut(&mut words)));
+    words
+}
+
+/// If the dead process `stem` was a flight recorder, deletes old segments until `bytes` of its
+/// recovered records fit. Every process keeps its newest segment, since it may have died too.
+pub(crate) fn make_space_for_recovery(folder: &Path, stem: &str, bytes: u64) -> io::Result<()> {
+    let file = os::open_regular(&names::claim(folder, stem), libc::O_NOFOLLOW)?;
+    let [_, _, max_bytes] = read_words(file);
+    if max_bytes == 0 {
+        return Ok(());
+    }
+    let _lock = FolderLock::take(folder)?;
+    let mut survey = Survey::of(folder, stem, max_bytes)?;
+    survey.keep_newest_segments();
+    let wanted = max_bytes.saturating_sub(bytes.next_multiple_of(BLOCK));
+    survey.shrink_to(wanted.max(survey.min_bytes()))
 }
 
 /// Whether a flight recorder surely lives. Its lock shows across containers, users and hosts.
@@ -80,7 +99,7 @@ impl DiskQuota {
     pub fn new(folder: &Path, info: &ProcessInfo, max_bytes: u64) -> Self {
         let folder = folder.into();
         let limit = max_bytes - max_bytes / 8;
-        Self { folder, stem: names::stem(info), limit, account: Mutex::default() }
+        Self { folder, stem: names::stem(info), max_bytes, limit, account: Mutex::default() }
     }
 
     fn account(&self) -> MutexGuard<'_, Account> {
@@ -147,9 +166,11 @@ impl DiskQuota {
         let mut account = self.account();
         // A survey lists every code object, so one for each load would take quadratic time. What
         // the others have added since the last is no more than their credit.
-        let check = |account: &Account| match account.code_object_bytes + bytes > self.limit / 2 {
-            true => Err(io::Error::other("code objects fill half of --max-size; raise it")),
-            false => Ok(()),
+        let check = |account: &Account| {
+            if account.code_object_bytes + bytes > self.limit / 2 {
+                return Err(io::Error::other("code objects fill half of --max-size; raise it"));
+            }
+            Ok(())
         };
         check(&account)?;
         self.charge(&mut account, bytes + BLOCK)?;
@@ -212,7 +233,8 @@ impl DiskQuota {
         }
         let mut lock = None;
         let path = names::claim(&self.folder, &self.stem);
-        let file = SegmentFile::create_with(path, &[0; 16], |partial| {
+        let words = [0, 0, self.max_bytes];
+        let file = SegmentFile::create_with(path, bytemuck::bytes_of(&words), |partial| {
             let file = OpenOptions::new().read(true).write(true).open(partial)?;
             drop(os::lock(&file, FlockOperation::NonBlockingLockExclusive));
             lock.insert(MmapOptions::new().map_raw_read_only(&file)?).advise(Advice::DontFork)

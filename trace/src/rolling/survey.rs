@@ -138,6 +138,13 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Keeps the last files of ended processes from deletion, as those of live ones always are.
+    pub(super) fn keep_newest_segments(&mut self) {
+        for pieces in &mut self.deletable {
+            pieces.retain(|piece| piece.ended_cleanly.is_none());
+        }
+    }
+
     /// What would be left if all were deleted that may be.
     pub(super) fn min_bytes(&self) -> u64 {
         self.deletable.iter().flatten().fold(self.bytes, |left, it| left.saturating_sub(it.bytes))

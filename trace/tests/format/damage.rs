@@ -34,7 +34,7 @@ impl Sample {
 }
 
 /// A block with sound checksums around any contents, built from the format's description.
-fn block(block_type: u32, count: u32, body: &[u8]) -> Vec<u8> {
+pub(crate) fn block(block_type: u32, count: u32, body: &[u8]) -> Vec<u8> {
     let words = [crc32fast::hash(body), block_type, body.len() as u32, count];
     let checked = [bytemuck::bytes_of(&words), &[0; 40]].concat();
     [b"\xf1RT\x8b", &crc32fast::hash(&checked).to_le_bytes()[..], &checked, body].concat()
@@ -138,7 +138,7 @@ fn any_segment_that_is_missing_or_unreadable_is_reported_and_costs_only_itself()
 }
 
 #[test]
-fn a_block_of_an_unknown_sort_is_skipped() {
+fn a_block_of_an_unknown_type_is_skipped() {
     let sample = Sample::new();
     let (before, after) = sample.bytes.split_at(sample.ends[0]);
     let process = sample.read(&[before, &block(99, 5, b"later"), after].concat()).unwrap();
@@ -178,7 +178,7 @@ fn a_pipe_in_a_segments_place_is_refused_without_waiting() {
 proptest! {
     #[test]
     fn any_contents_under_sound_checksums_leave_the_real_records(
-        block_type in prop_oneof![1..8u32, 16..24u32],
+        block_type in prop_oneof![1..8u32, 15..24u32, Just(30)],
         count in 0..4u32,
         contents in proptest::collection::vec(prop_oneof![0..8u8, any::<u8>()], 0..100),
         packed: bool,

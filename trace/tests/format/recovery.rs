@@ -155,6 +155,18 @@ fn a_ring_with_an_impossible_length_or_position_is_not_called_recovered() {
 }
 
 #[test]
+fn a_later_releases_block_in_the_spill_is_kept() {
+    let victim = Victim::dead();
+    let later = damage::block(99, 5, b"later");
+    let chunk = fs::File::create(victim.rings.join("1.spill")).unwrap();
+    chunk.write_all_at(bytemuck::bytes_of(&[16, 16 + later.len() as u32]), 0).unwrap();
+    chunk.write_all_at(&later, 16).unwrap();
+    assert_recovered(victim.trace.path());
+    let recovered = fs::read(&files_in(victim.trace.path())[1]).unwrap();
+    assert!(recovered.windows(later.len()).any(|bytes| bytes == later));
+}
+
+#[test]
 fn a_stray_file_has_no_ring_read_twice() {
     let victim = Victim::dead();
     for name in ["01.ring", "+1.ring", "1.unkept"] {

@@ -1,7 +1,9 @@
 //! The flight recorder: what a cut keeps, and what it may delete.
 
 use super::*;
-use ringtrace_trace::{DiskQuota, Status, Unfinished, code_objects};
+use ringtrace_trace::{
+    BlockEncoder, DiskQuota, RingFolder, Spill, Status, Unfinished, code_objects,
+};
 
 const LIMIT: u64 = 1_000_000;
 
@@ -45,6 +47,44 @@ fn the_newest_records_are_kept_without_a_gap_and_a_reader_keeps_what_it_opened()
         assert!(opened.is_trimmed() && opened.damage().is_empty() && opened.dropped() == 0);
         assert!(opened.bytes() > LIMIT / 2);
     });
+}
+
+/// Fills a flight recorder, which dies with `backlog` more calls in its spill. Returns the ids of
+/// those.
+fn die_with_backlog(folder: &Path, shared_memory: &Path, backlog: u64) -> std::ops::Range<u64> {
+    let catalog = small_catalog();
+    let mut info = ProcessInfo::current();
+    info.command.truncate(1);
+    let rings = RingFolder::create(shared_memory, folder, &mut info).unwrap();
+    let quota = DiskQuota::new(folder, &info, LIMIT);
+    let mut writer = Writer::create_in(folder, info, &catalog, Some(&quota)).unwrap();
+    let first = overfill(&mut writer, folder, 0);
+    let mut encoder = BlockEncoder::default();
+    encoder.add_records(range(first, &calls(first..first + backlog)));
+    Spill::in_folder(rings.path(), u64::MAX).unwrap().push(encoder.blocks()).unwrap();
+
+    // A child that another test is starting may hold the lock until its `exec`.
+    let owner = std::fs::File::open(rings.path().join("owner")).unwrap();
+    drop(rings);
+    rustix::fs::flock(owner, rustix::fs::FlockOperation::LockShared).unwrap();
+    first..first + backlog
+}
+
+#[test]
+fn old_segments_make_way_for_a_backlog_but_the_newest_never_does() {
+    // A call takes 2 bytes, so these are 40% and 120% of the limit.
+    for (backlog, fits) in [(200_000, true), (600_000, false)] {
+        let folder = tempfile::tempdir().unwrap();
+        let shared_memory = tempfile::tempdir_in("/dev/shm").unwrap();
+        let backlog = die_with_backlog(folder.path(), shared_memory.path(), backlog);
+        only_process(folder.path());
+        assert_eq!(bytes_in(folder.path()) <= LIMIT, fits);
+
+        let process = only_process(folder.path());
+        let kept = ids(&process);
+        assert!(kept[0] < backlog.start && kept.iter().copied().eq(kept[0]..backlog.end));
+        assert!(process.bytes() > LIMIT * 3 / 4 && process.damage().is_empty());
+    }
 }
 
 #[test]
