@@ -47,7 +47,8 @@ impl Drops {
         dropped: u64,
         times: impl Iterator<Item = (u64, u64)>,
     ) -> Vec<Dropped> {
-        let (ring, mut found) = (self.rings.entry(ring).or_default(), Vec::new());
+        let ring = self.rings.entry(ring).or_default();
+        let mut found = Vec::new();
         match ring.searches.last_mut() {
             _ if dropped == 0 => {}
             // No record has come between the two counts.
@@ -79,7 +80,8 @@ impl Drops {
 
     /// The remaining gaps, so that all add up to the process's `dropped`.
     pub(crate) fn finish(self, dropped: u64, (start_ns, end_ns): (u64, u64)) -> Vec<Dropped> {
-        let (mut gaps, mut records) = (Vec::new(), dropped.saturating_sub(self.placed));
+        let mut gaps = Vec::new();
+        let mut records = dropped.saturating_sub(self.placed);
         for ring in self.rings.into_values() {
             let Some(last_ns) = ring.last_ns else { continue };
             for (mut gap, _) in ring.searches {

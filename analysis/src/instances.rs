@@ -4,14 +4,11 @@ use crate::intervals::{self, Interval};
 use crate::names::KnownNames;
 use crate::range_names::group_of;
 use crate::ranges::Ranges;
-use crate::report::older_half;
+use crate::report::{MAX_REPLAYS, older_half};
 use crate::text::{demangled, demangled_briefly};
 use ringtrace_trace::view::Dispatch;
 use ringtrace_trace::{Kind, Record, View};
 use rustc_hash::FxHashMap;
-
-/// With this many replays, the older half is taken to be over.
-const MAX_REPLAYS: usize = 1 << 16;
 
 /// What a name may stand for, as an error calls it.
 pub(crate) const NAMED: &str = "range, graph or kernel";
@@ -110,7 +107,8 @@ impl InstanceFinder {
             return;
         };
         if Some(graph) != self.graph {
-            if std::mem::replace(&mut self.latest_graph, graph) != graph {
+            if self.latest_graph != graph {
+                self.latest_graph = graph;
                 known.add(&format!("graph {graph}"));
             }
             return;

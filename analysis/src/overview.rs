@@ -113,9 +113,10 @@ impl Overview {
         }
         notes.extend(self.deletions());
         if self.waited_ns >= MIN_NOTED_WAIT_NS {
+            // A wait's record does not say which of the two it was.
             notes.push(format!(
-                "ringtrace itself held threads up for {} in all, as the trace was not written fast \
-                 enough; trace fewer kinds, or write to a faster disk",
+                "ringtrace itself held threads up for {} in all, while it saved loaded code or a \
+                 ring was full; write to a faster disk, leave it a free core, or trace fewer kinds",
                 duration(self.waited_ns)
             ));
         }
@@ -139,7 +140,8 @@ impl Overview {
 
     /// Of the processes that a flight recorder has deleted whole.
     fn deletions(&self) -> Option<String> {
-        let (mut count, mut cut_short) = (0u64, Vec::new());
+        let mut count = 0u64;
+        let mut cut_short = Vec::new();
         for (info, status) in &self.processes {
             if let Status::Deleted(deletion) = status {
                 count = count.saturating_add(deletion.unlisted).saturating_add(1);
@@ -178,6 +180,16 @@ impl Overview {
             (!names.is_empty()).then(|| format!("{meaning}: {}", listed(&names)))
         })
     }
+}
+
+/// Whether a process was recorded with this `--trace` name.
+pub(crate) fn traces(info: &ProcessInfo, category: &str) -> bool {
+    info.traced.split(',').any(|traced| traced == category)
+}
+
+/// Whether ringtrace stopped tracing a process that then ran on.
+pub(crate) fn was_switched_off(process: &Process) -> bool {
+    process.warnings().any(|warning| SWITCHED_OFF_WARNINGS.contains(&warning))
 }
 
 /// Such as `python (rank 3, PID 4711 on node7)`.

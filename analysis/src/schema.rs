@@ -12,20 +12,14 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub verdict: Option<Bound>,
-    #[serde(default)]
     pub conclusion: String,
     pub split: Option<Split>,
-    #[serde(default)]
     pub findings: Vec<Finding>,
     pub start_up_ns: Option<u64>,
     pub start_unix_ns: Option<i64>,
-    #[serde(default)]
     pub calls: Vec<Call>,
-    #[serde(default)]
     pub held_memory: Vec<Holding>,
-    #[serde(default)]
     pub failed_allocations: Vec<FailedAllocation>,
-    #[serde(default)]
     pub sites: Vec<Site>,
     pub without_site: Option<SiteFigures>,
     pub complete: bool,
@@ -51,18 +45,14 @@ pub struct Report {
     pub unranged_gpu_ns: u64,
     pub blocking_calls: BlockingCalls,
     pub copies: Vec<Copies>,
-    #[serde(default)]
     pub tool_records: Vec<ToolRecords>,
     pub host_memory: Vec<HostMemory>,
     pub ranks: Vec<Rank>,
     pub slowest_rank: Option<SlowestRank>,
-    #[serde(default)]
     pub collective_calls: Vec<CollectiveCalls>,
     pub last_rank: Option<LastRank>,
     pub hang: Option<Hang>,
-    #[serde(default)]
     pub faults: Vec<Fault>,
-    #[serde(default)]
     pub threads: Vec<Thread>,
     pub unfinished: Vec<Unfinished>,
     pub unfinished_count: u64,
@@ -83,7 +73,7 @@ pub enum Bound {
     Host,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Split {
     pub total_ns: u64,
     pub kernels_ns: u64,
@@ -118,14 +108,18 @@ pub struct Site {
     pub figures: SiteFigures,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct SiteFigures {
+    /// The kernels, timed or not.
     pub calls: u64,
     pub gpu_ns: u64,
+    /// Those that no kernel made.
     pub copies: u64,
     pub copy_ns: u64,
+    /// The calls that block until the GPU is done.
     pub waits: u64,
     pub wait_ns: u64,
+    /// When the last kernel was launched.
     pub held_bytes: u64,
     pub growth: Option<Growth>,
 }
@@ -134,9 +128,13 @@ pub struct SiteFigures {
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     OutOfMemory,
+    /// For a reason that HIP does not show.
+    FailedAllocations,
     MemoryGrowth,
     Waits,
+    /// Those that block the host.
     Copies,
+    ExposedCopies,
     Allocations,
     ShortKernels,
     ModuleLoads,
@@ -162,15 +160,18 @@ pub struct Holding {
     pub range: Option<String>,
     pub host: String,
     pub pid: u32,
-    pub gpu: Option<u32>,
+    pub rank: Option<u32>,
+    pub gpu_index: Option<u32>,
     pub bytes: u64,
     pub at_peak_bytes: u64,
     pub growth: Option<Growth>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// What was allocated after start-up, and was still held when the last kernel was launched.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Growth {
     pub bytes: u64,
+    /// The instances of the range that added to it or, outside any range, the allocations.
     pub steps: u64,
 }
 
@@ -180,8 +181,10 @@ pub struct FailedAllocation {
     pub range: Option<String>,
     pub host: String,
     pub pid: u32,
+    pub rank: Option<u32>,
     pub calls: u64,
     pub at_ns: u64,
+    pub error: Option<i64>,
     pub bytes: Option<u64>,
     pub held_bytes: u64,
     pub held: Vec<Held>,
@@ -191,7 +194,7 @@ pub struct FailedAllocation {
 #[derive(Serialize, Deserialize)]
 pub struct Held {
     pub range: Option<String>,
-    pub gpu: Option<u32>,
+    pub gpu_index: Option<u32>,
     pub bytes: u64,
 }
 
@@ -259,7 +262,6 @@ pub struct Gpu {
     pub exposed_ns: u64,
     pub peak_bytes: Option<u64>,
     pub estimated: bool,
-    #[serde(default)]
     pub split: Split,
 }
 
@@ -271,10 +273,10 @@ pub struct Gap {
     pub duration_ns: u64,
     pub copy_ns: u64,
     pub waited_ns: u64,
-    #[serde(default)]
     pub start_up: bool,
     pub queued_ns: Option<u64>,
     pub pid: Option<u32>,
+    pub rank: Option<u32>,
     pub thread: Option<u32>,
     pub range: Option<String>,
     pub call: Option<GapCall>,
@@ -390,15 +392,13 @@ pub struct Unfinished {
     pub submitted_ns: u64,
     pub site: Option<Line>,
     pub rank: Option<u32>,
-    #[serde(default)]
     pub state: KernelState,
     pub behind: Option<String>,
-    #[serde(default)]
     pub for_ns: u64,
 }
 
 /// What an unfinished kernel is doing.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KernelState {
     Running,
@@ -406,7 +406,6 @@ pub enum KernelState {
     FirstInQueue,
     Queued,
     /// The record of its end may be missing. Also any state that a later release adds.
-    #[default]
     #[serde(other)]
     Unknown,
 }
@@ -416,7 +415,7 @@ pub enum KernelState {
 pub struct CollectiveCalls {
     pub operation: String,
     pub bytes: u64,
-    pub ranks: u32,
+    pub rank_count: u32,
     pub calls: u64,
     pub matched: u64,
     pub total_bytes: u64,
@@ -432,7 +431,7 @@ pub struct LastRank {
     pub host: String,
     pub pid: u32,
     pub stands_out: bool,
-    pub times: u64,
+    pub times_last: u64,
     pub collectives: u64,
     pub late_ns: u64,
     pub cost_ns: u64,
@@ -489,7 +488,7 @@ pub struct Fault {
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
-    pub gpu: Option<u32>,
+    pub gpu_index: Option<u32>,
     pub at_ns: u64,
     pub address: Option<u64>,
     pub reason: String,
@@ -514,7 +513,7 @@ pub struct FaultAllocation {
     pub offset: i64,
     pub range: Option<String>,
     pub site: Option<Line>,
-    pub freed_ns: Option<u64>,
+    pub since_free_ns: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -17,12 +17,12 @@ pub(crate) struct StepFinder<'a> {
     known: KnownNames,
     found: usize,
     /// The most that one process has.
-    most: usize,
+    max_steps: usize,
 }
 
 impl<'a> StepFinder<'a> {
     pub(crate) fn new(name: &'a str, skip: usize) -> Self {
-        Self { name, skip, known: KnownNames::default(), found: 0, most: 0 }
+        Self { name, skip, known: KnownNames::default(), found: 0, max_steps: 0 }
     }
 
     /// The set of times in which a step that is not skipped was open, on the process's own clock.
@@ -46,7 +46,7 @@ impl<'a> StepFinder<'a> {
             Ok(())
         })?;
         steps.extend(ranges.into_unpaired().filter_map(|range| self.step(&range, process)));
-        self.most = self.most.max(steps.len());
+        self.max_steps = self.max_steps.max(steps.len());
         steps.sort_unstable();
         Ok(intervals::union(steps.split_off(self.skip.min(steps.len()))))
     }
@@ -67,11 +67,11 @@ impl<'a> StepFinder<'a> {
 
     /// Fails if no process had a step left.
     pub(crate) fn finish(self) -> Result<()> {
-        let Self { name, skip, most, .. } = self;
-        ensure!(most != 0, self.known.not_found("range", name));
+        let Self { name, skip, max_steps, .. } = self;
+        ensure!(max_steps != 0, self.known.not_found("range", name));
         ensure!(
-            most > skip,
-            "--skip {skip} leaves nothing: no process has over {most} of \"{name}\""
+            max_steps > skip,
+            "--skip {skip} leaves nothing: no process has over {max_steps} of \"{name}\""
         );
         Ok(())
     }

@@ -75,8 +75,8 @@ pub fn runs_of(numbers: &BTreeSet<u32>) -> String {
     const MAX_RUNS: usize = 4;
     let numbers: Vec<_> = numbers.iter().copied().collect();
     let runs = numbers.chunk_by(|a, b| b - a == 1).enumerate().take(MAX_RUNS + 1);
-    let texts = runs.map(|(place, run)| match run {
-        _ if place == MAX_RUNS => "…".into(),
+    let texts = runs.map(|(index, run)| match run {
+        _ if index == MAX_RUNS => "…".into(),
         [first, second] => format!("{first},{second}"),
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
@@ -111,9 +111,11 @@ pub fn size(bytes: u64) -> String {
 
 /// To three figures, in the largest unit that it fills.
 fn scaled(amount: u64, units: [&str; 4]) -> String {
-    let (mut value, mut unit) = (amount as f64, 0);
+    let mut value = amount as f64;
+    let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = (value / 1000.0, unit + 1);
+        value /= 1000.0;
+        unit += 1;
     }
     let decimals =
         if unit == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };

@@ -74,8 +74,14 @@ pub struct Synthetic<'a> {
     is_cut_short: bool,
 }
 
-const FUNCTIONS: [&str; 5] =
-    ["hipLaunchKernel", "hipMalloc", "hipMemcpy", "hipStreamSynchronize", "hipMemcpyAsync"];
+const FUNCTIONS: [&str; 6] = [
+    "hipLaunchKernel",
+    "hipMalloc",
+    "hipMemcpy",
+    "hipStreamSynchronize",
+    "hipMemcpyAsync",
+    "hipStreamQuery",
+];
 const DIRECTIONS: [&str; 4] =
     ["HOST_TO_HOST", "HOST_TO_DEVICE", "DEVICE_TO_HOST", "DEVICE_TO_DEVICE"];
 const MARKERS: [&str; 3] = ["roctxMarkA", "roctxRangePushA", "roctxRangePop"];

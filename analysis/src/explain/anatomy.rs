@@ -5,7 +5,7 @@ use crate::instances::{Instance, Subject, workgroups};
 use crate::intervals::{self, Interval};
 use crate::range_names::group_of;
 use crate::ranges::Ranges;
-use crate::report::{Longest, Role};
+use crate::report::{Longest, REPAIR_MARGIN_NS, Role};
 use crate::schema::Line;
 use crate::stacks::Stacks;
 use crate::text::{demangled_briefly, shortened};
@@ -18,8 +18,6 @@ use std::sync::Arc;
 /// Other threads' ranges are found if they began no sooner than this before the instance, or than
 /// its own length.
 const MIN_LOOK_BACK_NS: u64 = 1_000_000_000;
-/// A block's times are those of its kernels before any was repaired.
-const REPAIR_MARGIN_NS: u64 = 10_000_000;
 /// Places beyond this many count for the instance itself.
 const MAX_PLACES: usize = 1 << 16;
 const NAME_COLUMNS: usize = 200;
@@ -61,9 +59,14 @@ pub(super) struct Anatomy {
     lines: BTreeMap<String, BTreeMap<Option<Arc<Line>>, u64>>,
 }
 
+/// Stands in a [`Place`] for the time between two queries in a row, in which a thread that polls
+/// waits for the GPU as much as it does inside them.
+pub(super) const POLLING: &str = "<polling>";
+
 /// Whether a function waits for the GPU.
 pub(super) fn is_wait(call: &str) -> bool {
-    matches!(Role::of(call), Role::Wait | Role::Query | Role::BlockingCopy)
+    call == POLLING
+        || matches!(Role::of(call), Role::Wait | Role::Query | Role::BlockingCopy)
         || (call.starts_with("hsa_") && call.contains("_wait"))
 }
 
@@ -80,6 +83,8 @@ struct Dissection<'a> {
     stack: Vec<(u64, String)>,
     /// How far the thread's time is accounted for.
     reached_ns: u64,
+    /// The thread's latest record was a query, such as `hipStreamQuery`.
+    is_after_query: bool,
     others_ranges: Ranges,
     /// By symbol, until the end.
     kernels: BTreeMap<String, GpuWork>,
@@ -94,6 +99,7 @@ impl Anatomy {
             anatomy: Self::default(),
             stack: Vec::new(),
             reached_ns: start_ns,
+            is_after_query: false,
             others_ranges: Ranges::default(),
             kernels: BTreeMap::new(),
         };
@@ -176,8 +182,10 @@ impl Dissection<'_> {
                 if !self.is_own_thread(record) {
                     self.add_bystander(record.thread(), times, || call.name.into());
                 } else if intervals::overlap(times, self.instance.times) != 0 {
-                    self.stay_until(times.0, None);
+                    let is_query = Role::of(call.name) == Role::Query;
+                    self.stay_until(times.0, (is_query && self.is_after_query).then_some(POLLING));
                     self.stay_until(times.1, Some(call.name));
+                    self.is_after_query = is_query;
                     let range = self.stack.last().map(|(_, group)| group.clone());
                     self.add_to_line(record, || call_key(&range, call.name));
                 }
@@ -266,6 +274,7 @@ impl Dissection<'_> {
     fn stay_until(&mut self, ns: u64, call: Option<&str>) {
         let stay = intervals::within((self.reached_ns, ns), self.instance.times);
         self.reached_ns = stay.1;
+        self.is_after_query = false;
         let Anatomy { host, longest_stay, .. } = &mut self.anatomy;
         let range =
             self.stack.last().filter(|_| host.len() < MAX_PLACES).map(|(_, group)| group.clone());
@@ -275,7 +284,7 @@ impl Dissection<'_> {
         }
         let (total_ns, calls) = host.entry(place).or_default();
         *total_ns += stay.1 - stay.0;
-        *calls += u64::from(call.is_some());
+        *calls += u64::from(call.is_some_and(|call| call != POLLING));
     }
 
     fn add_bystander(&mut self, thread: u32, times: Interval, name: impl FnOnce() -> String) {

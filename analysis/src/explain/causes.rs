@@ -1,6 +1,6 @@
 //! What the slowest instance spent more time on than the usual one.
 
-use super::anatomy::{Anatomy, GpuWork, Place, call_key, is_wait};
+use super::anatomy::{Anatomy, GpuWork, POLLING, Place, call_key, is_wait};
 use super::{Cause, CauseKind};
 use crate::intervals::{self, Interval};
 use crate::text::{duration, grouped, size};
@@ -54,14 +54,16 @@ pub(super) fn of_range(slowest: &Anatomy, usual: &Anatomy) -> Vec<Cause> {
             explain(&mut gpu_ns);
         }
         let mut cause = on_the_host(place, extra_ns);
-        cause.site = place
-            .1
-            .as_ref()
-            .and_then(|call| slowest.line_with_most_extra(usual, &call_key(&place.0, call)));
+        if let (range, Some(call)) = place {
+            cause.site = slowest.line_with_most_extra(usual, &call_key(range, call));
+        }
         if calls != usual_calls {
             cause.text += &format!(", {} calls against {}", grouped(calls), grouped(usual_calls));
         }
-        if let Some((stay, _)) = slowest.longest_stay.as_ref().filter(|(_, there)| there == place)
+        // Two threads that wait for the GPU end together, and neither holds the other up.
+        if !place.1.as_deref().is_some_and(is_wait)
+            && let Some((stay, there)) = &slowest.longest_stay
+            && there == place
             && stay.1 - stay.0 >= extra_ns / 2
         {
             add_blocker(&mut cause, *stay, slowest);
@@ -100,6 +102,11 @@ fn on_the_gpu<'a>(
 
 fn on_the_host((range, call): &Place, extra_ns: u64) -> Cause {
     let (kind, name, text) = match (range, call) {
+        (range, Some(call)) if call == POLLING => {
+            let place = range.as_ref().map(|it| format!(" in \"{it}\"")).unwrap_or_default();
+            let text = format!("on the host{place}, between its queries of the GPU");
+            (CauseKind::Host, range.clone().unwrap_or_default(), text)
+        }
         (Some(range), Some(call)) => {
             (CauseKind::Call, call.clone(), format!("in {call}, in \"{range}\""))
         }
@@ -127,12 +134,7 @@ fn add_blocker(cause: &mut Cause, stay: Interval, slowest: &Anatomy) {
         intervals::overlap(other.times, stay) >= length_ns / 2
             && other.times.1.abs_diff(stay.1) <= length_ns / 10
     });
-    // Two threads that wait for the GPU end together, and neither holds the other up.
-    let is_waiting = is_wait(&cause.name);
-    let Some(other) = bystanders.iter().filter(|_| !is_waiting).min_by_key(|other| other.times.1)
-    else {
-        return;
-    };
+    let Some(other) = bystanders.iter().min_by_key(|other| other.times.1) else { return };
     cause.kind = CauseKind::Blocked;
     cause.text += &format!(
         "; it went on when thread {} left {} after {}, as if behind a lock",

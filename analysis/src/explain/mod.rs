@@ -163,8 +163,7 @@ impl Explanation {
         if sample.count < 2 {
             firsts.drain(..).for_each(|first| sample.add(first));
         }
-        let Some((slowest, usual)) =
-            sample.slowest.zip(sample.median()).filter(|_| sample.count > 1)
+        let (2.., Some(slowest), Some(usual)) = (sample.count, sample.slowest, sample.median())
         else {
             bail!("\"{name}\" ran only once, so there is no usual one: see `ringtrace report`");
         };

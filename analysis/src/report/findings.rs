@@ -24,12 +24,12 @@ const NAME_COLUMNS: usize = 50;
 /// Failures and growth of memory, which end a run, and then the others by the time at stake.
 pub(super) fn of(summary: &Summary, split: Option<Split>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    findings.extend(out_of_memory(summary));
+    findings.extend(failed_allocations(summary));
     findings.extend(growth(summary));
     let Some(split) = split else { return findings };
 
     let stalls = Stalls { summary, split };
-    let mut timed: Vec<_> = [
+    let candidates = [
         (NOTABLE, stalls.waits()),
         (NOTABLE, stalls.allocations()),
         (NOTABLE, stalls.module_loads()),
@@ -38,13 +38,17 @@ pub(super) fn of(summary: &Summary, split: Option<Split>) -> Vec<Finding> {
         (NOTABLE, stalls.staged_copies()),
         (NOTABLE_TRANSFERS, Some(stalls.exposed_copies())),
         (NOTABLE_TRANSFERS, Some(stalls.collectives())),
-    ]
-    .into_iter()
-    .filter_map(|(min_share, finding)| {
-        let at_stake_ns = finding.as_ref()?.at_stake_ns?;
-        finding.filter(|_| at_stake_ns >= MIN_AT_STAKE_NS && split.share(at_stake_ns) >= min_share)
-    })
-    .collect();
+    ];
+    let mut timed = Vec::new();
+    for (min_share, finding) in candidates {
+        if let Some(finding) = finding
+            && let Some(at_stake_ns) = finding.at_stake_ns
+            && at_stake_ns >= MIN_AT_STAKE_NS
+            && split.share(at_stake_ns) >= min_share
+        {
+            timed.push(finding);
+        }
+    }
     timed.sort_by_key(|finding| Reverse(finding.at_stake_ns));
     findings.extend(timed);
     findings
@@ -92,7 +96,7 @@ pub fn in_range(range: Option<&str>) -> String {
     }
 }
 
-fn out_of_memory(summary: &Summary) -> Option<Finding> {
+fn failed_allocations(summary: &Summary) -> Option<Finding> {
     let first = summary.failures.iter().min_by_key(|failure| failure.at_ns)?;
     let Failure { function, range, asked_bytes, held_bytes, held, .. } = first;
     let count = summary.calls.rows().iter().find(|row| row.0 == function.as_str())?.1.failed;
@@ -108,9 +112,18 @@ fn out_of_memory(summary: &Summary) -> Option<Finding> {
         let [all, largest] = [*held_bytes, *bytes].map(size);
         text += &format!(" with {all} held, {largest} of it {}", in_range(range.as_deref()));
     }
-    let site = first.site.as_deref().cloned();
-    let remedy = "Hold less, or ask for less; --memory says who held what";
-    Some(Finding { site, ..finding(FindingKind::OutOfMemory, None, text, remedy) })
+    let (kind, remedy) = match first.error {
+        Some(_) => (
+            FindingKind::OutOfMemory,
+            "It ran out of memory: hold less, or ask for less; --memory says who held what",
+        ),
+        None => (
+            FindingKind::FailedAllocations,
+            "This build of HIP does not show why. If it ran out of memory, hold less or ask for \
+             less; --memory says who held what",
+        ),
+    };
+    Some(Finding { site: first.site.as_deref().cloned(), ..finding(kind, None, text, remedy) })
 }
 
 fn growth(summary: &Summary) -> Option<Finding> {
@@ -123,11 +136,11 @@ fn growth(summary: &Summary) -> Option<Finding> {
         (None, range) => in_range(range),
     };
     let text = format!(
-        "Memory on {} grows {place}: {} each time, and {} in {} times",
+        "Memory on {} grows {place}: {} each time, {} times, {} in all",
         device_name(holding.device),
         size(growth.bytes / growth.steps),
-        size(growth.bytes),
         grouped(growth.steps),
+        size(growth.bytes),
     );
     let remedy = "If it is a leak, free or reuse it; see --memory";
     let site = holding.growing_site.as_deref().cloned();
@@ -236,8 +249,8 @@ impl Stalls<'_> {
         let at_stake_ns = copying.fold(self.split.copies_ns, u64::saturating_sub);
         let text = "Copies ran with no kernel beside them".into();
         let remedy = "Copy less, or on a stream of its own while kernels run";
-        let site = self.summary.sites.largest(|sum| sum.copy_ns);
-        finding(FindingKind::Copies, Some(at_stake_ns), text, remedy).mostly_at(site)
+        let site = self.summary.sites.largest(|sum| sum.figures.copy_ns);
+        finding(FindingKind::ExposedCopies, Some(at_stake_ns), text, remedy).mostly_at(site)
     }
 
     fn collectives(&self) -> Finding {

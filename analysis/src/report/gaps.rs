@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A block's time range is that of its kernels before any was repaired.
-const REPAIR_MARGIN_NS: u64 = 10_000_000;
+pub(crate) const REPAIR_MARGIN_NS: u64 = 10_000_000;
 
 /// A time between two kernels of a GPU, on the one clock.
 #[derive(Clone)]

@@ -5,8 +5,9 @@ use super::quarters::Quarters;
 use super::sites::{SiteSum, Sites};
 use crate::filter::Selected;
 use crate::range_names::group_of;
-use crate::schema::Line;
+use crate::schema::{Growth, Line, SiteFigures};
 use crate::text::shortened;
+use ringtrace_trace::view::ApiCall;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -48,14 +49,6 @@ pub struct Holding {
     pub growing_site: Option<Arc<Line>>,
 }
 
-/// What was allocated after start-up, and was still held when the last kernel was launched.
-#[derive(Clone, Copy, Default)]
-pub struct Growth {
-    pub bytes: u64,
-    /// The instances of the range that added to it or, outside any range, the allocations.
-    pub steps: u64,
-}
-
 /// The failed allocations of one function in one range. The details are those of the first.
 pub struct Failure {
     pub process: usize,
@@ -65,6 +58,8 @@ pub struct Failure {
     /// On the one clock.
     pub at_ns: u64,
     pub asked_bytes: Option<u64>,
+    /// `hipErrorOutOfMemory`, or `None` if HIP shows no results, so that the reason is unknown.
+    pub error: Option<i64>,
     /// On all of the process's GPUs together.
     pub held_bytes: u64,
     /// The largest holders, with their `bytes` at that moment.
@@ -133,10 +128,16 @@ pub(super) struct Holdings<'a> {
 
 impl<'a> Holdings<'a> {
     pub(super) fn new(selected: &'a Selected<'a>, process: usize) -> Self {
+        let mut waiting = Vec::new();
+        for (index, window) in selected.process.windows().unwrap_or_default().iter().enumerate() {
+            if window.memory_ns <= selected.narrowed_ns.1 {
+                waiting.push((window.memory_ns, Change::Window(index)));
+            }
+        }
         Self {
             selected,
             process,
-            waiting: Vec::new(),
+            waiting,
             names: Vec::new(),
             name_indices: FxHashMap::default(),
             holders: Vec::new(),
@@ -145,15 +146,6 @@ impl<'a> Holdings<'a> {
             levels: FxHashMap::default(),
             failures: Vec::new(),
         }
-        .with_windows()
-    }
-
-    fn with_windows(mut self) -> Self {
-        let windows = self.selected.process.windows().unwrap_or_default().iter().enumerate();
-        let chosen = windows.filter(|(_, window)| window.memory_ns <= self.selected.narrowed_ns.1);
-        self.waiting
-            .extend(chosen.map(|(index, window)| (window.memory_ns, Change::Window(index))));
-        self
     }
 
     /// `range` is the id and the name of the innermost one.
@@ -179,24 +171,25 @@ impl<'a> Holdings<'a> {
     pub(super) fn fail(
         &mut self,
         at_ns: u64,
-        function: &str,
+        call: &ApiCall<'_>,
         bytes: Option<u64>,
         range: Option<&str>,
         stack: u32,
     ) {
         let name = range.and_then(|name| self.name_index(name));
         let mut same =
-            self.failures.iter_mut().filter(|it| it.0 == name && it.1.function == function);
+            self.failures.iter_mut().filter(|it| it.0 == name && it.1.function == call.name);
         if let Some((_, failure)) = same.next() {
             failure.count += 1;
         } else if self.failures.len() < MAX_FAILURES {
             let failure = Failure {
                 process: self.process,
-                function: function.into(),
+                function: call.name.into(),
                 range: range.map(|name| shortened(name, MAX_NAME_COLUMNS)),
                 count: 1,
                 at_ns: self.selected.job_ns(at_ns),
                 asked_bytes: bytes,
+                error: call.result,
                 held_bytes: 0,
                 held: Vec::new(),
                 site: self.selected.stacks.line(stack),
@@ -409,7 +402,8 @@ impl<'a> Holdings<'a> {
                 }
             }
             let growth = grows.then_some(growth);
-            sites.add(line, SiteSum { held_bytes: bytes, growth, ..SiteSum::default() });
+            let figures = SiteFigures { held_bytes: bytes, growth, ..SiteFigures::default() };
+            sites.add(line, SiteSum { figures, ..SiteSum::default() });
         }
     }
 }

@@ -110,23 +110,29 @@ fn holding(row: &Holding, summary: &Summary) -> schema::Holding {
         range: row.range.clone(),
         host: info.host.clone(),
         pid: info.pid,
-        gpu: row.device,
+        rank: info.rank,
+        gpu_index: row.device,
         bytes: row.bytes,
         at_peak_bytes: row.at_peak_bytes,
-        growth: row.growth.map(|it| schema::Growth { bytes: it.bytes, steps: it.steps }),
+        growth: row.growth,
     }
 }
 
 fn failure(row: &Failure, summary: &Summary) -> schema::FailedAllocation {
     let info = summary.process(row.process);
-    let held =
-        |it: &Holding| schema::Held { range: it.range.clone(), gpu: it.device, bytes: it.bytes };
+    let held = |it: &Holding| schema::Held {
+        range: it.range.clone(),
+        gpu_index: it.device,
+        bytes: it.bytes,
+    };
     schema::FailedAllocation {
         name: row.function.clone(),
         range: row.range.clone(),
         host: info.host.clone(),
         pid: info.pid,
+        rank: info.rank,
         calls: row.count,
+        error: row.error,
         at_ns: summary.since_start(row.at_ns),
         bytes: row.asked_bytes,
         held_bytes: row.held_bytes,
@@ -209,6 +215,7 @@ fn gap(gap: &Gap, summary: &Summary) -> schema::Gap {
         start_up: gap.is_start_up,
         queued_ns: gap.launch.map(|launch| launch.queued_ns),
         pid: gap.launch.map(|launch| summary.process(launch.process).pid),
+        rank: gap.launch.and_then(|launch| summary.process(launch.process).rank),
         thread: gap.launch.map(|launch| launch.thread).filter(|&thread| thread != 0),
         range: gap.range.as_ref().map(|(name, _)| name.clone()),
         call: gap.call.clone().map(call),

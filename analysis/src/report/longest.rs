@@ -17,7 +17,7 @@ impl<T, const MAX: usize> Longest<T, MAX> {
     /// Whether an item of this length is worth making.
     #[inline]
     pub(crate) fn wants(&self, length: u64) -> bool {
-        self.to_beat.is_none_or(|least| length > least)
+        self.to_beat.is_none_or(|shortest| length > shortest)
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use crate::intervals::Interval;
 use rustc_hash::FxHashMap;
 
 /// With this many replays, the older half is taken to be over.
-const MAX_REPLAYS: usize = 1 << 16;
+pub(crate) const MAX_REPLAYS: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 struct Replay {

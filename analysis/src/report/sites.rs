@@ -1,28 +1,17 @@
 //! The figures by the user's own line. A *site* is such a line, with all that was done from it.
 
-use super::holdings::Growth;
 use super::stalls::Cause;
-use crate::schema::{self, Line};
+use crate::schema::{Line, Site, SiteFigures};
 use crate::stacks::Stacks;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-#[derive(Clone, Default)]
-pub struct SiteSum {
-    /// The kernels, timed or not.
-    pub calls: u64,
-    pub gpu_ns: u64,
-    /// Those that no kernel made.
-    pub copies: u64,
-    pub copy_ns: u64,
-    /// The calls that block until the GPU is done.
-    pub waits: u64,
-    pub wait_ns: u64,
-    /// When the last kernel was launched.
-    pub held_bytes: u64,
-    pub growth: Option<Growth>,
+#[derive(Default)]
+pub(super) struct SiteSum {
+    pub(super) figures: SiteFigures,
+    /// These only choose the line that a finding names.
     pub(super) short_kernels: u64,
     pub(super) collective_ns: u64,
     pub(super) at_stake_ns: BTreeMap<Cause, u64>,
@@ -31,21 +20,21 @@ pub struct SiteSum {
 impl SiteSum {
     fn merge(&mut self, other: Self) {
         let sums = [
-            (&mut self.calls, other.calls),
-            (&mut self.gpu_ns, other.gpu_ns),
-            (&mut self.copies, other.copies),
-            (&mut self.copy_ns, other.copy_ns),
-            (&mut self.waits, other.waits),
-            (&mut self.wait_ns, other.wait_ns),
-            (&mut self.held_bytes, other.held_bytes),
+            (&mut self.figures.calls, other.figures.calls),
+            (&mut self.figures.gpu_ns, other.figures.gpu_ns),
+            (&mut self.figures.copies, other.figures.copies),
+            (&mut self.figures.copy_ns, other.figures.copy_ns),
+            (&mut self.figures.waits, other.figures.waits),
+            (&mut self.figures.wait_ns, other.figures.wait_ns),
+            (&mut self.figures.held_bytes, other.figures.held_bytes),
             (&mut self.short_kernels, other.short_kernels),
             (&mut self.collective_ns, other.collective_ns),
         ];
         for (sum, more) in sums {
             *sum = sum.saturating_add(more);
         }
-        if let Some(more) = other.growth {
-            let growth = self.growth.get_or_insert_default();
+        if let Some(more) = other.figures.growth {
+            let growth = self.figures.growth.get_or_insert_default();
             growth.bytes = growth.bytes.saturating_add(more.bytes);
             growth.steps += more.steps;
         }
@@ -56,19 +45,13 @@ impl SiteSum {
     }
 
     pub(super) fn add_wait(&mut self, ns: u64) {
-        self.waits += 1;
-        self.wait_ns = self.wait_ns.saturating_add(ns);
-    }
-
-    fn figures(&self) -> schema::SiteFigures {
-        let Self { calls, gpu_ns, copies, copy_ns, waits, wait_ns, held_bytes, .. } = *self;
-        let growth = self.growth.map(|it| schema::Growth { bytes: it.bytes, steps: it.steps });
-        schema::SiteFigures { calls, gpu_ns, copies, copy_ns, waits, wait_ns, held_bytes, growth }
+        self.figures.waits += 1;
+        self.figures.wait_ns = self.figures.wait_ns.saturating_add(ns);
     }
 }
 
 /// A line, or `None` for all that has no line of the user's.
-pub type SiteRow<'a> = (Option<&'a Line>, &'a SiteSum);
+pub type SiteRow<'a> = (Option<&'a Line>, &'a SiteFigures);
 
 /// Those of all processes that have stacks.
 #[derive(Default)]
@@ -96,7 +79,7 @@ impl Sites {
     /// By GPU time, then by the time in waits, then by memory.
     pub fn rows(&self) -> Vec<SiteRow<'_>> {
         let mut rows: Vec<_> =
-            self.by_line.iter().map(|(line, sum)| (line.as_deref(), sum)).collect();
+            self.by_line.iter().map(|(line, sum)| (line.as_deref(), &sum.figures)).collect();
         rows.retain(|(_, sum)| {
             sum.calls != 0 || sum.copies != 0 || sum.waits != 0 || sum.held_bytes != 0
         });
@@ -108,17 +91,19 @@ impl Sites {
     pub(super) fn largest(&self, amount: impl Fn(&SiteSum) -> u64) -> Option<(&Line, f64)> {
         let total: f64 = self.by_line.values().map(|sum| amount(sum) as f64).sum();
         let (line, sum) = self.by_line.iter().max_by_key(|(_, sum)| amount(sum))?;
-        (total != 0.0).then_some((line.as_deref()?, amount(sum) as f64 / total))
+        if total == 0.0 {
+            return None;
+        }
+        Some((line.as_deref()?, amount(sum) as f64 / total))
     }
 
-    pub(super) fn with_lines(&self) -> Vec<schema::Site> {
-        let site = |(line, sum): SiteRow<'_>| {
-            Some(schema::Site { line: line?.clone(), figures: sum.figures() })
-        };
+    pub(super) fn with_lines(&self) -> Vec<Site> {
+        let site =
+            |(line, figures): SiteRow<'_>| Some(Site { line: line?.clone(), figures: *figures });
         self.rows().into_iter().filter_map(site).collect()
     }
 
-    pub(super) fn without_line(&self) -> Option<schema::SiteFigures> {
-        self.by_line.get(&None).map(SiteSum::figures)
+    pub(super) fn without_line(&self) -> Option<SiteFigures> {
+        self.by_line.get(&None).map(|sum| sum.figures)
     }
 }

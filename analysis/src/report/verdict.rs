@@ -5,8 +5,10 @@ use super::gaps::Gap;
 use super::host_waits::GroupWait;
 use super::occupancy::{LAUNCH_NS, Split};
 use super::summary::Summary;
+use crate::overview::traces;
 use crate::schema::{Bound, Finding, FindingKind};
 use crate::text::{demangled_briefly, duration, shortened};
+use ringtrace_trace::ProcessInfo;
 use std::collections::BTreeMap;
 
 /// With more than this part of the kernels untimed, a GPU would seem idle when it was not.
@@ -102,11 +104,10 @@ fn judge(summary: &Summary, findings: &[Finding], split: &Split) -> (Option<Boun
 fn why_unknown(summary: &Summary, split: &Split) -> Option<&'static str> {
     let kernels: u64 = summary.kernels.iter().map(|row| row.calls).sum();
     // A later pass of `--multi-pass` names no kind.
-    let lacks_kernels =
-        |traced: &str| !traced.is_empty() && !traced.split(',').any(|it| it == "kernel");
+    let lacks_kernels = |info: &ProcessInfo| !info.traced.is_empty() && !traces(info, "kernel");
     if summary.by_kernel {
         Some("--kernel hides a part of the GPU's work")
-    } else if summary.overview.processes.iter().any(|(info, _)| lacks_kernels(&info.traced)) {
+    } else if summary.overview.processes.iter().any(|(info, _)| lacks_kernels(info)) {
         Some("kernels were not traced")
     } else if summary.untimed > kernels / MAX_UNTIMED_PART {
         Some("too many kernels could not be timed")
@@ -146,8 +147,11 @@ fn host_place(summary: &Summary, split: &Split) -> String {
 /// The largest finding about the host, or else the longest wait, or else the pace. What explains
 /// little of the wait must not pass for its cause.
 fn host_cause(summary: &Summary, findings: &[Finding], split: &Split) -> String {
-    let is_of_host =
-        |it: &&Finding| it.at_stake_ns.is_some() && it.kind != FindingKind::Collectives;
+    // During an exposed transfer the GPU is at work, and does not wait for the host.
+    let is_of_host = |it: &&Finding| {
+        it.at_stake_ns.is_some()
+            && !matches!(it.kind, FindingKind::Collectives | FindingKind::ExposedCopies)
+    };
     let min_ns = split.host_ns / MIN_FINDING_PART;
     if let Some(finding) =
         findings.iter().find(is_of_host).filter(|it| it.at_stake_ns >= Some(min_ns))

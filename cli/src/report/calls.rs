@@ -26,7 +26,8 @@ impl Screen<'_> {
         if !rest.is_empty() {
             footer.push(format!("and {} more; --calls shows all", rest.len()));
         }
-        if self.layout.part.is_some() && rows.iter().any(|(_, sum)| sum.without_result != 0) {
+        // In any build, a function that returns a structure has no result.
+        if self.layout.part.is_some() && rows.iter().all(|(_, sum)| sum.without_result != 0) {
             footer.push(
                 "this build of HIP shows no results, so only failed allocations are known".into(),
             );

@@ -147,9 +147,9 @@ fn slowest(summary: &Summary) -> Option<String> {
     let mut text = format!(
         "rank {} came last in {} of {}, by {} on average",
         last.rank,
-        grouped(last.times),
+        grouped(last.times_last),
         counted(last.collectives, "collective"),
-        duration(last.late_ns / last.times.max(1)),
+        duration(last.late_ns / last.times_last.max(1)),
     );
     if let Some(doing) = &last.doing {
         text += &format!("; it was {doing}");

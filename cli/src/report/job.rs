@@ -71,7 +71,7 @@ impl Screen<'_> {
         }
         let table = Table::new(shown, "Collective", |row| row.operation.clone())
             .figure("Size", |row| size(row.bytes))
-            .figure("Ranks", |row| grouped(row.ranks.into()))
+            .figure("Ranks", |row| grouped(row.rank_count.into()))
             .figure("Calls", |row| grouped(row.calls))
             .figure(
                 "Total",

@@ -3,7 +3,8 @@
 use super::screen::Screen;
 use crate::terminal::{Style, Table};
 use crate::text::{counted, duration, grouped, percent, size};
-use ringtrace_analysis::report::{SiteRow, SiteSum};
+use ringtrace_analysis::report::SiteRow;
+use ringtrace_analysis::schema::SiteFigures;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -27,7 +28,7 @@ impl<'a> Screen<'a> {
         });
         self.write_sites(&rows, "Launched at", LAUNCHERS, |table| {
             let if_copies =
-                |sum: &SiteSum, text| if sum.copies == 0 { String::new() } else { text };
+                |sum: &SiteFigures, text| if sum.copies == 0 { String::new() } else { text };
             table
                 .figure("GPU time", |(_, sum)| duration(sum.gpu_ns))
                 .figure("", |(_, sum)| percent(sum.gpu_ns as f64 / total_ns.max(1.0)))
@@ -45,7 +46,7 @@ impl<'a> Screen<'a> {
                 .figure("Calls", |(_, sum)| grouped(sum.waits))
         })?;
 
-        let grown = |sum: &SiteSum| sum.growth.map_or(0, |growth| growth.bytes);
+        let grown = |sum: &SiteFigures| sum.growth.map_or(0, |growth| growth.bytes);
         let rows =
             ranked(&all, |sum| (sum.held_bytes != 0).then_some((grown(sum), sum.held_bytes)));
         self.write_sites(&rows, "Allocated at", OTHERS, |table| {
@@ -105,7 +106,7 @@ impl<'a> Screen<'a> {
 /// Those that have a `key`, the largest first.
 fn ranked<'a>(
     all: &[SiteRow<'a>],
-    key: impl Fn(&SiteSum) -> Option<(u64, u64)>,
+    key: impl Fn(&SiteFigures) -> Option<(u64, u64)>,
 ) -> Vec<SiteRow<'a>> {
     let mut rows: Vec<_> = all.iter().copied().filter(|(_, sum)| key(sum).is_some()).collect();
     rows.sort_by_key(|(_, sum)| Reverse(key(sum)));

@@ -1,13 +1,18 @@
 //! `ringtrace report`. `docs/report.md` is its manual.
 
 mod calls;
+mod copies;
+mod gaps;
+mod gpus;
 mod headlines;
 mod job;
 mod kernels;
 mod lines;
 mod memory;
 pub(crate) mod pictures;
+mod regions;
 mod screen;
+mod tool_records;
 
 use crate::filter::{FilterArguments, parse_time};
 use crate::progress::Progress;

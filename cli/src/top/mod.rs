@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 const REFRESH: Duration = Duration::from_millis(500);
@@ -45,7 +45,8 @@ fn show(
     terminal: &mut DefaultTerminal,
     is_stopped: &AtomicBool,
 ) -> Result<()> {
-    while !is_stopped.load(SeqCst) {
+    // Relaxed, since the flag publishes nothing else.
+    while !is_stopped.load(Relaxed) {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let frame = live.update(now.as_nanos() as u64)?;
         terminal.draw(|screen| screen::draw(screen, folder, &frame))?;

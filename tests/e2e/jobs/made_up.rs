@@ -74,7 +74,7 @@ fn waiting_and_the_last_rank_are_exact_whatever_the_clocks() {
         let expected = json!([{
             "operation": "AllReduce",
             "bytes": BYTES,
-            "ranks": 8,
+            "rank_count": 8,
             "calls": 8 * STEPS,
             "matched": STEPS,
             "total_bytes": 8 * STEPS * BYTES,
@@ -117,6 +117,21 @@ fn a_rank_that_computes_longer_is_said_to() {
     });
     let last = fields(&recording.report()["last_rank"], &["rank", "cost_ns", "doing"]);
     assert_eq!(last, json!([3, 19 * 4 * MS, "running kernels, most of all experts"]));
+}
+
+#[test]
+fn what_the_last_rank_was_doing_is_not_taken_from_a_background_thread() {
+    let recording = job_of(None, &ALL, |process, rank| {
+        steps(process, rank, |_| 5);
+        process.switch_to_thread(7);
+        for at_ns in (0..STEPS).map(|step| SECOND + 10 * MS * step) {
+            process.push("log", at_ns + MS);
+            process.call("hipMemcpy", at_ns + MS, at_ns + 5 * MS);
+            process.pop(at_ns + 5 * MS);
+        }
+    });
+    let last = fields(&recording.report()["last_rank"], &["rank", "times_last", "doing"]);
+    assert_eq!(last, json!([5, 19, "in \"load #\""]));
 }
 
 /// The steps, and one more collective, which `absent` never launches. All are killed 41 s later.
@@ -168,6 +183,41 @@ fn where_a_rank_is_missing_or_has_lost_records_nobody_is_blamed() {
     let all_inside = job_of(None, &ALL, hang_without(8)).report();
     let words = "ranks 0-7 are in AllReduce 21; no rank in the trace is seen to hold it up";
     assert_eq!(fields(&all_inside["hang"], &["culprit_ranks", "text"]), json!([[], words]));
+}
+
+#[test]
+fn a_process_whose_tracing_went_off_is_neither_stuck_nor_absent() {
+    let alone = job_of(None, &[0], |process, _| {
+        process.unfinished_kernel("gemm", SECOND);
+        process.switch_off();
+        process.killed_at(50 * SECOND);
+    });
+    let found = alone.report();
+    assert_eq!(json!([found["hang"], found["unfinished"][0]["state"]]), json!([null, "unknown"]));
+
+    let in_a_job = job_of(None, &ALL, |process, rank| {
+        if rank == 7 {
+            process.switch_off();
+        }
+        hang_without(7)(process, rank);
+    });
+    let words = "ranks 0-6 are in AllReduce 21; the trace cannot tell about rank 7, which had its tracing switched off";
+    assert_eq!(fields(&in_a_job.report()["hang"], &["culprit_ranks", "text"]), json!([[], words]));
+}
+
+#[test]
+fn a_kernel_is_not_said_to_run_behind_one_that_a_filter_hides() {
+    let recording = job_of(None, &[0], |process, _| {
+        process.unfinished_kernel("attention", SECOND);
+        process.unfinished_kernel("norm", SECOND + 1);
+        process.killed_at(50 * SECOND);
+    });
+    let found = report(&recording, &["--kernel", "norm"]);
+    assert_eq!(found["unfinished_count"], 1);
+    assert_eq!(
+        rows(&found["unfinished"], &["name", "state", "behind"]),
+        json!([["norm", "queued", "attention"]])
+    );
 }
 
 #[test]

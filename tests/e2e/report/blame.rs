@@ -147,6 +147,30 @@ fn a_few_copies_that_block_do_not_answer_for_many_that_do_not() {
 }
 
 #[test]
+fn copies_that_block_nobody_are_not_why_the_host_is_slow() {
+    let trace = steps(100, |process, _, at| {
+        process.kernel("gemm", at, at + 100 * US);
+        process.copy_in(MIB, at + 100 * US, at + 300 * US);
+    });
+    assert_eq!(stakes(&report(&trace, &[])), json!([["exposed_copies", 100 * 200 * US]]));
+    assert_says(&conclusion(&trace, &[]), &["Host-bound", "of the time; on average"]);
+}
+
+#[test]
+fn a_thread_that_polls_gets_the_verdict_and_no_finding_or_failure() {
+    let trace = steps(100, |process, _, at| {
+        process.kernel("gemm", at, at + 200 * US);
+        for poll in (0..10).map(|number| at + number * 20 * US) {
+            process.failed_call("hipStreamQuery", 600, poll, poll + US);
+        }
+        process.call("hipStreamQuery", at + 200 * US, at + 201 * US);
+    });
+    let found = report(&trace, &[]);
+    assert_eq!(json!([found["verdict"], stakes(&found)]), json!(["host", []]));
+    assert_eq!(rows(&found["calls"], &["name", "failed"])[1], json!(["hipStreamQuery", 0]));
+}
+
+#[test]
 fn only_a_lack_of_memory_is_told_as_one() {
     for (error, findings) in [(1, json!([])), (2, json!([["out_of_memory", null]]))] {
         let trace = trace_of(|process| _ = process.failed_call("hipMalloc", error, T, T + US));

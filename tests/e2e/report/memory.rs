@@ -95,11 +95,16 @@ fn a_failed_allocation_comes_first_with_what_was_held() {
     let Some(recording) = planted("out_of_memory", 10, &[]) else { return };
     let (found, screen) = (recording.report(), text(recording.folder(), &["--memory"]));
     println!("{}{screen}", recording.report_text());
-    assert_eq!(found["findings"][0]["kind"], "out_of_memory");
+    // This build of HIP shows no results, and an invalid call would look the same.
+    assert_eq!(found["findings"][0]["kind"], "failed_allocations");
+    assert_says(&recording.report_text(), &["does not show why. If it ran out of memory"]);
     let calls = rows(&found["calls"], &["name", "calls", "failed"]);
     assert!(calls.as_array().unwrap().contains(&json!(["hipMalloc", 12, 10])), "{calls}");
     let failed = &found["failed_allocations"];
-    assert_eq!(rows(failed, &["range", "calls", "bytes"]), json!([["prefill", 10, 8192 * MIB]]));
+    assert_eq!(
+        rows(failed, &["range", "calls", "bytes", "error"]),
+        json!([["prefill", 10, 8192 * MIB, null]])
+    );
     assert_says(
         &screen,
         &["hipMalloc of 8.59 GB in \"prefill\"", "10.7 GB on GPU 0 in \"kv_cache\""],

@@ -87,6 +87,26 @@ fn a_kernel_that_the_thread_did_not_wait_for_is_not_blamed() {
 }
 
 #[test]
+fn a_thread_that_sleeps_between_queries_waits_for_its_kernel() {
+    let trace = trace_of(|process| {
+        for step in 0..5 {
+            let at = T + step * T;
+            let length_ms = if step == 3 { 51 } else { 1 };
+            process.push("step", at);
+            process.kernel("gemm", at, at + length_ms * MS);
+            for poll in (0..=length_ms).map(|number| at + number * MS) {
+                process.call("hipStreamQuery", poll, poll + US);
+            }
+            process.pop(at + length_ms * MS + US);
+        }
+    });
+    assert_eq!(
+        rows(&explain(&trace, "step")["causes"], &["kind", "name", "extra_ns"]),
+        json!([["kernel", "gemm", 50 * MS]])
+    );
+}
+
+#[test]
 fn the_instance_that_began_first_is_start_up_wherever_it_is_recorded() {
     let trace = trace_of(|process| {
         for (number, length_ms) in [(3, 50), (0, 90), (1, 1), (2, 1)] {

@@ -63,10 +63,10 @@ fn in_a_cpp_program() {
     // The last is allocated after the last launch.
     assert_eq!(figure("leak", "held_bytes"), 19 * (2 << 20));
 
-    let out_of_memory = finding(&report, "out_of_memory");
-    assert_site(&out_of_memory["site"], PROGRAM, "too much");
+    let failure = finding(&report, "failed_allocations");
+    assert_site(&failure["site"], PROGRAM, "too much");
     let place = format!(" at planted.hip:{}", line_of(PROGRAM, "too much"));
-    assert!(out_of_memory["text"].as_str().unwrap().contains(&place));
+    assert!(failure["text"].as_str().unwrap().contains(&place));
     // The loop sleeps before each step's first launch.
     let gaps = report["gaps"].as_array().unwrap();
     assert!(

@@ -117,6 +117,12 @@ impl Synthetic<'_> {
         self.external_id = id;
     }
 
+    /// ringtrace stops tracing the process, which runs on.
+    pub fn switch_off(&mut self) {
+        let warning = ringtrace_trace::SWITCHED_OFF_WARNINGS[0];
+        catalog::add(self.catalog, Definition::Warning(warning.into()));
+    }
+
     /// The process does not exit normally.
     pub fn cut_short(&mut self) {
         self.is_cut_short = true;

@@ -4,6 +4,7 @@ use super::Job;
 use super::ending::{Ending, Front};
 use super::members::{Launched, MAX_RANKS, Member, Progress, Series, Signature};
 use super::sentence::{self, operation_name, transfer_name};
+use crate::overview::traces;
 use crate::report::Summary;
 use crate::schema::{HangCause, Line};
 use std::collections::{BTreeMap, BTreeSet};
@@ -101,8 +102,10 @@ impl Wait {
         sites.all(|site| site == Some(first)).then_some(first)
     }
 
-    fn place(&mut self, who: Who, front: Option<&Front>) {
-        self.sites.extend(front.and_then(|front| Some((who, front.site.clone()?))));
+    fn add_site(&mut self, who: Who, front: Option<&Front>) {
+        if let Some(Front { site: Some(site), .. }) = front {
+            self.sites.insert(who, Arc::clone(site));
+        }
     }
 
     fn add(&mut self, who: Who, reason: Reason) {
@@ -117,7 +120,9 @@ impl Wait {
         describe: impl Fn(T, T) -> String,
     ) -> Option<T> {
         let mut counts = BTreeMap::<T, usize>::new();
-        launches.iter().for_each(|(_, launch)| *counts.entry(*launch).or_default() += 1);
+        for &(_, launch) in launches {
+            *counts.entry(launch).or_default() += 1;
+        }
         let (&usual, &count) = counts.iter().rev().max_by_key(|(_, count)| **count)?;
         for &(who, launch) in launches.iter().filter(|(_, launch)| *launch != usual) {
             self.inside.remove(&who);
@@ -145,7 +150,8 @@ impl Case<'_> {
     /// Those that RCCL's records show.
     pub(super) fn recorded_waits(&self) -> Vec<Wait> {
         let members = &self.job.members;
-        let (mut transfers, mut joins) = (BTreeMap::new(), BTreeSet::new());
+        let mut transfers = BTreeMap::new();
+        let mut joins = BTreeSet::new();
         for own in members.all.chunk_by(|a, b| a.process == b.process) {
             let ending = &self.job.endings[own[0].process];
             if self.death(own[0].process, None).is_some() || ending.in_flight_since_ns().is_none() {
@@ -204,7 +210,7 @@ impl Case<'_> {
         for rank in ranks {
             let Some(member) = communicator.members.get(&rank).map(|&it| &self.job.members.all[it])
             else {
-                self.add_stranger(&mut wait, rank, has_jobs_ranks);
+                self.add_non_member(&mut wait, rank, has_jobs_ranks);
                 continue;
             };
             let (who, ending) = (Who::Rank(member.rank), &self.job.endings[member.process]);
@@ -222,7 +228,7 @@ impl Case<'_> {
                 }
             };
             let thread = member.last_thread;
-            wait.place(who, self.front_of(member));
+            wait.add_site(who, self.front_of(member));
             if is_past {
                 continue;
             } else if let Some(reason) = self.death(member.process, thread) {
@@ -266,14 +272,14 @@ impl Case<'_> {
                     Some(reason) => wait.add(Who::Rank(member.rank), reason),
                     None => _ = wait.inside.insert(Who::Rank(member.rank)),
                 },
-                None => self.add_stranger(&mut wait, rank, has_jobs_ranks),
+                None => self.add_non_member(&mut wait, rank, has_jobs_ranks),
             }
         }
         wait
     }
 
     /// A rank that has no record in a communicator. Only the job's own numbers can say who it is.
-    fn add_stranger(&self, wait: &mut Wait, rank: u32, has_jobs_ranks: bool) {
+    fn add_non_member(&self, wait: &mut Wait, rank: u32, has_jobs_ranks: bool) {
         if !has_jobs_ranks {
             return wait.add(Who::Peer(rank), Reason::Missing);
         }
@@ -281,8 +287,8 @@ impl Case<'_> {
             return wait.add(Who::Rank(rank), Reason::Missing);
         };
         let ending = &self.job.endings[process];
-        wait.place(Who::Rank(rank), oldest_front(ending));
-        let traces_rccl = self.summary.process(process).traced.split(',').any(|it| it == "rccl");
+        wait.add_site(Who::Rank(rank), oldest_front(ending));
+        let traces_rccl = traces(self.summary.process(process), "rccl");
         let reason =
             self.death(process, None).or_else(|| own_obstacle(ending, oldest_front(ending), false));
         let is_known = traces_rccl && ending.recorded_from_ns == 0;
@@ -312,7 +318,7 @@ impl Case<'_> {
         let mut wait =
             Wait { inside: waiting.iter().map(|&it| self.who(it)).collect(), ..Wait::default() };
         for (process, ending) in endings.iter().enumerate() {
-            wait.place(self.who(process), oldest_front(ending));
+            wait.add_site(self.who(process), oldest_front(ending));
         }
         // With nobody in a collective, any process may be the one whose kernel is stuck.
         for process in if waiting.is_empty() { (0..endings.len()).collect() } else { others } {
@@ -327,8 +333,7 @@ impl Case<'_> {
             if let Some(reason) = obstacle {
                 wait.add(who, reason);
             } else if !is_apart {
-                let traces_kernels =
-                    self.summary.process(process).traced.split(',').any(|it| it == "kernel");
+                let traces_kernels = traces(self.summary.process(process), "kernel");
                 let is_known =
                     ending.kernels != 0 || (traces_kernels && ending.recorded_from_ns == 0);
                 wait.add(who, death.unwrap_or_else(|| self.absence(process, None, is_known)));
@@ -382,9 +387,10 @@ impl Case<'_> {
             (_, true) => "exited",
             _ => "died",
         };
-        let place = || self.place(process, thread);
-        (is_gone && ending.corrected(ending.alive_ns) < early_ns)
-            .then(|| Reason::Died { how, place: place() })
+        if !is_gone || ending.corrected(ending.alive_ns) >= early_ns {
+            return None;
+        }
+        Some(Reason::Died { how, place: self.place(process, thread) })
     }
 
     /// For a live rank with nothing in flight. `is_known` if its launch would be in the trace.

@@ -1,6 +1,7 @@
 //! Where a process stands as its trace ends.
 
 use crate::filter::{Selected, window_around};
+use crate::overview::was_switched_off;
 use crate::ranges::Range;
 use crate::schema::{KernelState, Line};
 use crate::text::shortened;
@@ -39,13 +40,15 @@ pub(super) struct Ending {
     pub(super) collective_kernels: u64,
     /// Since when nothing can be missing, which is 0 for a whole run.
     pub(super) recorded_from_ns: u64,
-    /// Why the trace cannot show what it has not launched, such as `dropped records`.
+    /// Why the trace cannot show what it has not launched, such as `has lost records`.
     pub(super) doubt: Option<&'static str>,
     pub(super) has_fault: bool,
+    /// It ran on untraced, so its last records do not say where it is.
+    pub(super) was_switched_off: bool,
 }
 
 pub(super) struct Front {
-    /// Its place among its process's unfinished kernels.
+    /// Its index among its process's unfinished kernels.
     pub(super) kernel: usize,
     pub(super) symbol: Arc<str>,
     pub(super) is_collective: bool,
@@ -93,13 +96,16 @@ impl Ending {
         // Between windows a process gives no sign of life.
         let is_closed =
             process.windows().is_some_and(|all| all.last().is_none_or(|it| it.end_ns.is_some()));
+        let was_switched_off = was_switched_off(process);
         let ended_by_ns = match process.status() {
             Status::Running | Status::Snapshot | Status::Unreadable => None,
-            _ if is_closed => None,
+            _ if is_closed || was_switched_off => None,
             _ => Some(selected.job_ns(due_ns.saturating_add(MAX_SILENCE_NS))),
         };
         let (opened_ns, _) = window_around(process, u64::MAX);
-        let doubt = if process.dropped() != 0 || !process.damage().is_empty() {
+        let doubt = if was_switched_off {
+            Some("had its tracing switched off")
+        } else if process.dropped() != 0 || !process.damage().is_empty() {
             Some("has lost records")
         } else if is_closed || process.is_dormant() {
             Some("was not being recorded")
@@ -120,6 +126,9 @@ impl Ending {
                 correlation: call.correlation,
             });
         }
+        if was_switched_off {
+            threads.clear();
+        }
         let threads = threads.into_iter().take(MAX_THREADS);
         let recorded_from_ns =
             if process.is_trimmed() { first_ns.max(opened_ns) } else { opened_ns };
@@ -135,6 +144,7 @@ impl Ending {
                 selected.job_ns(recorded_from_ns)
             },
             doubt,
+            was_switched_off,
             ..Self::default()
         }
     }
@@ -200,7 +210,7 @@ impl OpenRanges {
 #[derive(Clone, Copy)]
 pub(in crate::report) struct Standing {
     pub(in crate::report) state: KernelState,
-    /// The place, among its process's unfinished kernels, of the one that it waits behind.
+    /// The index, among its process's unfinished kernels, of the one that it waits behind.
     pub(in crate::report) behind: Option<usize>,
     pub(in crate::report) for_ns: u64,
 }

@@ -125,7 +125,7 @@ pub(super) fn explain(
         offset: address.wrapping_sub(base) as i64,
         range: paths[&block.range].last().cloned(),
         site: site(block.stack),
-        freed_ns: block.is_freed().then(|| report.at_ns - block.freed_ns),
+        since_free_ns: block.is_freed().then(|| report.at_ns - block.freed_ns),
     });
     let kernel = |it: &Running| {
         let symbol = selected.symbol(it.kernel);
@@ -141,7 +141,7 @@ pub(super) fn explain(
         host: info.host.clone(),
         pid: info.pid,
         rank: info.rank,
-        gpu: report.agent.and_then(|(_, index)| index),
+        gpu_index: report.agent.and_then(|(_, index)| index),
         at_ns: selected.job_ns(report.at_ns).saturating_sub(start_ns),
         address: report.address,
         reason: report.reason.clone(),
@@ -206,7 +206,7 @@ fn paths_of(
 }
 
 fn sentence(fault: &Fault, operation: u16, who: &str) -> String {
-    let gpu = fault.gpu.map_or("a GPU".into(), |index| format!("GPU {index}"));
+    let gpu = fault.gpu_index.map_or("a GPU".into(), |index| format!("GPU {index}"));
     let mut text = format!("{} on {gpu} of {who}", fault.kind.replace('_', " "));
     if let Some(address) = fault.address {
         text += &format!(" at {address:#x}");
@@ -237,7 +237,7 @@ fn sentence(fault: &Fault, operation: u16, who: &str) -> String {
 
 /// Such as `128 bytes past the 64 MiB allocated in kv_grow`.
 fn relation(allocation: &FaultAllocation) -> String {
-    let FaultAllocation { bytes, offset, range, site, freed_ns, .. } = allocation;
+    let FaultAllocation { bytes, offset, range, site, since_free_ns, .. } = allocation;
     let place = match u64::try_from(*offset) {
         Err(_) => format!("{} before", exact_size(offset.unsigned_abs())),
         Ok(offset) if offset >= *bytes => format!("{} past", exact_size(offset - bytes)),
@@ -249,7 +249,8 @@ fn relation(allocation: &FaultAllocation) -> String {
         (None, Some(range)) => format!("in {range}"),
         (None, None) => "outside any range".into(),
     };
-    let freed = freed_ns.map(|ns| format!(", freed {} earlier", duration(ns))).unwrap_or_default();
+    let freed =
+        since_free_ns.map(|ns| format!(", freed {} earlier", duration(ns))).unwrap_or_default();
     format!("{place} the {} allocated {origin}{freed}", exact_size(*bytes))
 }
 

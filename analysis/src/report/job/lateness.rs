@@ -92,16 +92,18 @@ pub(super) fn last_rank<'s>(
     let delays = own().flat_map(|it| it.lateness.worst.sorted()).copied().collect();
     let agent = own().filter(|it| it.has_siblings).map(|it| it.agent).next();
     let info = summary.process(process);
+    // PyTorch launches collectives from a helper thread, while the main one has the ranges.
+    let threads: Vec<_> = own().filter_map(|it| it.last_thread).chain([info.pid]).collect();
     Ok(Some(LastRank {
         rank,
         host: info.host.clone(),
         pid: info.pid,
         stands_out,
-        times: sum.times,
+        times_last: sum.times,
         collectives: peers.map(|&peer| members.all[peer].lateness.sum.times).sum(),
         late_ns: sum.late_ns,
         cost_ns: sum.cost_ns,
-        doing: doing(&load(process)?, agent, &intervals::union(delays))?,
+        doing: doing(&load(process)?, agent, &threads, &intervals::union(delays))?,
     }))
 }
 
@@ -111,28 +113,26 @@ struct Shares(BTreeMap<String, (u64, u64)>);
 
 impl Shares {
     fn add(&mut self, name: impl FnOnce() -> String, times: Interval, delays: &[Interval]) {
-        let reached = &delays[delays.partition_point(|delay| delay.1 <= times.0)..];
-        let overlaps = reached.iter().take_while(|delay| delay.0 < times.1);
-        let inside_ns: u64 =
-            overlaps.map(|delay| delay.1.min(times.1) - delay.0.max(times.0)).sum();
+        let inside_ns = intervals::total_within(delays, times);
         if inside_ns != 0 && self.0.len() < MAX_NAMES {
             let sum = self.0.entry(name()).or_default();
             *sum = (sum.0.saturating_add(inside_ns), sum.1.saturating_add(times.1 - times.0));
         }
     }
 
-    /// The one that fits most closely, of those that cover `least_ns`.
-    fn closest(&self, least_ns: u64) -> Option<&str> {
-        let covering = self.0.iter().filter(|(_, (inside_ns, _))| *inside_ns >= least_ns);
+    /// The one that fits most closely, of those that cover `min_ns`.
+    fn closest(&self, min_ns: u64) -> Option<&str> {
+        let covering = self.0.iter().filter(|(_, (inside_ns, _))| *inside_ns >= min_ns);
         covering.min_by_key(|(_, (_, whole_ns))| *whole_ns).map(|(name, _)| name.as_str())
     }
 }
 
-/// What covers half of the delays: the GPU's own kernels, or else a range and a call of the host.
+/// What covers half of the delays: the GPU's own kernels, or else a range and a call of `threads`.
 /// `agent` is the rank's GPU, if its process has others too.
 fn doing(
     selected: &Selected<'_>,
     agent: Option<u16>,
+    threads: &[u32],
     delays: &[Interval],
 ) -> Result<Option<String>, Error> {
     let [mut kernels, mut ranges, mut calls] = [(); 3].map(|()| Shares::default());
@@ -143,7 +143,9 @@ fn doing(
             selected.job_times((times.start_ns, times.end_ns))
         };
         match record.kind() {
-            Kind::HIP_API => calls.add(|| record.operation_name().into(), times(), delays),
+            Kind::HIP_API if threads.contains(&record.thread()) => {
+                calls.add(|| record.operation_name().into(), times(), delays);
+            }
             Kind::KERNEL_DISPATCH | Kind::MARKER_API => match record.view() {
                 View::Dispatch(kernel)
                     if agent
@@ -152,7 +154,10 @@ fn doing(
                     kernels.add(|| kernel.name.into(), times(), delays);
                 }
                 View::Marker(marker) => {
-                    for range in open.add(&record, &marker).filter(|it| it.start_ns.is_some()) {
+                    for range in open.add(&record, &marker) {
+                        if range.start_ns.is_none() || !threads.contains(&range.thread) {
+                            continue;
+                        }
                         let times = selected.job_times(selected.extent_of(&range));
                         ranges.add(|| group_of(&range.text).into(), times, delays);
                     }

@@ -71,7 +71,7 @@ struct Meeting {
     is_timed: bool,
     is_on_one_host: bool,
     is_disputed: bool,
-    /// The first wraps.
+    /// Sums over its ranks. That of the starts may wrap.
     starts_ns: u64,
     durations_ns: u64,
     latest: Leader,
@@ -166,9 +166,8 @@ impl Meetings {
                 shortest: Leader::default(),
             })
         });
-        if meeting.signature != launched.signature
-            && !std::mem::replace(&mut meeting.is_disputed, true)
-        {
+        if meeting.signature != launched.signature && !meeting.is_disputed {
+            meeting.is_disputed = true;
             self.disputes += 1;
             if self.first_dispute.as_ref().is_none_or(|(at_ns, _)| launched.at_ns < *at_ns) {
                 let name =
@@ -178,9 +177,11 @@ impl Meetings {
         }
         meeting.is_on_one_host &= meeting.host == host;
         meeting.is_timed &= times.is_some();
-        if let Some(times) = times.filter(|_| {
-            meeting.is_timed && !meeting.is_disputed && waits_for_all(launched.operation)
-        }) {
+        if let Some(times) = times
+            && meeting.is_timed
+            && !meeting.is_disputed
+            && waits_for_all(launched.operation)
+        {
             meeting.starts_ns = meeting.starts_ns.wrapping_add(times.0);
             meeting.durations_ns = meeting.durations_ns.saturating_add(length(times));
             meeting.latest.offer(meeting.seen, member as u32, times, |a, b| a.0 > b.0);
@@ -241,10 +242,11 @@ impl Meetings {
             return;
         }
         // A send and its receive are in two rows.
-        let rows = [meeting.row as usize, last_row];
-        rows[..1 + usize::from(rows[0] != rows[1])]
-            .iter()
-            .for_each(|&row| self.rows[row].matched += 1);
+        let first_row = meeting.row as usize;
+        self.rows[first_row].matched += 1;
+        if last_row != first_row {
+            self.rows[last_row].matched += 1;
+        }
         if !meeting.is_timed || !waits_for_all(meeting.signature.operation) {
             return;
         }
@@ -265,7 +267,7 @@ impl Meetings {
         // Nobody waits for longer than its kernel runs.
         let waiting_ns = waiting_ns.min(meeting.durations_ns.saturating_sub(length(last.times)));
         let share = f64::from(meeting.share);
-        *self.rows[rows[0]].waiting_ns.get_or_insert(0.0) += share * waiting_ns as f64;
+        *self.rows[first_row].waiting_ns.get_or_insert(0.0) += share * waiting_ns as f64;
         // In a communicator's first, ranks come as they start and connect.
         if sequence > 1 {
             let cost_ns = (share * late_ns.min(length(last.next)) as f64) as u64;
@@ -316,7 +318,7 @@ impl Meetings {
         let describe = |row: Row| CollectiveCalls {
             operation: operation_name(row.operation).into(),
             bytes: row.bytes,
-            ranks: row.ranks,
+            rank_count: row.ranks,
             calls: row.calls,
             matched: row.matched,
             total_bytes: row.total_bytes,

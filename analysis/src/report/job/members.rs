@@ -41,7 +41,7 @@ pub(super) enum Progress {
     Finished,
     /// The call that launches it has not returned.
     InCall,
-    /// With its kernel's place among its process's unfinished ones.
+    /// With its kernel's index among its process's unfinished ones.
     Unfinished(usize),
     /// It has no kernel in the trace.
     Unknown,

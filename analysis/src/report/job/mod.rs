@@ -100,8 +100,8 @@ impl Job {
             lateness::last_rank(&self.members, self.meetings.elapsed_ns(), summary, load)?;
         let hang = if is_whole { hang::find(&self, summary) } else { None };
         let mut threads = Vec::new();
-        for (process, ending) in self.endings.iter().enumerate().filter(|_| is_whole) {
-            if hang.is_some() || !ending.has_exited {
+        for (process, ending) in self.endings.iter().enumerate() {
+            if is_whole && (hang.is_some() || !ending.has_exited) {
                 threads
                     .extend(ending.threads.iter().map(|row| ThreadRow { process, ..row.clone() }));
             }

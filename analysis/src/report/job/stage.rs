@@ -25,7 +25,7 @@ enum Outcome {
         times: Interval,
     },
     Untimed,
-    /// With its place among the process's unfinished kernels.
+    /// With its index among the process's unfinished kernels.
     Unfinished {
         agent: u16,
         kernel: usize,
@@ -225,8 +225,8 @@ impl<'a> JobStage<'a> {
         }
     }
 
-    /// `unfinished` are in the order of their launch. Returns how each of them stands, unless
-    /// there is a cut.
+    /// `unfinished` are in the order of their launch, and include those that a filter hides, which
+    /// others may wait behind. Returns how each of them stands, unless there is a cut.
     pub(in crate::report) fn finish(
         mut self,
         unfinished: &[UnfinishedKernel],
@@ -243,8 +243,8 @@ impl<'a> JobStage<'a> {
         kernels.extend(unfinished.iter().filter(|kernel| kernel.submitted_ns <= self.cut_ns));
         kernels.sort_by_key(|kernel| kernel.submitted_ns);
         let names: Vec<_> = kernels.iter().map(|kernel| name_of(kernel.kernel)).collect();
-        for (place, kernel) in kernels.iter().enumerate().filter(|(place, _)| names[*place].1) {
-            self.add_candidate(kernel, Outcome::Unfinished { agent: kernel.agent, kernel: place });
+        for (index, kernel) in kernels.iter().enumerate().filter(|(index, _)| names[*index].1) {
+            self.add_candidate(kernel, Outcome::Unfinished { agent: kernel.agent, kernel: index });
         }
         std::mem::take(&mut self.ties).finish(|tie| self.add_tie(&tie));
 
@@ -276,27 +276,28 @@ impl<'a> JobStage<'a> {
         let has_drops = self.selected.process.dropped() != 0;
         let mut first_of_queue = FxHashMap::default();
         let mut first_of_gpu = FxHashMap::default();
-        let stand = |(place, kernel): (usize, &UnfinishedKernel)| {
+        let stand = |(index, kernel): (usize, &UnfinishedKernel)| {
             let (last_launch_ns, last_end_ns) =
                 self.queues.get(kernel.queue as usize).copied().unwrap_or_default();
             let age_ns = alive_ns.saturating_sub(kernel.submitted_ns);
             let is_overtaken = last_launch_ns > kernel.submitted_ns;
             let is_older_than_window =
                 self.selected.job_ns(kernel.submitted_ns) < ending.recorded_from_ns;
-            if (has_drops && is_overtaken)
+            if ending.was_switched_off
+                || (has_drops && is_overtaken)
                 || (is_older_than_window && !self.selected.process.is_trimmed())
             {
                 return Standing { state: KernelState::Unknown, behind: None, for_ns: age_ns };
             }
-            let first = *first_of_queue.entry(kernel.queue).or_insert(place);
-            if first != place {
+            let first = *first_of_queue.entry(kernel.queue).or_insert(index);
+            if first != index {
                 return Standing {
                     state: KernelState::Queued,
                     behind: Some(first),
                     for_ns: age_ns,
                 };
             }
-            let is_oldest = *first_of_gpu.entry(kernel.agent).or_insert(place) == place;
+            let is_oldest = *first_of_gpu.entry(kernel.agent).or_insert(index) == index;
             let state = if is_oldest { KernelState::Running } else { KernelState::FirstInQueue };
             let for_ns = if is_overtaken {
                 age_ns
@@ -315,23 +316,23 @@ impl<'a> JobStage<'a> {
         names: &[Name],
         standings: &[Standing],
     ) -> Vec<Front> {
-        let is_first = |&place: &usize| {
-            matches!(standings[place].state, KernelState::Running | KernelState::FirstInQueue)
+        let is_first = |&index: &usize| {
+            matches!(standings[index].state, KernelState::Running | KernelState::FirstInQueue)
         };
-        let mut places: Vec<_> = (0..kernels.len()).filter(is_first).collect();
-        let is_passed = |place: usize| {
-            !names[place].1 && kernels[place].submitted_ns < self.last_collective_launch_ns
+        let mut indices: Vec<_> = (0..kernels.len()).filter(is_first).collect();
+        let is_passed = |index: usize| {
+            !names[index].1 && kernels[index].submitted_ns < self.last_collective_launch_ns
         };
-        places.sort_by_key(|&place| (kernels[place].agent, is_passed(place)));
-        places.dedup_by_key(|place| kernels[*place].agent);
-        let front = |place: usize| {
-            let UnfinishedKernel { agent, grid, submitted_ns, stack, .. } = kernels[place];
-            let (symbol, is_collective) = names[place].clone();
+        indices.sort_by_key(|&index| (kernels[index].agent, is_passed(index)));
+        indices.dedup_by_key(|index| kernels[*index].agent);
+        let front = |index: usize| {
+            let UnfinishedKernel { agent, grid, submitted_ns, stack, .. } = kernels[index];
+            let (symbol, is_collective) = names[index].clone();
             let submitted_ns = self.selected.job_ns(submitted_ns);
             let site = self.selected.stacks.line(stack);
-            Front { kernel: place, symbol, is_collective, agent, grid, submitted_ns, site }
+            Front { kernel: index, symbol, is_collective, agent, grid, submitted_ns, site }
         };
-        places.into_iter().map(front).collect()
+        indices.into_iter().map(front).collect()
     }
 
     /// A watchdog's abort lets the kernels finish, and so hides the hang that it ends.

@@ -17,6 +17,7 @@ use super::regions::RegionTable;
 use super::summary::{Summary, UnfinishedRow};
 use crate::filter::{Selected, last_moment_ns};
 use crate::intervals::{self, Interval};
+use crate::overview::was_switched_off;
 use crate::parallel::{self, Stage};
 use batch::Extractor;
 pub(super) use batch::{Batch, Kernel};
@@ -156,11 +157,12 @@ impl<'a> HostPass<'a> {
     ) -> Result<(), Error> {
         let Self { summary, tables, .. } = self;
         summary.unfinished_count += all.unlisted();
-        let mut kernels = all.into_list();
-        kernels.retain(|kernel| selected.keeps_unfinished(kernel));
-        summary.unfinished_count += kernels.len() as u64;
-        // After a drop, a kernel may only seem unfinished.
-        if let Some(earliest) = kernels.first().filter(|_| selected.process.dropped() == 0) {
+        let kernels = all.into_list();
+        let may_lack_ends = selected.process.dropped() != 0 || was_switched_off(&selected.process);
+        if let Some(earliest) = kernels.first()
+            && selected.keeps_unfinished(earliest)
+            && !may_lack_ends
+        {
             let (_, is_collective) = tables.kernels.shared(selected.symbol(earliest.kernel));
             work.is_in_collective |= is_collective;
         }
@@ -168,7 +170,10 @@ impl<'a> HostPass<'a> {
         let standings = job_stage.finish(&kernels, open_ranges, summary.start_ns, &mut name_of)?;
         let listed = MAX_UNFINISHED.min(MAX_UNFINISHED_IN_ALL - summary.unfinished.len());
         let process = summary.overview.processes.len();
-        for (&kernel, standing) in kernels.iter().zip(standings).take(listed) {
+        summary.unfinished_count +=
+            kernels.iter().filter(|kernel| selected.keeps_unfinished(kernel)).count() as u64;
+        let kept = kernels.iter().zip(standings).filter(|it| selected.keeps_unfinished(it.0));
+        for (&kernel, standing) in kept.take(listed) {
             summary.unfinished.push(UnfinishedRow {
                 symbol: name_of(kernel.kernel).0,
                 kernel,

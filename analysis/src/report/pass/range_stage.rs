@@ -2,6 +2,7 @@
 
 use super::batch::Batch;
 use crate::filter::Selected;
+use crate::overview::traces;
 use crate::ranges::{Range, Ranges};
 use crate::report::calls::{CallSum, Function, OUT_OF_MEMORY};
 use crate::report::holdings::Holdings;
@@ -61,7 +62,7 @@ impl<'a> RangeStage<'a> {
             range_times: RangeTimes::new(selected, process),
             open: Ranges::default(),
             holdings: Holdings::new(selected, process),
-            has_every_allocation: own.info().traced.split(',').any(|kind| kind == "alloc")
+            has_every_allocation: traces(own.info(), "alloc")
                 && own.dropped() == 0
                 && own.windows().is_none(),
             allocated_ns: FxHashMap::default(),
@@ -130,18 +131,18 @@ impl<'a> RangeStage<'a> {
         let start_ns = record.times().start_ns;
         let function = &self.functions[usize::from(record.operation())];
         let bytes = function.size_argument.and_then(|index| call.values().get(index).copied());
-        let lacks_memory = match call.result {
+        let may_lack_memory = match call.result {
             Some(result) => result == OUT_OF_MEMORY,
             None => bytes.is_some_and(|bytes| bytes != 0) && self.made_nothing(record, call),
         };
-        if !lacks_memory {
+        if !may_lack_memory {
             return;
         }
         if call.result.is_none() {
             *self.inferred_failures.entry(record.operation()).or_default() += 1;
         }
         let range = open.innermost(record.thread(), start_ns).map(|range| range.text.as_str());
-        self.holdings.fail(start_ns, call.name, bytes, range, record.stack_id());
+        self.holdings.fail(start_ns, call, bytes, range, record.stack_id());
     }
 
     /// HIP leaves the pointer as it was if it refuses the size at once, so null is not the only sign.

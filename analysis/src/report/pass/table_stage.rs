@@ -62,10 +62,10 @@ impl TableStage<'_> {
         let sites = &mut self.summary.sites;
         for kernel in batch.kernels.iter().filter(|kernel| kernel.is_kept) {
             let sum = sites.of_stack(kernel.stack);
-            sum.calls += 1;
+            sum.figures.calls += 1;
             if kernel.is_timed {
                 let ns = kernel.duration_ns();
-                sum.gpu_ns = sum.gpu_ns.saturating_add(ns);
+                sum.figures.gpu_ns = sum.figures.gpu_ns.saturating_add(ns);
                 sum.short_kernels += u64::from(ns < SHORT_KERNEL_NS);
                 if kernel.purpose == Purpose::Collective {
                     sum.collective_ns = sum.collective_ns.saturating_add(ns);
@@ -81,7 +81,7 @@ impl TableStage<'_> {
 
     fn add_copy(&mut self, record: &Record<'_>, copy: &MemoryCopy<'_>) {
         if !copy.by_kernel && !self.selected.stacks.is_empty() {
-            let sum = self.summary.sites.of_stack(record.stack_id());
+            let sum = &mut self.summary.sites.of_stack(record.stack_id()).figures;
             sum.copies += u64::from(!copy.continued);
             sum.copy_ns = sum.copy_ns.saturating_add(copy.times.map_or(0, |it| it.duration_ns()));
         }
