@@ -56,7 +56,7 @@ impl Filter {
         Self { launch: Some(id.into()), ..Self::default() }
     }
 
-    /// Indexes every process, to find the one clock. It fails if the filter leaves no process.
+    /// Indexes every process, to find the common clock. It fails if the filter leaves no process.
     pub(crate) fn select<'a>(
         &'a self,
         trace: &'a Trace,
@@ -129,7 +129,7 @@ impl Filter {
         })
     }
 
-    /// `--from` and `--to` on the one clock, or else its very ends.
+    /// `--from` and `--to` on the common clock, or else its very ends.
     fn chosen_ns(&self, clock: &JobClock, (first_ns, last_ns): Interval) -> Result<Interval> {
         let start_ns = clock.start_ns();
         let middle_ns = first_ns.midpoint(last_ns).saturating_sub(start_ns);
@@ -230,9 +230,9 @@ pub(crate) struct Selection<'a> {
     pub(crate) observer: &'a dyn Observer,
     /// That of an export, if it is to be as rocprofv3's.
     pub(crate) style: Option<&'a Style>,
-    /// The start of the whole trace on the one clock, from which `--from` and `--to` count.
+    /// The start of the whole trace on the common clock, from which `--from` and `--to` count.
     pub(crate) start_ns: u64,
-    /// The first and the last moment that is both chosen and recorded, on the one clock.
+    /// The first and the last moment that is both chosen and recorded, on the common clock.
     pub(crate) span_ns: Interval,
     chosen_ns: Interval,
     /// The chosen time, from the first chosen step to the last.
@@ -296,7 +296,7 @@ impl Selection<'_> {
         })
     }
 
-    /// `--from` and `--to` on the one clock, or else its very ends.
+    /// `--from` and `--to` on the common clock, or else its very ends.
     pub(crate) fn chosen_ns(&self) -> Interval {
         self.chosen_ns
     }
@@ -320,7 +320,7 @@ pub(crate) struct Selected<'a> {
 }
 
 impl Selected<'_> {
-    /// A time of this process on the one clock.
+    /// A time of this process on the common clock.
     #[inline]
     pub(crate) fn job_ns(&self, own_ns: u64) -> u64 {
         own_ns.saturating_add(self.shift_ns)

@@ -1,4 +1,4 @@
-//! The one clock on which the processes of several hosts merge.
+//! The common clock on which the processes of several hosts merge.
 
 use ringtrace_trace::{Process, ProcessInfo};
 use std::collections::BTreeMap;

@@ -17,7 +17,7 @@ use std::path::Path;
 const SECOND: u64 = 1_000_000_000;
 /// The figures cover this many seconds, and a GPU's history this many.
 pub const RECENT_SECONDS: u64 = 5;
-pub const HISTORY_SECONDS: u64 = 60;
+pub(crate) const HISTORY_SECONDS: u64 = 60;
 /// Records take about this long to reach the files, so the newest time is not counted yet.
 const LAG_NS: u64 = 300_000_000;
 /// Ranges of further names in one second are left out.

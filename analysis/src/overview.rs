@@ -41,17 +41,17 @@ pub struct Overview {
     pub bytes: u64,
     pub dropped: u64,
     /// For how long ringtrace held threads up, added over all of them.
-    pub waited_ns: u64,
-    pub simulated: bool,
-    pub runtimes: BTreeSet<String>,
+    pub(crate) waited_ns: u64,
+    pub(crate) simulated: bool,
+    pub(crate) runtimes: BTreeSet<String>,
     pub warnings: BTreeSet<String>,
-    pub damage: Vec<String>,
+    pub(crate) damage: Vec<String>,
     /// Those of `dropped` that could not be written.
     lost: u64,
     has_counters: bool,
     /// How many of the running processes are between windows.
     dormant: usize,
-    pub is_trimmed: bool,
+    pub(crate) is_trimmed: bool,
 }
 
 impl Overview {
@@ -74,7 +74,7 @@ impl Overview {
 
     /// Whether every process was traced to a normal exit or is between windows, and every byte could
     /// be read.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         let unended = self
             .processes
             .iter()
@@ -204,7 +204,7 @@ pub fn short_label(info: &ProcessInfo) -> String {
 }
 
 /// Such as `python`.
-pub fn program(info: &ProcessInfo) -> &str {
+pub(crate) fn program(info: &ProcessInfo) -> &str {
     info.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("a process")
 }
 

@@ -45,7 +45,7 @@ pub(super) struct HostRows {
     pub(super) peak_bytes: Option<u64>,
 }
 
-/// Times are on the one clock.
+/// Times are on the common clock.
 #[derive(Default)]
 pub(super) struct Devices {
     chosen_ns: Interval,

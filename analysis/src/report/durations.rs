@@ -11,9 +11,9 @@ const SAMPLES: u64 = 20;
 
 /// A set of durations. Percentiles are exact for a small one, and within 0.4% beyond.
 #[derive(Default)]
-pub struct Durations {
-    pub count: u64,
-    pub total_ns: u64,
+pub(super) struct Durations {
+    pub(super) count: u64,
+    pub(super) total_ns: u64,
     longest_ns: u64,
     shortest_ns: u64,
     exact: Vec<u64>,
@@ -29,12 +29,12 @@ pub struct Statistics {
     pub p99_ns: u64,
     pub max_ns: u64,
     /// The middle one of each twentieth, rising. Of 20 or fewer, that is all of them.
-    pub percentiles_ns: Vec<u64>,
+    pub(super) percentiles_ns: Vec<u64>,
 }
 
 impl Durations {
     #[inline(always)]
-    pub fn add(&mut self, ns: u64) {
+    pub(super) fn add(&mut self, ns: u64) {
         self.shortest_ns = if self.count == 0 { ns } else { self.shortest_ns.min(ns) };
         self.longest_ns = self.longest_ns.max(ns);
         self.total_ns = self.total_ns.saturating_add(ns);
@@ -54,7 +54,7 @@ impl Durations {
         }
     }
 
-    pub fn merge(&mut self, mut other: Self) {
+    pub(super) fn merge(&mut self, mut other: Self) {
         if other.count > self.count {
             std::mem::swap(self, &mut other);
         }
@@ -71,12 +71,12 @@ impl Durations {
     }
 
     /// The memory that it has allocated.
-    pub fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         let buckets = self.histogram.as_ref().map_or(0, |histogram| histogram.0.capacity());
         size_of::<u64>() * (self.exact.capacity() + buckets)
     }
 
-    pub fn statistics(&self) -> Statistics {
+    pub(super) fn statistics(&self) -> Statistics {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
         // The shortest duration that this share of them do not exceed.

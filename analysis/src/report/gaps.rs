@@ -15,14 +15,14 @@ use std::sync::Arc;
 /// A block's time range is that of its kernels before any was repaired.
 pub(crate) const REPAIR_MARGIN_NS: u64 = 10_000_000;
 
-/// A time between two kernels of a GPU, on the one clock.
+/// A time between two kernels of a GPU, on the common clock.
 #[derive(Clone)]
 pub struct Gap {
     /// An index into the summary's GPUs.
     pub gpu: usize,
     node: u32,
     pub start_ns: u64,
-    pub end_ns: u64,
+    pub(super) end_ns: u64,
     /// Its length, less the time in which a copy ran.
     pub duration_ns: u64,
     copies: IntervalUnion,
@@ -107,13 +107,13 @@ impl Gap {
     }
 
     /// Whether what this thread did explains it.
-    pub fn waited_for(&self, process: usize, thread: u32) -> bool {
+    pub(super) fn waited_for(&self, process: usize, thread: u32) -> bool {
         let is_launcher = |launch: Launch| (launch.process, launch.thread) == (process, thread);
         thread != 0 && self.launch.is_some_and(is_launcher) && !self.was_queued()
     }
 
     /// Offers a marker range of the thread that it [waited for](Self::waited_for).
-    pub fn offer_range(&mut self, name: &str, times: Interval) {
+    pub(super) fn offer_range(&mut self, name: &str, times: Interval) {
         if self.is_better(times, self.range.as_ref()) {
             self.range = Some((name.into(), times.1 - times.0));
         }

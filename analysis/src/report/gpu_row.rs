@@ -13,7 +13,7 @@ pub struct GpuRow {
     /// Such as `GPU 3`.
     pub name: String,
     pub host: String,
-    pub agent: Agent,
+    pub(super) agent: Agent,
     /// Those that ran kernels on it, as indices into the overview's processes.
     pub processes: Vec<usize>,
     pub busy_ns: u64,
@@ -25,20 +25,20 @@ pub struct GpuRow {
     /// Of its recorded time, from the end of start-up to that of its last work.
     pub split: Split,
     pub(super) host_waits: HostWaits,
-    /// Where start-up ends, on the one clock, if any is set apart.
-    pub steady_from_ns: Option<u64>,
+    /// Where start-up ends, on the common clock, if any is set apart.
+    pub(super) steady_from_ns: Option<u64>,
     pub peak_bytes: Option<u64>,
     /// Some records came too far out of order for these figures to be exact.
     pub estimated: bool,
-    /// From its first kernel to its last, on the one clock.
+    /// From its first kernel to its last, on the common clock.
     pub extent_ns: Option<Interval>,
     /// From the first moment at which it was recorded to the last.
-    pub recorded_extent_ns: Interval,
+    pub(super) recorded_extent_ns: Interval,
     /// The time between its kernels that was not recorded.
-    pub unrecorded_ns: u64,
-    pub kernels: Activity,
-    pub copies: Activity,
-    pub unrecorded: Activity,
+    pub(super) unrecorded_ns: u64,
+    pub(super) kernels: Activity,
+    pub(super) copies: Activity,
+    pub(super) unrecorded: Activity,
 }
 
 /// The shares of one column's time.
@@ -50,7 +50,7 @@ pub struct Cell {
 
 impl GpuRow {
     /// Its recorded time within `extent_ns`, which holds all its kernels.
-    pub fn recorded_ns(&self, extent_ns: Interval) -> u64 {
+    pub(super) fn recorded_ns(&self, extent_ns: Interval) -> u64 {
         let recorded_ns = overlap(self.recorded_extent_ns, extent_ns);
         recorded_ns.saturating_sub(self.unrecorded_ns).max(self.busy_ns)
     }
@@ -77,13 +77,16 @@ impl GpuRow {
 }
 
 /// The share of equal parts of a time that something covers.
-pub struct Activity {
+pub(super) struct Activity {
     extent_ns: Interval,
     shares: Vec<f32>,
 }
 
 impl Activity {
-    pub fn new(stretches: impl Iterator<Item = (u64, u64, f64)>, extent_ns: Interval) -> Self {
+    pub(super) fn new(
+        stretches: impl Iterator<Item = (u64, u64, f64)>,
+        extent_ns: Interval,
+    ) -> Self {
         Self { extent_ns, shares: shares(stretches, extent_ns, CELLS) }
     }
 

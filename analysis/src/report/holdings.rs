@@ -55,7 +55,7 @@ pub struct Failure {
     pub function: String,
     pub range: Option<String>,
     pub count: u64,
-    /// On the one clock.
+    /// On the common clock.
     pub at_ns: u64,
     pub asked_bytes: Option<u64>,
     /// `hipErrorOutOfMemory`, or `None` if HIP shows no results, so that the reason is unknown.

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 /// A group is listed if it has this part of the wait.
 const LISTED_PART: u64 = 4;
 
-/// A marker range, with its times on the one clock.
+/// A marker range, with its times on the common clock.
 pub(super) struct LongRange {
     pub(super) process: usize,
     pub(super) thread: u32,

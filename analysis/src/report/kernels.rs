@@ -61,7 +61,7 @@ pub struct CounterSum {
 }
 
 impl KernelRow {
-    pub fn is_collective(&self) -> bool {
+    pub(super) fn is_collective(&self) -> bool {
         self.purpose == Purpose::Collective
     }
 

@@ -23,15 +23,15 @@ pub(super) enum Purpose {
 /// The parts of some recorded time, which add up to it.
 #[derive(Clone, Copy, Default)]
 pub struct Split {
-    pub kernels_ns: u64,
+    pub(super) kernels_ns: u64,
     /// Those that no other kernel hides.
-    pub collectives_ns: u64,
+    pub(super) collectives_ns: u64,
     /// Those that no kernel hides.
-    pub copies_ns: u64,
+    pub(super) copies_ns: u64,
     /// Nothing was launched.
-    pub host_ns: u64,
+    pub(super) host_ns: u64,
     /// Work was launched and none ran: it waited on another stream, or for the GPU to take it up.
-    pub stream_ns: u64,
+    pub(super) stream_ns: u64,
 }
 
 impl Split {

@@ -10,7 +10,7 @@ use crate::filter::Selected;
 use crate::intervals::{self, Interval};
 use rustc_hash::FxHashMap;
 
-/// A process's kernels of one window on one GPU, on the one clock.
+/// A process's kernels of one window on one GPU, on the common clock.
 #[derive(Clone, Copy)]
 pub(super) struct Stretch {
     start_ns: u64,
@@ -25,7 +25,7 @@ impl Stretch {
 
 /// Finds the stretches of one process.
 pub(super) struct ProcessRecording {
-    /// The start and end of each window in turn, on the one clock. `None` if it was always recorded.
+    /// The start and end of each window in turn, on the common clock. `None` if it was always recorded.
     edges: Option<Vec<u64>>,
     /// It has its very first kernels, if its first window was open from its start.
     has_beginning: bool,

@@ -21,7 +21,7 @@ pub struct RegionRow {
     pub times: Statistics,
     /// Its kernels' durations together, with those of the ranges inside it.
     pub gpu_ns: u64,
-    pub unclosed: u64,
+    pub(super) unclosed: u64,
     /// The longest first.
     pub slowest: Vec<Instance>,
 }
@@ -31,7 +31,7 @@ pub struct Instance {
     pub name: String,
     /// An index into the overview's processes.
     pub process: usize,
-    /// On the one clock.
+    /// On the common clock.
     pub start_ns: u64,
     /// `None` if it never closed.
     pub duration_ns: Option<u64>,

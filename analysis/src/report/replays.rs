@@ -26,7 +26,7 @@ impl Replays {
         Self { process, open: FxHashMap::default() }
     }
 
-    /// `times` are on the one clock.
+    /// `times` are on the common clock.
     pub(super) fn add(
         &mut self,
         key: (u32, u64),

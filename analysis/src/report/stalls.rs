@@ -24,7 +24,7 @@ pub(super) enum Cause {
     ModuleLoad,
 }
 
-/// Its times are on the one clock.
+/// Its times are on the common clock.
 #[derive(Clone, Copy)]
 pub(super) struct Stall {
     pub(super) cause: Cause,

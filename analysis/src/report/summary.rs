@@ -43,7 +43,7 @@ impl Default for Settings {
     }
 }
 
-/// Lists are by total time, the longest first. Moments are on the one clock.
+/// Lists are by total time, the longest first. Moments are on the common clock.
 #[derive(Default)]
 pub struct Summary {
     pub overview: Overview,
@@ -51,14 +51,14 @@ pub struct Summary {
     pub ranges: Vec<RegionRow>,
     pub graphs: Vec<RegionRow>,
     /// The start of the whole trace.
-    pub start_ns: u64,
+    pub(super) start_ns: u64,
     /// The same on `CLOCK_REALTIME`, unless no clock sample survives.
-    pub start_unix_ns: Option<i64>,
+    pub(super) start_unix_ns: Option<i64>,
     /// The part of it that was chosen.
     pub span_ns: (u64, u64),
     /// The set of times in which any process had a window open. Empty if none records in windows.
     pub windows: Vec<Interval>,
-    pub has_merged_windows: bool,
+    pub(super) has_merged_windows: bool,
     /// By host and node.
     pub gpus: Vec<GpuRow>,
     pub gaps: Vec<Gap>,
@@ -66,15 +66,15 @@ pub struct Summary {
     pub host_peak_bytes: Vec<(String, u64)>,
     pub ranks: BTreeMap<u32, RankWork>,
     pub job: JobSummary,
-    pub launch_delays: Durations,
+    pub(super) launch_delays: Durations,
     /// By direction.
     pub copies: BTreeMap<u16, CopyRow>,
     pub tool_records: Vec<crate::schema::ToolRecords>,
     pub unfinished: Vec<UnfinishedRow>,
     /// With those that are not listed.
     pub unfinished_count: u64,
-    pub untimed: u64,
-    pub repaired: u64,
+    pub(super) untimed: u64,
+    pub(super) repaired: u64,
     /// The time of the kernels that are in no range's GPU time.
     pub unranged_ns: u64,
     pub calls: Calls,
@@ -92,7 +92,7 @@ pub struct Summary {
     /// By the kind's number.
     records: Vec<u64>,
     /// As [`Filter::options`].
-    pub filters: Vec<String>,
+    pub(super) filters: Vec<String>,
     by_time: bool,
     pub(super) by_kernel: bool,
 }
@@ -103,11 +103,11 @@ pub struct CopyRow {
     pub calls: u64,
     pub bytes: u64,
     /// Those of the copies that could be timed.
-    pub timed_bytes: u64,
+    pub(super) timed_bytes: u64,
     pub total_ns: u64,
     /// The calls and the time, of those, that HIP's kernels made.
     pub by_kernels: u64,
-    pub by_kernels_ns: u64,
+    pub(super) by_kernels_ns: u64,
 }
 
 impl CopyRow {
@@ -120,8 +120,8 @@ impl CopyRow {
 pub struct UnfinishedRow {
     pub symbol: Arc<str>,
     pub kernel: UnfinishedKernel,
-    /// On the one clock, which the kernel's own time is not.
-    pub submitted_ns: u64,
+    /// On the common clock, which the kernel's own time is not.
+    pub(super) submitted_ns: u64,
     /// An index into the overview's processes.
     pub process: usize,
     pub site: Option<Arc<Line>>,
@@ -235,7 +235,7 @@ impl Summary {
     }
 
     /// Whether it is of only a part of the run's time.
-    pub fn is_partial(&self) -> bool {
+    pub(super) fn is_partial(&self) -> bool {
         let is_snapshot = self.overview.processes.iter().any(|(_, it)| *it == Status::Snapshot);
         !self.windows.is_empty() || self.overview.is_trimmed || self.by_time || is_snapshot
     }

@@ -23,7 +23,7 @@ const NAME_COLUMNS: usize = 50;
 /// What a report concludes.
 pub struct Conclusion {
     /// These two are `None` if the trace cannot tell.
-    pub bound: Option<Bound>,
+    pub(super) bound: Option<Bound>,
     /// Of all GPUs together, after start-up.
     pub split: Option<Split>,
     pub sentence: String,

@@ -58,7 +58,7 @@ impl Draft {
         Ok(Self { parent, folder })
     }
 
-    /// Saves a time on the one clock, and returns its count of records.
+    /// Saves a time on the common clock, and returns its count of records.
     fn fill(
         &self,
         selection: &Selection<'_>,

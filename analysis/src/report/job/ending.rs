@@ -18,7 +18,7 @@ const MAX_THREADS: usize = 256;
 const MAX_DEPTH: usize = 16;
 const NAME_COLUMNS: usize = 256;
 
-/// Times are on the one clock.
+/// Times are on the common clock.
 #[derive(Default)]
 pub(super) struct Ending {
     pub(super) host: u32,

@@ -30,7 +30,7 @@ const NAME_COLUMNS: usize = 50;
 #[derive(Default)]
 pub(super) struct Lateness {
     sum: Sum,
-    /// On the one clock.
+    /// On the common clock.
     worst: Longest<Interval, SAMPLES>,
 }
 

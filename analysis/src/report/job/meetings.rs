@@ -29,7 +29,7 @@ pub(super) struct Arrival {
     pub(super) launched: Launched,
     pub(super) member: usize,
     pub(super) host: u32,
-    /// Those of its kernels, on the one clock, if they were timed to their end.
+    /// Those of its kernels, on the common clock, if they were timed to their end.
     pub(super) times: Option<Interval>,
     /// The part of that time which is this transfer's, and not that of others in its group.
     pub(super) share: f64,

@@ -57,7 +57,7 @@ pub(super) struct Launched {
     pub(super) signature: Signature,
     pub(super) progress: Progress,
     pub(super) thread: u32,
-    /// On the one clock.
+    /// On the common clock.
     pub(super) at_ns: u64,
 }
 

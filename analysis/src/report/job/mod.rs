@@ -26,7 +26,7 @@ use meetings::Meetings;
 use members::Members;
 use ringtrace_trace::Error;
 
-/// What is gathered from all processes. Times are on the one clock.
+/// What is gathered from all processes. Times are on the common clock.
 pub(super) struct Job {
     /// Without progress for this long, work in flight is stalled.
     stall_ns: u64,
