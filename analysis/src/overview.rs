@@ -15,6 +15,9 @@ const MAX_NAMED: usize = 5;
 /// Waits that add up to less than this get no note.
 const MIN_NOTED_WAIT_NS: u64 = 10_000_000;
 
+/// A process is *badly damaged* if more than this part of its bytes were skipped, or a whole file.
+const MAX_DAMAGED_PART: u64 = 100;
+
 /// Opens a trace for `report` or `export`. One in which no runtime was hooked has no processes.
 pub(crate) fn open(folder: &Path) -> Result<Trace> {
     const REMEDY: &str = "give the folder that `ringtrace record` wrote";
@@ -46,6 +49,8 @@ pub struct Overview {
     pub(crate) runtimes: BTreeSet<String>,
     pub warnings: BTreeSet<String>,
     pub(crate) damage: Vec<String>,
+    /// Some process is badly damaged, so a GPU may seem idle where its kernels are lost.
+    pub(crate) is_badly_damaged: bool,
     /// Those of `dropped` that could not be written.
     lost: u64,
     has_counters: bool,
@@ -69,6 +74,7 @@ impl Overview {
         self.has_counters |= process.catalog().counter(1).is_some();
         self.runtimes.extend(process.runtimes().map(|it| format!("{} ({})", it.name, it.detail)));
         self.warnings.extend(process.warnings().map(String::from));
+        self.is_badly_damaged |= is_badly_damaged(process);
         self.damage.extend(process.damage().iter().map(ToString::to_string));
     }
 
@@ -180,6 +186,15 @@ impl Overview {
             (!names.is_empty()).then(|| format!("{meaning}: {}", listed(&names)))
         })
     }
+}
+
+/// One of which nothing can be read is left out whole, and so makes no GPU seem idle.
+fn is_badly_damaged(process: &Process) -> bool {
+    let damage = process.damage();
+    let lacks_file = damage.iter().any(|part| part.bytes == 0);
+    let skipped_bytes = damage.iter().map(|part| part.bytes).fold(0, u64::saturating_add);
+    process.record_count() != 0
+        && (lacks_file || skipped_bytes > process.bytes() / MAX_DAMAGED_PART)
 }
 
 /// Whether a process was recorded with this `--trace` name.

@@ -111,6 +111,8 @@ fn why_unknown(summary: &Summary, split: &Split) -> Option<&'static str> {
         Some("kernels were not traced")
     } else if summary.untimed > kernels / MAX_UNTIMED_PART {
         Some("too many kernels could not be timed")
+    } else if summary.overview.is_badly_damaged {
+        Some("too much of the trace is damaged or missing")
     } else if split.total_ns() == 0 {
         Some("no work of a GPU was recorded")
     } else {

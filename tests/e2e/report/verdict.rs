@@ -123,6 +123,26 @@ fn there_is_no_verdict_on_a_part_of_the_kernels_or_on_untimed_ones() {
 }
 
 #[test]
+fn kernels_that_are_lost_to_damage_are_not_taken_for_a_slow_host() {
+    let trace = steps(1000, |process, number, at| {
+        process.kernel("gemm", at, at + MS);
+        if number % 2 == 0 {
+            process.flush();
+        }
+    });
+    assert_eq!(report(&trace, &[])["verdict"], "kernels");
+    let files = std::fs::read_dir(trace.path()).unwrap().map(|file| file.unwrap().path());
+    let path = files.max_by_key(|path| path.metadata().unwrap().len()).unwrap();
+    let mut bytes = std::fs::read(&path).unwrap();
+    let tenth = bytes.len() / 10;
+    bytes[4 * tenth..9 * tenth].fill(0xff);
+    std::fs::write(&path, bytes).unwrap();
+    let found = report(&trace, &[]);
+    assert_eq!(found["conclusion"], "Unknown: too much of the trace is damaged or missing");
+    assert_eq!(found["findings"], json!([]));
+}
+
+#[test]
 fn calls_are_listed_by_time_with_their_failures() {
     let trace = trace_of(|process| {
         process.call("hipLaunchKernel", T, T + 10);
