@@ -202,6 +202,11 @@ pub(crate) fn traces(info: &ProcessInfo, category: &str) -> bool {
     info.traced.split(',').any(|traced| traced == category)
 }
 
+/// Whether some of a process's records were dropped or damaged.
+pub(crate) fn has_lost_records(process: &Process) -> bool {
+    process.dropped() != 0 || !process.damage().is_empty()
+}
+
 /// Whether ringtrace stopped tracing a process that then ran on.
 pub(crate) fn was_switched_off(process: &Process) -> bool {
     process.warnings().any(|warning| SWITCHED_OFF_WARNINGS.contains(&warning))

@@ -1,7 +1,7 @@
 //! Where a process stands as its trace ends.
 
 use crate::filter::{Selected, window_around};
-use crate::overview::was_switched_off;
+use crate::overview::{has_lost_records, was_switched_off};
 use crate::ranges::Range;
 use crate::schema::{KernelState, Line};
 use crate::text::shortened;
@@ -105,7 +105,7 @@ impl Ending {
         let (opened_ns, _) = window_around(process, u64::MAX);
         let doubt = if was_switched_off {
             Some("had its tracing switched off")
-        } else if process.dropped() != 0 || !process.damage().is_empty() {
+        } else if has_lost_records(process) {
             Some("has lost records")
         } else if is_closed || process.is_dormant() {
             Some("was not being recorded")

@@ -7,6 +7,7 @@ use super::meetings::Arrival;
 use super::members::{Launched, Progress};
 use crate::filter::Selected;
 use crate::intervals::{self, Interval};
+use crate::overview::has_lost_records;
 use crate::report::collectives::is_rccls;
 use crate::report::occupancy::Purpose;
 use crate::report::pass::{Batch, Kernel};
@@ -273,7 +274,7 @@ impl<'a> JobStage<'a> {
         ending: &Ending,
         alive_ns: u64,
     ) -> Vec<Standing> {
-        let has_drops = self.selected.process.dropped() != 0;
+        let has_losses = has_lost_records(&self.selected.process);
         let mut first_of_queue = FxHashMap::default();
         let mut first_of_gpu = FxHashMap::default();
         let stand = |(index, kernel): (usize, &UnfinishedKernel)| {
@@ -284,7 +285,7 @@ impl<'a> JobStage<'a> {
             let is_older_than_window =
                 self.selected.job_ns(kernel.submitted_ns) < ending.recorded_from_ns;
             if ending.was_switched_off
-                || (has_drops && is_overtaken)
+                || (has_losses && is_overtaken)
                 || (is_older_than_window && !self.selected.process.is_trimmed())
             {
                 return Standing { state: KernelState::Unknown, behind: None, for_ns: age_ns };

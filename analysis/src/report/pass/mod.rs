@@ -17,7 +17,7 @@ use super::regions::RegionTable;
 use super::summary::{Summary, UnfinishedRow};
 use crate::filter::{Selected, last_moment_ns};
 use crate::intervals::{self, Interval};
-use crate::overview::was_switched_off;
+use crate::overview::{has_lost_records, was_switched_off};
 use crate::parallel::{self, Stage};
 use batch::Extractor;
 pub(super) use batch::{Batch, Kernel};
@@ -158,7 +158,9 @@ impl<'a> HostPass<'a> {
         let Self { summary, tables, .. } = self;
         summary.unfinished_count += all.unlisted();
         let kernels = all.into_list();
-        let may_lack_ends = selected.process.dropped() != 0 || was_switched_off(&selected.process);
+        // Then a kernel may only seem unfinished.
+        let may_lack_ends =
+            has_lost_records(&selected.process) || was_switched_off(&selected.process);
         if let Some(earliest) = kernels.first()
             && selected.keeps_unfinished(earliest)
             && !may_lack_ends
