@@ -1,7 +1,7 @@
 //! `ringtrace attach`: records a window of a program that was started dormant.
 
-use crate::say;
 use crate::text::counted;
+use crate::{say, shell};
 use anyhow::{Context, Result, bail, ensure};
 use ringtrace_launch::attach::{self, AttachListener, Session, Stage};
 use ringtrace_launch::{parse_duration, variable};
@@ -138,7 +138,7 @@ impl Window {
         });
         let recorded = counted(self.recorded.len() as u64, "process");
         for folder in &self.folders {
-            let folder = folder.display();
+            let folder = shell::quoted(folder);
             say(format_args!(
                 "detached from {recorded}; see the window with: ringtrace report {folder}"
             ));

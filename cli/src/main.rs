@@ -15,6 +15,7 @@ mod record;
 mod report;
 mod rocprofv3;
 mod run;
+mod shell;
 mod snapshot;
 mod terminal;
 mod top;

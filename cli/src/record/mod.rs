@@ -17,7 +17,7 @@ use crate::counters::{MeasureArguments, Pass};
 use crate::overview::Overview;
 use crate::preload::{self, cannot_prepare, cannot_start};
 use crate::text::{counted, size};
-use crate::{libraries, say};
+use crate::{libraries, say, shell};
 use anyhow::Result;
 use folder::Launch;
 use ringtrace_launch::variable;
@@ -230,7 +230,7 @@ fn command(
 /// Recovers the rings of this launch's dead processes, and says what was recorded.
 fn summarise(launch: &Launch, arguments: &Arguments) -> Result<()> {
     let mut overview = Overview::default();
-    let folder = arguments.output.display();
+    let folder = shell::quoted(&arguments.output);
     let mut unavailable = Unavailable::among(&arguments.trace);
     if launch.folder.exists() {
         let trace = Trace::open(&launch.folder)?;

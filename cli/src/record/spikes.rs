@@ -1,7 +1,8 @@
 //! `record --keep-when`: a thread of the launcher that saves snapshots around spikes.
 
+use super::signals::SignalSet;
 use crate::filter::parse_time;
-use crate::say;
+use crate::{say, shell};
 use anyhow::{Context, Result};
 use ringtrace_analysis::snapshot::{Outcome, Trigger, Watcher};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -37,7 +38,10 @@ impl Watch {
             }
             watcher.finish()
         };
+        // The thread inherits this mask. A signal that it took would be lost, or would kill us.
+        let before = SignalSet::all().apply(libc::SIG_BLOCK);
         let thread = thread::Builder::new().name("keep-when".into()).spawn(watch);
+        before.apply(libc::SIG_SETMASK);
         Ok(Self { running, thread: thread.context("cannot start the thread of --keep-when")? })
     }
 
@@ -50,10 +54,9 @@ impl Watch {
         };
         notes.into_iter().for_each(say);
         if let Some((path, name)) = worst {
-            say(format_args!(
-                "see the worst spike with: ringtrace explain {} '{name}'",
-                path.display()
-            ));
+            let path = shell::quoted(path);
+            let name = shell::quoted(name);
+            say(format_args!("see the worst spike with: ringtrace explain {path} {name}"));
         }
     }
 }

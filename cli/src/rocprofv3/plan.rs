@@ -3,7 +3,7 @@
 use super::flags::{AgentIndex, Flags, Format, Parsed};
 use super::jobs::{self, Job};
 use super::paths::Paths;
-use crate::{DEFAULT_FOLDER, record, say};
+use crate::{DEFAULT_FOLDER, record, say, shell};
 use anyhow::{Result, anyhow, ensure};
 use ringtrace_analysis::export::rocprofv3::{Request, Style, Summary};
 use ringtrace_demangle::Spelling;
@@ -133,19 +133,11 @@ impl Run {
 
     /// The command that writes this run's files from its trace, for a shell.
     pub(super) fn command_to_redo(&self) -> String {
-        let (directory, trace) = (self.paths.directory().into(), self.record.output.clone().into());
-        let last: [OsString; 4] = ["-d".into(), directory, "--from-trace".into(), trace];
-        let words = self.words.iter().chain(&last).map(|word| quoted(&word.to_string_lossy()));
-        format!("ringtrace {}", words.collect::<Vec<_>>().join(" "))
+        let flags: Vec<_> = self.words.iter().map(shell::quoted).collect();
+        let directory = shell::quoted(self.paths.directory());
+        let trace = shell::quoted(&self.record.output);
+        format!("ringtrace {} -d {directory} --from-trace {trace}", flags.join(" "))
     }
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain = |next: char| next.is_ascii_alphanumeric() || "-_./,=:%".contains(next);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 fn spelling(flags: &Flags) -> Spelling {

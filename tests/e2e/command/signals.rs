@@ -18,9 +18,13 @@ struct Job {
 
 impl Job {
     fn start(mode: &str) -> Option<Self> {
+        Self::start_with(&[], mode)
+    }
+
+    fn start_with(options: &[&str], mode: &str) -> Option<Self> {
         let (recording, program) =
             (Recording::new(), Runtime::system()?.program("command_signals.c"));
-        let mut command = recording.command(&SoftGpu::new(), &[], program);
+        let mut command = recording.command(&SoftGpu::new(), options, program);
         let mut running = spawn(command.arg(mode).stdin(Stdio::piped()));
         let expected = running.wait_for("\n");
         let program = expected.trim().strip_prefix("pid ").unwrap().parse().unwrap();
@@ -87,6 +91,28 @@ fn every_signal_that_can_be_caught_arrives_once_by_the_pid_or_the_group() {
             job.expect(&[signal]);
         }
     }
+    job.finish();
+}
+
+/// The kernel gives a signal to any thread that does not block it, and most would kill the launcher.
+#[test]
+fn no_other_thread_of_the_launcher_takes_signals() {
+    let options = ["--max-size", "10M", "--keep-when", "step>1s"];
+    let Some(job) = Job::start_with(&options, "") else { return };
+    let mut others = 0;
+    for thread in std::fs::read_dir(format!("/proc/{}/task", job.launcher)).unwrap().flatten() {
+        if thread.file_name() == *job.launcher.to_string() {
+            continue;
+        }
+        let Ok(status) = std::fs::read_to_string(thread.path().join("status")) else { continue };
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:")).unwrap();
+        let mask = u64::from_str_radix(mask.trim(), 16).unwrap();
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGUSR1, libc::SIGCHLD] {
+            assert_ne!(mask & (1 << (signal - 1)), 0, "{status}");
+        }
+        others += 1;
+    }
+    assert!(others >= 2, "the threads of --keep-when and of recovery were not found");
     job.finish();
 }
 
