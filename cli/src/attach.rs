@@ -1,4 +1,4 @@
-//! `ringtrace attach`: records a window of a program that was started dormant.
+//! `ringtrace attach`: opens a recording window in a program that was started with tracing paused.
 
 use crate::text::counted;
 use crate::{say, shell};
@@ -22,7 +22,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// A process that was started by `record --paused`, or that launcher itself
+    /// The PID of `ringtrace record --paused`, or of any process that it has started
     pid: u32,
 
     /// Detach after this long, such as 500ms or 2s [default: on Ctrl-C]
@@ -66,7 +66,9 @@ impl Window {
         // Before the calls, so that a process that starts meanwhile is not missed.
         let listener = match AttachListener::open(pid) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
-                bail!("PID {pid} is already attached to: wait for that window, or end it")
+                bail!(
+                    "PID {pid} is already attached to: wait for that `attach` to end, or interrupt it"
+                )
             }
             opened => Some(opened.context("cannot make a socket")?),
         };
@@ -140,13 +142,13 @@ impl Window {
         for folder in &self.folders {
             let folder = shell::quoted(folder);
             say(format_args!(
-                "detached from {recorded}; see the window with: ringtrace report {folder}"
+                "detached from {recorded}; see the records with: ringtrace report {folder}"
             ));
         }
         if let Some(session) = self.sessions.first() {
             let problem = match session.stage() {
-                Stage::Behind => "has not written all of its window yet: is the disk stalled?",
-                _ => "did not answer: is it stopped? It will close its window when it runs again",
+                Stage::Behind => "has not written all of its records yet: is the disk stalled?",
+                _ => "did not answer: is it stopped? It will stop recording when it runs again",
             };
             bail!("PID {} {problem}", session.pid());
         }
@@ -163,15 +165,7 @@ impl Window {
 fn check_dormant(pid: u32, family: &[u32]) -> Result<()> {
     let user = ringtrace_trace::os::user();
     let owner = |pid: u32| fs::metadata(format!("/proc/{pid}")).map(|found| found.uid()).ok();
-    let is_dormant = |&member: &u32| {
-        let environment = fs::read(format!("/proc/{member}/environ")).unwrap_or_default();
-        let has = |start: String| {
-            environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(start.as_bytes()))
-        };
-        owner(member) == Some(user)
-            && has(format!("{}=1", variable::PAUSED))
-            && has(format!("{}=", variable::OUTPUT))
-    };
+    let is_dormant = |&member: &u32| owner(member) == Some(user) && starts_paused(member);
     if family.iter().any(is_dormant) {
         return Ok(());
     }
@@ -184,6 +178,23 @@ fn check_dormant(pid: u32, family: &[u32]) -> Result<()> {
         variable::OUTPUT,
         variable::PAUSED
     )
+}
+
+/// Whether the process has a paused recorder's variables, or is a `record --paused` that may not
+/// have started its program yet.
+fn starts_paused(pid: u32) -> bool {
+    let read = |name: &str| {
+        let bytes = fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).split('\0').map(String::from).collect::<Vec<_>>()
+    };
+    let words = read("cmdline");
+    let has_word = |wanted: &str| words.iter().any(|word| word == wanted);
+    if has_word("record") && has_word("--paused") {
+        return true;
+    }
+    let environment = read("environ");
+    let has_entry = |start: String| environment.iter().any(|entry| entry.starts_with(&start));
+    has_entry(format!("{}=1", variable::PAUSED)) && has_entry(format!("{}=", variable::OUTPUT))
 }
 
 /// A socket that gets a byte for each signal that would have ended us.

@@ -18,7 +18,7 @@ pub(crate) struct Arguments {
     #[arg(long, required = true)]
     as_sdk: bool,
 
-    /// Run on a software GPU, which needs no hardware and makes kernel times up
+    /// Run on the software GPU, which needs no hardware and simulates kernel times
     #[arg(long)]
     soft_gpu: bool,
 

@@ -12,7 +12,9 @@ pub mod variable;
 pub use measurement::{KernelChoice, Measured, Measurement};
 pub use numbers::NumberSet;
 pub use schedule::{Period, Schedule};
-pub use units::{parse_buffer_size, parse_duration, parse_max_size};
+pub use units::{
+    MIN_QUOTA_BYTES, parse_buffer_size, parse_duration, parse_kib, parse_max_size, parse_switch,
+};
 
 use std::path::PathBuf;
 

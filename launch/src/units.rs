@@ -1,9 +1,9 @@
-//! Durations and sizes as people type them, in flags and in variables alike.
+//! Durations, sizes and switches as people type them, in flags and in variables alike.
 
 use std::time::Duration;
 
 /// The least that `--max-size` may be.
-const MIN_QUOTA_BYTES: u64 = 1_000_000;
+pub const MIN_QUOTA_BYTES: u64 = 1_000_000;
 
 /// A number times its unit. It may have a fraction, or be hexadecimal. Letter case does not matter.
 fn amount(text: &str, units: &[(&str, u64)]) -> Option<u64> {
@@ -49,6 +49,20 @@ pub fn parse_max_size(text: &str) -> Result<u64, String> {
 /// A size in a GPU's memory, such as `96M` or `0x6000000`. `M` is 2²⁰ bytes.
 pub fn parse_buffer_size(text: &str) -> Result<u64, String> {
     size(text, 1024).ok_or("give a size below 4G, such as 96M".into())
+}
+
+/// The bytes in a number of KiB that a ring or the spill buffer may have.
+pub fn parse_kib(text: &str) -> Result<usize, String> {
+    let kib = text.parse::<usize>().ok().filter(|kib| (8..=1 << 20).contains(kib));
+    kib.map(|kib| kib << 10).ok_or("give a number from 8 to 1048576".into())
+}
+
+/// `0` or `1`.
+pub fn parse_switch(text: &str) -> Result<bool, String> {
+    match text {
+        "0" | "1" => Ok(text == "1"),
+        _ => Err("choose 0 or 1".into()),
+    }
 }
 
 #[cfg(test)]

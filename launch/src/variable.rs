@@ -36,3 +36,12 @@ pub const SCHEDULE: &str = "RINGTRACE_SCHEDULE";
 pub const NESTED_RESUMES: &str = "RINGTRACE_NESTED_RESUMES";
 /// Internal, from the launcher: the variables, with commas, that output files are named after.
 pub const KEPT_VARIABLES: &str = "RINGTRACE_KEPT_VARIABLES";
+
+/// A variable's value, or `None` if it is unset or empty. The error names the variable.
+pub fn read<T>(name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+    let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else {
+        return Ok(None);
+    };
+    let text = value.to_string_lossy();
+    parse(&text).map(Some).map_err(|problem| format!("{name} is {text:?}: {problem}"))
+}

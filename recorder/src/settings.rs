@@ -2,7 +2,7 @@
 
 use crate::windows::Plan;
 use ringtrace::OnFull;
-use ringtrace_launch::{Measurement, parse_max_size, variable};
+use ringtrace_launch::{Measurement, parse_kib, parse_max_size, parse_switch, variable};
 use ringtrace_trace::Category;
 use std::path::PathBuf;
 
@@ -35,14 +35,15 @@ impl Settings {
         else {
             return Ok(None);
         };
-        let categories =
-            setting(variable::TRACE, |list| Category::parse_list(list).map_err(|e| e.to_string()))?;
-        let on_full = setting(variable::ON_FULL, |text| match text {
+        let categories = variable::read(variable::TRACE, |list| {
+            Category::parse_list(list).map_err(|e| e.to_string())
+        })?;
+        let on_full = variable::read(variable::ON_FULL, |text| match text {
             "wait" => Ok(OnFull::Wait),
             "drop" => Ok(OnFull::Discard),
             _ => Err("choose wait or drop".into()),
         })?;
-        let measurement = setting(variable::MEASURE, |text| {
+        let measurement = variable::read(variable::MEASURE, |text| {
             Measurement::decode(text).ok_or("only `ringtrace record` may set it".into())
         })?;
         let repeated = measurement.as_ref().is_some_and(|it| it.repeated);
@@ -51,45 +52,24 @@ impl Settings {
             measurement,
             // The program may change its directory.
             folder: std::path::absolute(&folder).unwrap_or(folder.into()),
-            run: setting(variable::RUN, |text| Ok(text.into()))?,
-            launch: setting(variable::LAUNCH, |text| Ok(text.into()))?.unwrap_or_default(),
+            run: variable::read(variable::RUN, |text| Ok(text.into()))?,
+            launch: variable::read(variable::LAUNCH, |text| Ok(text.into()))?.unwrap_or_default(),
             categories: categories.unwrap_or_else(Category::defaults),
-            stacks: setting(variable::STACKS, parse_switch)? == Some(true),
+            stacks: variable::read(variable::STACKS, parse_switch)? == Some(true),
             on_full: on_full.unwrap_or_default(),
-            ring_bytes: setting(variable::RING_KIB, parse_kib)?.unwrap_or(1 << 20),
-            spill_bytes: setting(variable::SPILL_KIB, parse_kib)?.unwrap_or(SPILL_BYTES) as u64,
+            ring_bytes: variable::read(variable::RING_KIB, parse_kib)?.unwrap_or(1 << 20),
+            spill_bytes: variable::read(variable::SPILL_KIB, parse_kib)?.unwrap_or(SPILL_BYTES)
+                as u64,
             plan: Plan::from_environment()?,
             resumes_nest: std::env::var_os(variable::NESTED_RESUMES).is_some(),
-            kept_variables: setting(variable::KEPT_VARIABLES, read_variables)?.unwrap_or_default(),
-            max_size: setting(variable::MAX_SIZE, parse_max_size)?,
+            kept_variables: variable::read(variable::KEPT_VARIABLES, read_variables)?
+                .unwrap_or_default(),
+            max_size: variable::read(variable::MAX_SIZE, parse_max_size)?,
         }))
-    }
-}
-
-pub(crate) fn parse_switch(text: &str) -> Result<bool, String> {
-    match text {
-        "0" | "1" => Ok(text == "1"),
-        _ => Err("choose 0 or 1".into()),
     }
 }
 
 fn read_variables(names: &str) -> Result<Vec<String>, String> {
     let read = |name| Some(format!("{name}={}", std::env::var_os(name)?.to_string_lossy()));
     Ok(names.split(',').filter_map(read).collect())
-}
-
-/// In bytes.
-fn parse_kib(text: &str) -> Result<usize, String> {
-    let kib = text.parse::<usize>().ok().filter(|kib| (8..=1 << 20).contains(kib));
-    kib.map(|kib| kib << 10).ok_or("give a number from 8 to 1048576".into())
-}
-
-pub(crate) fn setting<T>(
-    name: &str,
-    parse: fn(&str) -> Result<T, String>,
-) -> Result<Option<T>, String> {
-    let value = std::env::var_os(name).filter(|value| !value.is_empty());
-    let parse =
-        |text: &str| parse(text).map_err(|problem| format!("{name} is {text:?}: {problem}"));
-    value.map(|value| parse(&value.to_string_lossy())).transpose()
 }

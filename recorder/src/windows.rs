@@ -1,12 +1,11 @@
 //! When the recorder records. `docs/attach.md` gives the rules.
 
 use crate::output::Output;
-use crate::settings::{parse_switch, setting};
 use ringtrace::internal::spawn_essential;
 use ringtrace::operations::marker::{PAUSE, RESUME};
 use ringtrace::{Buffer, Context, Error, Kind, Phase, clock, warn};
 use ringtrace_launch::attach::{self, AttachServer};
-use ringtrace_launch::{Period, Schedule, parse_duration, variable};
+use ringtrace_launch::{Period, Schedule, parse_duration, parse_switch, variable};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -36,12 +35,12 @@ pub(crate) enum Plan {
 impl Plan {
     pub(crate) fn from_environment() -> Result<Self, String> {
         let decode = |text: &str| Schedule::decode(text).ok_or("only ringtrace may set it".into());
-        if let Some(schedule) = setting(variable::SCHEDULE, decode)? {
+        if let Some(schedule) = variable::read(variable::SCHEDULE, decode)? {
             return Ok(Self::Scheduled(schedule, start_of_run()));
         }
-        let paused = setting(variable::PAUSED, parse_switch)?;
-        let delay = setting(variable::DELAY, parse_duration)?;
-        let duration = setting(variable::DURATION, parse_duration)?;
+        let paused = variable::read(variable::PAUSED, parse_switch)?;
+        let delay = variable::read(variable::DELAY, parse_duration)?;
+        let duration = variable::read(variable::DURATION, parse_duration)?;
         match (paused == Some(true), delay.or(duration).is_some()) {
             (false, false) => Ok(Self::Always),
             (true, false) => Ok(Self::Paused),
@@ -127,7 +126,7 @@ impl Windows {
             Plan::Scheduled(schedule, begin_ns) => self.keep_schedule(schedule, begin_ns),
         };
         self.output.mark_window();
-        spawned.map_err(|error| format!("cannot wait for a window to record: {error}"))
+        spawned.map_err(|error| format!("cannot wait for a recording window: {error}"))
     }
 
     fn await_attachers(&'static self, folder: &Path) -> std::io::Result<()> {
@@ -191,7 +190,8 @@ impl Windows {
         loop {
             let wanted = is_wanted();
             if let Err(error) = self.open_or_close(wanted) {
-                return warn(&format!("a window could not be opened or closed: {error}"));
+                warn(&format!("a recording window could not be opened or closed: {error}"));
+                return;
             }
             if is_wanted() == wanted {
                 return;

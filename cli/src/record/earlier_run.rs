@@ -51,7 +51,9 @@ impl Move {
             Ok::<_, std::io::Error>(())
         };
         rename().with_context(|| {
-            format!("cannot move the earlier run from {from} to {to} (choose a folder with -o)")
+            format!(
+                "cannot move the earlier run from {from} to {to} (choose a folder with --output)"
+            )
         })?;
         say(format_args!("moved the earlier run to {to}"));
         Ok(())
@@ -60,7 +62,10 @@ impl Move {
 
 /// Recovers what dead processes have left in their rings. Returns false if a process still runs.
 pub(super) fn recover(trace: &Trace) -> bool {
-    // What cannot be read is moved as it is.
-    let running = trace.processes().flatten().filter(|it| it.status() == Status::Running);
-    running.count() == 0
+    let mut have_ended = true;
+    // Loading a process recovers it. What cannot be read is moved as it is.
+    for process in trace.processes().flatten() {
+        have_ended &= process.status() != Status::Running;
+    }
+    have_ended
 }

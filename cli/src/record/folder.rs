@@ -8,9 +8,10 @@ use crate::overview::LAUNCH_EXTENSION;
 use crate::say;
 use anyhow::{Context, Result, bail, ensure};
 use ringtrace_trace::{ProcessInfo, Trace, job_from_environment, random_id, rank_from_environment};
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::Errno;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Launch {
@@ -24,8 +25,9 @@ pub(crate) struct Launch {
 impl Launch {
     /// A finished run in the folder is moved aside if `may_move`, and is otherwise an error.
     pub(super) fn claim(folder: &Path, named_run: Option<&str>, may_move: bool) -> Result<Self> {
-        let unwritable =
-            || format!("cannot write a trace in {} (choose another with -o)", folder.display());
+        let unwritable = || {
+            format!("cannot write a trace in {} (choose another with --output)", folder.display())
+        };
         let absolute = std::path::absolute(folder).with_context(unwritable)?;
         let id = format!("{:016x}", random_id());
         let named_run = named_run.filter(|name| !name.is_empty());
@@ -60,14 +62,14 @@ impl Launch {
 /// Deals with the other runs in the folder.
 fn make_room(folder: &Path, run: &str, is_named: bool, planned: Option<&Move>) -> Result<()> {
     let trace = Trace::open(folder)?;
-    let strangers = strangers(folder, &trace, run, is_named);
-    if strangers == Strangers::None {
+    let others = other_runs(folder, &trace, run, is_named);
+    if others == OtherRuns::None {
         return Ok(());
     }
-    if strangers == Strangers::Ended {
+    if others == OtherRuns::Ended {
         let Some(planned) = planned else {
             bail!(
-                "{} already holds an earlier run: delete it, or choose another folder with -o \
+                "{} already holds an earlier run: delete it, or choose another folder with --output \
                  (launches that should share one can all be given the same --run NAME)",
                 folder.display()
             );
@@ -81,17 +83,17 @@ fn make_room(folder: &Path, run: &str, is_named: bool, planned: Option<&Move>) -
     Ok(())
 }
 
-/// The processes in a folder that do not belong with ours.
+/// The state of the runs in a folder that ours does not belong with.
 #[derive(PartialEq)]
-enum Strangers {
+enum OtherRuns {
     None,
     /// All their launches still last.
     Live,
     Ended,
 }
 
-fn strangers(folder: &Path, trace: &Trace, run: &str, is_named: bool) -> Strangers {
-    let mut found = Strangers::None;
+fn other_runs(folder: &Path, trace: &Trace, run: &str, is_named: bool) -> OtherRuns {
+    let mut found = OtherRuns::None;
     for files in trace.files() {
         let info = files.info();
         // A process that is only just starting has no header yet.
@@ -104,9 +106,9 @@ fn strangers(folder: &Path, trace: &Trace, run: &str, is_named: bool) -> Strange
             continue;
         }
         if !is_live {
-            return Strangers::Ended;
+            return OtherRuns::Ended;
         }
-        found = Strangers::Live;
+        found = OtherRuns::Live;
     }
     found
 }
@@ -130,7 +132,7 @@ fn read_launch(path: &Path) -> Option<(Option<u32>, bool)> {
     }
     let file = File::open(path).ok()?;
     let rank = io::read_to_string((&file).take(16)).ok()?.trim().parse().ok();
-    let held = lock(&file, libc::LOCK_SH).is_err_and(|e| e.kind() == io::ErrorKind::WouldBlock);
+    let held = flock(&file, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK);
     Some((rank, held))
 }
 
@@ -141,14 +143,8 @@ fn launch_file(folder: &Path, id: &str) -> PathBuf {
 fn create_locked(path: &Path) -> io::Result<File> {
     let mut file = File::create_new(path)?;
     // A file system without locks only makes others take this launch to have ended.
-    drop(lock(&file, libc::LOCK_EX));
+    let _ = flock(&file, FlockOperation::NonBlockingLockExclusive);
     let rank = rank_from_environment().map(|rank| rank.to_string()).unwrap_or_default();
     writeln!(file, "{rank}").inspect_err(|_| drop(fs::remove_file(path)))?;
     Ok(file)
-}
-
-fn lock(file: &File, operation: libc::c_int) -> io::Result<()> {
-    // SAFETY: the descriptor is open for the whole call.
-    let locked = unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) } == 0;
-    if locked { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -20,7 +20,7 @@ use crate::text::{counted, size};
 use crate::{libraries, say, shell};
 use anyhow::Result;
 use folder::Launch;
-use ringtrace_launch::variable;
+use ringtrace_launch::{parse_kib, parse_switch, variable};
 use ringtrace_trace::{Category, Trace, UnknownCategory};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
     #[arg(id = "output", short, long, value_name = "DIR")]
     pub(crate) named_output: Option<PathBuf>,
 
-    /// The folder that all the options come to.
+    /// The trace's folder, whether it was named or not.
     #[arg(skip)]
     pub(crate) output: PathBuf,
 
@@ -44,25 +44,25 @@ pub(crate) struct Arguments {
 
     /// Give launches, copies, waits, allocations and collectives their call stacks, for `report --by
     /// line` and flame graphs
-    #[arg(long, env = variable::STACKS, value_parser = parse_stacks)]
+    #[arg(long, env = variable::STACKS, value_parser = switch_in(variable::STACKS))]
     #[arg(default_value = "0", default_missing_value = "1")]
     stacks: bool,
 
-    /// Run on a software GPU, which needs no hardware and makes kernel times up
+    /// Run on the software GPU, which needs no hardware and simulates kernel times
     #[arg(long)]
     pub(crate) soft_gpu: bool,
 
-    /// What a thread does when its ring is full: wait for the writer, or drop and count
+    /// What a thread does when its ring buffer is full: wait, or drop records and count them
     #[arg(long, value_name = "POLICY", default_value = "wait", env = variable::ON_FULL)]
     #[arg(value_parser = ["wait", "drop"])]
     on_full: String,
 
-    /// The size of each thread's ring
+    /// The size of each thread's ring buffer
     #[arg(long, value_name = "KIB", default_value_t = 1024, env = variable::RING_KIB)]
     #[arg(value_parser = clap::value_parser!(u32).range(8..=1 << 20))]
     ring_kib: u32,
 
-    /// Names the run. Launches with one name may share a folder, whenever they start
+    /// Name the run. Launches with the same name may share a folder, whenever they start
     #[arg(long, value_name = "NAME", env = variable::RUN)]
     run: Option<String>,
 
@@ -76,7 +76,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     pub(crate) measure: MeasureArguments,
 
-    /// Those that each process stores in the trace.
+    /// The environment variables that each process stores in the trace.
     #[arg(skip)]
     pub(crate) kept_variables: Vec<String>,
 
@@ -87,16 +87,14 @@ pub(crate) struct Arguments {
 
 fn trace_help() -> String {
     let others: Vec<_> = Category::all().iter().copied().filter(|it| !it.is_default).collect();
-    let (all, others) = (Category::list(Category::all()), Category::list(&others));
+    let all = Category::list(Category::all());
+    let others = Category::list(&others);
     format!("What to record: any of {all}, or all [default: all but {others}]")
 }
 
-/// Only what the recorder itself takes.
-fn parse_stacks(text: &str) -> Result<bool, String> {
-    match text {
-        "0" | "1" => Ok(text == "1"),
-        _ => Err(format!("set {} to 0 or 1", variable::STACKS)),
-    }
+/// The parser of an option that has no value, and whose variable is 0 or 1.
+fn switch_in(name: &'static str) -> impl Fn(&str) -> Result<bool, String> + Clone {
+    move |text| parse_switch(text).map_err(|_| format!("set {name} to 0 or 1"))
 }
 
 fn checked_list(list: &str) -> Result<String, UnknownCategory> {
@@ -106,12 +104,17 @@ fn checked_list(list: &str) -> Result<String, UnknownCategory> {
 /// Ends as the program did.
 pub(crate) fn run(mut arguments: Arguments) -> ExitCode {
     arguments.output = arguments.named_output.clone().unwrap_or(crate::DEFAULT_FOLDER.into());
-    let record = || {
-        check_program(&arguments)?;
-        let passes = plan(&arguments).map_err(|error| cannot_prepare(&error))?;
-        launch(&arguments, &passes)
+    if let Err(code) = check_program(&arguments) {
+        return code;
+    }
+    let passes = match plan(&arguments) {
+        Ok(passes) => passes,
+        Err(error) => return cannot_prepare(&error),
     };
-    record().map_or_else(|code| code, |(status, _)| end_like(status))
+    match launch(&arguments, &passes) {
+        Ok((status, _)) => end_like(status),
+        Err(code) => code,
+    }
 }
 
 /// Here and below, an error that is an exit code has been told to the user.
@@ -122,6 +125,8 @@ pub(crate) fn check_program(arguments: &Arguments) -> Result<(), ExitCode> {
 
 /// Checks the options, and gives each run of the program that they ask for.
 pub(crate) fn plan(arguments: &Arguments) -> Result<Vec<Pass>> {
+    // It has no option to check it, and with a bad value the program would run untraced.
+    variable::read(variable::SPILL_KIB, parse_kib).map_err(anyhow::Error::msg)?;
     arguments.windows.check(&arguments.trace.join(","))?;
     arguments.measure.passes(&arguments.command[0], arguments.soft_gpu)
 }
@@ -132,9 +137,10 @@ pub(crate) fn run_untraced(arguments: &Arguments, times: usize) -> Result<ExitSt
     let soft_gpu = soft_gpu.map_err(|error| cannot_prepare(&error))?;
     let mut status = ExitStatus::default();
     for _ in 0..times {
-        if status.success() {
-            let ran = child::run(preload::untraced(&arguments.command, soft_gpu.as_ref()));
-            status = ran.map_err(|error| cannot_start(arguments.command[0].as_ref(), &error))?;
+        let ran = child::run(preload::untraced(&arguments.command, soft_gpu.as_ref()));
+        status = ran.map_err(|error| cannot_start(arguments.command[0].as_ref(), &error))?;
+        if !status.success() {
+            break;
         }
     }
     Ok(status)

@@ -1,20 +1,18 @@
 //! The options of `record` that choose which part of a run is kept.
 
 use super::spikes::parse_trigger;
+use super::switch_in;
 use ringtrace_analysis::snapshot::{Trigger, Watcher};
-use ringtrace_launch::{Schedule, parse_duration, parse_max_size, variable};
+use ringtrace_launch::{MIN_QUOTA_BYTES, Schedule, parse_duration, parse_max_size, variable};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
-
-/// The least that [`parse_max_size`] takes.
-const MIN_RECORDER_BYTES: u64 = 1_000_000;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Arguments {
     /// Record nothing until `ringtrace attach` or roctxProfilerResume asks
-    #[arg(long, env = variable::PAUSED, value_parser = parse_switch)]
+    #[arg(long, env = variable::PAUSED, value_parser = switch_in(variable::PAUSED))]
     #[arg(default_value = "0", default_missing_value = "1")]
     pub(crate) paused: bool,
 
@@ -26,7 +24,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = parse_duration, env = variable::DURATION)]
     duration: Option<Duration>,
 
-    /// Keep the folder under this size, such as 500M, by deleting the oldest records
+    /// Be a flight recorder: keep the trace under this size, such as 500M, by deleting the oldest records
     #[arg(long, value_name = "SIZE", value_parser = parse_max_size, env = variable::MAX_SIZE)]
     max_size: Option<u64>,
 
@@ -42,14 +40,6 @@ pub(crate) struct Arguments {
     /// Whether it takes as many of ROCTx's pauses as there were resumes to close the window.
     #[arg(skip)]
     pub(crate) resumes_nest: bool,
-}
-
-/// Only what the recorder itself takes.
-fn parse_switch(text: &str) -> Result<bool, String> {
-    match text {
-        "0" | "1" => Ok(text == "1"),
-        _ => Err(format!("set {} to 0 or 1", variable::PAUSED)),
-    }
 }
 
 impl Arguments {
@@ -85,7 +75,7 @@ impl Arguments {
     pub(super) fn pass_to(&self, command: &mut Command) {
         let seconds = |time: Duration| time.as_secs_f64().to_string();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let for_recorder = |bytes: u64| (bytes - self.snapshot_bytes()).max(MIN_RECORDER_BYTES);
+        let for_recorder = |bytes: u64| (bytes - self.snapshot_bytes()).max(MIN_QUOTA_BYTES);
         let is_timed = self.delay.or(self.duration).is_some() || self.schedule.is_some();
         let settings = [
             (variable::PAUSED, self.paused.then(|| "1".into())),

@@ -70,6 +70,8 @@ fn variables_are_read_as_the_recorder_reads_them() {
         assert_eq!(run(command.env("RINGTRACE_PAUSED", paused)).succeeded().stdout, passed_on);
     }
     assert_refused(&run(command.env("RINGTRACE_PAUSED", "never")), 2, &["PAUSED to 0 or 1"]);
+    command.env("RINGTRACE_PAUSED", "").env("RINGTRACE_SPILL_KIB", "128M");
+    assert_refused(&run(&mut command), 125, &["RINGTRACE_SPILL_KIB is \"128M\""]);
 }
 
 #[test]
