@@ -51,7 +51,7 @@ fn build(workspace: &Path, target_dir: &Path) -> PathBuf {
     cargo.args(LIBRARIES.iter().flat_map(|(package, ..)| ["-p", package]));
     // The outer cargo holds the lock on its own folders.
     cargo.arg("--target-dir").arg(target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
-    for name in ["RUSTC_WORKSPACE_WRAPPER", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
+    for name in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
         cargo.env_remove(name);
     }
     let mut built = target_dir.to_owned();

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 use ringtrace_trace::os::user;
 use rustix::fs::StatVfsMountFlags;
 use std::fs::{self, DirBuilder, Permissions};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Library {
@@ -78,6 +78,18 @@ pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     file.as_file().sync_data()?;
     file.persist(path).context("renaming")?;
     Ok(())
+}
+
+/// Makes a link to `target` in a folder of the cache, unless an earlier run has.
+pub(crate) fn link(target: &Path, folder: &Path, name: &str) -> Result<()> {
+    let linked = fs::create_dir_all(folder).and_then(|()| symlink(target, folder.join(name)));
+    match linked {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        linked => linked.with_context(|| {
+            let remedy = "set XDG_CACHE_HOME to a folder of your own that can hold links";
+            format!("cannot make {name} in {}; {remedy}", folder.display())
+        }),
+    }
 }
 
 /// The folders to try, best first.

@@ -9,7 +9,7 @@ const HEADER: &[u8] = include_bytes!("../../capi/include/ringtrace.h");
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Write them to DIR/include and DIR/lib [default: the cache from which `record` loads the library]
+    /// Write the header to DIR/include and the library to DIR/lib [default: the cache from which `record` loads the library]
     #[arg(long, value_name = "DIR")]
     prefix: Option<PathBuf>,
 }

@@ -36,9 +36,8 @@ const DEFAULT_FOLDER: &str = "ringtrace-out";
 /// Traces programs on AMD GPUs.
 #[derive(Parser)]
 #[command(name = "ringtrace", version)]
-#[command(
-    after_help = "With flags and no command, it takes the place of rocprofv3: see ringtrace -s --help."
-)]
+#[command(after_help = "To begin: ringtrace record -- ./program, and then ringtrace report.\n\
+                  With flags and no command, it takes the place of rocprofv3: see ringtrace -s --help.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -48,7 +47,7 @@ struct Arguments {
 enum Command {
     /// Run a program, and trace it and its children
     Record(Box<record::Arguments>),
-    /// Record a window of a program that was started with `record --paused`
+    /// Record a part of a running program that was started with `record --paused`
     Attach(attach::Arguments),
     /// Run a program whose own tracer uses rocprofiler-sdk, with ringtrace in the SDK's place
     Run(run::Arguments),

@@ -4,7 +4,6 @@ use crate::libraries;
 use crate::preload::{self, cannot_prepare, cannot_start};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -39,13 +38,7 @@ fn prepare(arguments: &Arguments) -> Result<Command> {
     let sdk = libraries::SDK.unpack()?;
     let soft_gpu = arguments.soft_gpu.then(|| libraries::SOFT_GPU.unpack()).transpose()?;
     let (folder, name) = sdk.parent().zip(sdk.file_name()).context("the cache has no folder")?;
-    match std::os::unix::fs::symlink(name, folder.join(UNVERSIONED)) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-        linked => linked.with_context(|| {
-            let remedy = "set XDG_CACHE_HOME to a folder of your own that can hold links";
-            format!("cannot make {UNVERSIONED} in {}; {remedy}", folder.display())
-        })?,
-    }
+    libraries::link(name.as_ref(), folder, UNVERSIONED)?;
 
     let mut command = preload::command(&arguments.command, &sdk, soft_gpu.as_ref());
     // The folder holds nothing else, so it can come first.

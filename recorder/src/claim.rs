@@ -9,10 +9,7 @@ const NAME: &CStr = c"ringtrace-recorder";
 
 /// Returns false if another copy came first. A forked child inherits no claim.
 pub(crate) fn claim_process() -> bool {
-    let shown = [b"/memfd:", NAME.to_bytes(), b" (deleted)"].concat();
-    let maps = File::open("/proc/self/maps").map(BufReader::new).into_iter();
-    let mut lines = maps.flat_map(|maps| maps.split(b'\n').map_while(Result::ok));
-    if lines.any(|line| line.ends_with(&shown)) {
+    if is_claimed() {
         return false;
     }
     // SAFETY: the name is a C string, the descriptor is ours, and nothing touches the new page.
@@ -26,4 +23,10 @@ pub(crate) fn claim_process() -> bool {
         }
     }
     true
+}
+
+fn is_claimed() -> bool {
+    let Ok(maps) = File::open("/proc/self/maps") else { return false };
+    let shown = [b"/memfd:", NAME.to_bytes(), b" (deleted)"].concat();
+    BufReader::new(maps).split(b'\n').map_while(Result::ok).any(|line| line.ends_with(&shown))
 }

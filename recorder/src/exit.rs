@@ -80,7 +80,7 @@ extern "C" fn find_next_exit() {
 }
 
 /// Python's workers end with this. It is safe in a signal handler and after `vfork`, as libc's is.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn _exit(status: c_int) -> ! {
     if let Some(recording) = recording() {
         recording.output.save_before_exit(status == 0);
@@ -94,6 +94,7 @@ extern "C" fn _exit(status: c_int) -> ! {
     }
 }
 
+#[cfg(not(test))]
 #[unsafe(no_mangle)]
 extern "C" fn _Exit(status: c_int) -> ! {
     _exit(status)

@@ -36,9 +36,10 @@ impl WindowChanges {
             None => state.is_implied = true,
             Some(true) => {}
             Some(false) => {
-                let (memory_tick, memory) = match self.traces_memory {
-                    true => ringtrace::internal::memory_in_use(),
-                    false => (tick, Vec::new()),
+                let (memory_tick, memory) = if self.traces_memory {
+                    ringtrace::internal::memory_in_use()
+                } else {
+                    (tick, Vec::new())
                 };
                 state.unwritten.push(WindowChange { opens: true, tick, memory_tick, memory });
             }

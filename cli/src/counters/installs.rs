@@ -1,11 +1,10 @@
 //! The installs of ROCm in which counter definitions and aqlprofile are looked for.
 
 use crate::libraries;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ringtrace_aql::aqlprofile::{LIBRARY_LINK_NAME, LIBRARY_VARIABLE, Library};
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -111,14 +110,6 @@ pub(super) fn link_folder(library: &Library) -> Result<Option<PathBuf>> {
     path.hash(&mut hasher);
     let name = format!("aqlprofile-{:016x}", hasher.finish());
     let folder = libraries::RECORDER.unpack()?.with_file_name(name);
-    let linked = fs::create_dir_all(&folder)
-        .and_then(|()| std::os::unix::fs::symlink(&path, folder.join(LIBRARY_LINK_NAME)));
-    match linked {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-        linked => linked.with_context(|| {
-            let remedy = "set XDG_CACHE_HOME to a folder of your own that can hold links";
-            format!("cannot make {LIBRARY_LINK_NAME} in {}; {remedy}", folder.display())
-        })?,
-    }
+    libraries::link(&path, &folder, LIBRARY_LINK_NAME)?;
     Ok(Some(folder))
 }

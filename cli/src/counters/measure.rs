@@ -6,7 +6,9 @@ use super::installs::{self, Installs};
 use super::{DefinitionsFile, as_text, input, qualifiers};
 use crate::{libraries, say};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ringtrace_aql::aqlprofile::*;
+use ringtrace_aql::aqlprofile::{
+    CounterPackets, Gpu, LIBRARY_VARIABLE, Library, ThreadTraceOptions, check_trace_options,
+};
 use ringtrace_aql::counters::{Counter, Definitions, Event, Shape, plan_passes};
 use ringtrace_launch::{KernelChoice, Measured, Measurement, parse_buffer_size, variable};
 use std::collections::BTreeSet;
@@ -22,11 +24,11 @@ const MAX_ENCODED_BYTES: usize = 127 << 10;
 #[command(next_help_heading = "Counters and thread trace")]
 #[command(group = clap::ArgGroup::new("measured").args(["pmc", "input", "att"]).multiple(true))]
 pub(crate) struct MeasureArguments {
-    /// Count these for each kernel, which then runs alone. `ringtrace counters` lists them
+    /// Collect these hardware counters for each kernel, which then runs alone. `ringtrace counters` lists them
     #[arg(long, value_name = "A,B")]
     pub(crate) pmc: Vec<String>,
 
-    /// Count those on the `pmc:` lines of a file, as rocprof takes it
+    /// Collect the counters on the `pmc:` lines of a rocprof input file
     #[arg(short, long, value_name = "FILE")]
     pub(crate) input: Option<PathBuf>,
 
@@ -37,7 +39,7 @@ pub(crate) struct MeasureArguments {
     #[command(flatten)]
     file: DefinitionsFile,
 
-    /// Measure only kernels in whose name, mangled or not, this occurs
+    /// Measure only kernels whose mangled or demangled name contains a match
     #[arg(long, value_name = "REGEX", requires = "measured")]
     kernel_regex: Option<String>,
 
@@ -46,7 +48,7 @@ pub(crate) struct MeasureArguments {
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     max_kernels: Option<u64>,
 
-    /// Trace the instructions of each kernel, which then runs alone
+    /// Take a thread trace: record the instructions of each kernel, which then runs alone
     #[arg(long, conflicts_with_all = ["pmc", "input"])]
     pub(crate) att: bool,
 
@@ -54,15 +56,15 @@ pub(crate) struct MeasureArguments {
     #[arg(long, value_name = "N", requires = "att", value_parser = number)]
     att_target_cu: Option<u32>,
 
-    /// Its SIMDs: a mask on gfx9, and the number of one on later GPUs [default: 0xf]
+    /// The SIMDs to trace in that unit: a mask on gfx9, and one SIMD's number on later GPUs [default: 0xf]
     #[arg(long, value_name = "N", requires = "att", value_parser = number)]
     att_simd_select: Option<u32>,
 
-    /// The shader engines to trace, a bit each [default: 0x1]
+    /// The shader engines to trace, one bit for each [default: 0x1]
     #[arg(long, value_name = "MASK", requires = "att", value_parser = number)]
     att_shader_engine_mask: Option<u32>,
 
-    /// The trace's buffer on the GPU, in bytes or with K, M or G, which are powers of 1024 [default: 96M]
+    /// The thread trace's buffer on the GPU, in bytes or with K, M or G, which are powers of 1024 [default: 96M]
     #[arg(long, value_name = "BYTES", requires = "att", value_parser = parse_buffer_size)]
     att_buffer_size: Option<u64>,
 
@@ -132,9 +134,10 @@ impl MeasureArguments {
             }
         }
         let named = std::env::var_os(LIBRARY_VARIABLE).is_some_and(|path| !path.is_empty());
-        let library = match soft_gpu && !named {
-            true => Library::open(&libraries::SOFT_GPU.unpack()?)?,
-            false => installs.library()?,
+        let library = if soft_gpu && !named {
+            Library::open(&libraries::SOFT_GPU.unpack()?)?
+        } else {
+            installs.library()?
         };
         let passes = if self.att {
             vec![self.thread_trace()?]

@@ -29,11 +29,11 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "ARCHITECTURE", conflicts_with = "soft_gpu")]
     gpu: Option<String>,
 
-    /// List those of the software GPU
+    /// List the software GPU's counters
     #[arg(long)]
     soft_gpu: bool,
 
-    /// Print them as a file of definitions, which --counter-defs and the API take
+    /// Print the counters as a file of definitions, which --counter-defs and the API take
     #[arg(long)]
     as_definitions: bool,
 
@@ -43,7 +43,7 @@ pub(crate) struct Arguments {
 
 #[derive(clap::Args)]
 struct DefinitionsFile {
-    /// A file that defines more counters than are built in or in ROCm's own file
+    /// Read more definitions of counters from this file, in AMD's YAML or ringtrace's own form
     #[arg(long, value_name = "FILE", env = "RINGTRACE_COUNTER_DEFS")]
     counter_defs: Option<PathBuf>,
 }

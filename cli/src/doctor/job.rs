@@ -5,7 +5,7 @@ use super::workload::{FILLS, KERNELS};
 use crate::libraries;
 use crate::text::{counted, duration, grouped};
 use anyhow::Result;
-use ringtrace_launch::variable;
+use ringtrace_launch::variable::{DELAY, DURATION, MAX_SIZE, ON_FULL, PAUSED};
 use ringtrace_trace::{Kind, Trace, View};
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
@@ -118,7 +118,6 @@ impl Job {
         };
         let mut record = Command::new(&program);
         record.env(Queues::VARIABLE, queues.name());
-        use variable::{DELAY, DURATION, MAX_SIZE, ON_FULL, PAUSED};
         for name in [PAUSED, DELAY, DURATION, MAX_SIZE, ON_FULL] {
             record.env_remove(name);
         }

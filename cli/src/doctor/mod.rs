@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Trace the small job on the software GPU, and do not ask for a driver
+    /// Run the test job on the software GPU, and do not check the driver
     #[arg(long)]
     soft_gpu: bool,
 
@@ -109,9 +109,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     }
     let terminal = (!arguments.json).then(|| Terminal::of(&io::stdout(), true));
     let mut list = Checklist { terminal, checks: Vec::new() };
-    let driver = match arguments.soft_gpu {
-        true => Finding::NotTried("--soft-gpu needs none"),
-        false => machine::driver(),
+    let driver = if arguments.soft_gpu {
+        Finding::NotTried("--soft-gpu needs none")
+    } else {
+        machine::driver()
     };
     list.add("driver", driver)?;
     // HIP first, so that the HSA runtime that is found is the one that HIP brings.

@@ -19,9 +19,25 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// Where a dormant process is asked for windows.
 pub struct AttachServer {
     listener: Option<Guarded<UnixListener>>,
-    /// Each with whether it has been told that its window is open.
-    attachers: Vec<(Guarded<UnixStream>, bool)>,
+    attachers: Vec<Attacher>,
     folder: PathBuf,
+}
+
+struct Attacher {
+    stream: Guarded<UnixStream>,
+    /// It has been told that its window is open.
+    is_greeted: bool,
+}
+
+impl Attacher {
+    fn new(stream: UnixStream) -> Option<Self> {
+        Some(Self { stream: Guarded::new(stream)?, is_greeted: false })
+    }
+
+    fn has_left(&self) -> bool {
+        let Some(mut stream) = self.stream.get() else { return true };
+        !stream.read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
 }
 
 /// An attacher that has asked for its window to be closed, or has died.
@@ -41,7 +57,7 @@ impl AttachServer {
         let listener = Guarded::new(listen()?);
         let ancestors = std::iter::successors(Some(std::process::id()), |&pid| parent_of(pid));
         let calls = ancestors.take(256).filter_map(|pid| socket::connect(&attacher_address(pid)));
-        let attachers = calls.filter_map(|(stream, _)| Some((Guarded::new(stream)?, false)));
+        let attachers = calls.filter_map(|(stream, _)| Attacher::new(stream));
         Ok(Self { listener, attachers: attachers.collect(), folder: folder.into() })
     }
 
@@ -52,34 +68,27 @@ impl AttachServer {
 
     /// Tells the new attachers that their window is open.
     pub fn greet(&mut self) {
-        for (stream, greeted) in &mut self.attachers {
-            if !std::mem::replace(greeted, true) {
-                stream.send(&[self.folder.as_os_str().as_bytes(), &[0]].concat());
+        for attacher in &mut self.attachers {
+            if !attacher.is_greeted {
+                attacher.is_greeted = true;
+                attacher.stream.send(&[self.folder.as_os_str().as_bytes(), &[0]].concat());
             }
         }
     }
 
     /// Sleeps until an attacher comes or goes, or for a second. Returns those that went.
     pub fn wait(&mut self) -> Vec<ClosingSession> {
-        let streams = self.attachers.iter().map(|(stream, _)| stream.descriptor());
+        let streams = self.attachers.iter().map(|attacher| attacher.stream.descriptor());
         let listener = self.listener.as_ref().map(Guarded::descriptor);
         socket::wait_for_input(streams.chain(listener), CHECK_INTERVAL);
 
-        let has_left = |(stream, _): &mut (Guarded<UnixStream>, bool)| {
-            let read = stream.get().map(|mut stream| stream.read(&mut [0]));
-            !matches!(read, Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock)
-        };
-        let closing =
-            self.attachers.extract_if(.., has_left).map(|it| ClosingSession(it.0)).collect();
+        let left = self.attachers.extract_if(.., |attacher| attacher.has_left());
+        let closing = left.map(|attacher| ClosingSession(attacher.stream)).collect();
         match self.listener.as_ref().and_then(Guarded::get) {
             Some(listener) => match socket::accept(listener) {
-                Ok((stream, _)) => {
-                    if let Some(stream) = Guarded::new(stream) {
-                        self.attachers.push((stream, false));
-                    }
-                }
+                Ok((stream, _)) => self.attachers.extend(Attacher::new(stream)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                // Neither a stranger nor a want of descriptors may make us spin.
+                // Neither another user's calls nor a lack of descriptors may make us spin.
                 Err(_) => std::thread::sleep(Duration::from_millis(20)),
             },
             None => self.listener = listen().ok().and_then(Guarded::new),
@@ -93,6 +102,7 @@ fn listen() -> io::Result<UnixListener> {
 }
 
 /// Our sockets, for a forked child to close: zero, or a descriptor above its inode's number.
+/// Relaxed, since each value stands alone and is checked against the descriptor before any use.
 static OPEN: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
 
 /// What [`OPEN`] would hold for this descriptor, if it is a socket.
@@ -131,6 +141,7 @@ struct Guarded<T> {
 impl<T: From<OwnedFd> + Into<OwnedFd>> Guarded<T> {
     /// `None` if there are too many.
     fn new(socket: T) -> Option<Self> {
+        // Not a `Once`, which a child that was forked during its call would wait for without end.
         static HAS_FORK_HANDLER: AtomicBool = AtomicBool::new(false);
         if !HAS_FORK_HANDLER.swap(true, Relaxed) {
             // SAFETY: the handler is a plain function, and glibc forgets it if we are unloaded.

@@ -1,8 +1,8 @@
 //! Where one process's records and names go.
 //!
-//! The flusher encodes batches into the spill, and the writer thread takes them from there to the
-//! trace. Once the trace has begun only that thread touches it, so a stalled disk holds up nobody
-//! until the spill is full.
+//! The flusher encodes batches into a buffer, the *spill*, and the writer thread takes them from
+//! there to the trace. Once the trace has begun only that thread touches it, so a stalled disk holds
+//! up nobody until the spill is full.
 
 mod encoding;
 mod heartbeats;
@@ -37,6 +37,7 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The same, where the rest has no file and would end with the process.
 const UNKEPT_EXIT_PATIENCE: Duration = Duration::from_secs(35);
+
 /// How often, a millisecond apart, the exit tries for the ring folder's lock.
 const EXIT_LOCK_TRIES: u32 = 1000;
 
@@ -58,6 +59,7 @@ pub(crate) struct Output {
     /// [`Spill::is_unkept`] as of its last change, for those who may take no lock.
     spill_is_unkept: AtomicBool,
     pub(crate) code_objects: Keeper,
+    /// No recording window is open. Relaxed: a request or a wake of the writer thread publishes it.
     dormant: AtomicBool,
     /// The process has called `_exit(0)`.
     has_succeeded: AtomicBool,
@@ -232,16 +234,8 @@ fn create_ring_folder(
 ) -> io::Result<(Option<RingFolder>, Spill)> {
     let parent = ringtrace_launch::ring_parent();
     compact_rings(&parent);
-    let created =
-        RingFolder::create(&parent, &settings.folder, info).and_then(
-            |rings| match Spill::in_folder(rings.path(), settings.spill_bytes) {
-                Ok(spill) => Ok((Some(rings), spill)),
-                Err(error) => {
-                    rings.remove();
-                    Err(error)
-                }
-            },
-        );
+    let created = RingFolder::create(&parent, &settings.folder, info)
+        .and_then(|rings| add_spill(rings, settings.spill_bytes));
     created.or_else(|error| {
         warn(&format!(
             "rings cannot have files in {} ({error}), so a kill would lose the last 100 ms; \
@@ -252,6 +246,16 @@ fn create_ring_folder(
         info.ring_folder = None;
         Ok((None, Spill::in_memory(settings.spill_bytes)?))
     })
+}
+
+fn add_spill(rings: RingFolder, bytes: u64) -> io::Result<(Option<RingFolder>, Spill)> {
+    match Spill::in_folder(rings.path(), bytes) {
+        Ok(spill) => Ok((Some(rings), spill)),
+        Err(error) => {
+            rings.remove();
+            Err(error)
+        }
+    }
 }
 
 fn write_start(
