@@ -151,9 +151,17 @@ pub fn random_id() -> u64 {
 
 /// This process's rank. The innermost launcher wins: torchrun, then MPI, then Slurm.
 pub fn rank_from_environment() -> Option<u32> {
-    ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"]
-        .iter()
-        .find_map(|name| text_variable(name)?.parse().ok())
+    [
+        "RANK",
+        "OMPI_COMM_WORLD_RANK",
+        "PMIX_RANK",
+        "PMI_RANK",
+        "PALS_RANKID",
+        "MV2_COMM_WORLD_RANK",
+        "SLURM_PROCID",
+    ]
+    .iter()
+    .find_map(|name| text_variable(name)?.parse().ok())
 }
 
 /// What all ranks of this process's job have in common, if it is a rank of one.

@@ -2,7 +2,7 @@
 
 use super::{domains, lacking};
 use crate::record;
-use clap::builder::{BoolishValueParser, Resettable};
+use clap::builder::Resettable;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches, ValueEnum};
 use regex_lite::Regex;
@@ -14,16 +14,16 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 #[command(next_help_heading = "rocprofv3's files")]
 pub(super) struct Flags {
-    /// How the files' names begin. It may hold placeholders
+    /// How the files' names begin. It may hold placeholders, such as %pid% or %rank%
     #[arg(short = 'o', long, value_name = "NAME", env = "ROCPROF_OUTPUT_FILE_NAME")]
     #[arg(default_value = "%hostname%/%pid%")]
     pub(super) output_file: PathBuf,
 
-    /// Their folder, which also gets the trace, as ringtrace-out. It may hold placeholders
+    /// The files' folder, which also gets the trace, as ringtrace-out. It may hold placeholders
     #[arg(short = 'd', long, value_name = "DIR", env = "ROCPROF_OUTPUT_PATH", default_value = ".")]
     pub(super) output_directory: PathBuf,
 
-    /// Their formats
+    /// The files' formats: any of rocpd, csv, json and pftrace
     #[arg(short = 'f', long, value_name = "FORMAT", env = "ROCPROF_OUTPUT_FORMAT")]
     #[arg(action = ArgAction::Set, num_args = 1.., default_value = "rocpd")]
     #[arg(value_parser = parse_formats)]
@@ -37,24 +37,24 @@ pub(super) struct Flags {
     #[arg(long)]
     pub(super) stats: bool,
 
-    /// Print a table of all names' durations
+    /// Print a summary: a table of the durations of all kernels, calls and copies
     #[arg(short = 'S', long)]
     pub(super) summary: bool,
 
-    /// Print one for each domain
+    /// Print a summary for each domain, such as KERNEL_DISPATCH or HIP_RUNTIME_API
     #[arg(short = 'D', long)]
     pub(super) summary_per_domain: bool,
 
-    /// Print one for the domains that match each of these
+    /// For each pattern, print a summary of the domains that match it
     #[arg(long, value_name = "REGEX", action = ArgAction::Set, num_args = 1..)]
     #[arg(value_parser = |text: &str| Regex::new(&format!("^(?:{text})$")))]
     pub(super) summary_groups: Vec<Regex>,
 
-    /// Where those tables go: stderr, stdout or a name
+    /// Where summaries go: stderr, stdout or a file of this name
     #[arg(long, value_name = "NAME", default_value = "stderr")]
     pub(super) summary_output_file: String,
 
-    /// Their unit of time
+    /// The unit of time in summaries: sec, msec, usec or nsec
     #[arg(short = 'u', long, value_name = "UNIT", value_parser = parse_unit, default_value = "nsec")]
     pub(super) summary_units: Unit,
 
@@ -62,11 +62,11 @@ pub(super) struct Flags {
     #[arg(short = 'M', long)]
     pub(super) mangled_kernels: bool,
 
-    /// Leave out their scopes, template arguments and parameters
+    /// Shorten kernels' names, by leaving out scopes, template arguments and parameters
     #[arg(short = 'T', long)]
     pub(super) truncate_kernels: bool,
 
-    /// Call a kernel after the pushed range in which it was launched
+    /// Name each kernel after the ROCTx range in which it was launched
     #[arg(long)]
     pub(super) kernel_rename: bool,
 
@@ -82,11 +82,11 @@ pub(super) struct Flags {
     #[arg(short = 'L', long)]
     pub(super) list_avail: bool,
 
-    /// Measure only kernels whose name holds a match
+    /// Measure only kernels whose name contains a match
     #[arg(long, value_name = "REGEX", help_heading = FILTERS)]
     pub(super) kernel_include_regex: Option<String>,
 
-    /// Do not measure kernels whose name holds a match
+    /// Do not measure kernels whose name contains a match
     #[arg(long, value_name = "REGEX", help_heading = FILTERS)]
     pub(super) kernel_exclude_regex: Option<String>,
 
@@ -98,13 +98,13 @@ pub(super) struct Flags {
     #[arg(long, value_name = "LIST", help_heading = FILTERS)]
     pub(super) att_gpu_index: Option<NumberSet>,
 
-    /// Wait, record, and do both so many times, where 0 is for ever
+    /// Wait for DELAY and record for TIME, and do that REPEATS times, or with 0 for ever
     #[arg(short = 'P', long, value_name = "DELAY:TIME:REPEATS", value_parser = parse_period)]
     #[arg(action = ArgAction::Set, num_args = 1.., help_heading = FILTERS)]
     #[arg(conflicts_with_all = ["delay", "duration", "paused"])]
     pub(super) collection_period: Vec<(f64, f64, u64)>,
 
-    /// The unit of those times
+    /// The unit of DELAY and TIME: hour, min, sec, msec, usec or nsec
     #[arg(long, value_name = "UNIT", value_parser = parse_unit, default_value = "sec")]
     #[arg(help_heading = FILTERS)]
     pub(super) collection_period_unit: Unit,
@@ -113,7 +113,7 @@ pub(super) struct Flags {
     #[arg(long, help_heading = FILTERS)]
     pub(super) selected_regions: bool,
 
-    /// Let those calls nest
+    /// Let those calls nest, so that recording stops when each resume has had its pause
     #[arg(long, help_heading = FILTERS)]
     pub(super) selected_regions_ref_count: bool,
 
@@ -125,11 +125,11 @@ pub(super) struct Flags {
     #[arg(long, value_name = "NAME", help_heading = FILTERS)]
     pub(super) mpi_world_rank_variable: Option<String>,
 
-    /// The one that holds the number of ranks
+    /// The variable that holds the number of ranks
     #[arg(long, value_name = "NAME", help_heading = FILTERS)]
     pub(super) mpi_world_size_variable: Option<String>,
 
-    /// Put these first in the program's LD_PRELOAD
+    /// Put these libraries first in the program's LD_PRELOAD
     #[arg(long, value_name = "LIBRARY", env = "ROCPROF_PRELOAD", num_args = 0..)]
     #[arg(help_heading = "Options")]
     pub(super) preload: Vec<OsString>,
@@ -195,10 +195,19 @@ fn parse_period(text: &str) -> Result<(f64, f64, u64), &'static str> {
     Err("give a delay, a duration and a count of repeats, such as 10:5:1")
 }
 
+/// Any other word after a switch is most likely the program.
+fn parse_truth(text: &str) -> Result<bool, &'static str> {
+    match text.to_lowercase().as_str() {
+        "y" | "yes" | "t" | "true" | "on" | "1" => Ok(true),
+        "n" | "no" | "f" | "false" | "off" | "0" => Ok(false),
+        _ => Err("put `--` before the program, or give true or false"),
+    }
+}
+
 /// A flag that may have a truth value after it.
 pub(super) fn switch(flag: Arg) -> Arg {
     let flag = flag.action(ArgAction::Set).num_args(0..=1).default_missing_value("true");
-    flag.value_name("BOOL").value_parser(BoolishValueParser::new()).hide_possible_values(true)
+    flag.value_name("BOOL").value_parser(parse_truth)
 }
 
 pub(super) fn command() -> Command {
@@ -301,6 +310,12 @@ mod tests {
         assert!(parsed.flags.stats && !parsed.flags.truncate_kernels && !parsed.names_files);
         assert!(parsed.flags.output_format == [[Format::Csv]] && !parsed.record.measure.att);
         assert_eq!(parsed.record.command, ["./app", "-d", "1"]);
+    }
+
+    #[test]
+    fn a_program_after_a_switch_gets_the_remedy() {
+        let refusal = parse("--kernel-trace ./app").err().unwrap();
+        assert!(refusal.contains("put `--` before the program"), "{refusal}");
     }
 
     #[test]

@@ -118,7 +118,9 @@ fn to_job(job: &Value, command: &Command) -> Result<Job> {
             }
             (_, Some(flag)) if !flag.get_action().takes_values() => {
                 ensure!(value.is_boolean(), "`{key}` must be true or false");
-                job.words.extend((*value == true).then(|| format!("--{long}").into()));
+                if *value == true {
+                    job.words.push(format!("--{long}").into());
+                }
             }
             (_, Some(flag)) if flag.get_num_args().is_some_and(|it| it.max_values() > 1) => {
                 job.words.push(format!("--{long}").into());

@@ -67,7 +67,12 @@ pub(crate) fn run(words: &[OsString]) -> ExitCode {
 fn write_again(given: Parsed, folder: &Path) -> Result<()> {
     let counters = given.counter_groups.concat();
     let run = Run::new(given, counters, Default::default(), None)?;
-    files::write(&run, &crate::trace_folder(folder.into()), None)
+    let folder = crate::trace_folder(folder.into());
+    files::write(&run, &folder, None)?;
+    if run.flags.stats {
+        report::show_on_stderr(&folder, &Filter::default())?;
+    }
+    Ok(())
 }
 
 fn run_all(runs: &[Run]) -> Result<ExitCode, ExitCode> {
@@ -91,7 +96,10 @@ fn run_all(runs: &[Run]) -> Result<ExitCode, ExitCode> {
         let (ended, launch) = record::launch(&run.record, &passes)?;
         status = ended;
         if let Err(error) = files::write(run, &launch.folder, Some(&launch.id)) {
-            say(format_args!("{error:#}; the trace is whole, so try: {}", run.command_to_redo()));
+            say(format_args!(
+                "{error:#}; to write the files from the trace later: {}",
+                run.command_to_redo()
+            ));
             lacks_files = true;
         }
         if run.flags.stats

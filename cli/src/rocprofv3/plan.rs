@@ -40,8 +40,10 @@ pub(super) fn runs(given: Parsed) -> Result<Vec<Run>> {
         };
         let groups: Vec<_> = given.counter_groups.iter().map(like_first).collect();
         // A lone job with no counters only holds the settings.
-        let replaced = usize::from(jobs.len() == 1 && jobs[0].counters.is_none());
-        jobs.splice(..replaced, groups);
+        if jobs.len() == 1 && jobs[0].counters.is_none() {
+            jobs.clear();
+        }
+        jobs.splice(..0, groups);
     }
     let is_numbered = jobs.len() > 1 || (has_file && jobs[0].counters.is_some());
     let to_run = |(job, number): (Job, usize)| {
@@ -71,8 +73,9 @@ impl Run {
     ) -> Result<Self> {
         words.truncate(words.len() - record.command.len());
         words.pop_if(|last| last == "--");
-        words
-            .extend((!counters.is_empty()).then(|| format!("--pmc={}", counters.join(",")).into()));
+        if !counters.is_empty() {
+            words.push(format!("--pmc={}", counters.join(",")).into());
+        }
 
         let paths = Paths::new(&flags, folder.as_deref())?;
         record.output = match &record.named_output {
@@ -105,12 +108,17 @@ impl Run {
         let mut hidden = Vec::new();
         if is_measuring || !record.trace.is_empty() || traced.kinds().next().is_some() {
             hidden = traced.hidden(&record.trace);
-            // The ids of dispatches count every kernel, and a kernel's new name is a marker's.
-            // A fault is recorded in any case, since it says why the program died.
-            let needed =
-                [(is_measuring, "kernel"), (flags.kernel_rename, "marker"), (true, "fault")];
-            let needed = needed.into_iter().filter(|it| it.0).map(|(_, kind)| kind);
-            record.trace.extend(traced.kinds().chain(needed).map(String::from));
+            let mut kinds: Vec<_> = traced.kinds().collect();
+            // A fault says why the program died, so it is recorded in any case.
+            kinds.push("fault");
+            if is_measuring {
+                // The ids of dispatches count every kernel.
+                kinds.push("kernel");
+            }
+            if flags.kernel_rename {
+                kinds.push("marker");
+            }
+            record.trace.extend(kinds.into_iter().map(String::from));
         }
         let request = request(&flags, hidden, record.measure.att);
         Ok(Self { record, flags, request, paths, words })

@@ -27,7 +27,9 @@ fn marked(mark: &str) -> BTreeMap<u32, String> {
     let describe = |entry: fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let environment = fs::read(entry.path().join("environ")).ok()?;
-        environment.split(|&byte| byte == 0).find(|it| *it == mark.as_bytes())?;
+        if !environment.split(|&byte| byte == 0).any(|entry| entry == mark.as_bytes()) {
+            return None;
+        }
         let name = fs::read_to_string(entry.path().join("comm")).unwrap_or_default();
         Some((pid, format!("{} (PID {pid})", name.trim_end())))
     };
