@@ -80,7 +80,9 @@ extern "C" fn find_next_exit() {
 }
 
 /// Python's workers end with this. It is safe in a signal handler and after `vfork`, as libc's is.
+/// The unit tests' program keeps libc's.
 #[cfg_attr(not(test), unsafe(no_mangle))]
+#[cfg_attr(test, allow(dead_code))]
 extern "C" fn _exit(status: c_int) -> ! {
     if let Some(recording) = recording() {
         recording.output.save_before_exit(status == 0);

@@ -12,6 +12,16 @@ fn assert_refused(command: &mut Command, message: &str) {
     assert!(!finished.status.success() && finished.stderr.contains(message), "{finished}");
 }
 
+/// As in a script that runs `record --paused -- PROGRAM &` and at once `attach $!`.
+#[test]
+fn a_launcher_that_has_not_started_its_program_yet_is_waited_for() {
+    let mut held = Command::new("sh");
+    held.args(["-c", "echo held; read line", "ringtrace", "record", "--paused"]);
+    let mut held = spawn(held.stdin(std::process::Stdio::piped()));
+    held.wait_for("held");
+    assert_refused(attach(held.pid()).args(["--duration", "0"]), "waiting for a process");
+}
+
 on_each_runtime! {
     fn a_process_that_was_not_started_paused_is_refused_with_the_remedy(runtime) {
         let untraced = Server::spawn(&mut SoftGpu::new().command(Server::program(runtime)));
