@@ -50,7 +50,19 @@ def _nothing(kind: object = None, error: object = None, traceback: object = None
     pass
 
 
-class Range:
+class _RangeType(type):
+    """`ExitStack` calls `type(range).__enter__(range)`, and a slot cannot be called like that."""
+
+    @property
+    def __enter__(cls) -> Callable[..., None]:
+        return lambda instance: instance.__enter__()
+
+    @property
+    def __exit__(cls) -> Callable[..., None]:
+        return lambda instance, *details: instance.__exit__(*details)
+
+
+class Range(metaclass=_RangeType):
     """A named part of the program. It holds no state, so threads may share it and nest it."""
 
     if TYPE_CHECKING:
@@ -68,13 +80,23 @@ class Range:
         self.__enter__ = push  # type: ignore[method-assign]
         self.__exit__ = _recorder.pop if _recorder else _nothing  # type: ignore[method-assign]
 
+    def __reduce__(self) -> tuple[type[Range], tuple[str]]:
+        """Pickles only the name, since the recorder's functions belong to this process."""
+        return Range, (self._name.decode(),)
+
+    def _start(self) -> int:
+        return int(_recorder.start(self._name)) if _recorder else 0
+
+    def _stop(self, started: int) -> None:
+        if _recorder:
+            _recorder.stop(started)
+
     def __call__(self, function: Function) -> Function:
         """Puts each call of `function` in this range."""
         if inspect.isasyncgenfunction(function):
             raise TypeError("a range cannot decorate an async generator: use `with` inside it")
         if _recorder is None:
             return function
-        recorder, name = _recorder, self._name
 
         def plain(*arguments: Any, **options: Any) -> Any:
             with self:
@@ -82,18 +104,18 @@ class Range:
 
         # Other code runs on the thread while these two are suspended, so their ranges do not nest.
         def generator(*arguments: Any, **options: Any) -> Generator[Any, Any, Any]:
-            started = recorder.start(name)
+            started = self._start()
             try:
                 return (yield from function(*arguments, **options))
             finally:
-                recorder.stop(started)
+                self._stop(started)
 
         async def coroutine(*arguments: Any, **options: Any) -> Any:
-            started = recorder.start(name)
+            started = self._start()
             try:
                 return await function(*arguments, **options)
             finally:
-                recorder.stop(started)
+                self._stop(started)
 
         wrapper: Callable[..., Any] = plain
         if inspect.isgeneratorfunction(function):

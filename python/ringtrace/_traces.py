@@ -54,7 +54,7 @@ def read(
         import pyarrow
         import pyarrow.dataset
     except ImportError as error:
-        raise ImportError("ringtrace.read needs pyarrow: pip install 'ringtrace[arrow]'") from error
+        raise ImportError("ringtrace.read needs pyarrow: pip install pyarrow") from error
     processes = pyarrow.schema([("host", pyarrow.string()), ("pid", pyarrow.int64())])
     partitioning = pyarrow.dataset.partitioning(processes, flavor="hive")
     with tempfile.TemporaryDirectory(prefix="ringtrace-") as scratch:

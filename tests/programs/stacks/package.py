@@ -1,6 +1,8 @@
 """Uses each marker of the package. It must do the same whether or not it is traced."""
 
 import asyncio
+import contextlib
+import pickle
 
 import ringtrace
 
@@ -25,7 +27,8 @@ async def serve():
 
 ringtrace.mark("before")
 with ringtrace.recording():
-    with ringtrace.range("outer"):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(pickle.loads(pickle.dumps(ringtrace.range("outer"))))
         with ringtrace.recording():
             assert double(2) == 4
         ringtrace.mark("größe \0 \udc80")
