@@ -58,7 +58,7 @@ class _RangeType(type):
         return lambda instance: instance.__enter__()
 
     @property
-    def __exit__(cls) -> Callable[..., None]:
+    def __exit__(cls) -> Callable[..., None]:  # noqa: PYI036 (it returns the method)
         return lambda instance, *details: instance.__exit__(*details)
 
 
