@@ -114,6 +114,12 @@ impl MeasureArguments {
         self.att || !self.pmc.is_empty() || self.input.is_some()
     }
 
+    /// Whether a launch may be passed over while a later one is measured.
+    pub(crate) fn filters_kernels(&self) -> bool {
+        let all = KernelChoice { spelling: self.kernels.spelling, ..KernelChoice::default() };
+        self.kernel_regex.is_some() || self.kernels != all
+    }
+
     /// Each run of the program. There is one even if nothing is measured.
     pub(crate) fn passes(&self, program: &OsStr, soft_gpu: bool) -> Result<Vec<Pass>> {
         if !self.is_wanted() {

@@ -77,7 +77,7 @@ fn write_again(given: Parsed, folder: &Path) -> Result<()> {
 
 fn run_all(runs: &[Run]) -> Result<ExitCode, ExitCode> {
     // Every run is checked before the first has any effect.
-    let passes: Result<Vec<_>> = runs.iter().map(|run| record::plan(&run.record)).collect();
+    let passes: Result<Vec<_>> = runs.iter().map(Run::passes).collect();
     let passes = passes.map_err(|error| cannot_prepare(&error))?;
     let mut status = ExitStatus::default();
     let mut lacks_files = false;

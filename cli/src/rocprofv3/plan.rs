@@ -3,6 +3,7 @@
 use super::flags::{AgentIndex, Flags, Format, Parsed};
 use super::jobs::{self, Job};
 use super::paths::Paths;
+use crate::counters::Pass;
 use crate::{DEFAULT_FOLDER, record, say, shell};
 use anyhow::{Result, anyhow, ensure};
 use ringtrace_analysis::export::rocprofv3::{Request, Style, Summary};
@@ -122,6 +123,18 @@ impl Run {
         }
         let request = request(&flags, hidden, record.measure.att);
         Ok(Self { record, flags, request, paths, words })
+    }
+
+    /// Checks the options. There are several passes of `record` if `--multi-pass` splits this one.
+    pub(super) fn passes(&self) -> Result<Vec<Pass>> {
+        let passes = record::plan(&self.record)?;
+        // Later passes record only the kernels that they measure, and would number only those.
+        ensure!(
+            passes.len() == 1 || !self.record.measure.filters_kernels(),
+            "with a kernel filter, the runs of --multi-pass would not agree on Dispatch_Id: give \
+             each of the passes above a --pmc, line or job of its own"
+        );
+        Ok(passes)
     }
 
     /// Whether this launcher's rank, if it has one, is among those to trace.

@@ -192,7 +192,10 @@ fn each_line_of_a_text_file_is_a_pass() {
 fn what_is_wrong_is_refused_before_any_pass_runs() {
     let Some(site) = Site::new() else { return };
     fs::write(site.path("jobs.json"), r#"{"jobs": [{}, {"output_format": ["otf2"]}]}"#).unwrap();
+    let split = "--multi-pass --kernel-include-regex gemm --pmc SQ_WAVES SQ_INSTS_VALU SQ_INSTS_SALU \
+                 SQ_INSTS_SMEM SQ_INSTS_LDS SQ_INSTS_MFMA SQ_WAIT_ANY SQ_WAVE_CYCLES SQ_BUSY_CYCLES";
     for (flags, code, cause) in [
+        (split, 125, "would not agree on Dispatch_Id"),
         ("--kernel-trace -f otf2", 2, "use pftrace"),
         ("--pc-sampling-method host_trap", 2, "--pc-sampling-method"),
         ("-i jobs.json", 125, "in job 2"),
