@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{as_sdk, client, lines, warnings};
 
-/// Runs a scenario by each route on which this HIP can show its calls.
+/// Runs a scenario by callback, and also by table on HIP 6, whose table the program hands over.
 fn by_each_route(runtime: &Runtime, words: &str) -> Vec<Finished> {
     let tables = [None, Some(("HIP_TABLE", "1"))];
     let one = |table: Option<(&str, &str)>| {
@@ -17,7 +17,7 @@ fn by_each_route(runtime: &Runtime, words: &str) -> Vec<Finished> {
         assert_eq!(warnings(&finished), [""; 0]);
         finished
     };
-    tables.into_iter().take(if runtime.major() >= 6 { 2 } else { 1 }).map(one).collect()
+    tables.into_iter().take(if runtime.major() == 6 { 2 } else { 1 }).map(one).collect()
 }
 
 on_each_runtime! {
