@@ -169,6 +169,36 @@ fn leaves_room(file: &std::fs::File, bytes: u64) -> bool {
     size == 0 || free >= bytes + (size / 2).min(1 << 30)
 }
 
+/// A run of the process's addresses, as the kernel lists it.
+#[derive(Debug)]
+pub struct Mapping {
+    /// Where it lies.
+    pub addresses: std::ops::Range<usize>,
+    /// Whether the process may read it.
+    pub is_readable: bool,
+    /// Where in its file it begins.
+    pub offset: u64,
+    /// Its file's path, if it has a file. That of a file that has gone ends in ` (deleted)`.
+    pub path: Option<String>,
+}
+
+/// The process's mappings, from the lowest. It takes no lock of the dynamic loader's.
+pub fn mappings() -> io::Result<Vec<Mapping>> {
+    let parse = |line: &str| {
+        let mut fields = line.split(' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        let address = |text| usize::from_str_radix(text, 16).ok();
+        Some(Mapping {
+            addresses: address(start)?..address(end)?,
+            is_readable: fields.next()?.starts_with('r'),
+            offset: u64::from_str_radix(fields.next()?, 16).ok()?,
+            path: line.find(" /").map(|at| line[at + 1..].to_owned()),
+        })
+    };
+    let text = std::fs::read("/proc/self/maps")?;
+    Ok(String::from_utf8_lossy(&text).lines().filter_map(parse).collect())
+}
+
 /// Gives `file` all of its `bytes` now, so that a later store to its mapping cannot raise SIGBUS.
 /// It fails rather than take the program's share of the tmpfs.
 pub fn reserve(file: &std::fs::File, bytes: usize) -> io::Result<()> {

@@ -3,6 +3,7 @@
 
 use libc::{RTLD_LAZY, RTLD_NOLOAD, dl_phdr_info};
 use ringtrace_aql::abi::Ptr;
+use ringtrace_buffers::os::mappings;
 use std::ffi::{CStr, CString, c_int};
 
 /// A library's path and description. What that points to lasts only while it stays loaded.
@@ -52,13 +53,7 @@ pub(crate) fn is_no_later(first: usize, second: usize) -> bool {
 
 /// The path of the file that is mapped at `address`, as the kernel has it.
 pub(crate) fn mapped_file(address: usize) -> Option<String> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    String::from_utf8_lossy(&maps).lines().find_map(|line| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        let path = &line[line.find('/')?..];
-        range.contains(&address).then(|| path.to_owned())
-    })
+    mappings().ok()?.into_iter().find(|mapping| mapping.addresses.contains(&address))?.path
 }
 
 /// The path of the library or program that holds `address`.
@@ -98,7 +93,9 @@ pub(crate) fn symbol_in(prefix: &[u8], name: &CStr) -> Option<Ptr> {
 
 /// Keeps the library that holds `address` from being unloaded.
 pub(crate) fn keep_loaded(address: usize) {
-    holder_of(address).and_then(|path| open(&path));
+    if let Some(path) = holder_of(address) {
+        open(&path);
+    }
 }
 
 /// # Safety
@@ -112,6 +109,7 @@ fn quietly(result: Ptr) -> Option<Ptr> {
     if result.is_null() {
         // SAFETY: the call takes nothing, and its text is not used.
         unsafe { libc::dlerror() };
+        return None;
     }
-    (!result.is_null()).then_some(result)
+    Some(result)
 }

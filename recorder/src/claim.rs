@@ -1,9 +1,8 @@
 //! Keeping two copies of the library from both recording one process, which would count everything
 //! twice. They share no symbol, so the first leaves a mapping with a name.
 
+use ringtrace_buffers::os::mappings;
 use std::ffi::CStr;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 
 const NAME: &CStr = c"ringtrace-recorder";
 
@@ -26,7 +25,6 @@ pub(crate) fn claim_process() -> bool {
 }
 
 fn is_claimed() -> bool {
-    let Ok(maps) = File::open("/proc/self/maps") else { return false };
-    let shown = [b"/memfd:", NAME.to_bytes(), b" (deleted)"].concat();
-    BufReader::new(maps).split(b'\n').map_while(Result::ok).any(|line| line.ends_with(&shown))
+    let claim = Some(format!("/memfd:{} (deleted)", NAME.to_string_lossy()));
+    mappings().unwrap_or_default().iter().any(|mapping| mapping.path == claim)
 }

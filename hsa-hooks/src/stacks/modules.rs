@@ -1,9 +1,10 @@
 //! The loaded programs and libraries that stacks pass through, found without the loader's lock.
 
 use crate::linker;
+use ringtrace_buffers::os::{Mapping, mappings};
 use ringtrace_core::catalog::{self, Definition};
 use ringtrace_core::{define, warn};
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
@@ -15,10 +16,32 @@ struct Found {
     flags: u64,
     start: usize,
     end: usize,
-    /// That of its `link_map`, which begins with what was added to each of the file's addresses.
+    /// The address of its [`LinkMap`].
     link_map: usize,
     eh_frame_header: usize,
     reserved: [u64; 7],
+}
+
+/// The start of glibc's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    /// What was added to each of the file's addresses.
+    bias: usize,
+    /// The path by which the file was loaded. The program's is empty.
+    name: *const c_char,
+}
+
+impl Found {
+    fn bias(&self) -> usize {
+        // SAFETY: `find` is asked only about the calling thread's frames, whose modules stay loaded.
+        unsafe { read::<LinkMap>(self.link_map) }.bias
+    }
+
+    #[inline]
+    fn name(&self) -> &CStr {
+        // SAFETY: the module stays loaded, as for `bias`, and the loader gives each a C string.
+        unsafe { CStr::from_ptr(read::<LinkMap>(self.link_map).name) }
+    }
 }
 
 type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
@@ -40,6 +63,7 @@ pub(super) fn prepare() {
     FIND_OBJECT.get_or_init(|| unsafe { std::mem::transmute::<*mut c_void, FindObject>(address) });
 }
 
+/// `address` is in a frame of the calling thread.
 #[inline]
 fn find(address: usize) -> Option<Found> {
     let mut found = Found::default();
@@ -54,14 +78,21 @@ pub(super) struct Module {
     pub(super) range: Range<usize>,
     /// What was added to each of the file's addresses.
     pub(super) bias: usize,
-    /// It is a shared library of ringtrace's.
-    pub(super) is_ours: bool,
+    /// Stacks leave its frames out: it is a shared library of ringtrace's, or has no file.
+    pub(super) is_left_out: bool,
     pub(super) is_interpreter: bool,
     eh_frame_header: usize,
     /// Its segments that can be read.
     segments: Vec<Range<usize>>,
+    identity: Identity,
+}
+
+/// What tells a module from another that has its addresses and its layout.
+enum Identity {
     /// Where its build id lies, and the first bytes of that.
-    build_id: Option<(usize, u64)>,
+    BuildId { address: usize, bytes: u64 },
+    /// The path by which it was loaded.
+    Name(CString),
 }
 
 /// A module in which the calling thread has a frame, and which so cannot be unloaded meanwhile.
@@ -79,10 +110,25 @@ impl Module {
     fn is(&self, found: &Found) -> bool {
         self.range == (found.start..found.end)
             && self.eh_frame_header == found.eh_frame_header
-            && self.build_id.is_none_or(|(address, bytes)| {
+            && match &self.identity {
                 // SAFETY: a module with this very layout is loaded here, so its notes are mapped.
-                unsafe { read::<u64>(address) == bytes }
-            })
+                Identity::BuildId { address, bytes } => unsafe { read::<u64>(*address) == *bytes },
+                Identity::Name(name) => name.as_c_str() == found.name(),
+            }
+    }
+
+    /// For code whose file is not known, as when it has been moved to huge pages. Stacks end there.
+    fn without_file(found: &Found) -> Self {
+        Self {
+            id: 0,
+            range: found.start..found.end,
+            bias: found.bias(),
+            is_left_out: true,
+            is_interpreter: false,
+            eh_frame_header: found.eh_frame_header,
+            segments: Vec::new(),
+            identity: Identity::Name(found.name().into()),
+        }
     }
 }
 
@@ -93,7 +139,9 @@ impl Loaded {
         if let Some((_, module)) = MODULES.iter().find(|(_, module)| module.is(&found)) {
             return Some(Self(module));
         }
-        let module = inspect(address, &found)?;
+        // One with no file is kept too, or each walk would read the mappings again.
+        let module = inspect(&mappings().ok()?, address, &found)
+            .unwrap_or_else(|| Module::without_file(&found));
         Some(Self(&MODULES[MODULES.push(module)]))
     }
 
@@ -128,10 +176,11 @@ unsafe fn bytes<'a>(range: Range<usize>) -> &'a [u8] {
 }
 
 #[cold]
-fn inspect(address: usize, found: &Found) -> Option<Module> {
-    let (path, beginning) = file_at(address)?;
-    // SAFETY: the loader's entry and the file's first mapping last while the module is loaded.
-    let (bias, beginning) = unsafe { (read::<usize>(found.link_map), bytes(beginning)) };
+fn inspect(mappings: &[Mapping], address: usize, found: &Found) -> Option<Module> {
+    let (path, beginning) = file_at(mappings, address)?;
+    // SAFETY: the mapping is readable, and lasts while the module is loaded.
+    let beginning = unsafe { bytes(beginning) };
+    let bias = found.bias();
     let headers = program_headers(beginning)?;
     let extent = |header: &libc::Elf64_Phdr| {
         let start = bias.wrapping_add(header.p_vaddr as usize);
@@ -155,47 +204,39 @@ fn inspect(address: usize, found: &Found) -> Option<Module> {
         Some(build_id) => entry.build_id = build_id.into(),
         None => {
             // A file that has been replaced has ` (deleted)` after its path, and is not found.
-            if let Ok(file) = std::fs::metadata(&path) {
+            if let Ok(file) = std::fs::metadata(path) {
                 entry.bytes = file.len();
                 entry.modified_ns = (file.mtime() * 1_000_000_000 + file.mtime_nsec()) as u64;
             }
         }
     }
     entry.path = path.trim_end_matches(" (deleted)").into();
+    let identity = match build_id.and_then(<[u8]>::first_chunk::<8>) {
+        Some(first) => Identity::BuildId {
+            address: first.as_ptr() as usize,
+            bytes: u64::from_ne_bytes(*first),
+        },
+        None => Identity::Name(found.name().into()),
+    };
     Some(Module {
         range: found.start..found.end,
         bias,
-        is_ours: !is_program && holds(prepare as *const () as usize),
+        is_left_out: !is_program && holds(prepare as *const () as usize),
         is_interpreter: entry.is_interpreter,
         eh_frame_header: found.eh_frame_header,
-        build_id: build_id
-            .and_then(|id| Some((id.as_ptr() as usize, u64::from_ne_bytes(*id.first_chunk()?)))),
+        identity,
         id: define([Definition::Module(entry)])[0],
         segments,
     })
 }
 
 /// The path of the file that is mapped at `address`, and the mapping of its beginning.
-fn file_at(address: usize) -> Option<(String, Range<usize>)> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    let mut beginning = None;
-    for line in String::from_utf8_lossy(&maps).lines() {
-        let [range, access, offset, device, inode, path] =
-            line.splitn(6, ' ').collect::<Vec<_>>()[..]
-        else {
-            continue;
-        };
-        let (start, end) = range.split_once('-')?;
-        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        if access.starts_with('r') && inode != "0" && u64::from_str_radix(offset, 16) == Ok(0) {
-            beginning = Some(((device, inode), range.clone()));
-        }
-        if range.contains(&address) {
-            let (_, beginning) = beginning.filter(|(file, _)| *file == (device, inode))?;
-            return Some((path.trim_start().into(), beginning));
-        }
-    }
-    None
+fn file_at(mappings: &[Mapping], address: usize) -> Option<(&str, Range<usize>)> {
+    let holder = mappings.iter().position(|mapping| mapping.addresses.contains(&address))?;
+    let path = &mappings[holder].path;
+    let is_beginning = |it: &&Mapping| it.path == *path && it.offset == 0 && it.is_readable;
+    let beginning = mappings[..=holder].iter().rfind(is_beginning)?;
+    Some((path.as_deref()?, beginning.addresses.clone()))
 }
 
 fn program_headers(file: &[u8]) -> Option<Vec<libc::Elf64_Phdr>> {
@@ -205,12 +246,8 @@ fn program_headers(file: &[u8]) -> Option<Vec<libc::Elf64_Phdr>> {
     let header: libc::Elf64_Ehdr = unsafe { read(header.as_ptr() as usize) };
     let entries = file.get(header.e_phoff as usize..)?.chunks_exact(size_of::<libc::Elf64_Phdr>());
     // SAFETY: each chunk has the size of the structure, which is plain data.
-    Some(
-        entries
-            .take(header.e_phnum.into())
-            .map(|it| unsafe { read(it.as_ptr() as usize) })
-            .collect(),
-    )
+    let parse = |entry: &[u8]| unsafe { read(entry.as_ptr() as usize) };
+    Some(entries.take(header.e_phnum.into()).map(parse).collect())
 }
 
 fn find_build_id(mut notes: &[u8], alignment: usize) -> Option<&[u8]> {

@@ -16,6 +16,10 @@ use std::ops::Range;
 /// A thread forgets its call sites once they are this many.
 const MAX_SITES: usize = 1 << 15;
 
+/// With `ulimit -s unlimited`, glibc says that the main thread's stack reaches down to the heap,
+/// which then grows into that range. No heap comes this near to the stack's top.
+const MAX_STACK_BYTES: usize = 64 << 30;
+
 /// How to get from a frame to its caller's.
 #[derive(Clone, Copy)]
 enum Rule {
@@ -83,10 +87,11 @@ impl Unwinder {
         }
         let live = rsp..self.bounds.end - size_of::<usize>() + 1;
         let word_at = |address: usize| {
+            if !live.contains(&address) || !address.is_multiple_of(size_of::<usize>()) {
+                return None;
+            }
             // SAFETY: all from the stack pointer to the top of the thread's stack is mapped.
-            let read =
-                || unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() };
-            (live.contains(&address) && address.is_multiple_of(size_of::<usize>())).then(read)
+            Some(unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() })
         };
         let mut confirmed: *const Module = std::ptr::null();
         loop {
@@ -99,7 +104,7 @@ impl Unwinder {
             if is_in_python && module.is_interpreter {
                 return Some(());
             }
-            if !module.is_ours {
+            if !module.is_left_out {
                 if self.frames.len() == MAX_NATIVE_DEPTH {
                     return None;
                 }
@@ -198,5 +203,6 @@ fn own_stack() -> Range<usize> {
             libc::pthread_attr_destroy(&mut attributes);
         }
     }
-    start as usize..start as usize + bytes
+    let end = start as usize + bytes;
+    end - bytes.min(MAX_STACK_BYTES)..end
 }

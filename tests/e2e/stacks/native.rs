@@ -74,9 +74,14 @@ fn without_the_flag_nothing_has_a_stack() {
 
 #[test]
 fn a_library_that_takes_anothers_addresses_gets_its_own_frames() {
+    assert_plugins_are_told_apart("-Wl,--build-id=sha1");
+    assert_plugins_are_told_apart("-Wl,--build-id=none");
+}
+
+fn assert_plugins_are_told_apart(build_id: &str) {
     let Some(runtime) = Runtime::rocm7() else { return };
-    let [one, two] =
-        ["one", "two"].map(|name| program(&runtime, &["-shared", &format!("-DPLUGIN={name}")]));
+    let [one, two] = ["one", "two"]
+        .map(|name| program(&runtime, &["-shared", build_id, &format!("-DPLUGIN={name}")]));
     let [one, two] = [&one, &two].map(|path| path.to_str().unwrap());
     let Some((recording, finished)) = record(&[], &["plugins", one, "one", two, "two", one, "one"])
     else {
