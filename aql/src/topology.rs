@@ -54,6 +54,20 @@ impl Node {
         format!("renderD{}", self.properties.get("drm_render_minor").unwrap_or(0))
     }
 
+    /// The id by which the driver's calls name a GPU. A CPU's is 0.
+    pub fn gpu_id(&self) -> Option<u32> {
+        fs::read_to_string(self.folder.join("gpu_id")).ok()?.trim().parse().ok()
+    }
+
+    /// Its `properties`, and its `gpu_id` as one more line.
+    pub fn description(&self) -> String {
+        let mut text = fs::read_to_string(self.folder.join("properties")).unwrap_or_default();
+        if let Some(id) = self.gpu_id() {
+            text += &format!("gpu_id {id}\n");
+        }
+        text
+    }
+
     fn has_simds(&self) -> bool {
         self.properties.get("simd_count").is_some_and(|count| count != 0)
     }
@@ -64,16 +78,21 @@ pub fn nodes() -> Vec<Node> {
     nodes_in(Path::new(NODES))
 }
 
-/// A node's `properties`, and its `gpu_id` as one more line. Empty if it cannot be read.
-pub fn description(node: u32) -> String {
-    let read = |name| fs::read_to_string(format!("{NODES}/{node}/{name}"));
-    let gpu_id = read("gpu_id").map(|id| format!("gpu_id {id}"));
-    read("properties").unwrap_or_default() + &gpu_id.unwrap_or_default()
-}
-
 /// Those of them that run kernels.
 pub fn gpus() -> Vec<Node> {
     nodes().into_iter().filter(Node::has_simds).collect()
+}
+
+/// The node of an HSA agent. `gpu_id` is 0 for a CPU, and where the runtime does not tell it.
+///
+/// The runtime numbers only the nodes that this process may use. So in a container or a Slurm job,
+/// its number for a node is not the driver's.
+pub fn node_of_agent(nodes: &[Node], runtimes_number: u32, gpu_id: u32) -> Option<&Node> {
+    if gpu_id == 0 {
+        nodes.get(runtimes_number as usize)
+    } else {
+        nodes.iter().find(|node| node.gpu_id() == Some(gpu_id))
+    }
 }
 
 fn nodes_in(parent: &Path) -> Vec<Node> {
@@ -108,5 +127,28 @@ mod tests {
         let gpus = nodes_in(nodes.path()).into_iter().filter(Node::has_simds);
         let names: Vec<_> = gpus.map(|gpu| gpu.architecture()).collect();
         assert_eq!(names, ["gfx90a", "gfx942", "gfx1101"]);
+    }
+
+    #[test]
+    fn an_agent_has_its_own_node_where_other_gpus_are_refused() {
+        let parent = tempfile::tempdir().unwrap();
+        for node in 0..4 {
+            let folder = parent.path().join(node.to_string());
+            if node == 1 {
+                // A folder in the file's place cannot be read, even by root.
+                fs::create_dir_all(folder.join("properties")).unwrap();
+                continue;
+            }
+            fs::create_dir(&folder).unwrap();
+            fs::write(folder.join("properties"), format!("location_id {node}\n")).unwrap();
+            fs::write(folder.join("gpu_id"), format!("{}\n", 100 * node)).unwrap();
+        }
+        let nodes = nodes_in(parent.path());
+        let described =
+            |number, gpu_id| node_of_agent(&nodes, number, gpu_id).map(Node::description);
+        assert_eq!(described(0, 0).unwrap(), "location_id 0\ngpu_id 0\n");
+        assert_eq!(described(2, 0).unwrap(), "location_id 3\ngpu_id 300\n");
+        assert_eq!(described(1, 300).unwrap(), "location_id 3\ngpu_id 300\n");
+        assert_eq!(described(1, 100), None);
     }
 }

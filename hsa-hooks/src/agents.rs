@@ -5,6 +5,7 @@ use crate::real;
 use arc_swap::ArcSwap;
 use ringtrace_aql::abi::table::Function;
 use ringtrace_aql::abi::{Agent, Handle, Ptr, Status, constant};
+use ringtrace_aql::topology::{self, Node};
 use ringtrace_core::catalog::{self, Definition};
 use ringtrace_core::{define, live_catalog};
 use std::sync::Arc;
@@ -49,8 +50,9 @@ impl Agents {
         let handles = list(|each, data| unsafe { real::hsa_iterate_agents(each, data) });
         let handles = || handles.iter().map(|handle| Agent(handle.0));
         let mut gpu_indices = 0..;
-        let ids =
-            define(handles().map(|agent| Definition::Agent(describe(agent, &mut gpu_indices))));
+        let nodes = topology::nodes();
+        let entry = |agent| Definition::Agent(describe(agent, &nodes, &mut gpu_indices));
+        let ids = define(handles().map(entry));
         let known = |(handle, id)| Known { handle, id, pools: pools_of(handle) };
         self.0.store(Arc::new(handles().zip(ids).map(known).collect()));
     }
@@ -89,7 +91,28 @@ fn text(agent: Agent, attribute: u32) -> String {
     String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into()
 }
 
-fn describe(agent: Agent, gpu_indices: &mut impl Iterator<Item = u32>) -> catalog::Agent {
+/// The driver's id for a GPU. Older runtimes do not tell it.
+pub(crate) fn driver_id(agent: Agent) -> Option<u32> {
+    match number(agent, constant::AMD_AGENT_INFO_DRIVER_UID) {
+        0 => node_of(agent, &topology::nodes())?.gpu_id(),
+        id => Some(id),
+    }
+}
+
+fn node_of(agent: Agent, nodes: &[Node]) -> Option<&Node> {
+    let runtimes_number = number(agent, constant::AMD_AGENT_INFO_DRIVER_NODE_ID);
+    topology::node_of_agent(
+        nodes,
+        runtimes_number,
+        number(agent, constant::AMD_AGENT_INFO_DRIVER_UID),
+    )
+}
+
+fn describe(
+    agent: Agent,
+    nodes: &[Node],
+    gpu_indices: &mut impl Iterator<Item = u32>,
+) -> catalog::Agent {
     let mut info = catalog::Agent::default();
     if number(agent, constant::AGENT_INFO_DEVICE) == constant::DEVICE_TYPE_GPU {
         info.gpu_index = gpu_indices.next();
@@ -99,7 +122,7 @@ fn describe(agent: Agent, gpu_indices: &mut impl Iterator<Item = u32>) -> catalo
     info.product = text(agent, constant::AMD_AGENT_INFO_PRODUCT_NAME);
     info.compute_units = number(agent, constant::AMD_AGENT_INFO_COMPUTE_UNIT_COUNT);
     info.wavefront_size = number(agent, constant::AGENT_INFO_WAVEFRONT_SIZE);
-    info.topology = ringtrace_aql::topology::description(info.node);
+    info.topology = node_of(agent, nodes).map(Node::description).unwrap_or_default();
     info.simulated = info.product.starts_with(SOFT_GPU);
     info
 }

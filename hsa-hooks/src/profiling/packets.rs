@@ -7,6 +7,7 @@ use super::Profiling;
 use super::driver::ProfilerLock;
 use super::pools::{self, Pools};
 use super::profile::{Profile, Request, library};
+use crate::agents;
 use crate::code_objects::{LoadedCodeObject, Registry};
 use ringtrace_aql::abi::Agent;
 use ringtrace_aql::aqlprofile::*;
@@ -102,11 +103,12 @@ impl Packets {
         kernel_object: u64,
     ) -> Result<ProfilePackets, Error> {
         let measure = self.measure(profiling, agent, profile)?;
-        let markers = match (&*measure, Registry::get()) {
-            (Measure::ThreadTrace(_), registry) => registry.find_kernel(kernel_object),
-            (Measure::Counters { .. }, _) => None,
-        };
-        let markers = markers.map(|(home, _)| self.markers(agent, &home)).transpose()?;
+        let mut markers = None;
+        if let Measure::ThreadTrace(_) = *measure
+            && let Some((home, _)) = Registry::get().find_kernel(kernel_object)
+        {
+            markers = Some(self.markers(agent, &home)?);
+        }
         Ok(ProfilePackets { enabler: Arc::clone(&self.devices[&agent].enabler), measure, markers })
     }
 
@@ -193,7 +195,7 @@ impl Packets {
         profiling.library_knows_runtime.store(true, Relaxed);
         // SAFETY: `measure` has seen that this is still the library's first runtime.
         let enabler = Arc::new(unsafe { Enabler::new(library()?, &allocator, agent) }?);
-        let driver_id = pools::driver_id(agent, info);
+        let driver_id = agents::driver_id(agent).unwrap_or(0);
         Ok(entry.insert(Device { gpu, allocator, enabler, driver_id, lock: Weak::new() }))
     }
 

@@ -5,7 +5,7 @@ use crate::agents::{number, pools_of};
 use crate::process::PerProcess;
 use crate::real;
 use ringtrace_aql::Error;
-use ringtrace_aql::abi::{Agent, Handle, Ptr, Status, constant};
+use ringtrace_aql::abi::{Agent, Handle, Ptr, Status};
 use ringtrace_aql::aqlprofile::{Allocator, Pool};
 use ringtrace_aql::counters::Shape;
 use ringtrace_core::catalog;
@@ -46,14 +46,6 @@ pub(super) fn shape(agent: Agent, info: &catalog::Agent) -> Shape {
         shape.cu_bitmap = super::driver::cu_bitmap(shape.pci_domain, shape.pci_address);
     }
     shape
-}
-
-/// The driver's id for a GPU, or 0. Older runtimes do not tell it.
-pub(super) fn driver_id(agent: Agent, info: &catalog::Agent) -> u32 {
-    match number(agent, constant::AMD_AGENT_INFO_DRIVER_UID) {
-        0 => crate::memory::migration::driver::id_of(info.node).unwrap_or(0),
-        id => id,
-    }
 }
 
 /// Has the runtime load aqlprofile by its own search.

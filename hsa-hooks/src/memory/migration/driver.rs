@@ -1,6 +1,6 @@
 //! Asking the kernel driver for a GPU's event descriptor.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 
@@ -10,16 +10,6 @@ const SMI_EVENTS: libc::c_ulong = 0xc008_4b1f;
 
 /// The first version that reports migrations.
 const OLDEST: [u32; 2] = [1, 10];
-
-/// The driver's id for a node, for runtimes that do not tell it. They number only the nodes that
-/// this process may use.
-pub(crate) fn id_of(node: u32) -> Option<u32> {
-    let read =
-        |node| fs::read_to_string(format!("/sys/class/kfd/kfd/topology/nodes/{node}/gpu_id"));
-    let exists =
-        |id: &io::Result<String>| !matches!(id, Err(e) if e.kind() == io::ErrorKind::NotFound);
-    (0..1024).map(read).take_while(exists).flatten().nth(node as usize)?.trim().parse().ok()
-}
 
 fn ask(driver: &File, request: libc::c_ulong, mut words: [u32; 2]) -> io::Result<[u32; 2]> {
     // SAFETY: both of our requests read and write only two `u32`s.

@@ -1,7 +1,7 @@
 //! Page migrations, faults and queue evictions, which the kernel driver reports as text on a
 //! descriptor for each GPU. Nothing is opened until a context wants them.
 
-pub(crate) mod driver;
+mod driver;
 mod lines;
 mod pairs;
 
@@ -9,7 +9,6 @@ use crate::agents::{self, Agents};
 use crate::process::{PerProcess, lock, per_process};
 use lines::Joiner;
 use pairs::Pairs;
-use ringtrace_aql::abi::constant::AMD_AGENT_INFO_DRIVER_UID;
 use ringtrace_core::{Kind, any_interest, spawn_untraced, unavailable};
 use std::fs::File;
 use std::io::Read;
@@ -32,8 +31,9 @@ per_process!(Migrations);
 
 struct Node {
     agent: u16,
-    /// The runtime's number for a GPU, and the driver's if the runtime tells it.
-    gpu: Option<(u32, u32)>,
+    is_gpu: bool,
+    /// `None` for a CPU, and if it cannot be had.
+    driver_id: Option<u32>,
 }
 
 struct Source {
@@ -53,14 +53,12 @@ struct Reader {
 impl Reader {
     fn open(nodes: &[Node]) -> Result<Self, String> {
         let mut sources = Vec::new();
-        for &Node { agent, gpu } in nodes {
-            let Some((node, told)) = gpu else { continue };
-            let driver_id = Some(told).filter(|&id| id != 0).or_else(|| driver::id_of(node));
+        for &Node { agent, driver_id, .. } in nodes.iter().filter(|node| node.is_gpu) {
             let driver_id = driver_id.ok_or("the driver's topology in /sys cannot be read")?;
             let events = driver::open_events(driver_id, lines::MASK)?;
             sources.push(Source { events, driver_id, agent, joiner: Joiner::default() });
         }
-        let host = nodes.iter().find(|node| node.gpu.is_none()).map(|node| (0, node.agent));
+        let host = nodes.iter().find(|node| !node.is_gpu).map(|node| (0, node.agent));
         let gpus = sources.iter().map(|source| (source.driver_id.into(), source.agent));
         Ok(Self { agents: gpus.chain(host).collect(), sources, pairs: Pairs::default() })
     }
@@ -87,11 +85,10 @@ impl Reader {
 
 /// Notes a new runtime's agents, and listens to the driver as soon as a context wants it.
 pub(crate) fn install(agents: &Agents) {
-    let nodes = agents.all().into_iter().map(|(handle, agent)| Node {
-        agent: agent.id as u16,
-        gpu: agent
-            .gpu_index
-            .map(|_| (agent.node, agents::number(handle, AMD_AGENT_INFO_DRIVER_UID))),
+    let nodes = agents.all().into_iter().map(|(handle, agent)| {
+        let is_gpu = agent.gpu_index.is_some();
+        let driver_id = if is_gpu { agents::driver_id(handle) } else { None };
+        Node { agent: agent.id as u16, is_gpu, driver_id }
     });
     Migrations::get_or_create().nodes.get_or_init(|| nodes.collect());
     static REGISTERED: Once = Once::new();
@@ -162,9 +159,11 @@ fn with_reader(deadline: Option<Instant>, work: fn(&mut Reader)) -> bool {
             }
         }
     };
-    let done = Migrations::with(|migrations| match migrations.reader.get() {
-        Some(Some(reader)) => take(reader).map(|mut reader| work(&mut reader)).is_some(),
-        _ => true,
+    let done = Migrations::with(|migrations| {
+        let Some(Some(reader)) = migrations.reader.get() else { return true };
+        let Some(mut reader) = take(reader) else { return false };
+        work(&mut reader);
+        true
     });
     done.unwrap_or(true)
 }
