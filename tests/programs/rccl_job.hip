@@ -239,10 +239,50 @@ static void tour() {
     CHECK(ncclCommAbort(reversed));
 }
 
+// Two communicators are made in one group, through one variable.
+static void grouped_joins() {
+    waits = false;
+    comm_t made, both[2];
+    CHECK(ncclGroupStart());
+    for (comm_t &each : both) {
+        CHECK(ncclCommInitRank(&made, ranks, shared->id, rank));
+        each = made;
+    }
+    CHECK(ncclGroupEnd());
+    for (comm_t each : both) CHECK(ncclAllReduce(data, data, VALUES, FLOAT32, SUM, each, stream));
+    CHECK(hipStreamSynchronize(stream));
+}
+
+// Captures fail, and HIP frees their graphs, until a new graph has the address of one of those.
+static void failed_captures() {
+    waits = false;
+    hipGraph_t failed[64], graph;
+    hipGraphExec_t executable;
+    for (int count = 0;; count++) {
+        hipStreamCaptureStatus status;
+        REQUIRE(count < 64);
+        CHECK(hipStreamCreate(&stream));
+        CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeThreadLocal));
+        CHECK(hipStreamGetCaptureInfo_v2(stream, &status, nullptr, &failed[count], nullptr, nullptr));
+        bool is_reused = false;
+        for (int earlier = 0; earlier < count; earlier++) is_reused |= failed[earlier] == failed[count];
+        if (is_reused) break;
+        all_reduce(1);
+        REQUIRE(hipStreamSynchronize(stream) != hipSuccess);
+        REQUIRE(hipStreamEndCapture(stream, &graph) == hipErrorStreamCaptureInvalidated);
+    }
+    all_reduce(VALUES);
+    CHECK(hipStreamEndCapture(stream, &graph));
+    CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+    CHECK(hipGraphLaunch(executable, stream));
+    CHECK(hipStreamSynchronize(stream));
+}
+
 static const scenario_t SCENARIOS[] = {
     SCENARIO(healthy),    SCENARIO(idle),     SCENARIO(slow),       SCENARIO(asleep),
     SCENARIO(stuck),      SCENARIO(dies),     SCENARIO(other_size), SCENARIO(other_operation),
-    SCENARIO(uses_freed), SCENARIO(overruns), SCENARIO(tour),       {nullptr, nullptr},
+    SCENARIO(uses_freed), SCENARIO(overruns), SCENARIO(tour),       SCENARIO(grouped_joins),
+    SCENARIO(failed_captures), {nullptr, nullptr},
 };
 
 static void run_rank(const char *scenario, const char *library) {

@@ -140,3 +140,36 @@ fn each_transfer_is_numbered_and_tied_to_its_kernel_by_either_route() {
         assert!(runtimes.contains(&format!("RCCL (37 of 37 functions, through {route})").into()));
     }
 }
+
+/// The records of a scenario on one rank: the communicators that it joined, and each collective's
+/// communicator, number and count.
+fn joins_and_collectives(runtime: &Runtime, scenario: &str) -> (Vec<u64>, Vec<[u64; 3]>) {
+    let recording = Recording::new();
+    let library = imitation(runtime, &recording, &[]);
+    run(&mut job(runtime, &recording, &SoftGpu::new(), (scenario, 1), &library)).succeeded();
+    let (mut joined, mut collectives) = (Vec::new(), Vec::new());
+    for process in recording.processes() {
+        let visited = process.for_each(|record| match record.view() {
+            View::Communicator(it) => joined.push(it.communicator),
+            View::Collective(it) => collectives.push([it.communicator, it.sequence, it.count]),
+            _ => {}
+        });
+        visited.unwrap();
+    }
+    (joined, collectives)
+}
+
+#[test]
+fn communicators_that_one_group_makes_through_one_variable_keep_their_ids() {
+    let Some(runtime) = Runtime::rocm7() else { return };
+    let (joined, collectives) = joins_and_collectives(&runtime, "grouped_joins");
+    let [_world, first, second] = joined[..] else { panic!("{joined:?}") };
+    assert_eq!(collectives, [[first, 1, 1024], [second, 1, 1024]]);
+}
+
+#[test]
+fn a_graph_does_not_inherit_the_collectives_of_a_failed_capture() {
+    let Some(runtime) = Runtime::rocm7() else { return };
+    let (joined, collectives) = joins_and_collectives(&runtime, "failed_captures");
+    assert_eq!(collectives, [[joined[0], 1, 1024]]);
+}

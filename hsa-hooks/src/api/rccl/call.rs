@@ -30,7 +30,8 @@ struct Nesting {
 struct Group {
     /// Each with the graph that captures it, if any.
     transfers: Vec<(Transfer, Option<u64>)>,
-    creations: Vec<Creation>,
+    /// The communicators whose handles come at the group's end.
+    children: Vec<Creation>,
 }
 
 thread_local! {
@@ -68,9 +69,11 @@ pub(super) unsafe fn trace(function: Function, arguments: &[u64], call: &mut dyn
     }
     let _inside = Inside(nesting);
     // SAFETY: the arguments are those of a call that is under way.
-    let (transfer, creations) = unsafe {
-        let transfer = catch_panic(|| Transfer::of(function, arguments)).flatten();
-        (transfer, if transfer.is_some() { Vec::new() } else { prepare(function, arguments) })
+    let transfer = catch_panic(|| unsafe { Transfer::of(function, arguments) }).flatten();
+    let creations = match transfer {
+        Some(_) => Vec::new(),
+        // SAFETY: the arguments are those of a call that is under way.
+        None => unsafe { prepare(function, arguments) },
     };
     let launches = transfer.is_some() || function == Function::ncclGroupEnd;
     let stack = if launches { StackScope::enter() } else { None };
@@ -184,7 +187,7 @@ unsafe fn make_other_call(
     if function == Function::ncclGroupEnd {
         nesting.groups.set(groups.saturating_sub(1));
         if groups == 1 {
-            Group { transfers, creations } = with_group(std::mem::take);
+            Group { transfers, children: creations } = with_group(std::mem::take);
         }
     }
     let launched = || transfers.iter().filter(|(_, graph)| graph.is_none()).map(|it| &it.0);
@@ -199,14 +202,17 @@ unsafe fn make_other_call(
         launched().for_each(Transfer::take_back);
     } else if function == Function::ncclGroupStart {
         nesting.groups.set(groups.saturating_add(1));
-    } else if nesting.groups.get() != 0 {
-        with_group(|group| group.creations.append(&mut creations));
     } else {
         graphs::capture(&transfers);
+        let is_in_group = nesting.groups.get() != 0;
         for creation in creations {
+            if is_in_group && creation.is_child() {
+                with_group(|group| group.children.push(creation));
+                continue;
+            }
             let _errno = KeepErrno::save();
-            // SAFETY: the call that creates it, or ends its group, has succeeded.
-            catch_panic(|| unsafe { creation.finish(result == SUCCESS) });
+            // SAFETY: this call has stored the handle, and has succeeded.
+            catch_panic(|| unsafe { creation.finish(result == SUCCESS && !is_in_group) });
         }
     }
     if transfers.capacity() != 0 {

@@ -68,12 +68,12 @@ impl Communicator {
         let rank = ask(Function::ncclCommUserRank)?;
         announce();
         let new = BY_HANDLE.get_or_default(handle);
-        if new.id.load(Relaxed) == 0 {
+        let mut id = new.id.load(Relaxed);
+        if id == 0 {
             let number = count_use(size.into(), u32::MAX);
-            new.id.store((u64::from(size) << 32 | number) % wire::Communicator::SHARED, Relaxed);
+            id = (u64::from(size) << 32 | number) % wire::Communicator::SHARED;
         }
-        new.rank.store(rank, Relaxed);
-        new.size.store(size, Relaxed);
+        new.reset(wire::Communicator { communicator: id, comm_rank: rank, comm_size: size });
         record_join(new.member());
         Some(new)
     }
@@ -146,8 +146,10 @@ impl Creation {
         let child = |parent, details: &[u8]| {
             // SAFETY: the parent is the program's communicator.
             let parent = unsafe { Communicator::of(parent) }?.member();
-            let is_shared = parent.communicator >= wire::Communicator::SHARED;
-            is_shared.then(|| unused_hash(hash(parent.communicator, details), parent.comm_rank))
+            if parent.communicator < wire::Communicator::SHARED {
+                return None;
+            }
+            Some(unused_hash(hash(parent.communicator, details), parent.comm_rank))
         };
         match (function, arguments) {
             (ncclCommInitRank | ncclCommInitRankConfig, &[result, size, id, rank, ..]) => {
@@ -160,8 +162,8 @@ impl Creation {
                 (0..size).map(|rank| new(results + 8 * rank, id, rank, size)).collect()
             }
             (ncclCommSplit, &[parent, colour, _, result, _]) => {
-                let id = child(parent, &[]).map(|split| hash(split, &colour.to_le_bytes()));
-                id.map(|id| new(result, id, 0, 0)).into_iter().collect()
+                let Some(split) = child(parent, &[]) else { return Vec::new() };
+                vec![new(result, hash(split, &colour.to_le_bytes()), 0, 0)]
             }
             (ncclCommShrink, &[parent, list @ (1..), count @ ..=MAX_RANKS, result, ..]) => {
                 let list = std::ptr::with_exposed_provenance::<u32>(list as usize);
@@ -169,17 +171,26 @@ impl Creation {
                 let mut left_out =
                     unsafe { std::slice::from_raw_parts(list, count as usize) }.to_vec();
                 left_out.sort_unstable();
-                let id = child(parent, bytemuck::cast_slice(&left_out));
-                id.map(|id| new(result, id, 0, 0)).into_iter().collect()
+                let Some(id) = child(parent, bytemuck::cast_slice(&left_out)) else {
+                    return Vec::new();
+                };
+                vec![new(result, id, 0, 0)]
             }
             _ => Vec::new(),
         }
     }
 
+    /// Whether it is made from another communicator. In a group, RCCL stores such a one's handle
+    /// only at the group's end. Any other's it stores at once, and the program may then reuse
+    /// its variable.
+    pub(super) fn is_child(&self) -> bool {
+        self.member.comm_size == 0
+    }
+
     /// `is_ready` if RCCL has finished the work, and is not going on with it in the background.
     ///
     /// # Safety
-    /// The call that creates it, or ends its group, has succeeded and not yet returned.
+    /// The call that stores its handle has succeeded, and has not yet returned.
     pub(super) unsafe fn finish(self, is_ready: bool) {
         let result = std::ptr::with_exposed_provenance::<AtomicU64>(self.result as usize);
         // SAFETY: it is null or the program's variable, which RCCL needs until that call's end.

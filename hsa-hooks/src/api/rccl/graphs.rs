@@ -7,7 +7,7 @@ use crate::linker;
 use crate::process::lock;
 use ringtrace_aql::abi::Ptr;
 use ringtrace_core::{KeepErrno, catch_panic, origin, run_untraced};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -54,8 +54,15 @@ struct Plan {
     is_joined: bool,
 }
 
-/// By the handle of a graph or of an executable.
-static PLANS: Mutex<BTreeMap<u64, Arc<Plan>>> = Mutex::new(BTreeMap::new());
+struct Graphs {
+    /// By the handle of a graph or of an executable.
+    plans: BTreeMap<u64, Arc<Plan>>,
+    /// The graphs with a plan whose capture has not been seen to succeed.
+    unfinished: BTreeSet<u64>,
+}
+
+static GRAPHS: Mutex<Graphs> =
+    Mutex::new(Graphs { plans: BTreeMap::new(), unfinished: BTreeSet::new() });
 
 // These two spare the usual call a lock. A thread that needs a change to either has been handed
 // the stream or the graph by the program, which orders them.
@@ -69,20 +76,26 @@ pub(super) fn capturing(stream: u64) -> Option<u64> {
     if CAPTURES.load(Relaxed) == 0 || stream <= 1 { None } else { ask_hip(stream) }
 }
 
+/// `hipStreamGetCaptureInfo_v2`.
+type Query = unsafe extern "C" fn(u64, *mut i32, *mut u64, *mut u64, Ptr, Ptr) -> i32;
+
+fn find_query() -> Option<Query> {
+    static QUERY: OnceLock<Option<Query>> = OnceLock::new();
+    if let Some(&known) = QUERY.get() {
+        return known;
+    }
+    // Found outside the cell's lock, since the search takes one of the dynamic loader's.
+    let found = linker::symbol_in(b"libamdhip64", c"hipStreamGetCaptureInfo_v2");
+    // SAFETY: that is the function's type.
+    *QUERY.get_or_init(|| found.map(|it| unsafe { std::mem::transmute::<Ptr, Query>(it) }))
+}
+
 #[cold]
 fn ask_hip(stream: u64) -> Option<u64> {
-    type Query = unsafe extern "C" fn(u64, *mut i32, *mut u64, *mut u64, Ptr, Ptr) -> i32;
     const ACTIVE: i32 = 1;
-    static QUERY: OnceLock<Option<Query>> = OnceLock::new();
     let (mut status, mut id, mut graph) = (0, 0, 0);
     let _ = run_untraced(|| {
-        // Found outside the lock, since the search takes one of the dynamic loader's.
-        let query = QUERY.get().copied().unwrap_or_else(|| {
-            let found = linker::symbol_in(b"libamdhip64", c"hipStreamGetCaptureInfo_v2");
-            // SAFETY: that is the function's type.
-            *QUERY.get_or_init(|| found.map(|it| unsafe { std::mem::transmute::<Ptr, Query>(it) }))
-        });
-        if let Some(query) = query {
+        if let Some(query) = find_query() {
             // SAFETY: RCCL is about to ask the same of this stream. The last two are optional.
             unsafe {
                 query(stream, &mut status, &mut id, &mut graph, ptr::null_mut(), ptr::null_mut())
@@ -99,10 +112,11 @@ pub(super) fn capture(transfers: &[(Transfer, Option<u64>)]) {
     }
     let _errno = KeepErrno::save();
     catch_panic(|| {
-        let mut plans = lock(&PLANS);
+        let Graphs { plans, unfinished } = &mut *lock(&GRAPHS);
         let mut kernel_of = BTreeMap::new();
         for &(transfer, graph) in transfers {
             let Some(graph) = graph else { continue };
+            unfinished.insert(graph);
             let kernels = &mut Arc::make_mut(plans.entry(graph).or_default()).kernels;
             let key = (graph, ptr::from_ref(transfer.communicator));
             let kernel = *kernel_of.entry(key).or_insert(kernels.len());
@@ -117,12 +131,15 @@ pub(super) fn capture(transfers: &[(Transfer, Option<u64>)]) {
 
 /// For the start of a HIP call, once the thread's scope is that of its work.
 pub(crate) fn before(step: Step, arguments: &[u64]) {
-    let Some(handle) = arguments.first().filter(|_| ANY_PLAN.load(Relaxed)) else { return };
+    if !ANY_PLAN.load(Relaxed) {
+        return;
+    }
+    let Some(handle) = arguments.first() else { return };
     let _errno = KeepErrno::save();
     catch_panic(|| match step {
-        Step::Destroy => drop(lock(&PLANS).remove(handle)),
+        Step::Destroy => drop(lock(&GRAPHS).plans.remove(handle)),
         Step::Launch => {
-            let plan = lock(&PLANS).get(handle).cloned();
+            let plan = lock(&GRAPHS).plans.get(handle).cloned();
             if let Some(plan) = plan {
                 plan.replay();
             }
@@ -137,28 +154,52 @@ pub(crate) fn before(step: Step, arguments: &[u64]) {
 /// `arguments` are none, or those of a call that has not yet returned to the program.
 pub(crate) unsafe fn after(step: Step, arguments: &[u64], result: Option<i64>) {
     let has_failed = result.is_some_and(|result| result != 0);
-    match step {
-        Step::BeginCapture if !has_failed => _ = CAPTURES.fetch_add(1, Relaxed),
-        Step::EndCapture => _ = CAPTURES.fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1)),
-        Step::Copy | Step::Update | Step::AddChild if !has_failed && ANY_PLAN.load(Relaxed) => {
-            let _errno = KeepErrno::save();
-            catch_panic(|| match (step, arguments) {
-                (Step::Copy, &[result @ (1..), graph, ..]) => {
-                    let result = ptr::with_exposed_provenance::<u64>(result as usize);
-                    // SAFETY: it is the program's variable for the new handle.
-                    copy(graph, unsafe { result.read() });
-                }
-                (Step::Update, &[executable, graph, ..]) => copy(graph, executable),
-                (Step::AddChild, &[_, parent, _, _, child]) => add_child(parent, child),
-                _ => {}
-            });
+    if step == Step::BeginCapture && !has_failed {
+        CAPTURES.fetch_add(1, Relaxed);
+    }
+    if !ANY_PLAN.load(Relaxed) {
+        if step == Step::EndCapture {
+            count_capture_out();
         }
+        return;
+    }
+    let handle_at = |variable: u64| match variable {
+        0 => 0,
+        // SAFETY: each use below is of the program's variable for the call's result.
+        _ => unsafe { ptr::with_exposed_provenance::<u64>(variable as usize).read() },
+    };
+    let _errno = KeepErrno::save();
+    catch_panic(|| match (step, arguments) {
+        (Step::EndCapture, &[_, result]) if !has_failed => end_capture(handle_at(result)),
+        (Step::EndCapture, _) => end_capture(0),
+        _ if has_failed => {}
+        (Step::Copy, &[result @ (1..), graph, ..]) => copy(graph, handle_at(result)),
+        (Step::Update, &[executable, graph, ..]) => copy(graph, executable),
+        (Step::AddChild, &[_, parent, _, _, child]) => add_child(parent, child),
         _ => {}
+    });
+}
+
+/// Returns whether other captures are still under way.
+fn count_capture_out() -> bool {
+    CAPTURES.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok_and(|old| old > 1)
+}
+
+/// `graph` is the capture's result, or 0 if it has failed. HIP then frees the graph without naming
+/// it, and a later one gets its address. So once no capture is under way, the plans of all that did
+/// not succeed are dropped.
+fn end_capture(graph: u64) {
+    let Graphs { plans, unfinished } = &mut *lock(&GRAPHS);
+    unfinished.remove(&graph);
+    if !count_capture_out() {
+        for failed in std::mem::take(unfinished) {
+            plans.remove(&failed);
+        }
     }
 }
 
 fn copy(from: u64, to: u64) {
-    let mut plans = lock(&PLANS);
+    let plans = &mut lock(&GRAPHS).plans;
     match plans.get(&from).cloned() {
         Some(plan) => plans.insert(to, plan),
         None => plans.remove(&to),
@@ -166,7 +207,7 @@ fn copy(from: u64, to: u64) {
 }
 
 fn add_child(parent: u64, child: u64) {
-    let mut plans = lock(&PLANS);
+    let plans = &mut lock(&GRAPHS).plans;
     if let Some(child) = plans.get(&child).cloned() {
         let parent = Arc::make_mut(plans.entry(parent).or_default());
         parent.is_joined = child.is_joined || !parent.kernels.is_empty();

@@ -85,10 +85,10 @@ fn find(address: Option<usize>) -> Vec<linker::Found> {
 fn hook_library(library: &Library) -> Result<(), &'static str> {
     type ErrorString = unsafe extern "C" fn(i32) -> *const c_char;
     // SAFETY: that is the function's type.
-    let Some(error_string) = (unsafe { library.function::<ErrorString>(c"ncclGetErrorString") })
-    else {
-        // It is a plugin of RCCL's.
-        return Ok(());
+    let error_string = match unsafe { library.function::<ErrorString>(c"ncclGetErrorString") } {
+        Some(function) if library.addresses.contains(&(function as usize)) => function,
+        // It is a plugin, which may link RCCL.
+        _ => return Ok(()),
     };
     // With this variable RCCL logs every call, and would log ours.
     let logs_calls = std::env::var_os("RCCL_REPLAY_FILE").is_some_and(|file| !file.is_empty());
