@@ -22,8 +22,8 @@ use std::time::Duration;
 /// The longest that tracers may hold up the abort.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// `HSA_STATUS_ERROR`. Any other handler's success still counts.
-const NOT_HANDLED: Status = Status(0x1000);
+/// Any other handler's success still counts.
+const NOT_HANDLED: Status = Status::ERROR;
 
 /// A `hsa_amd_event_t`, whose three forms all begin with an agent.
 #[repr(C)]
@@ -125,9 +125,9 @@ unsafe extern "C-unwind" fn on_queue_error(
         record(QUEUE_ERROR, fields, &describe(status));
     });
     drop(errno);
-    // SAFETY: the program gave this function, or null, for these arguments.
+    // SAFETY: the program gave null, or a function of this type.
     match unsafe { std::mem::transmute::<usize, Option<Callback>>(theirs.function) } {
-        // SAFETY: as above.
+        // SAFETY: these are the runtime's arguments, with the data that the program gave.
         Some(callback) => unsafe { callback(status, queue, theirs.data) },
         None => act_as_runtime(status, queue),
     }

@@ -13,6 +13,7 @@ use ringtrace_aql::abi::{Ptr, constant};
 use ringtrace_core::catalog::{Definition, Runtime};
 use ringtrace_core::{KeepErrno, catch_panic, define, warn};
 use std::ffi::{CString, c_void};
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What a tool's `OnLoad` does. `start` starts the tool, and is called each time.
@@ -75,7 +76,9 @@ pub(crate) unsafe fn install(root: Ptr, route: &str) {
     }
     let mut hooks = Vec::new();
     for table in Table::ALL {
-        hooks.extend(slots_of(table).map(|slots| save(table, slots)).unwrap_or_default());
+        if let Some(slots) = slots_of(table) {
+            hooks.extend(save(table, slots));
+        }
     }
     dispatches.agents.discover();
     // SAFETY: this function is in every core table, and the attribute is a `u64`.
@@ -95,9 +98,10 @@ pub(crate) unsafe fn install(root: Ptr, route: &str) {
     runtime.detail =
         format!("{} functions of table version {}, through {route}", hooks.len(), version.major);
     define([Definition::Runtime(runtime)]);
-    let tools = tables.get(scratch::TOOLS_TABLE).map(|table| table.load(Relaxed));
-    // SAFETY: as for the other tables.
-    scratch::install(tools.and_then(|table| Some(unsafe { open(table, Version::slots) }?.1)));
+    let tools = tables.get(scratch::TOOLS_TABLE).map_or(ptr::null_mut(), |it| it.load(Relaxed));
+    // SAFETY: the root's slots are null or point to the runtime's other tables.
+    let tools = unsafe { open(tools, Version::slots) };
+    scratch::install(tools.map(|(_, slots)| slots));
     migration::install(&dispatches.agents);
     faults::install();
     hip::hook_loaded_library();

@@ -77,8 +77,10 @@ impl Gpu {
         let (profile, library) = (Profile::new(self.handle.0, events), self.library.lock()?);
         // SAFETY: `value` has room for the attribute, and the profile points into `events`.
         let status = unsafe { (library.aqlprofile_get_pmc_info)(&profile, attribute, value) };
-        let missing = || Error(format!("{} has no block {block}", self.shape.architecture));
-        status.is_ok().then_some(()).ok_or_else(missing)
+        if !status.is_ok() {
+            return Err(Error(format!("{} has no block {block}", self.shape.architecture)));
+        }
+        Ok(())
     }
 
     fn instance(&self, event: abi::Event, sample: u64) -> Result<Instance, Error> {
@@ -105,8 +107,10 @@ impl Gpu {
         let status = unsafe {
             (library.aqlprofile_iterate_event_coord)(self.handle, event, sample, note, data)
         };
-        let lost = || Error::new("aqlprofile cannot say where a sample is from");
-        status.is_ok().then_some(instance).ok_or_else(lost)
+        if !status.is_ok() {
+            return Err(Error::new("aqlprofile cannot say where a sample is from"));
+        }
+        Ok(instance)
     }
 }
 
@@ -242,8 +246,10 @@ fn each_sample(built: &Built, mut visit: OnSample<'_>) -> Result<(), Error> {
     let visit = (&raw mut visit).cast();
     // SAFETY: the handle is live, and the callback gets the closure that it expects.
     let status = unsafe { (library.aqlprofile_pmc_iterate_data)(built.handle, forward, visit) };
-    let failed = || Error(format!("aqlprofile could not read counters (status {:#x})", status.0));
-    status.is_ok().then_some(()).ok_or_else(failed)
+    if !status.is_ok() {
+        return Err(Error(format!("aqlprofile could not read counters (status {:#x})", status.0)));
+    }
+    Ok(())
 }
 
 /// The packet that lets a queue's kernels be counted. Each queue needs it once.
@@ -270,8 +276,10 @@ impl Enabler {
                     packet,
                 )
             };
-            let refused = || Error::new("aqlprofile has no command to enable counting on this GPU");
-            status.is_ok().then_some(()).ok_or_else(refused)
+            if !status.is_ok() {
+                return Err(Error::new("aqlprofile has no command to enable counting on this GPU"));
+            }
+            Ok(())
         };
         let commands = std::ptr::null_mut();
         let mut profile = OldProfile { agent, unused: [0; 7], commands, command_bytes: 0 };

@@ -137,8 +137,10 @@ impl Library {
 
     pub(super) fn lock(&self) -> Result<LibraryGuard<'_>, Error> {
         let functions = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let retired = || Error::new("the process is exiting, and aqlprofile with it");
-        functions.is_some().then_some(LibraryGuard(functions)).ok_or_else(retired)
+        if functions.is_none() {
+            return Err(Error::new("the process is exiting, and aqlprofile with it"));
+        }
+        Ok(LibraryGuard(functions))
     }
 }
 

@@ -209,7 +209,9 @@ impl<'a> Parser<'a> {
     }
 
     fn eat(&mut self, sign: char) -> bool {
-        self.rest.strip_prefix(sign).map(|rest| self.rest = rest.trim_start()).is_some()
+        let Some(rest) = self.rest.strip_prefix(sign) else { return false };
+        self.rest = rest.trim_start();
+        true
     }
 
     fn require(&mut self, sign: char) -> Result<(), Error> {

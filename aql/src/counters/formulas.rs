@@ -190,7 +190,9 @@ impl<'a> Compiler<'a> {
         let mut groups: BTreeMap<Instance, Vec<usize>> = BTreeMap::new();
         for (instance, cell) in values {
             let mut rest = if axes.is_empty() { Instance::default() } else { instance };
-            axes.iter().for_each(|&axis| rest.0[axis] = None);
+            for &axis in axes {
+                rest.0[axis] = None;
+            }
             groups.entry(rest).or_default().push(cell);
         }
         let reduced =

@@ -128,12 +128,14 @@ impl Search {
         }
         let is_fewest = budget > 0 || best.len() == least;
         let mut passes: Vec<_> = best.into_iter().map(|pass| pass.counters).collect();
-        passes.iter_mut().for_each(|pass| pass.sort_unstable());
+        for pass in &mut passes {
+            pass.sort_unstable();
+        }
         passes.sort();
         Plan { passes, is_fewest }
     }
 
-    /// Tries to add the counters in `rest` to `passes`, which may grow to `most`.
+    /// Tries to add the counters in `rest` to `passes`, which may grow to `max_passes`.
     fn assign(
         &self,
         rest: &[usize],

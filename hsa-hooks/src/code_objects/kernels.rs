@@ -59,8 +59,9 @@ impl Symbol {
 
     /// `None` unless it is a kernel: for other kinds the attribute is undefined.
     fn kernel_object(self) -> Option<u64> {
-        self.number(constant::EXECUTABLE_SYMBOL_INFO_TYPE)
-            .filter(|&kind| kind == constant::SYMBOL_KIND_KERNEL)?;
+        if self.number(constant::EXECUTABLE_SYMBOL_INFO_TYPE)? != constant::SYMBOL_KIND_KERNEL {
+            return None;
+        }
         // SAFETY: the attribute is a `u64`.
         real::read(|value| unsafe {
             self.get(constant::EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, value)

@@ -116,8 +116,10 @@ impl Loader {
         // executable is.
         unsafe {
             let host: usize = real::read(|host| query(kernel_object, host))?;
-            (host != 0)
-                .then(|| ptr::with_exposed_provenance::<KernelDescriptor>(host).read_unaligned())
+            if host == 0 {
+                return None;
+            }
+            Some(ptr::with_exposed_provenance::<KernelDescriptor>(host).read_unaligned())
         }
     }
 }

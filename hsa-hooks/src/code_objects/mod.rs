@@ -66,13 +66,16 @@ impl CodeObjects {
     #[must_use]
     pub(crate) fn forget_all(&self) -> Vec<Arc<Executable>> {
         lock(&self.unfrozen).clear();
-        lock(&self.frozen).drain().for_each(|(_, objects)| self.forget_kernels(&objects));
+        for (_, objects) in lock(&self.frozen).drain() {
+            self.forget_kernels(&objects);
+        }
         Registry::get().unlist(|_| true)
     }
 
     fn forget_kernels(&self, objects: &[u64]) {
-        let ids = objects.iter().filter_map(|&object| self.kernel_ids.get(object));
-        ids.for_each(|id| id.store(0, Relaxed));
+        for id in objects.iter().filter_map(|&object| self.kernel_ids.get(object)) {
+            id.store(0, Relaxed);
+        }
     }
 }
 
@@ -110,7 +113,9 @@ fn load(executable: abi::Executable, call: impl FnOnce() -> Status) -> Status {
     // takes one load at a time into an executable anyway.
     let mut objects = unfrozen.as_deref().map(lock);
     let status = call();
-    if let Some(objects) = objects.as_mut().filter(|_| status.is_ok()) {
+    if status.is_ok()
+        && let Some(objects) = &mut objects
+    {
         // SAFETY: the program's call has not returned, so its executable and its bytes are live.
         CodeObjects::with(|ours| objects.extend(unsafe { last_loaded(ours, executable) }));
     }

@@ -97,6 +97,7 @@ impl Registry {
             unsafe { libc::pthread_atfork(None, None, Some(abandon)) };
         }
         let new = Box::leak(Box::<Self>::default());
+        // The release pairs with the acquire above: whoever finds the registry sees it whole.
         if CURRENT.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire).is_ok() {
             // HIP unloads its modules after the tracers' static data may have been destroyed.
             ringtrace_core::at_exit(Box::new(|| Self::get().silence()));
@@ -167,7 +168,9 @@ impl Registry {
     pub fn remove(&self, callback: u64) {
         let mut list = lock(&self.list);
         let removed = list.callbacks.remove(&callback);
-        list.entries.values_mut().for_each(|entry| _ = entry.told.remove(&callback));
+        for entry in list.entries.values_mut() {
+            entry.told.remove(&callback);
+        }
         let is_visiting = list.visits.iter().any(|visit| visit.thread == this_thread());
         if !is_visiting && !ringtrace_core::in_callback() {
             list = self.wait_for_visits(list, |visit| visit.callback == callback);
@@ -187,12 +190,11 @@ impl Registry {
         let new = Entry { executable, stage: Stage::Announcing, told: BTreeSet::new() };
         list.entries.insert(entry, new);
         while list.stage(entry) == Stage::Announcing {
-            match list.callbacks.range((Excluded(last), Unbounded)).next() {
-                Some((&callback, _)) => {
-                    last = callback;
-                    list = self.tell_created(list, entry, callback);
-                }
-                None => _ = list.entries.entry(entry).and_modify(|new| new.stage = Stage::Live),
+            if let Some((&callback, _)) = list.callbacks.range((Excluded(last), Unbounded)).next() {
+                last = callback;
+                list = self.tell_created(list, entry, callback);
+            } else if let Some(new) = list.entries.get_mut(&entry) {
+                new.stage = Stage::Live;
             }
         }
     }
@@ -200,13 +202,14 @@ impl Registry {
     /// Takes executables off the list. Each must then be [retired](Self::retire).
     #[must_use]
     pub(super) fn unlist(&self, chosen: impl Fn(&Executable) -> bool) -> Vec<Arc<Executable>> {
-        let unlist = |entry: &mut Entry| {
-            (entry.stage != Stage::Unlisted && chosen(&entry.executable)).then(|| {
+        let mut unlisted = Vec::new();
+        for entry in lock(&self.list).entries.values_mut() {
+            if entry.stage != Stage::Unlisted && chosen(&entry.executable) {
                 entry.stage = Stage::Unlisted;
-                Arc::clone(&entry.executable)
-            })
-        };
-        lock(&self.list).entries.values_mut().filter_map(unlist).collect()
+                unlisted.push(Arc::clone(&entry.executable));
+            }
+        }
+        unlisted
     }
 
     /// Waits for an executable's visitors, tells its callbacks in reverse, and forgets it.
@@ -255,8 +258,9 @@ impl Registry {
         work(&executable);
         drop(executable);
         let mut list = lock(&self.list);
-        let place = list.visits.iter().position(|other| *other == visit);
-        place.map(|place| list.visits.swap_remove(place));
+        if let Some(index) = list.visits.iter().position(|other| *other == visit) {
+            list.visits.swap_remove(index);
+        }
         self.visit_ended.notify_all();
         list
     }

@@ -97,7 +97,8 @@ impl Run {
             return 0;
         }
         let stamp = (origin.thread, origin.tick, origin.scope.graph_node);
-        *self = Self { stamp, kernels: if self.stamp == stamp { self.kernels + 1 } else { 0 } };
+        self.kernels = if self.stamp == stamp { self.kernels + 1 } else { 0 };
+        self.stamp = stamp;
         origin.scope.graph_node.wrapping_add(self.kernels)
     }
 }

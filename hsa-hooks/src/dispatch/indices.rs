@@ -20,7 +20,7 @@ pub(super) static ANY_INTERCEPT_QUEUE: AtomicBool = AtomicBool::new(false);
 /// The program does not destroy `queue` while the result is in use.
 #[inline(always)]
 unsafe fn ours<'a>(queue: QueuePtr) -> Option<&'a Queue> {
-    // SAFETY: `find` asks for the same.
+    // SAFETY: the queue outlives the result.
     unsafe { Dispatches::get()?.find(queue) }
 }
 

@@ -41,9 +41,9 @@ pub(crate) unsafe fn hsa_queue_destroy(handle: QueuePtr) -> Status {
 /// `queue` is live.
 #[inline]
 pub(crate) unsafe fn error_callback(queue: QueuePtr) -> usize {
+    let Some(dispatches) = Dispatches::get() else { return 0 };
     // SAFETY: the queue is live for the whole call.
-    let ours = Dispatches::get().and_then(|dispatches| unsafe { dispatches.find(queue) });
-    ours.map_or(0, |queue| queue.error_callback)
+    unsafe { dispatches.find(queue) }.map_or(0, |queue| queue.error_callback)
 }
 
 /// Profiling stays on, whatever the program says: without it the GPU writes no times.
@@ -62,7 +62,7 @@ pub(crate) unsafe fn hsa_amd_profiling_set_profiler_enabled(
 /// The program does not destroy `queue` while the result is in use.
 #[inline]
 unsafe fn relay_of<'a>(queue: QueuePtr) -> Option<&'a Relay> {
-    // SAFETY: `find` asks for the same.
+    // SAFETY: the queue outlives the result.
     unsafe { Dispatches::get()?.find(queue) }?.relay()
 }
 

@@ -168,7 +168,7 @@ macro_rules! creators {
             agent: Agent, size: u32, kind: u32, callback: Ptr, data: Ptr, scratch: u32, lds: u32,
             queue: Ptr,
         ) -> Status {
-            // SAFETY: the caller's own arguments to this function.
+            // SAFETY: both functions take the arguments of `hsa_queue_create`, and these are unchanged.
             unsafe { $create(Request { agent, size, kind, callback, data, scratch, lds }, queue) }
         }
     )*};

@@ -289,7 +289,7 @@ impl History {
             return Some(ticks);
         }
         if notes.watcher.as_ref().is_some_and(|watcher| Arc::ptr_eq(watcher, capture)) {
-            // SAFETY: as above.
+            // SAFETY: destroying the signal first takes the watcher out, under this lock.
             let memory = unsafe { SignalMemory::of(signal) };
             // The value first, since the times come before it. Some copies never get any.
             let (released, timed) = (memory.value() <= 0, notes.last.has_ended(memory));

@@ -139,9 +139,10 @@ impl Dispatches {
 
     /// Reports the packets of producers that bypass us, unless a switch is at it.
     pub(super) fn count_missed(&self) {
-        let Some(_no_shutdown) = self.switching.state.try_lock().filter(|it| !it.is_nested) else {
+        let Some(no_shutdown) = self.switching.state.try_lock() else { return };
+        if no_shutdown.is_nested {
             return;
-        };
+        }
         for queue in self.queues.load().iter() {
             if let Front::Plain(plain) = &queue.front {
                 plain.count_missed(queue);

@@ -1,7 +1,7 @@
 //! Scratch memory, from the events that the runtime reports through its tools table.
 
 use crate::dispatch::Dispatches;
-use crate::hook_table::Originals;
+use crate::hook_table::{Originals, Slot};
 use crate::process::{PerProcess, Uses, lock, per_process};
 use ringtrace_aql::abi::{Ptr, Status};
 use ringtrace_core::operations::scratch::{ALLOCATE, ASYNC_RECLAIM, FREE};
@@ -10,7 +10,6 @@ use ringtrace_core::{Interest, Kind, Origin, clock, emit, interest, own_origin, 
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicPtr;
 
 /// The tools table's slot in the root table.
 pub(crate) const TOOLS_TABLE: usize = 4;
@@ -52,7 +51,7 @@ pub(crate) struct ScratchAreas {
 
 per_process!(ScratchAreas);
 
-pub(crate) fn install(slots: Option<&[AtomicPtr<std::ffi::c_void>]>) {
+pub(crate) fn install(slots: Option<&[Slot]>) {
     ScratchAreas::get_or_create();
     let Some(slots) = slots.filter(|slots| slots.len() >= SLOTS) else {
         return unavailable(Kind::SCRATCH_MEMORY, "the HSA runtime reports it only from ROCm 6.1");

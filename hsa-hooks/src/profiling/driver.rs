@@ -54,7 +54,9 @@ impl ProfilerLock {
 
 impl Drop for ProfilerLock {
     fn drop(&mut self) {
-        if let Some(gpu_id) = self.gpu_id.filter(|_| self.pid == std::process::id()) {
+        if let Some(gpu_id) = self.gpu_id
+            && self.pid == std::process::id()
+        {
             drop(set_lock(gpu_id, false));
         }
     }

@@ -114,13 +114,11 @@ impl Wrapper for QueueWrapper {
 
         let mut jobs = self.jobs.drain(..);
         let mut queues = lock(&profiling.queues);
-        if jobs.len() != 0 && !queues.iter().any(|queue| queue.address == address) {
-            queues.extend(
-                profiling
-                    .dispatches
-                    .queue_at(address)
-                    .and_then(|it| SerializedQueue::new(it, address)),
-            );
+        if jobs.len() != 0
+            && !queues.iter().any(|queue| queue.address == address)
+            && let Some(handle) = profiling.dispatches.queue_at(address)
+        {
+            queues.extend(SerializedQueue::new(handle, address));
         }
         let Some(queue) = queues.iter_mut().find(|queue| queue.address == address) else {
             drop(queues);
@@ -131,9 +129,12 @@ impl Wrapper for QueueWrapper {
         };
         self.outgoing.clear();
         for packet in packets {
-            match is_kernel(packet).then(|| jobs.next()).flatten() {
-                Some(job) => queue.wrap(*packet, job, &mut self.outgoing),
-                None => self.outgoing.push(*packet),
+            if is_kernel(packet)
+                && let Some(job) = jobs.next()
+            {
+                queue.wrap(*packet, job, &mut self.outgoing);
+            } else {
+                self.outgoing.push(*packet);
             }
         }
         if queue.handle.is_relayed() {
@@ -155,9 +156,13 @@ fn choose(
     let profile = Profile::from_raw(ringtrace_core::profile::choose(&launch.head, &launch.fields)?);
     let profile_packets =
         lock(&profiling.packets).for_kernel(profiling, agent, profile, kernel.kernel_object);
-    let profile_packets = profile_packets
-        .inspect_err(|error| warn(&format!("kernels are not measured: {error}")))
-        .ok()?;
+    let profile_packets = match profile_packets {
+        Ok(packets) => packets,
+        Err(error) => {
+            warn(&format!("kernels are not measured: {error}"));
+            return None;
+        }
+    };
     let (kind, operation) = results::kind(&profile_packets.measure);
     let began = interest(kind, operation);
     if began.is_none() {

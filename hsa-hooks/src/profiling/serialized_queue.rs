@@ -151,7 +151,7 @@ impl SerializedQueue {
 
     pub(super) fn open_gate(&mut self, shared: bool) {
         self.stage = Stage::Running { shared };
-        // SAFETY: as in `steps_taken`.
+        // SAFETY: this is removed before its signals are destroyed or their runtime has gone.
         unsafe { real::hsa_signal_store_screlease(self.go, 0) };
     }
 

@@ -1,7 +1,7 @@
 //! The thread that lets a measured kernel run alone on its GPU.
 //!
-//! Serializer go in the order in which the GPU reaches kernels, not that of their launches, so a kernel
-//! that waits behind a barrier holds up nobody. Kernels that are not measured share a turn.
+//! Kernels get their turns in the order in which the GPU reaches them, not that of their launches. So
+//! a kernel that waits behind a barrier holds up nobody. Kernels that are not measured share a turn.
 
 use super::Profiling;
 use super::serialized_queue::{SerializedQueue, Stage};
@@ -146,7 +146,11 @@ impl Serializer {
             {
                 match queue.stage {
                     Stage::Idle => {}
-                    Stage::Ready { since } => next = next.into_iter().chain([(since, at)]).min(),
+                    Stage::Ready { since } => {
+                        if next.is_none_or(|(earliest, _)| since < earliest) {
+                            next = Some((since, at));
+                        }
+                    }
                     Stage::Running { shared } => {
                         running = true;
                         alone |= queue.is_measured() && !shared;
@@ -156,9 +160,10 @@ impl Serializer {
             }
             let occupied = running || unseen != 0;
             watch.given_up &= occupied;
-            let blocked =
-                next.map(|(_, at)| if queues[at].is_measured() { occupied } else { alone });
-            if let Some((_, at)) = next.filter(|_| blocked == Some(false) || watch.given_up) {
+            let is_blocked = |at: usize| if queues[at].is_measured() { occupied } else { alone };
+            if let Some((_, at)) = next
+                && (watch.given_up || !is_blocked(at))
+            {
                 queues[at].unserialized_before = unserialized;
                 queues[at].open_gate(watch.given_up);
                 watch.stuck_since = None;

@@ -2,7 +2,7 @@
 
 use super::call::Entered;
 use super::calls_matter;
-use super::catalog::{FUNCTIONS, LAUNCHES, MAX_WORDS, Release};
+use super::catalog::{FUNCTIONS, LAUNCHES, MAX_WORDS, Release, launch_index};
 use crate::rocm5::hip_callbacks::CallFollower;
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_int;
@@ -37,7 +37,7 @@ pub(super) fn map_ids(release: Release, names: &[&[u8]]) {
         let operation = FUNCTIONS.iter().position(|info| info.name.as_bytes() == *name)? as u16;
         let info = &FUNCTIONS[usize::from(operation)];
         let offsets = info.offsets(release);
-        let phases = match LAUNCHES.iter().position(|&launch| launch == operation) {
+        let phases = match launch_index(operation) {
             // HIP fills the arguments in only for an enter function, and leaks the strings among them.
             _ if offsets.is_empty() => Phases { enter: None, exit: exit_any },
             Some(index) => LAUNCH_PHASES[index],

@@ -121,6 +121,18 @@ pub(super) const LAUNCHES: [u16; 6] = [
     Function::__hipPopCallConfiguration as u16,
 ];
 
+/// A function's position among the [`LAUNCHES`].
+pub(super) const fn launch_index(operation: u16) -> Option<usize> {
+    let mut index = 0;
+    while index < LAUNCHES.len() {
+        if LAUNCHES[index] == operation {
+            return Some(index);
+        }
+        index += 1;
+    }
+    None
+}
+
 impl Info {
     /// Calls `visit` with each argument's index and type. It is not written as a loop, so that for
     /// a known function it compiles to straight code.

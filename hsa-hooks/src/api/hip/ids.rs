@@ -22,6 +22,7 @@ const PER_THREAD: u64 = 2;
 pub(super) static STREAMS: Ids = Ids::new(DEFAULT_STREAM, record_stream);
 pub(super) static GRAPHS: Ids = Ids::new(0, |_, _, _| {});
 
+/// Its atomics are relaxed, since a number publishes nothing else.
 pub(super) struct Ids {
     /// Zero for a handle that has no number now.
     by_handle: OnceLock<HandleMap<AtomicU32>>,
@@ -73,8 +74,10 @@ impl Ids {
 
     /// Any handle may have been freed without our seeing it.
     pub(super) fn forget_all(&self) {
-        let ids = self.by_handle.get().into_iter().flat_map(HandleMap::values);
-        ids.for_each(|id| id.store(0, Relaxed));
+        let Some(by_handle) = self.by_handle.get() else { return };
+        for id in by_handle.values() {
+            id.store(0, Relaxed);
+        }
     }
 }
 

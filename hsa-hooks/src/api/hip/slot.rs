@@ -67,10 +67,12 @@ pub(crate) fn hook_loaded_library() {
     if HIP.get().is_some() || table::is_hooked() {
         return;
     }
+    let Some(library) = Library::find(b"libamdhip64") else { return };
     // Asking such a HIP for names would start its hand-over, perhaps inside another, where it fails.
-    let library =
-        Library::find(b"libamdhip64").filter(|hip| !(hip.links_register && table::is_expected()));
-    let Some(hip) = library.and_then(|library| Hip::identify(&library)) else { return };
+    if library.links_register && table::is_expected() {
+        return;
+    }
+    let Some(hip) = Hip::identify(&library) else { return };
     if HIP.set(hip).is_ok() {
         ringtrace_core::after_reconfiguring(review);
         ringtrace_core::before_flush(|_| {
@@ -90,7 +92,10 @@ enum Outcome {
 
 /// Takes the slot or gives it up, as the contexts now need.
 pub(super) fn review() {
-    let Some(hip) = HIP.get().filter(|hip| hip.process == std::process::id()) else { return };
+    let Some(hip) = HIP.get() else { return };
+    if hip.process != std::process::id() {
+        return;
+    }
     let Some(route) = &hip.route else {
         if calls_matter() && !table::is_hooked() {
             refuse(&hip.version);

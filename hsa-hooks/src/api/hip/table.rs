@@ -3,7 +3,7 @@
 
 use super::abi::*;
 use super::call::Entered;
-use super::catalog::{FUNCTIONS, Function, LAUNCHES, Table};
+use super::catalog::{FUNCTIONS, Function, Table, launch_index};
 use super::functions::hip_functions;
 use super::{announce, calls_matter, refuse, slot};
 use crate::hook_table::{Originals, hook_table, sized_slots};
@@ -119,7 +119,7 @@ unsafe fn trace(operation: u16, arguments: &[u64], call: impl FnOnce() -> Option
     unsafe { Entered::begin(operation, arguments).end(operation, arguments, call()) }
 }
 
-/// The copy of [`trace`] that all but the [`LAUNCHES`] share.
+/// The copy of [`trace`] that all but the [launches](super::catalog::LAUNCHES) share.
 ///
 /// # Safety
 /// As for that function.
@@ -127,17 +127,6 @@ unsafe fn trace(operation: u16, arguments: &[u64], call: impl FnOnce() -> Option
 unsafe fn trace_shared(operation: u16, arguments: &[u64], call: &mut dyn FnMut() -> Option<i64>) {
     // SAFETY: the arguments are those of the call.
     unsafe { trace(operation, arguments, call) }
-}
-
-const fn is_launch(operation: u16) -> bool {
-    let mut rest = LAUNCHES.as_slice();
-    while let [first, others @ ..] = rest {
-        if *first == operation {
-            return true;
-        }
-        rest = others;
-    }
-    false
 }
 
 macro_rules! wrappers {
@@ -159,7 +148,7 @@ macro_rules! wrappers {
                 unsafe {
                     let words = [$(types::$type.width.read((&raw const $argument).cast())),*];
                     let mut call = || returned.write(real()($($argument),*)).shown();
-                    if const { is_launch(OPERATION) } {
+                    if const { launch_index(OPERATION).is_some() } {
                         trace(OPERATION, &words, call);
                     } else {
                         trace_shared(OPERATION, &words, &mut call);

@@ -1,4 +1,8 @@
 //! What each hooked function does. It is the real one, unless a name below shadows it.
+//!
+//! Each is as unsafe as the C function of its name, and only that function's wrapper calls it. A
+//! `SAFETY` comment that says *the program's own call* means that the real function gets, once, the
+//! arguments that it would have got without us.
 
 pub(crate) use crate::real::*;
 

@@ -119,7 +119,7 @@ macro_rules! wrappers {
                 }
             }
 
-            // SAFETY: as above.
+            // SAFETY: each path gets the arguments that the program gave to this function.
             unsafe {
                 match interest(Kind::HSA_API, OPERATION) {
                     None => overrides::$name($($argument),*),

@@ -115,7 +115,8 @@ impl Operation {
     /// # Safety
     /// Its signal is zero or live, and its lists have `entries` values.
     unsafe fn begin(&mut self) -> Option<Submission> {
-        // SAFETY: `sizes`, `describe` and `begin` ask for no more than we do, and a known form.
+        // SAFETY: the lists have `entries` values, and are read only in a known form. The signal
+        // is used only if it is not zero, and so is live.
         unsafe {
             // An empty copy never touches its signal.
             let is_empty = self.has_known_form() && self.sizes().all(|bytes| bytes == 0);

@@ -219,15 +219,16 @@ pub(crate) unsafe fn hsa_amd_profiling_get_async_copy_time(signal: Signal, time:
     // SAFETY: the program's own call.
     let status = unsafe { real::hsa_amd_profiling_get_async_copy_time(signal, time) };
     let moved = Dispatches::with(|dispatches| dispatches.signals.known(signal)?.last_moved_copy());
-    // SAFETY: the program gave null, or a place for this type, which a success has filled.
+    let Some(Some(moved)) = moved else { return status };
+    let time = time.cast::<Interval>();
+    if time.is_null() {
+        return status;
+    }
+    // SAFETY: the program gave room for this type, which a success has filled.
     unsafe {
-        let time = time.cast::<Interval>();
-        match moved.flatten().filter(|_| !time.is_null()) {
-            Some(moved) if !status.is_ok() || (*time).end < moved.end => {
-                time.write(moved);
-                Status::SUCCESS
-            }
-            _ => status,
+        if !status.is_ok() || (*time).end < moved.end {
+            time.write(moved);
         }
     }
+    Status::SUCCESS
 }

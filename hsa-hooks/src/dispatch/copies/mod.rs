@@ -145,11 +145,13 @@ impl Submission {
     /// `signal` is live.
     pub(crate) unsafe fn begin(request: Option<Request>, signal: Signal) -> Self {
         let flight = Dispatches::with(|dispatches| {
-            // SAFETY: the signal is live.
-            let flight =
-                request.and_then(|request| unsafe { prepare(dispatches, request, signal) });
+            let mut flight = None;
+            if let Some(request) = request {
+                // SAFETY: the signal is live.
+                flight = unsafe { prepare(dispatches, request, signal) };
+            }
             if flight.is_none() && GATE.is_closed() {
-                // SAFETY: as above.
+                // SAFETY: the signal is live.
                 dispatches.signals.history(signal).begin_copy(unsafe { SignalMemory::of(signal) });
             }
             flight
@@ -293,7 +295,10 @@ impl Copies {
 
     /// Returns how many copies it found finished.
     pub(crate) fn harvest(&self, effort: Effort) -> usize {
-        let Some(dispatches) = Dispatches::get().filter(|_| self.any_in_flight()) else { return 0 };
+        if !self.any_in_flight() {
+            return 0;
+        }
+        let Some(dispatches) = Dispatches::get() else { return 0 };
         let Some(mut running) = effort.take(&self.running) else { return 0 };
         running.extend(lock(&self.inbox).launched.drain(..));
         let before = running.len();

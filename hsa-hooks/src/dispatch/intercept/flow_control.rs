@@ -57,7 +57,7 @@ struct Locked {
 
 // SAFETY: the runtime's queues may be used from any thread.
 unsafe impl Send for FlowControl {}
-// SAFETY: as above, and our own fields are atomic or locked.
+// SAFETY: the runtime's indices are atomic, and our own fields are atomic or locked.
 unsafe impl Sync for FlowControl {}
 
 /// What became of the packets that were ready.
@@ -94,8 +94,11 @@ impl FlowControl {
     fn hardware(&self) -> Option<&QueueMemory> {
         // Pairs with the release in `note_hardware_queue`.
         let queue = self.hardware.load(Acquire);
+        if queue.is_null() {
+            return None;
+        }
         // SAFETY: the hardware's queue lives as long as the program's.
-        (!queue.is_null()).then(|| unsafe { QueueMemory::of(queue) })
+        Some(unsafe { QueueMemory::of(queue) })
     }
 
     /// Whether the handler must put [`marker`](Self::marker) before its next batch.
@@ -167,7 +170,8 @@ impl FlowControl {
 
     #[inline]
     fn forward(&self, locked: &mut Locked, ring: impl Fn()) -> Outcome {
-        // Before the scan, so that the mark of a handler that rings is not lost.
+        // Before the scan, so that the mark of a handler that rings is not lost. The acquire keeps
+        // the scan's loads after it.
         if self.has_held_packets.load(Relaxed) {
             self.has_held_packets.swap(false, Acquire);
         }

@@ -57,8 +57,10 @@ pub(super) fn parse(line: &str, gpu: u16, agent: impl Fn(u64) -> u16) -> Option<
     let mut fields = Migration { agent: gpu, ..Migration::default() };
     let (operation, part) = match event {
         5 | 6 => {
-            (fields.address, fields.bytes) = (pages(words.next())?, pages(words.next())?);
-            (fields.source, fields.agent) = (agent(hex(words.next())?), agent(hex(words.next())?));
+            fields.address = pages(words.next())?;
+            fields.bytes = pages(words.next())?;
+            fields.source = agent(hex(words.next())?);
+            fields.agent = agent(hex(words.next())?);
             // A start names the prefetch and preferred locations first.
             fields.trigger = trigger(words.nth(if event == 5 { 2 } else { 0 }))?;
             // Older drivers give no error.
@@ -66,7 +68,8 @@ pub(super) fn parse(line: &str, gpu: u16, agent: impl Fn(u64) -> u16) -> Option<
             (MIGRATE, if event == 5 { Part::Start } else { Part::End })
         }
         7 | 8 => {
-            (fields.address, fields.agent) = (pages(words.next())?, agent(hex(words.next())?));
+            fields.address = pages(words.next())?;
+            fields.agent = agent(hex(words.next())?);
             fields.flags = match words.next()? {
                 "W" => Migration::WRITE,
                 "M" => Migration::MIGRATED,
@@ -75,7 +78,8 @@ pub(super) fn parse(line: &str, gpu: u16, agent: impl Fn(u64) -> u16) -> Option<
             (PAGE_FAULT, if event == 7 { Part::Start } else { Part::End })
         }
         9 => {
-            (fields.agent, fields.trigger) = (agent(hex(words.next())?), trigger(words.next())?);
+            fields.agent = agent(hex(words.next())?);
+            fields.trigger = trigger(words.next())?;
             (QUEUE_EVICTION, Part::Start)
         }
         10 => {
@@ -87,8 +91,10 @@ pub(super) fn parse(line: &str, gpu: u16, agent: impl Fn(u64) -> u16) -> Option<
             (QUEUE_EVICTION, Part::End)
         }
         11 => {
-            (fields.address, fields.bytes) = (pages(words.next())?, pages(words.next())?);
-            (fields.agent, fields.trigger) = (agent(hex(words.next())?), trigger(words.next())?);
+            fields.address = pages(words.next())?;
+            fields.bytes = pages(words.next())?;
+            fields.agent = agent(hex(words.next())?);
+            fields.trigger = trigger(words.next())?;
             (UNMAP, Part::Whole)
         }
         14 => {

@@ -26,8 +26,8 @@ impl Pairs {
             }
             Part::End => {
                 // The newest, since an older one's end may have been lost.
-                let place = self.0.iter().rposition(|(_, start)| subject(start) == subject(&line));
-                match place.and_then(|place| self.0.remove(place)) {
+                let index = self.0.iter().rposition(|(_, start)| subject(start) == subject(&line));
+                match index.and_then(|index| self.0.remove(index)) {
                     Some((began, mut start)) => {
                         start.fields.error = line.fields.error;
                         write(began, start, line.ns, line.fields.flags);

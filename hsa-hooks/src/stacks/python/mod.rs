@@ -74,22 +74,21 @@ impl Interpreter {
     fn find(layout: Layout) -> Option<Self> {
         let code_type = symbol(c"PyCode_Type")? as usize;
         let is_finalizing = symbol(c"Py_IsFinalizing").or_else(|| symbol(c"_Py_IsFinalizing"))?;
-        // SAFETY: a type is larger than this in any build, and CPython declares these signatures.
+        let own_thread_state = symbol(c"PyGILState_GetThisThreadState")?;
+        let line_of = symbol(c"PyCode_Addr2Line")?;
+        // A build whose objects have a longer header, as a free-threaded one does, differs here.
+        // SAFETY: a type is larger than this in any build.
+        if unsafe { read::<usize>(code_type + TYPE_BASIC_SIZE) } != layout.code_size {
+            return None;
+        }
+        // SAFETY: CPython declares these signatures.
         unsafe {
-            // A build whose objects have a longer header, as a free-threaded one does, differs here.
-            if read::<usize>(code_type + TYPE_BASIC_SIZE) != layout.code_size {
-                return None;
-            }
             Some(Self {
                 layout,
                 code_type,
-                own_thread_state: transmute::<Ptr, extern "C" fn() -> usize>(symbol(
-                    c"PyGILState_GetThisThreadState",
-                )?),
+                own_thread_state: transmute::<Ptr, extern "C" fn() -> usize>(own_thread_state),
                 is_finalizing: transmute::<Ptr, extern "C" fn() -> c_int>(is_finalizing),
-                line_of: transmute::<Ptr, unsafe extern "C" fn(usize, c_int) -> c_int>(symbol(
-                    c"PyCode_Addr2Line",
-                )?),
+                line_of: transmute::<Ptr, unsafe extern "C" fn(usize, c_int) -> c_int>(line_of),
             })
         }
     }
@@ -322,10 +321,12 @@ pub(super) fn walk(fingerprint: &mut Fingerprint) -> Walk {
 
 /// The frames of a walk in this hook. `None` if the interpreter has begun to shut down since.
 pub(super) fn describe(walk: Walk) -> Option<Vec<Frame>> {
-    let Some(interpreter) = INTERPRETER.get().filter(|_| walk.depth != 0) else {
+    if walk.depth == 0 {
         return Some(Vec::new());
-    };
-    let (layout, mut calls) = (&interpreter.layout, Vec::with_capacity(walk.depth));
+    }
+    let interpreter = INTERPRETER.get()?;
+    let layout = &interpreter.layout;
+    let mut calls = Vec::with_capacity(walk.depth);
     if interpreter.for_each_call(layout, |call| calls.push(call)).depth != walk.depth {
         return None;
     }
