@@ -175,7 +175,7 @@ impl Profiling {
     fn start_thread(&'static self) -> bool {
         *self.started.get_or_init(|| {
             patience();
-            let started = spawn_untraced("ringtrace-turns", move || serializer::run(self)).is_ok();
+            let started = spawn_untraced("ringtrace-prof", move || serializer::run(self)).is_ok();
             if !started {
                 warn(
                     "kernels are not measured: no thread could be started; raise the process limit",
