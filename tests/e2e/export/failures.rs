@@ -89,3 +89,23 @@ fn a_trace_with_no_records_gives_valid_files() {
         expect("perfetto", &perfetto, &[("SELECT count(*) FROM slice", json!([[0]]))]);
     }
 }
+
+#[test]
+fn perfetto_takes_512_processes_with_one_pid_and_refuses_more() {
+    let recording = Recording::new();
+    for rank in 0..=512 {
+        let host = format!("node{rank}").leak();
+        let who = Identity { host, rank: Some(rank), ..Identity::default() };
+        Synthetic::write(&recording.folder(), who, |it| it.kernel("busy", 1000, 2000));
+    }
+    let output = recording.scratch("out");
+    let finished = run(&mut export_command(&recording, "perfetto", &output));
+    assert!(finished.stderr.contains("over 512 processes have PID 100"), "{finished}");
+    assert!(finished.status.code() == Some(1) && !output.exists());
+
+    run(export_command(&recording, "perfetto", &output).args(["--rank", "0-511"])).succeeded();
+    if has_readers() {
+        let sql = "SELECT count(DISTINCT pid), min(pid) FROM process WHERE name LIKE 'rank %'";
+        expect("perfetto", &output, &[(sql, json!([[512, 100]]))]);
+    }
+}

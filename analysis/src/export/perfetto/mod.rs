@@ -14,19 +14,21 @@ use super::source::{self, Sink};
 use super::tables::STACK;
 use crate::filter::{Selected, Selection};
 use crate::overview::{Overview, program};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use memory::{Change, MemoryChanges};
 use packets::{Arrow, Packets, Pool, Slice};
 use replays::Replays;
 use ringtrace_trace::operations::scratch;
 use ringtrace_trace::{Record, Status, View};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 use tracks::Tracks;
 
 /// Linux gives no PID or thread id as high as this.
 const PID_LIMIT: u64 = 1 << 22;
+/// Perfetto's ids have 31 bits, so only this many processes can share a PID.
+const MAX_WITH_ONE_PID: u64 = (1 << 31) / PID_LIMIT;
 
 const MEMORY: &str = "memory in use";
 
@@ -37,7 +39,7 @@ struct Timeline<'a> {
     /// Where the filter's time begins and ends.
     first_ns: u64,
     last_ns: u64,
-    pids: HashSet<u64>,
+    processes_by_pid: HashMap<u32, u64>,
     last_arrow: u64,
     /// These are of the current process.
     tracks: Tracks,
@@ -56,7 +58,7 @@ pub(super) fn write(selection: &Selection<'_>, path: &Path) -> Result<Overview> 
         memory: MemoryChanges::new()?,
         first_ns: selection.chosen_ns().0,
         last_ns: selection.chosen_ns().1,
-        pids: HashSet::new(),
+        processes_by_pid: HashMap::new(),
         last_arrow: 0,
         tracks: Tracks::default(),
         replays: Replays::default(),
@@ -76,8 +78,15 @@ impl Sink for Timeline<'_> {
     fn begin(&mut self, selected: &Selected<'_>) -> Result<()> {
         let info = selected.process.info();
         // Perfetto knows a process by its PID, which other hosts and `exec` repeat.
-        let mut offsets = (0..).map(|count| count * PID_LIMIT);
-        let offset = offsets.find(|it| self.pids.insert(u64::from(info.pid) + it)).unwrap_or(0);
+        let earlier = self.processes_by_pid.entry(info.pid).or_default();
+        ensure!(
+            *earlier < MAX_WITH_ONE_PID,
+            "over {MAX_WITH_ONE_PID} processes have PID {}, and Perfetto cannot tell so many \
+             apart: choose fewer with --rank or --host",
+            info.pid
+        );
+        let offset = *earlier * PID_LIMIT;
+        *earlier += 1;
         let name = format!(
             "{}{} on {}{}{}",
             info.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default(),
