@@ -3,6 +3,7 @@
 use crate::text::demangled_briefly;
 use addr2line::Context;
 use addr2line::gimli::{self, DwarfSections, EndianSlice, LittleEndian};
+use flate2::bufread::ZlibDecoder;
 use memmap2::Mmap;
 use object::read::elf::ElfFile64;
 use object::{CompressionFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
@@ -10,6 +11,7 @@ use ringtrace_trace::catalog::Module;
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -91,9 +93,9 @@ fn section<'a>(file: &Elf<'a>, name: &str) -> Cow<'a, [u8]> {
     match stored.format {
         CompressionFormat::None => stored.data.into(),
         CompressionFormat::Zlib => {
-            let limit = stored.uncompressed_size as usize;
-            let bytes = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stored.data, limit);
-            bytes.unwrap_or_default().into()
+            let mut bytes = Vec::new();
+            let mut decoder = ZlibDecoder::new(stored.data).take(stored.uncompressed_size);
+            if decoder.read_to_end(&mut bytes).is_ok() { bytes.into() } else { Cow::default() }
         }
         _ => Cow::default(),
     }

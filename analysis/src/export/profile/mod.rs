@@ -1,7 +1,6 @@
 //! The kernels' time by call stack, which a flame graph and a pprof profile both show.
 
 pub(super) mod flamegraph;
-mod gzip;
 pub(super) mod pprof;
 
 use super::interrupt;

@@ -1,13 +1,16 @@
 //! A profile in pprof's gzipped protobuf. The field numbers are those of its `profile.proto`.
 
 use super::Sample;
-use super::gzip::GzipFile;
 use crate::export::protobuf::Message;
 use crate::filter::Selection;
 use crate::overview::Overview;
 use crate::stacks::Location;
 use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use rustc_hash::FxHashMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -48,10 +51,10 @@ pub(in crate::export) fn write(selection: &Selection<'_>, path: &Path) -> Result
     }
     // Its id, and that it has functions, file names, lines and inlined frames.
     profile.add(profile::MAPPING, &[(1, MAPPING_ID), (7, 1), (8, 1), (9, 1), (10, 1)]);
-    let mut file = GzipFile::create(path)?;
+    let mut file = GzEncoder::new(File::create_new(path)?, Compression::default());
     let overview = super::read(selection, |sample| {
         profile.add_sample(&sample);
-        file.write(&profile.message.0)?;
+        file.write_all(&profile.message.0)?;
         profile.message.0.clear();
         Ok(())
     })?;
@@ -60,7 +63,7 @@ pub(in crate::export) fn write(selection: &Selection<'_>, path: &Path) -> Result
         let note = profile.string(&note);
         profile.message.number(profile::COMMENT, note);
     }
-    file.write(&profile.message.0)?;
+    file.write_all(&profile.message.0)?;
     file.finish()?;
     Ok(overview)
 }
