@@ -40,6 +40,9 @@ struct List {
     /// By id, which is the order of their making.
     entries: BTreeMap<u64, Entry>,
     callbacks: BTreeMap<u64, (Callback, Option<Key>)>,
+    /// The callbacks of an exiting process. They are kept, since their destructors are the tracers'
+    /// code too, and a leak checker would report them if they were forgotten.
+    silenced: BTreeMap<u64, (Callback, Option<Key>)>,
     visits: Vec<Visit>,
 }
 
@@ -179,8 +182,8 @@ impl Registry {
     }
 
     fn silence(&self) {
-        // They are leaked, since their destructors are the tracers' code too.
-        std::mem::forget(std::mem::take(&mut lock(&self.list).callbacks));
+        let List { callbacks, silenced, .. } = &mut *lock(&self.list);
+        silenced.append(callbacks);
     }
 
     /// Lists an executable, and tells the callbacks in the order of their adding.
