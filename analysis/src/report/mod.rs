@@ -6,6 +6,7 @@ mod calls;
 mod collectives;
 mod devices;
 mod durations;
+mod epoch_times;
 mod findings;
 mod gaps;
 mod gpu_row;

@@ -4,6 +4,7 @@
 //! repeated has run once, or until an early pause that no later one comes near. Either must lie
 //! early among the process's kernels, or a second phase of the work would pass for start-up.
 
+use super::epoch_times::EpochTimes;
 use crate::intervals::Interval;
 
 /// A kernel is *repeated* if it runs this often.
@@ -45,6 +46,7 @@ pub(super) struct StartUp {
     calls_by_id: Vec<u32>,
     /// In order of time. They divide the run into *epochs*.
     candidates: Vec<Candidate>,
+    pub(super) times: EpochTimes,
     kernels: u64,
     short: u64,
     latest_end_ns: u64,
@@ -95,6 +97,7 @@ impl StartUp {
             }
             _ => self.add_early_or_new(id, launched_ns, start_ns, pause_ns),
         }
+        self.times.add(self.candidates.len(), id, end_ns - start_ns);
         self.kernels += 1;
         self.short += u64::from(end_ns - start_ns < SHORT_KERNEL_NS);
         self.latest_end_ns = self.latest_end_ns.max(end_ns);

@@ -83,6 +83,9 @@ pub struct Summary {
     /// The timed kernels after start-up, and the short ones among them.
     pub(super) steady_kernels: u64,
     pub(super) short_kernels: u64,
+    /// By symbol, the kernels' time in start-up. It may lack some, if the flag is set.
+    pub(super) in_start_up_ns: BTreeMap<String, u64>,
+    pub(super) lacks_start_up_times: bool,
     /// By the bytes that they hold at the end.
     pub holdings: Vec<Holding>,
     pub failures: Vec<Failure>,

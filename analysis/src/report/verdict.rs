@@ -3,12 +3,14 @@
 use super::findings;
 use super::gaps::Gap;
 use super::host_waits::GroupWait;
+use super::kernels::KernelRow;
 use super::occupancy::{LAUNCH_NS, Split};
 use super::summary::Summary;
 use crate::overview::traces;
 use crate::schema::{Bound, Finding, FindingKind};
 use crate::text::{demangled_briefly, duration, shortened};
 use ringtrace_trace::ProcessInfo;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// With more than this part of the kernels untimed, a GPU would seem idle when it was not.
@@ -120,15 +122,22 @@ fn why_unknown(summary: &Summary, split: &Split) -> Option<&'static str> {
     }
 }
 
+/// After start-up, in which a search for the best kernel may take longer than all the rest.
 fn largest_kernel(summary: &Summary) -> String {
+    let steady_ns = |row: &KernelRow| {
+        let in_start_up_ns = summary.in_start_up_ns.get(&*row.symbol).copied().unwrap_or(0);
+        row.times.total_ns.saturating_sub(in_start_up_ns)
+    };
     let computing = || summary.kernels.iter().filter(|row| row.computes());
-    let all_ns: f64 = computing().map(|row| row.times.total_ns as f64).sum();
-    let Some(largest) = computing().next() else { return String::new() };
+    let all_ns: f64 = computing().map(|row| steady_ns(row) as f64).sum();
+    let Some(largest) = computing().min_by_key(|row| Reverse(steady_ns(row))) else {
+        return String::new();
+    };
+    if summary.lacks_start_up_times {
+        return "; start-up had too many kernels to tell which is the largest after it".into();
+    }
     let name = shortened(&demangled_briefly(&largest.symbol), NAME_COLUMNS);
-    format!(
-        "; {name} takes {:.0}% of theirs",
-        100.0 * largest.times.total_ns as f64 / all_ns.max(1.0)
-    )
+    format!("; {name} takes {:.0}% of theirs", 100.0 * steady_ns(largest) as f64 / all_ns.max(1.0))
 }
 
 /// The narrowest group of ranges in which the host was for most of the wait.

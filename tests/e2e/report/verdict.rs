@@ -115,6 +115,24 @@ fn start_up_ends_with_the_first_kernel_in_whatever_order_they_are_recorded() {
 }
 
 #[test]
+fn the_verdict_names_the_largest_kernel_after_start_up() {
+    let trace = trace_of(|process| {
+        process.kernel("trial", T, T + 900 * MS);
+        process.kernel("norm", T + 900 * MS, T + 990 * MS);
+        for at in (1000..1400).step_by(4).map(|ms| T + ms * MS) {
+            process.kernel("gemm", at, at + 3 * MS);
+            process.kernel("norm", at + 3 * MS, at + 4 * MS);
+        }
+    });
+    let found = report(&trace, &[]);
+    assert_eq!(found["kernels"][0]["name"], "trial");
+    assert_eq!(
+        found["conclusion"],
+        "Kernel-bound: kernels run 100% of the time; gemm takes 75% of theirs"
+    );
+}
+
+#[test]
 fn there_is_no_verdict_on_a_part_of_the_kernels_or_on_untimed_ones() {
     let trace = steps(10, |process, _, at| process.kernel("gemm", at, at + 1));
     assert_eq!(report(&trace, &["--kernel", "gemm"])["verdict"], Value::Null);

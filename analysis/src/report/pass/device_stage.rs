@@ -232,6 +232,7 @@ impl<'a> DeviceStage<'a> {
         let steady = self.start_up.finish(self.selected.has_start_up());
         summary.steady_kernels += steady.kernels;
         summary.short_kernels += steady.short_kernels;
+        self.add_start_up_times(steady.epoch, summary);
         for (cause, operation, stack, sum) in
             self.stalls.finish(self.devices, &self.start_up, steady.epoch)
         {
@@ -253,5 +254,17 @@ impl<'a> DeviceStage<'a> {
             steady.launched_ns.map_or(first_ns, |ns| ns.saturating_sub(self.selected.job_ns(0)));
         let quarters = || self.progress.quarters((steady_ns.min(last_ns), last_ns));
         (self.work, (first_ns <= last_ns).then(quarters))
+    }
+
+    fn add_start_up_times(&self, first_steady_epoch: usize, summary: &mut Summary) {
+        let Some(times) = self.start_up.times.before(first_steady_epoch) else {
+            summary.lacks_start_up_times = true;
+            return;
+        };
+        for (kernel, ns) in times {
+            let symbol = self.selected.symbol(kernel);
+            let total_ns = summary.in_start_up_ns.entry(symbol.into()).or_default();
+            *total_ns = total_ns.saturating_add(ns);
+        }
     }
 }
