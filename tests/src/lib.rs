@@ -63,7 +63,8 @@ pub fn is_full_or_skipped() -> bool {
     is_full()
 }
 
-fn say_skipped(reason: &str) {
+/// Says that the current test does not apply, even in CI.
+pub fn say_skipped(reason: &str) {
     let thread = std::thread::current();
     let line = format!("SKIPPED {}: {reason}\n", thread.name().unwrap_or("a test"));
     // Unlike `eprintln!`, this is not hidden when the test passes.

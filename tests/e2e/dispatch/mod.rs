@@ -145,3 +145,10 @@ impl Poller {
         command.env("LD_PRELOAD", std::env::join_paths(earlier.into_iter().chain([shim])).unwrap())
     }
 }
+
+/// Under another name the poller would run on, and the tests that pause it would show nothing.
+#[test]
+fn the_poller_has_the_name_by_which_it_is_paused() {
+    let library = std::fs::read(crate::api::libringtrace()).unwrap();
+    assert!(String::from_utf8_lossy(&library).contains("ringtrace-poll"));
+}

@@ -41,9 +41,8 @@ on_each_runtime! {
     }
 
     fn virtual_memory_keeps_its_bytes_wherever_it_is_mapped_and_faults_elsewhere(runtime) {
-        // The API came with ROCm 6.
         if runtime.major() < 6 {
-            return;
+            return ringtrace_tests::say_skipped("the API came with ROCm 6");
         }
         let program = runtime.program("soft_gpu_virtual.c");
         let scenario = |name| run(SoftGpu::new().gpus(2).command(&program).arg(name));
