@@ -25,7 +25,7 @@ struct Device {
     processes: Vec<usize>,
     occupancy: Occupancy,
     stretches: Vec<Stretch>,
-    dropped: Vec<Interval>,
+    missing: Vec<Interval>,
     /// The most kernels that one process ran on it, and where that process's start-up ended.
     max_kernels: u64,
     steady_from_ns: Option<u64>,
@@ -160,7 +160,7 @@ impl Devices {
             }
             device.processes.push(process);
             device.stretches.extend(recording.stretches(device.agent.node));
-            device.dropped.extend(recording.dropped());
+            device.missing.extend(recording.missing(device.agent.node));
             if kernels > device.max_kernels {
                 device.max_kernels = kernels;
                 device.steady_from_ns = steady_from_ns;
@@ -214,7 +214,7 @@ impl Devices {
         let is_estimate = device.occupancy.sort_in();
         let Occupancy { kernels, collectives, copies, .. } = &device.occupancy;
         let kernels_ns = kernels.extent().unwrap_or_default();
-        let recorded = Recorded::new(&device.stretches, device.dropped, on_any_gpu, kernels_ns);
+        let recorded = Recorded::new(&device.stretches, device.missing, on_any_gpu, kernels_ns);
 
         let mut gaps: [Longest<Interval, MAX_GAPS>; 2] = Default::default();
         for gap in kernels.gaps() {

@@ -34,8 +34,8 @@ pub(super) struct ProcessRecording {
     kernels: FxHashMap<(u32, usize), Interval>,
     /// With steps: by the same key, the last end of the kernels that are not chosen.
     unchosen: Option<FxHashMap<(u32, usize), u64>>,
-    /// Where its kernels' records were dropped.
-    dropped: Vec<Interval>,
+    /// Where its kernels' records were dropped or lost, with the node if only one GPU's were.
+    missing: Vec<(Option<u32>, Interval)>,
 }
 
 impl ProcessRecording {
@@ -55,7 +55,7 @@ impl ProcessRecording {
             edges: steps.or(edges).or_else(|| process.is_trimmed().then(|| vec![0, u64::MAX])),
             has_beginning: !process.is_trimmed() && first_window.is_some_and(|it| it.start_ns == 0),
             kernels: FxHashMap::default(),
-            dropped: Vec::new(),
+            missing: Vec::new(),
         }
     }
 
@@ -77,8 +77,8 @@ impl ProcessRecording {
         }
     }
 
-    pub(super) fn add_dropped(&mut self, times: Interval) {
-        self.dropped.push(times);
+    pub(super) fn add_missing(&mut self, node: Option<u32>, times: Interval) {
+        self.missing.push((node, times));
     }
 
     /// For a GPU on which it ran kernels.
@@ -105,8 +105,9 @@ impl ProcessRecording {
         own.map(stretch).collect()
     }
 
-    pub(super) fn dropped(&self) -> &[Interval] {
-        &self.dropped
+    pub(super) fn missing(&self, node: u32) -> impl Iterator<Item = Interval> {
+        let own = self.missing.iter().filter(move |(only, _)| only.is_none_or(|it| it == node));
+        own.map(|&(_, times)| times)
     }
 }
 

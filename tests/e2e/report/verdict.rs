@@ -161,6 +161,34 @@ fn kernels_that_are_lost_to_damage_are_not_taken_for_a_slow_host() {
 }
 
 #[test]
+fn a_little_damage_is_no_idle_gap() {
+    let trace = trace_of(|process| {
+        for number in 0..4000 {
+            let at = T + number * MS + if number < 3000 { 0 } else { 2 * MS };
+            process.kernel("gemm", at, at + MS);
+            if number % 4 == 3 {
+                process.flush();
+            }
+        }
+    });
+    let idleness = |found: &Value| {
+        let gaps = found["gaps"].as_array().unwrap().iter().map(|gap| gap["duration_ns"].clone());
+        (gaps.collect::<Vec<_>>(), found["split"]["host_ns"].clone(), found["verdict"].clone())
+    };
+    let whole = idleness(&report(&trace, &[]));
+    assert_eq!(whole.0, [2 * MS]);
+    let files = std::fs::read_dir(trace.path()).unwrap().map(|file| file.unwrap().path());
+    let path = files.max_by_key(|path| path.metadata().unwrap().len()).unwrap();
+    let mut bytes = std::fs::read(&path).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..middle + 400].fill(0xff);
+    std::fs::write(&path, bytes).unwrap();
+    let found = report(&trace, &[]);
+    assert!(found["kernels"][0]["calls"].as_u64().unwrap() < 4000);
+    assert_eq!(idleness(&found), whole);
+}
+
+#[test]
 fn calls_are_listed_by_time_with_their_failures() {
     let trace = trace_of(|process| {
         process.call("hipLaunchKernel", T, T + 10);

@@ -99,8 +99,8 @@ pub trait Visitor {
     /// What a digest has in place of kernels' records.
     fn kernel_sum(&mut self, _: KernelSum) {}
 
-    /// The end of a block, with all that its ring has dropped so far.
-    fn end_block(&mut self, _ring: u32, _dropped: u64) {}
+    /// The end of a block, with its positions in its ring and all that the ring has dropped so far.
+    fn end_block(&mut self, _ring: u32, _positions: Range<u64>, _dropped: u64) {}
 }
 
 /// Reads the chunks of one process. It keeps a file open and its buffers between them.
@@ -137,8 +137,9 @@ impl<'a> ChunkReader<'a> {
             let decoded = streams.and_then(|(fields, times, count)| {
                 self.decoder.for_each(fields, times, count, |record| visitor.record(record))
             });
+            let positions = header.position..header.position.saturating_add(header.slots.into());
             match decoded {
-                Some(()) => visitor.end_block(header.ring, header.dropped),
+                Some(()) => visitor.end_block(header.ring, positions, header.dropped),
                 None => process.damage_list().add(scanner.damage(Some(&header))),
             }
         }

@@ -17,6 +17,7 @@ use ringtrace_records::wire::{self, flag};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::Path;
 
 /// A block's times may be off by this much.
@@ -296,7 +297,7 @@ impl Visitor for Cutter<'_> {
         self.sums.merge(sum);
     }
 
-    fn end_block(&mut self, number: u32, dropped: u64) {
+    fn end_block(&mut self, number: u32, _: Range<u64>, dropped: u64) {
         let ring = self.rings.entry(number).or_default();
         if self.block.is_empty() && ring.position == 0 {
             ring.dropped_before = dropped;

@@ -12,6 +12,7 @@ use ringtrace_trace::raw::wire::{self, Head, flag};
 use ringtrace_trace::raw::{self, KernelSum, KernelSums, Slot};
 use ringtrace_trace::view::Times;
 use ringtrace_trace::{Kind, UnfinishedKernel, Visitor};
+use std::ops::Range;
 
 /// An asynchronous copy whose call takes this long has held its thread up.
 const MIN_STAGING_NS: u64 = 100_000;
@@ -69,6 +70,7 @@ impl Kernel {
 
 pub(super) struct BlockEnd {
     pub(super) ring: u32,
+    pub(super) positions: Range<u64>,
     /// All that the ring has dropped so far.
     pub(super) dropped: u64,
     /// How many of the batch's kernels come before it.
@@ -271,7 +273,8 @@ impl Visitor for Extractor<'_> {
         self.batch.sums.merge(sum);
     }
 
-    fn end_block(&mut self, ring: u32, dropped: u64) {
-        self.batch.blocks.push(BlockEnd { ring, dropped, kernels: self.batch.kernels.len() });
+    fn end_block(&mut self, ring: u32, positions: Range<u64>, dropped: u64) {
+        let kernels = self.batch.kernels.len();
+        self.batch.blocks.push(BlockEnd { ring, positions, dropped, kernels });
     }
 }

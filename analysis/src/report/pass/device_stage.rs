@@ -1,6 +1,7 @@
 //! The second stage: when each GPU worked, and what the host's stalls cost it.
 
-use super::batch::{Batch, Kernel};
+use super::batch::{Batch, BlockEnd, Kernel};
+use super::lost_blocks::LostBlocks;
 use crate::drops::{Dropped, Drops};
 use crate::filter::{Selected, last_moment_ns, window_around};
 use crate::intervals::Interval;
@@ -43,6 +44,7 @@ pub(super) struct DeviceStage<'a> {
     drops: Drops,
     kernel_rings: BTreeSet<u32>,
     dropped_by_ring: BTreeMap<u32, u64>,
+    lost_blocks: LostBlocks,
 }
 
 impl<'a> DeviceStage<'a> {
@@ -70,6 +72,7 @@ impl<'a> DeviceStage<'a> {
             drops: Drops::default(),
             kernel_rings: BTreeSet::new(),
             dropped_by_ring: BTreeMap::new(),
+            lost_blocks: LostBlocks::default(),
         }
     }
 
@@ -110,8 +113,14 @@ impl<'a> DeviceStage<'a> {
         }
         copies.iter().rev().for_each(|(correlation, copy)| self.add_copy(*correlation, copy));
         self.stalls.measure_due(self.devices, &mut self.start_up);
-        if selected.process.dropped() != 0 {
-            self.find_drops(batch);
+        let mut first = 0;
+        for block in &batch.blocks {
+            let kernels = &batch.kernels[first..block.kernels];
+            first = block.kernels;
+            self.find_lost_blocks(block, kernels);
+            if selected.process.dropped() != 0 {
+                self.find_drops(block, kernels);
+            }
         }
     }
 
@@ -193,28 +202,32 @@ impl<'a> DeviceStage<'a> {
         });
     }
 
-    fn find_drops(&mut self, batch: &Batch) {
-        let mut first = 0;
-        for block in &batch.blocks {
-            let kernels = &batch.kernels[first..block.kernels];
-            first = block.kernels;
-            let before = self.dropped_by_ring.insert(block.ring, block.dropped).unwrap_or(0);
-            if !kernels.is_empty() {
-                self.kernel_rings.insert(block.ring);
+    fn find_lost_blocks(&mut self, block: &BlockEnd, kernels: &[Kernel]) {
+        let process = &self.selected.process;
+        self.lost_blocks.add(block, kernels, |agent, times| {
+            if let Some(agent) = process.catalog().agent(agent.into()) {
+                self.recording.add_missing(Some(agent.node), self.selected.job_times(times));
             }
-            if self.kernel_rings.contains(&block.ring) {
-                let times = kernels.iter().map(|kernel| kernel.times);
-                let found =
-                    self.drops.add_block(block.ring, block.dropped.saturating_sub(before), times);
-                self.add_drops(found);
-            }
+        });
+    }
+
+    fn find_drops(&mut self, block: &BlockEnd, kernels: &[Kernel]) {
+        let before = self.dropped_by_ring.insert(block.ring, block.dropped).unwrap_or(0);
+        if !kernels.is_empty() {
+            self.kernel_rings.insert(block.ring);
+        }
+        if self.kernel_rings.contains(&block.ring) {
+            let times = kernels.iter().map(|kernel| kernel.times);
+            let found =
+                self.drops.add_block(block.ring, block.dropped.saturating_sub(before), times);
+            self.add_drops(found);
         }
     }
 
     /// Where kernels' records were dropped, the GPU only seems idle.
     fn add_drops(&mut self, drops: Vec<Dropped>) {
         for Dropped { start_ns, end_ns, .. } in drops.into_iter().filter(|it| it.placed) {
-            self.recording.add_dropped(self.selected.job_times((start_ns, end_ns)));
+            self.recording.add_missing(None, self.selected.job_times((start_ns, end_ns)));
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod batch;
 mod device_stage;
+mod lost_blocks;
 mod range_stage;
 mod table_stage;
 
