@@ -6,6 +6,7 @@
 //! a library that is linked in that way names the `__real_` ones.
 
 use crate::hot_path::ffi_guard;
+use crate::process::malloc_lock::MallocLock;
 use crate::process::sanitizers::unobserved;
 use linked_list_allocator::Heap;
 use std::alloc::Layout;
@@ -36,21 +37,21 @@ unsafe extern "C" {
 /// As the C library's.
 #[inline]
 pub extern "C" fn malloc(bytes: usize) -> *mut c_void {
-    let block = unobserved(|| __real_malloc(bytes));
+    let block = call_real(|| __real_malloc(bytes));
     if block.is_null() { from_reserve(bytes, ALIGNMENT) } else { block }
 }
 
 /// As the C library's.
 #[inline]
 pub extern "C" fn calloc(count: usize, bytes: usize) -> *mut c_void {
-    let block = unobserved(|| __real_calloc(count, bytes));
+    let block = call_real(|| __real_calloc(count, bytes));
     if block.is_null() { from_reserve(count.saturating_mul(bytes), ALIGNMENT) } else { block }
 }
 
 /// As the C library's.
 #[inline]
 pub extern "C" fn posix_memalign(block: &mut *mut c_void, align: usize, bytes: usize) -> c_int {
-    if unobserved(|| __real_posix_memalign(block, align, bytes)) != 0 {
+    if call_real(|| __real_posix_memalign(block, align, bytes)) != 0 {
         *block = from_reserve(bytes, align.max(ALIGNMENT));
     }
     if block.is_null() { libc::ENOMEM } else { 0 }
@@ -69,7 +70,7 @@ pub unsafe extern "C" fn realloc(block: *mut c_void, bytes: usize) -> *mut c_voi
             let layout = layout_of(block).read();
             layout.size() - layout.align()
         } else {
-            let moved = unobserved(|| __real_realloc(block, bytes));
+            let moved = call_real(|| __real_realloc(block, bytes));
             if !moved.is_null() {
                 return moved;
             }
@@ -98,9 +99,15 @@ pub unsafe extern "C" fn free(block: *mut c_void) {
             let start = NonNull::new_unchecked(block.byte_sub(layout.align()).cast());
             reserve().deallocate(start, layout);
         } else {
-            unobserved(|| __real_free(block));
+            call_real(|| __real_free(block));
         }
     }
+}
+
+#[inline]
+fn call_real<R>(call: impl FnOnce() -> R) -> R {
+    let _no_fork = MallocLock::take();
+    unobserved(call)
 }
 
 /// Whether the process has room for this much. Ask before an allocation that could empty the

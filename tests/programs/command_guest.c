@@ -40,11 +40,14 @@ static void markers(void) {
     on_threads(mark);
 }
 
+/* Each fork meets the tracer's threads at work on the records of the threads that just ended. */
 static void forks(void) {
-    markers();
-    int status;
-    if (fork() == 0) exit(mark(NULL) != NULL);
-    REQUIRE(wait(&status) > 0 && status == 0);
+    for (int round = 0; round < 5; round++) {
+        markers();
+        int status;
+        if (fork() == 0) exit(mark(NULL) != NULL);
+        REQUIRE(wait(&status) > 0 && status == 0);
+    }
 }
 
 static void start_work(void) {

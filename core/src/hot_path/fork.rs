@@ -4,6 +4,7 @@
 use super::names::CatalogWriter;
 use super::shared::Shared;
 use super::thread;
+use crate::process::malloc_lock::MallocLock;
 use ringtrace_buffers::os::KeepErrno;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -18,6 +19,7 @@ const CATALOG_TIMEOUT: Duration = Duration::from_secs(1);
 thread_local! {
     static HELD_FOR_FORK: Cell<Option<ManuallyDrop<MutexGuard<'static, CatalogWriter>>>> =
         const { Cell::new(None) };
+    static MALLOC_LOCK: Cell<Option<ManuallyDrop<MallocLock>>> = const { Cell::new(None) };
 }
 
 static RESTARTS: boxcar::Vec<Box<dyn Fn() + Send + Sync>> = boxcar::Vec::new();
@@ -47,6 +49,8 @@ extern "C" fn before_fork() {
     let _errno = KeepErrno::save();
     let held = Shared::existing().and_then(lock_catalog);
     HELD_FOR_FORK.set(held.map(ManuallyDrop::new));
+    // Second, since a thread may allocate while it has the catalog.
+    MALLOC_LOCK.set(MallocLock::take().map(ManuallyDrop::new));
 }
 
 fn lock_catalog(shared: &Shared) -> Option<MutexGuard<'_, CatalogWriter>> {
@@ -62,10 +66,12 @@ fn lock_catalog(shared: &Shared) -> Option<MutexGuard<'_, CatalogWriter>> {
 }
 
 extern "C" fn after_fork() {
+    drop(MALLOC_LOCK.take().map(ManuallyDrop::into_inner));
     drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
 }
 
 extern "C" fn in_forked_child() {
+    drop(MALLOC_LOCK.take().map(ManuallyDrop::into_inner));
     HELD_FOR_FORK.set(None);
     Shared::abandon();
     thread::abandon();

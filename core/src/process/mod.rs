@@ -1,6 +1,7 @@
 //! Living in somebody else's process: its stderr, its sanitizers, its loader and its thread-local
 //! storage.
 
+pub(crate) mod malloc_lock;
 pub(crate) mod sanitizers;
 pub(crate) mod stderr;
 pub(crate) mod thread_exit;

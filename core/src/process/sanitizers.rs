@@ -55,6 +55,12 @@ pub(crate) fn ignore_this_thread() {
     IGNORED.with(|_| ());
 }
 
+/// AddressSanitizer includes it.
+#[inline]
+pub(crate) fn has_leak_sanitizer() -> bool {
+    optional!("__lsan_disable": extern "C" fn()).is_some()
+}
+
 /// Runs a call of the allocator so that it is no access to ThreadSanitizer, and its block no leak
 /// to LeakSanitizer. That still searches the block, for a tracer's data that only we point to.
 #[inline]
