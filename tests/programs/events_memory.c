@@ -102,10 +102,11 @@ static void replaced(void) {
     for (int descriptor = 3; descriptor < 1024; descriptor++) {
         if (fcntl(descriptor, F_GETSIG) <= 0) continue;
         REQUIRE(dup2(ends[0], descriptor) == descriptor);
-        /* The other GPU's descriptor wakes the tracer. */
+        /* The other GPU's descriptor wakes the tracer. A read that is under way cannot be protected,
+         * so it gets time to end. */
         if (replaced++ == 0) REQUIRE(emit(1, 14, "1", 0) == 1);
+        usleep(200000);
     }
-    usleep(100000);
     REQUIRE(replaced == 2 && read(ends[0], text, sizeof text) == 5);
 }
 

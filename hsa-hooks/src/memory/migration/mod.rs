@@ -65,13 +65,13 @@ impl Reader {
 
     /// Records what the driver has reported so far.
     fn drain(&mut self) {
-        for closed in self.sources.extract_if(.., |source| !driver::is_still_ours(&source.events)) {
-            std::mem::forget(closed);
-        }
         let agent = |node| self.agents.iter().find(|(id, _)| *id == node).map_or(0, |it| it.1);
         let mut bytes = [0; 4096];
         for Source { events, agent: gpu, joiner, .. } in &mut self.sources {
             for _ in 0..MAX_READS {
+                if !driver::is_still_ours(events) {
+                    break;
+                }
                 let Ok(count @ 1..) = events.read(&mut bytes) else { break };
                 joiner.feed(&bytes[..count], |line| {
                     if let Some(parsed) = lines::parse(line, *gpu, agent) {
@@ -79,6 +79,9 @@ impl Reader {
                     }
                 });
             }
+        }
+        for closed in self.sources.extract_if(.., |source| !driver::is_still_ours(&source.events)) {
+            std::mem::forget(closed);
         }
     }
 }
