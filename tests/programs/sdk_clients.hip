@@ -199,7 +199,8 @@ static void late_kernels() {
     REQUIRE(delivered == 200);
 
     CHECK(rocprofiler_start_context(context));
-    for (int n = 0; n < 300; n++) step<<<1, 1>>>();
+    // Enough for a watermark in one ring, whichever threads write their records.
+    for (int n = 0; n < 1000; n++) step<<<1, 1>>>();
     while (delivered == 200) usleep(1000);
     say_kernels();
 }

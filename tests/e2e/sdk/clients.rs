@@ -60,7 +60,7 @@ fn the_ids_of_a_hundred_threads_count_up_by_one() {
 #[test]
 fn records_come_only_at_a_flush_or_the_watermark() {
     check("sdk_clients.hip", "late_kernels", |finished| {
-        assert_eq!(lines(finished, "kernels"), ["500 of 1 under 0"]);
+        assert_eq!(lines(finished, "kernels"), ["1200 of 1 under 0"]);
     });
 }
 
