@@ -6,11 +6,16 @@ mod plain;
 mod queues;
 mod signals;
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use ringtrace_tests::{Finished, Ledger, Packet, Recording, Runtime, SoftGpu, run};
+use ringtrace_tests::{
+    Finished, Ledger, Packet, Recording, Runtime, Server, SoftGpu, on_each_runtime, run,
+};
 use ringtrace_trace::View;
+
+use crate::windows::eventually;
 
 /// How far the runtime's fit of the GPU's clock to the host's may be from the truth.
 const CLOCK_ERROR_NS: u64 = 5_000;
@@ -146,9 +151,16 @@ impl Poller {
     }
 }
 
-/// Under another name the poller would run on, and the tests that pause it would show nothing.
-#[test]
-fn the_poller_has_the_name_by_which_it_is_paused() {
-    let library = std::fs::read(crate::api::libringtrace()).unwrap();
-    assert!(String::from_utf8_lossy(&library).contains("ringtrace-poll"));
+on_each_runtime! {
+    /// Under another name the poller would run on, and the tests that pause it would show nothing.
+    fn the_poller_has_the_name_by_which_it_is_paused(runtime) {
+        let (_recording, mut server) = Server::record(runtime, &SoftGpu::new(), &[]);
+        server.ask("launch 1 alpha");
+        let threads = format!("/proc/{}/task", server.pid());
+        eventually("a thread has that name", || {
+            let name = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("comm")).ok();
+            let mut names = fs::read_dir(&threads).unwrap().flatten().filter_map(name);
+            names.any(|name| name == "ringtrace-poll\n")
+        });
+    }
 }
