@@ -99,8 +99,10 @@ fn no_number_makes_a_command_crash_or_run_on() {
             let mut command = ringtrace();
             command.current_dir(&scratch).env("RUST_BACKTRACE", "0");
             let finished = run(command.args(line.split(' ')));
+            // With `diff`, 1 means a regression.
+            let refusal_code = if line.starts_with("diff") { 2 } else { 1 };
             // A refusal says why. A report has nothing to refuse.
-            let is_refusal = finished.status.code() == Some(1)
+            let is_refusal = finished.status.code() == Some(refusal_code)
                 && finished.stderr.starts_with("ringtrace: ")
                 && !line.starts_with("report");
             if !finished.status.success() && !is_refusal {
