@@ -78,7 +78,7 @@ impl Segment {
             Some((rolling, timeline)) => {
                 head.mark(Header::of(block_type::LAPS));
                 rolling.repeat(timeline, &mut head);
-                rolling.quota.spend(head.bytes.len(), || SegmentFile::create(path, &head.bytes))?
+                rolling.quota.create(path, &head.bytes)?
             }
             None => SegmentFile::create(path, &head.bytes)?,
         };
@@ -322,9 +322,7 @@ impl<'a> Writer<'a> {
         let Self { segment, output, rolling, .. } = self;
         match (&mut segment.laps, rolling) {
             (Some(laps), _) => laps.write(&mut segment.file, &output.bytes)?,
-            (None, Some(rolling)) => {
-                rolling.quota.spend(output.bytes.len(), || segment.file.append(&output.bytes))?;
-            }
+            (None, Some(rolling)) => rolling.quota.append(&mut segment.file, &output.bytes)?,
             (None, None) => segment.file.append(&output.bytes)?,
         }
         output.bytes.clear();

@@ -95,13 +95,12 @@ impl<'a> Rolling<'a> {
                 out.mark(mark);
                 let path = names::segment(folder, &names::stem(info), 0);
                 self.definitions = 0;
-                let create = || SegmentFile::create(path, &out.bytes);
-                gone.insert(self.quota.spend(out.bytes.len(), create)?)
+                gone.insert(self.quota.create(path, &out.bytes)?)
             }
         };
         out.bytes.clear();
         let definitions = out.definitions(catalog, self.definitions);
-        self.quota.spend(out.bytes.len(), || file.append(&out.bytes))?;
+        self.quota.append(file, &out.bytes)?;
         self.definitions = definitions;
         Ok(definitions)
     }

@@ -146,18 +146,25 @@ impl DiskQuota {
         drop(self.account().write_word(0, bytes));
     }
 
-    /// Makes room for `bytes`, which `write` then adds to one file.
-    pub(crate) fn spend<T>(
-        &self,
-        bytes: usize,
-        write: impl FnOnce() -> io::Result<T>,
-    ) -> io::Result<T> {
+    /// Makes room for a new file, and makes it with `head` in it.
+    pub(crate) fn create(&self, path: PathBuf, head: &[u8]) -> io::Result<SegmentFile> {
         let mut account = self.account();
-        self.charge(&mut account, bytes as u64)?;
-        write()
+        self.charge_for_file(&mut account, head.len() as u64)?;
+        SegmentFile::create(path, head)
     }
 
-    /// The same for a code object. These are never deleted, so they get at most half the quota.
+    /// Makes room for `bytes`, and adds them to `file`. Only new blocks are charged: otherwise the
+    /// heartbeats of idle processes would use up their credit, and each would survey the folder.
+    pub(crate) fn append(&self, file: &mut SegmentFile, bytes: &[u8]) -> io::Result<()> {
+        let [before, after] = [file.length(), file.length() + bytes.len() as u64]
+            .map(|length| length.next_multiple_of(BLOCK));
+        let mut account = self.account();
+        self.charge(&mut account, after - before)?;
+        file.append(bytes)
+    }
+
+    /// Makes room for a code object, which `write` then stores. These are never deleted, so they
+    /// get at most half the quota.
     pub fn spend_on_code_object(
         &self,
         bytes: u64,
@@ -173,19 +180,22 @@ impl DiskQuota {
             Ok(())
         };
         check(&account)?;
-        self.charge(&mut account, bytes + BLOCK)?;
+        self.charge_for_file(&mut account, bytes)?;
         check(&account)?;
         write()?;
         account.code_object_bytes += bytes.next_multiple_of(BLOCK);
         Ok(())
     }
 
+    /// A new file takes whole blocks, and its folder may grow by one.
+    fn charge_for_file(&self, account: &mut Account, bytes: u64) -> io::Result<()> {
+        self.charge(account, bytes.next_multiple_of(BLOCK) + BLOCK)
+    }
+
     fn charge(&self, account: &mut Account, bytes: u64) -> io::Result<()> {
         if bytes == 0 || account.is_shut_out {
             return Ok(());
         }
-        // A file takes whole blocks.
-        let bytes = bytes + BLOCK;
         if bytes > account.credit {
             match self.renew(account, bytes) {
                 Err(error) if is_refusal(&error) && account.claim.is_some() => {
@@ -277,5 +287,22 @@ impl Drop for FolderLock {
     fn drop(&mut self) {
         // Closing is not enough: a child that was forked meanwhile has the descriptor too.
         drop(os::lock(&self.0, FlockOperation::Unlock));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_writes_use_only_the_credit_for_the_blocks_that_they_fill() {
+        let folder = tempfile::tempdir().unwrap();
+        let quota = DiskQuota::new(folder.path(), &ProcessInfo::default(), 64 << 20);
+        let mut file = quota.create(folder.path().join("segment"), &[0; 64]).unwrap();
+        let credit = quota.account().credit;
+        for _ in 0..BLOCK / 64 {
+            quota.append(&mut file, &[0; 64]).unwrap();
+        }
+        assert_eq!(quota.account().credit, credit - BLOCK);
     }
 }
