@@ -19,9 +19,7 @@ use crate::queue::{Doorbells, Gpu, Queue};
 use crate::settings::Settings;
 use crate::{Errno, complain, errno_of, kfd, lock, topology};
 
-/// A doorbell is a plain store, which wakes nobody, so the longest nap bounds an idle GPU's delay.
 const SHORTEST_NAP_NS: u64 = 20_000;
-const LONGEST_NAP_NS: u64 = 2_000_000;
 
 pub(crate) struct Processor {
     pub(crate) clock: Clock,
@@ -186,7 +184,8 @@ impl Processor {
         if idle_ns < spin_ns || next_end_ns < spin_ns {
             std::hint::spin_loop();
         } else {
-            let nap = (idle_ns / 8).clamp(SHORTEST_NAP_NS, LONGEST_NAP_NS);
+            // A doorbell is a plain store, which wakes nobody, so the nap is an idle GPU's delay.
+            let nap = (idle_ns / 8).clamp(SHORTEST_NAP_NS, self.settings.nap_us * 1000);
             thread::sleep(Duration::from_nanos(nap.min(next_end_ns)));
         }
     }

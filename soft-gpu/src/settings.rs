@@ -26,6 +26,7 @@ pub(crate) struct Settings {
     pub(crate) profiler_errno: Option<i32>,
     pub(crate) ledger: Option<PathBuf>,
     pub(crate) cpu: Option<usize>,
+    pub(crate) nap_us: u64,
     pub(crate) spin_us: u64,
 }
 
@@ -50,6 +51,7 @@ impl Settings {
             profiler_errno: env.number("PROFILER_ERRNO", 1..=133)?,
             ledger: env.text("LEDGER").map(PathBuf::from),
             cpu: env.number("CPU", 0..=libc::CPU_SETSIZE as usize - 1)?,
+            nap_us: env.number("NAP_US", 20..=1_000_000)?.unwrap_or(2_000),
             spin_us: env.number("SPIN_US", 0..=1_000_000)?.unwrap_or(20),
         };
         env.finish().map(|()| settings)

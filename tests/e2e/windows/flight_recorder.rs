@@ -103,6 +103,8 @@ on_each_runtime! {
     fn many_live_workers_are_read_with_few_descriptors_and_from_a_container(runtime) {
         let (recording, workers) = (Recording::new(), count(16, 256));
         let mut command = job(&recording, runtime, &format!("{}K", workers * 80), "idle_workers", workers);
+        // At the default, the polling of hundreds of software GPUs fills two CPUs.
+        command.env("RINGTRACE_SOFT_GPU_NAP_US", "100000");
         let mut running = spawn(command.stdin(Stdio::piped()));
         running.wait_for("busy");
         let report_in = |prefix: &str, script: &str| {
