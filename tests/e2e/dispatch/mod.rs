@@ -6,7 +6,6 @@ mod plain;
 mod queues;
 mod signals;
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -15,7 +14,7 @@ use ringtrace_tests::{
 };
 use ringtrace_trace::View;
 
-use crate::windows::eventually;
+use crate::windows::{eventually, threads_named};
 
 /// How far the runtime's fit of the GPU's clock to the host's may be from the truth.
 const CLOCK_ERROR_NS: u64 = 5_000;
@@ -156,11 +155,9 @@ on_each_runtime! {
     fn the_poller_has_the_name_by_which_it_is_paused(runtime) {
         let (_recording, mut server) = Server::record(runtime, &SoftGpu::new(), &[]);
         server.ask("launch 1 alpha");
-        let threads = format!("/proc/{}/task", server.pid());
+        let pid = server.pid();
         eventually("a thread has that name", || {
-            let name = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("comm")).ok();
-            let mut names = fs::read_dir(&threads).unwrap().flatten().filter_map(name);
-            names.any(|name| name == "ringtrace-poll\n")
+            !threads_named(pid, |name| name == "ringtrace-poll").is_empty()
         });
     }
 }

@@ -8,10 +8,8 @@ use super::*;
 
 /// How often our threads have gone to sleep.
 fn sleeps(pid: u32) -> u64 {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(|it| it.unwrap().path());
-    let name = |thread: &std::path::PathBuf| fs::read_to_string(thread.join("comm")).unwrap();
-    let ours = threads.filter(|thread| name(thread).starts_with("ringtrace-"));
-    ours.map(|thread| status_field(thread, "voluntary_ctxt_switches")).sum()
+    let ours = threads_named(pid, |name| name.starts_with("ringtrace-"));
+    ours.iter().map(|thread| status_field(thread, "voluntary_ctxt_switches")).sum()
 }
 
 on_each_runtime! {

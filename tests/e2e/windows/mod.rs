@@ -68,6 +68,15 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// The folders in `/proc` of a process's threads whose names match.
+pub(crate) fn threads_named(pid: u32, matches: impl Fn(&str) -> bool) -> Vec<std::path::PathBuf> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let has_name = |thread: &std::path::PathBuf| {
+        std::fs::read_to_string(thread.join("comm")).is_ok_and(|name| matches(name.trim_end()))
+    };
+    threads.map(|thread| thread.unwrap().path()).filter(has_name).collect()
+}
+
 /// A number from a `status` file of `/proc`.
 fn status_field(process: impl AsRef<std::path::Path>, name: &str) -> u64 {
     let status = std::fs::read_to_string(process.as_ref().join("status")).unwrap();
